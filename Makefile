@@ -1,0 +1,60 @@
+# `make` builds the two libraries and the command, and downloads nothing. docs/development.md lists the other targets.
+
+VERSION := 0.1.0
+BUILD ?= build
+DEPS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocshim
+ROCM_PATH ?= /opt/rocm
+export DEPS
+
+# Headers and the GPU compiler come from `make setup`, or else from an installed ROCm.
+ROCM_INCLUDE ?= $(firstword $(wildcard $(DEPS)/include $(ROCM_PATH)/include) /usr/include)
+GPU_CLANG ?= $(firstword $(shell command -v clang-22) $(wildcard $(ROCM_PATH)/llvm/bin/clang) clang)
+CCACHE ?= $(shell command -v ccache)
+export CCACHE_BASEDIR := $(CURDIR)
+PYTHON := $(DEPS)/venv/bin/python
+
+CFLAGS ?= -O2 -g1
+WARNINGS ?= -Wall -Wextra -Werror
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -D__HIP_PLATFORM_AMD__ -DROCSHIM_VERSION='"$(VERSION)"' -I. -Iinclude \
+	-I$(BUILD)/generated $(addprefix -isystem ,$(filter-out /usr/include,$(ROCM_INCLUDE)))
+CODEGEN = -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread -fdebug-prefix-map=$(CURDIR)=.
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+
+SHIM_OBJECTS := $(call objects,shim emu common)
+SIM_OBJECTS := $(call objects,sim emu/isa common)
+CLI_OBJECTS := $(call objects,cli emu common)
+SHIM_LIBS := -lelf -lffi -ldl -lm
+SIM_LIBS := -ldl -lm
+CLI_LIBS := -lelf -ldl -lm
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+all: $(BUILD)/librocshim.so $(BUILD)/librocsim.so $(BUILD)/rocshim
+
+include $(sort $(wildcard mk/*.mk))
+
+# A fragment adds flags for its own objects through EXTRA_CFLAGS.
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "CC   $<"
+	@$(CCACHE) $(CC) $(LANGUAGE) $(CODEGEN) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/librocshim.so: $(SHIM_OBJECTS)
+	@echo "LINK $@"
+	@$(LINK) -shared $(SHIM_LDFLAGS) -o $@ $(filter %.o,$^) $(SHIM_LIBS)
+
+$(BUILD)/librocsim.so: $(SIM_OBJECTS)
+	@echo "LINK $@"
+	@$(LINK) -shared $(SIM_LDFLAGS) -o $@ $(filter %.o,$^) $(SIM_LIBS)
+
+$(BUILD)/rocshim: $(CLI_OBJECTS)
+	@echo "LINK $@"
+	@$(LINK) -o $@ $(filter %.o,$^) $(CLI_LIBS)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,1 @@
+"""What the pytest suites share: `rig` runs things under real ROCm, `hip` binds it, `compiler` builds kernels."""

@@ -1,0 +1,23 @@
+"""The child process of `Gpu.call`: runs the functions that it is sent until its pipe closes."""
+
+import importlib
+import pickle
+import sys
+import traceback
+
+
+def serve(requests, replies):
+    while requests.peek(1):
+        module, name, arguments, keywords = pickle.load(requests)
+        try:
+            reply = True, getattr(importlib.import_module(module), name)(*arguments, **keywords)
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            reply = False, error
+        replies.write(pickle.dumps(reply))
+        replies.flush()
+
+
+if __name__ == "__main__":
+    with open(int(sys.argv[1]), "rb") as requests, open(int(sys.argv[2]), "wb") as replies:
+        serve(requests, replies)

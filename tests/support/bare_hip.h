@@ -21,7 +21,8 @@ struct index3 {
     unsigned x, y, z;
 };
 
-#define INDEX3(name) (index3{__builtin_amdgcn_##name##_x(), __builtin_amdgcn_##name##_y(), __builtin_amdgcn_##name##_z()})
+#define INDEX3(name)                                                                                                   \
+    (index3{__builtin_amdgcn_##name##_x(), __builtin_amdgcn_##name##_y(), __builtin_amdgcn_##name##_z()})
 #define threadIdx INDEX3(workitem_id)
 #define blockIdx INDEX3(workgroup_id)
 #define blockDim INDEX3(workgroup_size)

@@ -4,6 +4,7 @@ A `source` is text or a Path. Each function returns the Path of what it built.
 """
 
 import hashlib
+import itertools
 import os
 import re
 import subprocess
@@ -48,12 +49,14 @@ def clang(source, flags, suffix, after=()):
         source = source.read_text()
 
     def build(output):
-        command = [CLANG, *flags, *(f"-I{folder}" for folder in folders), "-", *after, "-o", output]
-        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+        (file := output.with_name("source")).write_text(source)
+        command = [CLANG, *flags, *(f"-I{folder}" for folder in folders), file, *after, "-o", output]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(f"{CLANG} failed:\n{done.stderr}")
 
-    return cached((source, list(_included(source, folders)), tuple(flags), tuple(after)), suffix, build)
+    forced = "".join(f'#include "{name}"\n' for flag, name in itertools.pairwise(flags) if flag == "-include")
+    return cached((source, list(_included(forced + source, folders)), tuple(flags), tuple(after)), suffix, build)
 
 
 def kernel(source, target, *flags, headers=False):
@@ -62,16 +65,9 @@ def kernel(source, target, *flags, headers=False):
     By default it takes a tenth of a second: the source sees only `bare_hip.h` and clang's builtins. `headers=True`
     gives it HIP's headers and the device libraries instead, for a few seconds.
     """
-    prelude = WITH_HEADERS if headers else ("-nogpuinc", "-nogpulib")
-    if not headers:
-        text = source.read_text() if isinstance(source, Path) else source
-        prelude += () if '"bare_hip.h"' in text else ("-include", "bare_hip.h", f"-DBARE_HIP={_bare_hip_digest()}")
+    prelude = WITH_HEADERS if headers else ("-nogpuinc", "-nogpulib", "-include", "bare_hip.h")
     device = ("-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", f"--offload-arch={target}", "-O2")
     return clang(source, (*device, *prelude, *flags), ".hsaco")
-
-
-def _bare_hip_digest():
-    return hashlib.sha256(Path(__file__).with_name("bare_hip.h").read_bytes()).hexdigest()[:8]
 
 
 def assemble(source, target, *flags):

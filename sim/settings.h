@@ -1,0 +1,19 @@
+/* The ROCSIM_ settings, read from the environment once, when the simulated driver is first touched. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct sim_settings {
+    const char *gpus;       /* ROCSIM_GPUS, as typed */
+    uint32_t lds_bytes;     /* ROCSIM_LDS; 0 for each chip's own size */
+    uint64_t memory_bytes;  /* ROCSIM_MEMORY: device memory of each GPU */
+    bool execute;           /* ROCSIM_EXECUTE */
+    bool strict;            /* ROCSIM_STRICT */
+    uint64_t seed;          /* ROCSIM_SEED: for strict mode's interleaving and junk */
+    unsigned threads;       /* ROCSIM_THREADS: at least 1; by default, the cores that this process may use */
+    const char *stats_path; /* ROCSIM_STATS, or NULL */
+    bool valid;             /* False after a bad value was reported. The simulator then shows no GPU. */
+};
+
+const struct sim_settings *sim_settings(void);

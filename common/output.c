@@ -1,0 +1,107 @@
+// Writes that cannot harm the host process.
+#include "common/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+static int write_all(int descriptor, const char *bytes, size_t length) {
+    while (length) {
+        ssize_t written = write(descriptor, bytes, length);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return written ? errno : EIO;
+        bytes += written;
+        length -= written;
+    }
+    return 0;
+}
+
+// A closed pipe and a file size limit each raise a signal that would end the process. It is held back and taken.
+int output_write(int descriptor, const char *bytes, size_t length) {
+    int saved_errno = errno;
+    sigset_t fatal, before;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    int error = write_all(descriptor, bytes, length);
+    if (error == EPIPE || error == EFBIG) {
+        sigdelset(&fatal, error == EPIPE ? SIGXFSZ : SIGPIPE);
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved_errno;
+    return error;
+}
+
+void output_expand_path(struct text *path, const char *pattern) {
+    for (; *pattern; pattern++) {
+        if (pattern[0] == '%' && pattern[1] == 'p') {
+            text_printf(path, "%d", getpid());
+            pattern++;
+        } else {
+            text_append(path, pattern, 1);
+            pattern += pattern[0] == '%' && pattern[1] == '%';
+        }
+    }
+}
+
+int output_to_file(const char *pattern, int mode, const char *bytes, size_t length) {
+    char storage[PATH_MAX];
+    struct text path = text_in(storage, sizeof storage);
+    output_expand_path(&path, pattern);
+    if (path.truncated)
+        return ENAMETOOLONG;
+    int saved_errno = errno;
+    // O_NONBLOCK keeps a named pipe with no reader from hanging the open.
+    int descriptor = open(path.data, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | mode, 0666);
+    int error = descriptor < 0 ? errno : 0;
+    if (!error) {
+        fcntl(descriptor, F_SETFL, mode & O_APPEND);
+        error = output_write(descriptor, bytes, length);
+        close(descriptor);
+    }
+    errno = saved_errno;
+    return error;
+}
+
+static size_t character_start(const char *data, size_t offset) {
+    while (offset && (data[offset] & 0xc0) == 0x80)
+        offset--;
+    return offset;
+}
+
+// The end of a message holds its cause, and the middle of a long one is a kernel's name.
+static void append_shortened(struct text *line, const struct text *message) {
+    size_t room = line->capacity - line->length - sizeof "...\n" - 4;
+    if (message->length <= room) {
+        text_append(line, message->data, message->length);
+        return;
+    }
+    size_t tail = character_start(message->data, message->length - room / 2);
+    text_append(line, message->data, character_start(message->data, room / 2));
+    text_printf(line, "...%s", message->data + tail);
+}
+
+int output_line(const char *pattern, const char *prefix, const char *format, va_list arguments) {
+    int saved_errno = errno;
+    char storage[PIPE_BUF];
+    struct text raw = {0}, escaped = {0}, line = text_in(storage, sizeof storage);
+    text_vprintf(&raw, format, arguments);
+    text_escape(&escaped, raw.data ? raw.data : format);
+    text_printf(&line, "%s", prefix);
+    if (escaped.data)
+        append_shortened(&line, &escaped);
+    text_append(&line, "\n", 1);
+    text_free(&raw);
+    text_free(&escaped);
+    errno = saved_errno;
+    return pattern ? output_to_file(pattern, O_APPEND, line.data, line.length)
+                   : output_write(STDERR_FILENO, line.data, line.length);
+}

@@ -48,6 +48,6 @@ $(BUILD)/tests/lib$(1).a: $(call objects,$(UNIT_PARTS_$(1)))
 
 $(BUILD)/tests/unit-$(1): $(call objects,tests/unit/$(1)) $(BUILD)/tests/lib$(1).a
 	@echo "LINK $$@"
-	@$$(LINK) -o $$@ $$(filter %.o,$$^) $$(filter %.a,$$^) -lcriterion $(SHIM_LIBS)
+	@$$(LINK) -Wl,--no-gc-sections -o $$@ $$(filter %.o,$$^) $$(filter %.a,$$^) -lcriterion $(SHIM_LIBS)
 endef
 $(foreach suite,$(UNIT_SUITES),$(eval $(call unit_suite,$(suite))))

@@ -83,7 +83,7 @@ def _as_ctype(value):
 
 
 def parameters(arguments):
-    """The `void **` of a launch. An int is 32 bits, a float fp32, None a null pointer; NumPy scalars keep their type."""
+    """The `void **` of a launch. An int is 32 bits, a float fp32, None null; NumPy scalars keep their type."""
     values = [_as_ctype(argument) for argument in arguments]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     pointers.values = values

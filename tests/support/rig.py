@@ -71,6 +71,7 @@ class Gpu:
             "TRITON_LIBHIP_PATH": hip_library,
             "TRITON_CACHE_DIR": str(paths.CACHE / "triton"),
             "PYTHONPATH": str(paths.ROOT),
+            "TRITON_DEFAULT_FP_FUSION": "1",
             "OPENBLAS_NUM_THREADS": "1",
             **self.settings,
         }

@@ -1,0 +1,6 @@
+# `make bench` prints the table that docs/performance.md quotes. ROWS picks modules of bench/rows/.
+
+.PHONY: bench
+bench: setup
+	@$(SUBMAKE) all
+	@TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.run $(ROWS)

@@ -7,6 +7,7 @@
  * a family sees the instruction) and tracks the wait counters. A load's handler writes its destination at once. */
 #pragma once
 
+#include "isa.h"
 #include "sim/dispatch.h"
 
 #include <stdalign.h>
@@ -14,8 +15,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct instruction; /* isa.h */
-struct target;      /* isa.h */
 struct arena;
 struct wave_control;
 
@@ -38,6 +37,8 @@ enum scalar_slot {
     SLOT_PRIVATE_BASE = 166,
     SLOT_PRIVATE_LIMIT = 168,
     SLOT_FLAT_SCRATCH = 170, /* from gfx10 on */
+    SLOT_VCCZ = 172,
+    SLOT_EXECZ = 174,
     SLOT_COUNT = 176,
 };
 
@@ -109,7 +110,7 @@ struct wave {
 
     struct workgroup *workgroup;
     const struct dispatch *dispatch;
-    const struct target *target;
+    const struct isa_target *target;
     unsigned index; /* in the workgroup */
     struct placement place;
     uint64_t random; /* seeded: see wave_random() */
@@ -168,7 +169,7 @@ static inline uint64_t wave_random(struct wave *wave) { return random_next(&wave
 /* Where an instruction is, and what it is. Cold: for faults and slow paths. */
 struct site {
     uint64_t pc;
-    const struct instruction *instruction;
+    const struct isa_inst *instruction;
 };
 
 struct prepared;
@@ -195,7 +196,7 @@ enum host_simd { SIMD_PORTABLE, SIMD_AVX2 /* with FMA, F16C and BMI2 */, SIMD_AV
 
 /* What is constant for all runs of a prepared instruction. */
 struct prepare_context {
-    const struct target *target;
+    const struct isa_target *target;
     const struct gpu *gpu;
     unsigned lanes;
     unsigned first_agpr; /* a0's index in wave.vgpr */
@@ -219,16 +220,26 @@ static inline uint32_t agpr_offset(const struct prepare_context *context, unsign
     return vgpr_offset(context, context->first_agpr + index);
 }
 
+/* The slot of an ISA_SGPR or ISA_SPECIAL operand. The engine refuses the few special sources that have none, and
+ * refreshes SLOT_VCCZ and SLOT_EXECZ before an instruction that names them. */
+unsigned source_slot(const struct isa_operand *operand);
+unsigned destination_slot(const struct isa_operand *operand);
+
+/* The byte offset, for wave_at(), of a register operand of any file. ISA_NONE reads as zero and drops a scalar write.
+ */
+uint32_t source_offset(const struct prepare_context *context, const struct isa_operand *operand);
+uint32_t destination_offset(const struct prepare_context *context, const struct isa_operand *operand);
+
 /* Zeroed, 64-byte aligned memory that lives as long as the prepared instruction. Never NULL. */
 void *prepare_allocate(struct prepare_context *context, size_t size);
 
 /* Each family sets prepared->run and prepared->operands, or returns false for what it does not simulate: the wave
  * then faults if it gets there. `instruction` lives as long as `prepared`, and prepared->site is already set.
  * Calls for different kernels may come from several threads at once. */
-bool vector_prepare(struct prepare_context *context, const struct instruction *instruction, struct prepared *prepared);
-bool memory_prepare(struct prepare_context *context, const struct instruction *instruction, struct prepared *prepared);
-bool scalar_prepare(struct prepare_context *context, const struct instruction *instruction, struct prepared *prepared);
-bool matrix_prepare(struct prepare_context *context, const struct instruction *instruction, struct prepared *prepared);
+bool vector_prepare(struct prepare_context *context, const struct isa_inst *instruction, struct prepared *prepared);
+bool memory_prepare(struct prepare_context *context, const struct isa_inst *instruction, struct prepared *prepared);
+bool scalar_prepare(struct prepare_context *context, const struct isa_inst *instruction, struct prepared *prepared);
+bool matrix_prepare(struct prepare_context *context, const struct isa_inst *instruction, struct prepared *prepared);
 
 /* ---- Faults ---- */
 

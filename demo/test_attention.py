@@ -21,7 +21,7 @@ def test_flash_attention_matches_numpy():
 
     inputs = map(torch.Tensor, (q, k, v))
     kernel = attn_fwd[(TOKENS // ROWS,)](
-        *inputs, output, log_sums, TOKENS, scale, ROWS, COLUMNS, DEPTH, num_warps=4, num_stages=4
+        *inputs, output, log_sums, TOKENS, scale, ROWS, COLUMNS, DEPTH, num_warps=8, num_stages=4
     )
     torch.cuda.synchronize()
 

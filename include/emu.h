@@ -12,7 +12,7 @@
 #define EMU_MAX_OBJECT_BYTES (UINT32_C(2) << 30) // one code object, or one bundle once it is decompressed
 #define EMU_MAX_KERNELS (UINT32_C(1) << 20)      // in one code object
 #define EMU_MAX_NAME_BYTES (UINT32_C(64) << 10)
-#define EMU_MAX_INSTRUCTIONS (UINT32_C(1) << 20) // in one kernel with its callees, before rewriting
+#define EMU_MAX_INSTRUCTIONS (UINT32_C(1) << 19) // in one kernel with its callees, before rewriting
 #define EMU_MAX_BUNDLE_ENTRIES 4096
 
 // Why something was refused. The strings are cut to fit and are raw input: escape them for a log or for JSON.

@@ -1,0 +1,19 @@
+// The passes, in the order in which emu_rewrite() runs them. Each queues its edits, and emu_rewrite() commits them
+// before the next. A pass returns false after program_refuse().
+#pragma once
+
+#include "emu/program/program.h"
+
+// emu/tf32: makes gfx942 code right for gfx950.
+bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
+bool tf32_is_xf32(const struct isa_inst *inst);
+
+// emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
+bool atomics_pass(struct program *program, uint32_t *rewritten);
+bool atomics_is_droppable(const struct isa_inst *inst);
+
+// emu/spill: moves LDS above the cut to global memory.
+bool spill_pass(struct program *program, const struct emu_spill *spill);
+
+// emu/hazard: adds the wait states that the edits have made necessary.
+bool hazard_pass(struct program *program);

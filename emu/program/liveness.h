@@ -1,0 +1,19 @@
+// Which registers inserted code must leave alone. It is computed at the first question after each commit.
+#pragma once
+
+#include "emu/program/program.h"
+
+// The registers that are busy just before the instruction at `index`: their value may still be read, or a load that
+// writes them may be in flight. SCC, VCC and M0 are among them. A vector register that is not busy is free in the lanes
+// that are active at that point, and only in those: an inactive lane may still hold a value.
+const struct isa_regs *busy_before(struct program *program, uint32_t index);
+// The same just after it, on the way to the next instruction.
+const struct isa_regs *busy_after(struct program *program, uint32_t index);
+
+// Those of busy_before() that a load may still write.
+const struct isa_regs *loading_before(struct program *program, uint32_t index);
+
+// Every register that some instruction names, or that holds an input when the kernel starts.
+const struct isa_regs *program_touched(struct program *program);
+
+void liveness_forget(struct program *program);

@@ -72,13 +72,35 @@ bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel
 
 // ---- The LDS spill
 
-struct emu_spill {
-    uint32_t lds_size;     // static plus dynamic bytes that the kernel may address; 0 asks for no spill
-    uint32_t real_lds;     // bytes of real LDS that the dispatch packet will carry
-    uint32_t cut;          // addresses from here on go to the pool
-    uint64_t pool_address; // as the GPU sees it
-    uint32_t slot_count;
+// Global memory in which each resident workgroup claims a slot. Kernels whose pools have the same shape may share one,
+// but only within a hardware queue: a preempted queue keeps its slots. Its first `header_bytes` must start as zeros,
+// and are fit for the next dispatch whenever one ends. It must be device memory, aligned to 256 bytes.
+struct emu_pool {
+    uint32_t slot_bytes, slots_per_die, dies; // the shape
+    uint32_t header_bytes;
+    uint64_t bytes; // header included
 };
+
+struct emu_spill {
+    uint32_t lds_size; // bytes that the kernel may address, in whole granules; 0 asks for no spill
+    uint32_t real_lds; // the dispatch packet's new group_segment_size
+    uint32_t cut;      // addresses from here on go to the pool
+    struct emu_pool pool;
+    uint64_t pool_address; // as the GPU sees it
+};
+
+// The GPU that a kernel is to run on.
+struct emu_chip {
+    const char *target; // its own name, never a generic one
+    uint32_t lds_bytes; // the most that one workgroup can have
+    uint32_t compute_units, dies;
+};
+
+// Plans a launch with `lds_size` static plus dynamic bytes, of which at most `resident` are to stay in real LDS.
+// It fills all but `pool_address`, allocates nothing and reads no code. A rewritten kernel suits every launch with the
+// same plan and pool. Returns false, with `spill` zeroed, if the launch needs no spill or the target is unknown.
+bool emu_spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
+                    struct emu_spill *spill);
 
 // ---- Rewriting
 

@@ -1,0 +1,47 @@
+// Plans a spill: where the cut lies, and a pool with a slot for every workgroup that can be resident.
+#include "emu/spill/pool.h"
+
+#include "isa.h"
+
+enum { MIN_SLOT_BYTES = 1024, MAX_GROUPS_PER_CU = 32, MAX_GROUP_SIZE = 1024 };
+
+static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
+
+static uint32_t power_of_two_from(uint32_t power, uint32_t value) {
+    while (power < value && power < UINT32_C(1) << 31)
+        power *= 2;
+    return power;
+}
+
+// Both sizes are rounded up to powers of two, so that few pools serve all kernels.
+static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_bytes, uint32_t real_lds) {
+    uint32_t groups_per_cu = power_of_two_from(1, least(chip->lds_bytes / real_lds, MAX_GROUPS_PER_CU));
+    uint32_t dies = chip->dies ? chip->dies : 1, compute_units = chip->compute_units ? chip->compute_units : 1;
+    struct emu_pool pool = {
+        .slot_bytes = power_of_two_from(MIN_SLOT_BYTES, spilled_bytes),
+        .slots_per_die = (compute_units + dies - 1) / dies * groups_per_cu,
+        .dies = dies,
+    };
+    pool.header_bytes = dies * pool_die_header_bytes(&pool);
+    pool.bytes = pool.header_bytes + (uint64_t)dies * pool.slots_per_die * pool.slot_bytes;
+    return pool;
+}
+
+bool emu_spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
+                    struct emu_spill *spill) {
+    *spill = (struct emu_spill){0};
+    resident = least(resident, chip->lds_bytes);
+    const struct isa_target *target = lds_size > resident && chip->lds_bytes ? isa_target_named(chip->target) : NULL;
+    if (!target)
+        return false;
+
+    // The pass may lower the cut to make room for its bounce area.
+    uint32_t group_size = kernel->max_workgroup_size ? kernel->max_workgroup_size : MAX_GROUP_SIZE;
+    uint32_t bounce_bytes = align_up(least(group_size, MAX_GROUP_SIZE), 64) * BOUNCE_LANE_BYTES;
+    spill->lds_size = align_up(lds_size, target->lds_granule);
+    spill->real_lds = least(spill->lds_size, chip->lds_bytes);
+    spill->cut = resident / CUT_ALIGNMENT * CUT_ALIGNMENT;
+    uint32_t lowest_cut = spill->real_lds > bounce_bytes ? least(spill->cut, spill->real_lds - bounce_bytes) : 0;
+    spill->pool = shape_pool(chip, spill->lds_size - lowest_cut, spill->real_lds);
+    return true;
+}

@@ -1,0 +1,291 @@
+// Opens a code object. Only what a loader maps is read (program headers, the dynamic table, notes), so a file image and
+// loaded segments go through the same code, and a stripped object is as good as any.
+#include <gelf.h>
+
+#include "emu/object/object.h"
+#include "emu/refusal.h"
+
+enum { MAX_PROGRAM_HEADERS = 1024, MAX_SECTIONS = 32768, MAX_WORKGROUP_SIZE = 1024 };
+enum { RELOCATION_ABS64 = 3, RELOCATION_RELATIVE64 = 13 };
+
+struct opening {
+    struct emu_object *object;
+    struct emu_refusal *refusal;
+    Elf *elf;
+    struct span image;
+    bool loaded;
+    uint64_t dynamic[DT_NUM], gnu_hash;
+    Elf_Data *symbols;
+    size_t name_bytes;
+};
+
+static bool read_header(struct opening *opening) {
+    Elf64_Ehdr *header = &opening->object->header;
+    struct emu_refusal *refusal = opening->refusal;
+    if (opening->image.size > EMU_MAX_OBJECT_BYTES)
+        return refuse(refusal, "the code object has %zu bytes, and the limit is %u", opening->image.size,
+                      EMU_MAX_OBJECT_BYTES);
+    if (!span_starts_with(opening->image, ELFMAG) || !span_read(opening->image, 0, header, sizeof *header))
+        return refuse(refusal, "not a code object: it has no ELF header");
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
+        header->e_machine != EM_AMDGPU || header->e_ident[EI_OSABI] != ELF_OSABI_HSA)
+        return refuse(refusal, "not a code object: the ELF file is not for an AMD GPU under HSA");
+    unsigned version = emu_object_version(opening->object);
+    if (version < 4 || version > 6)
+        return refuse(refusal, "code object version %u is not supported, only 4 to 6", version);
+    if (header->e_type != ET_DYN)
+        return refuse(refusal, "the code object is not linked");
+    // A zero count of sections with a table present stands for more than 65,279 of them.
+    if (header->e_phnum > MAX_PROGRAM_HEADERS || header->e_shnum > MAX_SECTIONS || (!header->e_shnum && header->e_shoff))
+        return refuse(refusal, "the code object has more than %d program headers or %d sections", MAX_PROGRAM_HEADERS,
+                      MAX_SECTIONS);
+    unsigned original = header->e_ident[ELF_IDENT_RETARGETED];
+    opening->object->target = isa_target_for_mach(header->e_flags & ELF_MACH_MASK);
+    opening->object->compiled_for =
+        emu_is_retargeted(header, sizeof *header) ? isa_target_for_mach(original) : opening->object->target;
+    return true;
+}
+
+static struct span contents(const struct opening *opening, const GElf_Phdr *header) {
+    return span_part(opening->image, opening->loaded ? header->p_vaddr : header->p_offset, header->p_filesz);
+}
+
+// A part of the image as an array of ELF records, or NULL.
+static Elf_Data *records(const struct opening *opening, struct span part, Elf_Type type) {
+    return part.size ? elf_getdata_rawchunk(opening->elf, part.bytes - opening->image.bytes, part.size, type) : NULL;
+}
+
+static struct span table(const struct opening *opening, uint64_t address, uint64_t size) {
+    return span_part(object_bytes(opening->object, address), 0, size);
+}
+
+static bool read_segment(struct opening *opening, const GElf_Phdr *header) {
+    struct emu_object *object = opening->object;
+    if (object->segment_count == MAX_SEGMENTS)
+        return refuse(opening->refusal, "the code object has more than %d segments", MAX_SEGMENTS);
+    if (header->p_vaddr > UINT32_MAX - header->p_filesz)
+        return refuse(opening->refusal, "a segment of the code object lies above 4 GiB");
+    object->segments[object->segment_count++] =
+        (struct segment){header->p_vaddr, contents(opening, header), header->p_flags & PF_X};
+    return true;
+}
+
+static bool read_dynamic(struct opening *opening, const GElf_Phdr *header) {
+    Elf_Data *data = records(opening, contents(opening, header), ELF_T_DYN);
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        if (entry.d_tag > 0 && entry.d_tag < DT_NUM)
+            opening->dynamic[entry.d_tag] = entry.d_un.d_val;
+        else if (entry.d_tag == DT_GNU_HASH)
+            opening->gnu_hash = entry.d_un.d_val;
+    }
+    return true;
+}
+
+static bool read_notes(struct opening *opening, const GElf_Phdr *header) {
+    struct span notes = contents(opening, header);
+    Elf_Data *data = records(opening, notes, ELF_T_NHDR);
+    GElf_Nhdr note;
+    for (size_t at = 0, owner, value; data && at < notes.size;) {
+        if (!(at = gelf_getnote(data, at, &note, &owner, &value)))
+            return refuse(opening->refusal, "a note of the code object runs past its segment");
+        if (note.n_type == ELF_NOTE_METADATA && span_starts_with(span_part(notes, owner, note.n_namesz), ELF_NOTE_OWNER) &&
+            !metadata_read(opening->object, span_part(notes, value, note.n_descsz), opening->refusal))
+            return false;
+    }
+    return true;
+}
+
+// Headers of one type may not overlap, which keeps the work linear in the image.
+static bool each_header(struct opening *opening, unsigned type, bool (*read)(struct opening *, const GElf_Phdr *)) {
+    size_t total = 0;
+    for (int i = 0; i < opening->object->header.e_phnum; i++) {
+        GElf_Phdr header;
+        if (!gelf_getphdr(opening->elf, i, &header))
+            return refuse(opening->refusal, "the code object is cut short in its program headers");
+        if (header.p_type != type || !header.p_filesz)
+            continue;
+        if (!contents(opening, &header).bytes)
+            return refuse(opening->refusal, "the code object is cut short in segment %d", i);
+        if ((total += header.p_filesz) > opening->image.size)
+            return refuse(opening->refusal, "segments of the code object overlap");
+        if (!read(opening, &header))
+            return false;
+    }
+    return true;
+}
+
+// The GNU table states no count: the last symbol ends the chain of the highest bucket.
+static uint32_t count_by_gnu_hash(struct span hash) {
+    struct {
+        uint32_t buckets, first_symbol, bloom_words, shift;
+    } head;
+    if (!span_read(hash, 0, &head, sizeof head))
+        return 0;
+    uint64_t at = sizeof head + UINT64_C(8) * head.bloom_words;
+    uint32_t last = 0, word;
+    for (uint32_t i = 0; i < head.buckets && span_read(hash, at, &word, 4); i++, at += 4)
+        last = word > last ? word : last;
+    if (last < head.first_symbol)
+        return head.first_symbol;
+    while (span_read(hash, at + UINT64_C(4) * (last - head.first_symbol), &word, 4) && !(word & 1))
+        last++;
+    return last + 1;
+}
+
+static bool add_kernel(struct opening *opening, struct span name, uint64_t address) {
+    struct emu_object *object = opening->object;
+    struct kernel_record record = {0};
+    if (object->kernels.count == EMU_MAX_KERNELS)
+        return refuse(opening->refusal, "the code object has more than %u kernels", EMU_MAX_KERNELS);
+    if (!span_read(object_bytes(object, address), 0, &record.descriptor, sizeof record.descriptor))
+        return refuse(opening->refusal, "the descriptor of %.*s lies outside the code object", (int)name.size, name.bytes);
+    struct isa_kernel_setup setup = {.wave_size = 64};
+    if (object->target)
+        isa_descriptor_read(object->target, &record.descriptor, &setup);
+    record.facts = (struct emu_kernel){.descriptor = address,
+                                       .entry = address + record.descriptor.entry_offset,
+                                       .static_lds = record.descriptor.group_segment_size,
+                                       .private_size = record.descriptor.private_segment_size,
+                                       .kernarg_size = record.descriptor.kernarg_size,
+                                       .dynamic_lds_size_offset = -1,
+                                       .max_workgroup_size = MAX_WORKGROUP_SIZE,
+                                       .wave_size = setup.wave_size,
+                                       .uses_dynamic_stack = setup.dynamic_stack};
+    if (!ARRAY_RESERVE(&object->kernels, 1) || !(record.facts.name = strndup((const char *)name.bytes, name.size)))
+        return refuse(opening->refusal, "out of memory");
+    object->kernels.items[object->kernels.count++] = record;
+    return true;
+}
+
+static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
+    if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
+        return true;
+    struct span name = span_from(table(opening, opening->dynamic[DT_STRTAB], opening->dynamic[DT_STRSZ]), symbol->st_name);
+    const uint8_t *end = name.bytes ? memchr(name.bytes, 0, name.size) : NULL;
+    if (!end)
+        return refuse(opening->refusal, "a symbol's name lies outside the string table");
+    name.size = end - name.bytes;
+    // Names can share their tails, but only a made-up table gives far more text than it holds.
+    if ((opening->name_bytes += name.size) > 8 * opening->image.size)
+        return refuse(opening->refusal, "symbol names overlap");
+    size_t length = name.size - strlen(DESCRIPTOR_SUFFIX);
+    if (!span_equals(span_from(name, length), DESCRIPTOR_SUFFIX))
+        return true;
+    if (length > EMU_MAX_NAME_BYTES)
+        return refuse(opening->refusal, "a kernel's name has %zu bytes, and the limit is %u", length, EMU_MAX_NAME_BYTES);
+    return add_kernel(opening, span_part(name, 0, length), symbol->st_value);
+}
+
+static int by_descriptor(const void *a, const void *b) {
+    uint64_t left = ((const struct emu_kernel *)a)->descriptor, right = ((const struct emu_kernel *)b)->descriptor;
+    return (left > right) - (left < right);
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp((*(struct kernel_record *const *)a)->facts.name, (*(struct kernel_record *const *)b)->facts.name);
+}
+
+static bool read_kernels(struct opening *opening) {
+    struct emu_object *object = opening->object;
+    uint32_t count = 0;
+    if (opening->dynamic[DT_HASH])
+        span_read(object_bytes(object, opening->dynamic[DT_HASH]), 4, &count, sizeof count);
+    else if (opening->gnu_hash)
+        count = count_by_gnu_hash(object_bytes(object, opening->gnu_hash));
+    opening->symbols = records(opening, table(opening, opening->dynamic[DT_SYMTAB], count * sizeof(Elf64_Sym)), ELF_T_SYM);
+    if (!opening->dynamic[DT_SYMTAB] || !opening->symbols)
+        return refuse(opening->refusal, "the code object's dynamic symbol table is missing or cut short");
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(opening->symbols, i, &symbol); i++)
+        if (!read_symbol(opening, &symbol))
+            return false;
+    if (!object->kernels.count)
+        return true;
+    qsort(object->kernels.items, object->kernels.count, sizeof(struct kernel_record), by_descriptor);
+    if (!(object->by_name = (struct kernel_record **)calloc(object->kernels.count, sizeof(struct kernel_record *))))
+        return refuse(opening->refusal, "out of memory");
+    for (size_t i = 0; i < object->kernels.count; i++)
+        object->by_name[i] = &object->kernels.items[i];
+    qsort((void *)object->by_name, object->kernels.count, sizeof(struct kernel_record *), by_name);
+    return true;
+}
+
+static int by_place(const void *a, const void *b) {
+    uint64_t left = ((const struct stored_pointer *)a)->place, right = ((const struct stored_pointer *)b)->place;
+    return (left > right) - (left < right);
+}
+
+static bool read_relocations(struct opening *opening) {
+    struct emu_object *object = opening->object;
+    Elf_Data *data = records(opening, table(opening, opening->dynamic[DT_RELA], opening->dynamic[DT_RELASZ]), ELF_T_RELA);
+    if (opening->dynamic[DT_RELASZ] && !data)
+        return refuse(opening->refusal, "the code object's relocations are cut short");
+    GElf_Rela entry;
+    for (int i = 0; gelf_getrela(data, i, &entry); i++) {
+        GElf_Sym symbol = {0};
+        unsigned type = GELF_R_TYPE(entry.r_info);
+        if (object_code(object, entry.r_offset).bytes)
+            return refuse(opening->refusal, "the code object has a relocation within its code");
+        if (type == RELOCATION_ABS64 ? !gelf_getsym(opening->symbols, GELF_R_SYM(entry.r_info), &symbol)
+                                     : type != RELOCATION_RELATIVE64)
+            continue;
+        struct stored_pointer pointer = {entry.r_offset, symbol.st_value + entry.r_addend};
+        if (object_code(object, pointer.target).size && !ARRAY_PUSH(&object->code_pointers, pointer))
+            return refuse(opening->refusal, "out of memory");
+    }
+    if (object->code_pointers.count)
+        qsort(object->code_pointers.items, object->code_pointers.count, sizeof(struct stored_pointer), by_place);
+    return true;
+}
+
+static bool read_object(struct opening *opening) {
+    if (!read_header(opening))
+        return false;
+    elf_version(EV_CURRENT);
+    if (!(opening->elf = elf_memory((char *)opening->image.bytes, opening->image.size)))
+        return refuse(opening->refusal, "libelf cannot read the code object: %s", elf_errmsg(-1));
+    return each_header(opening, PT_LOAD, read_segment) && each_header(opening, PT_DYNAMIC, read_dynamic) &&
+           read_kernels(opening) && read_relocations(opening) && each_header(opening, PT_NOTE, read_notes);
+}
+
+static struct emu_object *open_object(struct span image, bool loaded, struct emu_refusal *refusal) {
+    struct opening opening = {calloc(1, sizeof(struct emu_object)), refusal, .image = image, .loaded = loaded};
+    bool opened = opening.object ? read_object(&opening) : refuse(refusal, "out of memory");
+    elf_end(opening.elf);
+    if (opened)
+        return opening.object;
+    emu_object_close(opening.object);
+    return NULL;
+}
+
+struct emu_object *emu_object_open(const void *image, size_t size, struct emu_refusal *refusal) {
+    return open_object((struct span){image, size}, false, refusal);
+}
+
+struct emu_object *emu_object_open_loaded(const void *segments, size_t size, struct emu_refusal *refusal) {
+    return open_object((struct span){segments, size}, true, refusal);
+}
+
+void emu_object_close(struct emu_object *object) {
+    if (!object)
+        return;
+    for (size_t i = 0; i < object->kernels.count; i++)
+        free((char *)object->kernels.items[i].facts.name);
+    free(object->kernels.items);
+    free((void *)object->by_name);
+    free(object->code_pointers.items);
+    free(object);
+}
+
+const struct emu_kernel *emu_kernel_by_descriptor(const struct emu_object *object, uint64_t descriptor) {
+    struct emu_kernel key = {.descriptor = descriptor};
+    size_t count = object->kernels.count;
+    return count ? bsearch(&key, object->kernels.items, count, sizeof(struct kernel_record), by_descriptor) : NULL;
+}
+
+const struct stored_pointer *object_code_pointer(const struct emu_object *object, uint64_t place) {
+    struct stored_pointer key = {.place = place};
+    size_t count = object->code_pointers.count;
+    return count ? bsearch(&key, object->code_pointers.items, count, sizeof key, by_place) : NULL;
+}

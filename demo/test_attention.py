@@ -5,7 +5,7 @@ import torch
 
 from tests.corpus.kernels import attn_fwd
 
-TOKENS, DEPTH, ROWS, COLUMNS = 256, 128, 16, 64
+TOKENS, DEPTH, ROWS, COLUMNS = 512, 64, 128, 128
 
 
 def causal_attention(q, k, v, scale):
@@ -21,7 +21,7 @@ def test_flash_attention_matches_numpy():
 
     inputs = map(torch.Tensor, (q, k, v))
     kernel = attn_fwd[(TOKENS // ROWS,)](
-        *inputs, output, log_sums, TOKENS, scale, ROWS, COLUMNS, DEPTH, num_warps=8, num_stages=4
+        *inputs, output, log_sums, TOKENS, scale, ROWS, COLUMNS, DEPTH, num_warps=16, num_stages=3
     )
     torch.cuda.synchronize()
 

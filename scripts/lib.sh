@@ -15,13 +15,13 @@ as_root() {
     fi
 }
 
-# once NAME INPUT...: runs install_NAME INPUT... unless it has already finished with the same inputs.
+# once NAME[:VARIANT] INPUT...: runs install_NAME INPUT... unless it has already finished with the same inputs.
 once() {
     local name=$1 stamp="$DEPS/done/$1"
     shift
     [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$*" ] && return
     echo "set-up: $name"
-    "install_$name" "$@"
+    "install_${name%%:*}" "$@"
     mkdir -p "$DEPS/done"
     echo "$*" >"$stamp"
 }

@@ -41,13 +41,11 @@ void *address_space_pointer(unsigned gpu, uint64_t address, size_t size);
 extern _Atomic uint64_t address_space_changes;
 
 /* Changes whenever a mapping is removed or altered, but not when one is added. Never 0. */
-static inline uint64_t address_space_generation(void)
-{
+static inline uint64_t address_space_generation(void) {
     return atomic_load_explicit(&address_space_changes, memory_order_acquire);
 }
 
-static inline bool memory_region_holds(const struct memory_region *region, uint64_t address, uint64_t size)
-{
+static inline bool memory_region_holds(const struct memory_region *region, uint64_t address, uint64_t size) {
     uint64_t offset = address - region->base;
     return offset < region->size && size <= region->size - offset;
 }

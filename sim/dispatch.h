@@ -68,12 +68,12 @@ struct dispatch_counts {
 struct dispatch {
     /* Set by the driver, and constant until dispatch_finished(). Addresses are GPU addresses. */
     const struct gpu *gpu;
-    unsigned queue_id;       /* unique among the process's live queues */
-    uint64_t queue_address;  /* for the queue pointer SGPRs */
-    uint64_t packet_address; /* for the dispatch pointer SGPRs; the packet stays there until the dispatch finishes */
-    uint64_t packet_index;   /* for the dispatch id SGPRs */
-    uint32_t grid_size[3];   /* in work-items, each at least 1; the last workgroup of a dimension may be partial */
-    uint16_t workgroup_size[3];    /* at most 1024 in all */
+    unsigned queue_id;          /* unique among the process's live queues */
+    uint64_t queue_address;     /* for the queue pointer SGPRs */
+    uint64_t packet_address;    /* for the dispatch pointer SGPRs; the packet stays there until the dispatch finishes */
+    uint64_t packet_index;      /* for the dispatch id SGPRs */
+    uint32_t grid_size[3];      /* in work-items, each at least 1; the last workgroup of a dimension may be partial */
+    uint16_t workgroup_size[3]; /* at most 1024 in all */
     uint32_t group_segment_size;   /* at most gpu->lds_bytes */
     uint32_t private_segment_size; /* per work-item */
     uint64_t kernarg_address;

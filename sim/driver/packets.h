@@ -1,0 +1,77 @@
+// The packet processor's view of one queue. The caller of every function here holds the lock of all queues.
+#pragma once
+
+#include <hsa/amd_hsa_queue.h>
+#include <hsa/hsa.h>
+
+#include "sim/driver/kernel_names.h"
+#include "sim/driver/machine.h"
+#include "sim/driver/storage.h"
+
+#define MAX_IN_FLIGHT 32 // dispatches of one queue
+
+// What the firmware stores in a queue's inactive signal, for ROCr.
+enum queue_code {
+    QUEUE_NEEDS_SCRATCH = 0x1,
+    QUEUE_BAD_DIMENSIONS = 0x2,
+    QUEUE_BAD_GROUP_SEGMENT = 0x4,
+    QUEUE_BAD_CODE = 0x8,
+    QUEUE_BAD_PACKET = 0x20,
+    QUEUE_WORKGROUP_TOO_LARGE = 0x40,
+    QUEUE_BAD_VENDOR_PACKET = 0x100,
+    QUEUE_RETURNS_SCRATCH = 0x200,
+    QUEUE_WAVE32 = 0x400,
+    QUEUE_ILLEGAL_INSTRUCTION = 0x40000000,
+};
+#define QUEUE_TRAP INT64_C(0x80000000)
+
+enum scratch_state { SCRATCH_SETTLED, SCRATCH_REQUESTED, SCRATCH_GRANTED, SCRATCH_IN_USE_ONCE, SCRATCH_RETURNED };
+
+struct launch {
+    struct dispatch dispatch; // first, so that a dispatch leads back to its launch
+    struct queue *queue;
+    struct kernel_name *name;
+    uint64_t completion_signal;
+    uint64_t start_time;
+    struct storage_ticket ticket;
+    struct launch *next_to_submit;
+    bool running;
+};
+
+// Packets below `retired` are gone, and those from there to `started` are dispatches, some of them still running.
+struct queue {
+    const struct device *device;
+    unsigned id;
+    amd_queue_t *shared;
+    hsa_kernel_dispatch_packet_t *ring;
+    uint64_t ring_packets;
+    uint64_t retired, started;
+    unsigned running;
+    bool suspended, stopped, cooperative;
+    enum scratch_state scratch;
+    struct launch launches[MAX_IN_FLIGHT]; // by packet index
+};
+
+enum packet_step { PACKET_STARTED, PACKET_NONE, PACKET_POLLING };
+
+// Starts the queue's next packet if it can. A dispatch for the engine is left in `*launch`.
+enum packet_step packet_start(struct queue *queue, struct launch **launch);
+
+void packet_finish(struct launch *launch);
+
+// Starts nothing more, and cancels what is running.
+void packets_stop(struct queue *queue);
+
+// Fills in a dispatch from its packet. For a bad packet it sets the dispatch's fault and returns the code for ROCr.
+enum queue_code launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet);
+
+// Whether the queue has scratch for this dispatch; if not, ROCr has been or will be asked for it.
+bool scratch_ready(struct queue *queue, struct dispatch *dispatch);
+
+// Whether the queue may go on, after giving back scratch that was lent for one dispatch.
+bool scratch_settled(struct queue *queue);
+
+// Signals are given by their GPU addresses. A signal that is not mapped reads as false.
+bool signal_read(const struct queue *queue, uint64_t signal, int64_t *value);
+void signal_complete(const struct queue *queue, uint64_t signal, uint64_t start_time);
+void signal_runtime(const struct queue *queue, int64_t code);

@@ -1,0 +1,9 @@
+// What the simulator says about a dispatch. `name` may be NULL.
+#pragma once
+
+#include "sim/driver/kernel_names.h"
+
+void report_fault(const struct dispatch *dispatch, const struct kernel_name *name);
+
+// Appends the dispatch's line to ROCSIM_STATS, if that is set.
+void report_stats(const struct dispatch *dispatch, const struct kernel_name *name);

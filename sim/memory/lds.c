@@ -1,0 +1,127 @@
+/* A workgroup's LDS. An access with any byte past its end reads zero, or writes nothing.
+ *
+ * LDS keeps one wave's operations in order, but not those of different waves. So in strict mode a wave's latest store
+ * stays hidden until the wave waits for it, uses LDS again or starts another time slice. */
+#include "sim/memory/lds.h"
+
+#include "sim/memory/port.h"
+#include "sim/memory/transfer.h"
+
+#include <string.h>
+
+static void perform(struct wave *wave, struct lds_write *write) {
+    write->format->store(write->data, wave->lanes, write->active, (uintptr_t)wave->lds, write->addresses);
+    write->active = 0;
+}
+
+void lds_settle(struct wave *wave) {
+    struct lds_write *write = &((struct wave_memory *)wave->memory)->last_lds_store;
+    if (write->active)
+        perform(wave, write);
+}
+
+static void perform_direct_loads(struct wave *wave, uint64_t last_ticket) {
+    struct wave_memory *memory = wave->memory;
+    while (memory->direct_count && memory->direct[memory->direct_first].ticket <= last_ticket) {
+        lds_settle(wave);
+        perform(wave, &memory->direct[memory->direct_first]);
+        memory->direct_first = (memory->direct_first + 1) % MAX_DIRECT_LOADS;
+        memory->direct_count--;
+    }
+}
+
+void lds_waited(struct wave *wave) {
+    const struct wave_memory *memory = wave->memory;
+    if (memory->last_lds_store.ticket <= wave->counters.retired[COUNTER_LDS])
+        lds_settle(wave);
+    perform_direct_loads(wave, wave->counters.retired[COUNTER_LOAD]);
+}
+
+void lds_drain(struct wave *wave) {
+    lds_settle(wave);
+    perform_direct_loads(wave, UINT64_MAX);
+}
+
+static void record(struct lds_write *write, const struct wave *wave, const struct lane_format *format, uint64_t active,
+                   const uint32_t *data, enum wait_counter counter) {
+    write->format = format;
+    write->active = active;
+    write->ticket = wave->counters.issued[counter];
+    memcpy(write->data, data, sizeof *data * wave->lanes * ((format->bytes + 3) / 4));
+}
+
+static uint64_t lanes_in_range(const struct wave *wave, const uint32_t *addresses, unsigned bytes) {
+    return wave->lds_bytes < bytes ? 0 : lanes_within(addresses, wave->lanes, 0, wave->lds_bytes - bytes);
+}
+
+void lds_deliver(struct wave *wave, uint64_t active, uint32_t base, unsigned stride, const uint32_t *data,
+                 unsigned dwords) {
+    struct lds_write now, *write = &now;
+    if (wave->strict) {
+        struct wave_memory *memory = wave_memory(wave);
+        if (!memory->direct)
+            memory->direct = memory_allocate(sizeof *memory->direct * MAX_DIRECT_LOADS);
+        if (memory->direct_count == MAX_DIRECT_LOADS)
+            perform_direct_loads(wave, memory->direct[memory->direct_first].ticket);
+        write = &memory->direct[(memory->direct_first + memory->direct_count++) % MAX_DIRECT_LOADS];
+    }
+    for (unsigned lane = 0; lane < MAX_LANES; lane++)
+        write->addresses[lane] = base + lane * stride;
+    active &= lanes_in_range(wave, write->addresses, 4 * dwords);
+    record(write, wave, lane_format_for(4 * dwords, 0, false), active, data, COUNTER_LOAD);
+    if (!wave->strict)
+        perform(wave, write);
+}
+
+static void run_atomics(const struct transfer *transfer, uint64_t active, const uint32_t *addresses) {
+    struct wave *wave = transfer->wave;
+    struct atomic atomic = transfer->access->atomic;
+    unsigned bytes = transfer->format->bytes;
+    atomic.denormals = DENORMALS_BY_MODE;
+    FOR_EACH_LANE (lane, active) {
+        if (addresses[lane] & (bytes - 1))
+            wave_memory_fault(wave, transfer->site, LDS_APERTURE_BASE + addresses[lane],
+                              "atomic on misaligned LDS address 0x%x in lane %u", addresses[lane], (unsigned)lane);
+        void *word = wave->lds + addresses[lane];
+        uint64_t old = bytes == 8 ? *(uint64_t *)word : *(uint32_t *)word;
+        uint64_t result = atomic_result(atomic, wave->mode, old, transfer_operand(transfer, transfer->data, lane),
+                                        transfer_operand(transfer, transfer->data2, lane));
+        if (bytes == 8)
+            *(uint64_t *)word = result;
+        else
+            *(uint32_t *)word = (uint32_t)result;
+        transfer_return(transfer, lane, old);
+    }
+}
+
+static void transfer_any(const struct transfer *transfer, uint64_t active, uint32_t base, const uint32_t *offsets) {
+    struct wave *wave = transfer->wave;
+    enum access_kind kind = transfer->access->kind;
+    uint32_t addresses[MAX_LANES];
+    lanes_add(addresses, offsets, wave->lanes, base);
+    uint64_t inside = active & lanes_in_range(wave, addresses, transfer->format->bytes);
+    if (kind == ACCESS_ATOMIC) {
+        run_atomics(transfer, inside, addresses);
+    } else if (kind == ACCESS_STORE && wave->strict && wave->workgroup->wave_count > 1) {
+        struct lds_write *write = &wave_memory(wave)->last_lds_store;
+        record(write, wave, transfer->format, inside, transfer->data, COUNTER_LDS);
+        memcpy(write->addresses, addresses, sizeof *addresses * wave->lanes);
+    } else {
+        transfer_move(transfer, inside, (uintptr_t)wave->lds, addresses);
+    }
+    transfer_skip(transfer, active & ~inside);
+}
+
+void lds_transfer(const struct transfer *transfer, uint64_t active, uint64_t base, const uint32_t *offsets) {
+    struct wave *wave = transfer->wave;
+    if (wave->memory)
+        lds_settle(wave);
+    enum access_kind kind = transfer->access->kind;
+    uint64_t end = base + transfer->format->bytes;
+    bool immediate = kind == ACCESS_LOAD || (kind == ACCESS_STORE && !wave->strict);
+    if (immediate && base < wave->lds_bytes && end <= wave->lds_bytes &&
+        !(active & ~lanes_within(offsets, wave->lanes, 0, wave->lds_bytes - (uint32_t)end)))
+        transfer_move(transfer, active, (uintptr_t)wave->lds + base, offsets);
+    else
+        transfer_any(transfer, active, (uint32_t)base, offsets);
+}

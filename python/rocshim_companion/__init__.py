@@ -1,0 +1,22 @@
+"""The part of rocshim that opens gates which sit in Python, before any code object exists.
+
+Importing this installs one import hook and nothing else. A patch is imported only when the module that it mends is.
+"""
+
+import sys
+
+from .import_hook import AfterImport
+
+# The module that has just been imported: the companion's module whose `install` then receives it.
+PATCHES = {
+    "_pytest.config": "pytest",
+    "jax._src.cudnn.scaled_matmul_stablehlo": "jax.scaled_matmul",
+    "jax._src.lax.lax": "jax.tf32",
+    "jax._src.nn.functions": "jax.attention",
+    "jax._src.pallas.triton.lowering": "jax.pallas",
+    "triton.backends.amd.compiler": "triton.cache_key",
+    "triton.language.semantic": "triton.tf32",
+    "triton.runtime.autotuner": "triton.autotuner",
+}
+
+sys.meta_path.insert(0, AfterImport(PATCHES))

@@ -1,0 +1,1 @@
+"""Patches for JAX. Each acts only on code that is lowered for ROCm."""

@@ -1,0 +1,32 @@
+"""`jax.nn.scaled_matmul`, and with it `scaled_dot_general`, before JAX had a ROCm rule for them.
+
+before:  scaled_matmul(a, b, a_scales, b_scales)
+after:   dot(a * repeat(a_scales), b * repeat(b_scales)), in fp32
+"""
+
+from types import ModuleType
+from typing import Any
+
+from .. import shim
+
+
+def _scaled(values: Any, scales: Any) -> Any:
+    *outer, blocks = scales.shape
+    if values.shape[-1] % blocks:
+        raise ValueError(f"scaled_matmul: {blocks} scales do not divide a contracting size of {values.shape[-1]}")
+    by_block = values.astype("float32").reshape(*outer, blocks, -1)
+    return (by_block * scales.astype("float32")[..., None]).reshape(values.shape)
+
+
+def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, *, preferred_element_type: Any) -> list[Any]:
+    import jax.numpy as jnp
+
+    shim.companion_counts["scaled matmul"] += 1
+    product = jnp.einsum("bmk,bnk->bmn", _scaled(a, a_scales), _scaled(b, b_scales), precision="highest")
+    return [product.astype(preferred_element_type)]
+
+
+def install(module: ModuleType) -> None:
+    mlir = module.mlir
+    if module._scaled_matmul_p not in mlir._platform_specific_lowerings["rocm"]:
+        mlir.register_lowering(module._scaled_matmul_p, mlir.lower_fun(_product), platform="rocm")

@@ -1,0 +1,1 @@
+"""Patches for Triton. Each acts only on its AMD back end."""

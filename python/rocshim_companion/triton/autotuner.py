@@ -1,0 +1,36 @@
+"""Keeps Triton's autotuner to the configurations that fit in real LDS, whenever one does.
+
+Without the shim the others drop out through `OutOfResources`, so a program that worked runs the same kernels.
+"""
+
+import functools
+from types import ModuleType
+from typing import Any
+
+from .. import shim
+
+
+def _fits(tuner: Any, configuration: Any, keywords: dict[str, Any], lds: int) -> bool:
+    from triton.compiler.errors import CompileTimeAssertionFailure
+
+    try:
+        kernel = tuner.fn.run(*tuner.nargs.values(), **{**keywords, **configuration.all_kwargs(), "warmup": True})
+    except CompileTimeAssertionFailure:
+        return False
+    except Exception:
+        return True  # the autotuner meets the same error, and knows what to do with it
+    metadata = getattr(kernel, "metadata", None)
+    return metadata is None or (metadata.shared <= lds and metadata.num_warps * metadata.warp_size <= 1024)
+
+
+def install(module: ModuleType) -> None:
+    prune = module.Autotuner.prune_configs
+
+    @functools.wraps(prune)
+    def prune_oversized(tuner: Any, keywords: dict[str, Any]) -> Any:
+        configurations, driver = prune(tuner, keywords), module.driver.active
+        if driver.get_current_target().backend != "hip" or not (lds := shim.real_lds(driver.get_current_device())):
+            return configurations
+        return [each for each in configurations if _fits(tuner, each, keywords, lds)] or configurations
+
+    module.Autotuner.prune_configs = prune_oversized

@@ -1,0 +1,43 @@
+"""`tl.dot(..., input_precision="tf32")` on AMD GPUs where Triton refuses it.
+
+before:  dot(a, b, input_precision="tf32")
+after:   dot(a & 0xffffe000, b & 0xffffe000, input_precision="ieee")
+
+Triton on NVIDIA truncates too. "tf32" is not added to the allowed precisions: that would make it every dot's default.
+"""
+
+import functools
+from types import ModuleType
+from typing import Any
+
+from .. import shim
+
+KEPT_BITS = 0xFFFFE000
+QUIET_BIT = 0x00400000
+
+
+def _truncated(semantic: Any, language: ModuleType, x: Any) -> Any:
+    def constant(bits: int) -> Any:
+        return semantic.full(x.type.shape, bits, language.uint32)
+
+    # A NaN whose payload lies in the dropped bits would become an infinity.
+    quiet = semantic.where(semantic.not_equal(x, x), constant(QUIET_BIT), constant(0))
+    bits = semantic.or_(semantic.bitcast(x, language.uint32), quiet)
+    return semantic.bitcast(semantic.and_(bits, constant(KEPT_BITS)), language.float32)
+
+
+def install(module: ModuleType) -> None:
+    dot = module.TritonSemantic.dot
+
+    @functools.wraps(dot)
+    def dot_with_tf32(semantic: Any, a: Any, b: Any, accumulator: Any, precision: Any, *rest: Any) -> Any:
+        options = semantic.builder.options
+        refused = str(precision).lower() == "tf32" and "tf32" not in options.allowed_dot_input_precisions
+        if refused and options.backend_name == "hip" and (mode := shim.setting("ROCSHIM_TF32")) != "off":
+            shim.companion_counts["TF32"] += 1
+            if mode == "on" and a.dtype.is_fp32() and b.dtype.is_fp32():
+                a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
+            precision = "ieee"
+        return dot(semantic, a, b, accumulator, precision, *rest)
+
+    module.TritonSemantic.dot = dot_with_tf32

@@ -30,7 +30,7 @@ struct atomic atomic_of(const struct isa_inst *instruction) {
         .kind = info->atomic,
         .type = info->type,
         .denormals = DENORMALS_KEPT,
-        .ignores_signal = generation >= ISA_GFX12,
+        .gfx12_extremes = generation >= ISA_GFX12,
         .needs_cache = drops && is_float(info->type),
         .needs_fabric = drops && !adds && info->atomic != ISA_ATOMIC_SWAP && info->atomic != ISA_ATOMIC_CMPSWAP,
     };
@@ -91,24 +91,27 @@ static uint64_t float_add(struct float_rules rules, uint64_t old, uint64_t data)
 }
 
 /* Rises with the number, and puts -0 below +0. */
-static int64_t rank(struct float_rules rules, uint64_t bits) {
-    int64_t magnitude = (int64_t)(flushed(rules.layout, bits, rules.flush_inputs) & ~rules.layout->sign);
-    return bits & rules.layout->sign ? ~magnitude : magnitude;
+static int64_t rank(const struct float_layout *layout, uint64_t bits) {
+    int64_t magnitude = (int64_t)(bits & ~layout->sign);
+    return bits & layout->sign ? ~magnitude : magnitude;
 }
 
-/* Flushing affects only the comparison: the result is one of the inputs, and `old` in a tie. */
+/* Before gfx12 only the comparison flushes, and the result is one of the inputs. Two denormals may then come out either
+ * way, so they come out in their true order. */
 static uint64_t float_extreme(struct atomic atomic, struct float_rules rules, uint64_t old, uint64_t data) {
     uint64_t quiet = rules.layout->quiet;
+    old = flushed(rules.layout, old, rules.flush_inputs && atomic.gfx12_extremes);
+    data = flushed(rules.layout, data, rules.flush_inputs && atomic.gfx12_extremes);
     bool old_is_nan = is_nan(rules.layout, old), data_is_nan = is_nan(rules.layout, data);
-    if (old_is_nan && !(old & quiet) && !atomic.ignores_signal)
+    if (old_is_nan && !(old & quiet) && !atomic.gfx12_extremes)
         return old | quiet;
-    if (data_is_nan && !(data & quiet) && !atomic.ignores_signal)
+    if (data_is_nan && !(data & quiet) && !atomic.gfx12_extremes)
         return data | quiet;
     if (old_is_nan)
         return data_is_nan ? old | quiet : data;
     if (data_is_nan)
         return old;
-    int64_t old_rank = rank(rules, old), data_rank = rank(rules, data);
+    int64_t old_rank = rank(rules.layout, old), data_rank = rank(rules.layout, data);
     return (atomic.kind == ISA_ATOMIC_MIN ? data_rank < old_rank : data_rank > old_rank) ? data : old;
 }
 

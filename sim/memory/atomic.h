@@ -10,7 +10,7 @@ struct atomic {
     uint8_t kind;            /* enum isa_atomic */
     uint8_t type;            /* enum isa_type */
     uint8_t denormals;       /* enum atomic_denormals, outside LDS; in LDS they follow MODE */
-    bool ignores_signal : 1; /* gfx12's min_num and max_num treat a signalling NaN like a quiet one */
+    bool gfx12_extremes : 1; /* min and max flush their inputs, and treat a signalling NaN like a quiet one */
     bool needs_cache : 1;    /* only L2 can do it, so fine-grained memory drops it */
     bool needs_fabric : 1;   /* PCIe has no such request, so fine-grained memory behind PCIe drops it */
 };

@@ -11,9 +11,7 @@ enum {
     ELF_OSABI_HSA = 64,
     ELF_ABI_TO_VERSION = 2, // EI_ABIVERSION plus this is the code object version
     ELF_MACH_MASK = 0xff,
-    ELF_XNACK_MASK = 0x300,
-    ELF_XNACK_ANY = 0x100,
-    ELF_XNACK_ON = 0x300,
+    ELF_XNACK_POSSIBLE = 0x100, // the bit that "any" and "on" share
     ELF_NOTE_METADATA = 32,
     ELF_IDENT_RETARGETED = EI_PAD, // this padding byte of a retargeted copy holds the machine it was compiled for
     MAX_SEGMENTS = 64,
@@ -47,6 +45,7 @@ struct emu_object {
     unsigned segment_count;
     ARRAY(struct kernel_record) kernels;        // by descriptor
     struct kernel_record **by_name;             // the same, sorted by name
+    uint64_t *entries;                          // their entry points, ascending
     ARRAY(struct stored_pointer) code_pointers; // those that lead into code, by place
     struct span target_id, metadata_version;    // MessagePack values
 };
@@ -59,6 +58,7 @@ static inline const struct kernel_record *kernel_record(const struct emu_kernel 
 struct span object_bytes(const struct emu_object *object, uint64_t address);
 struct span object_code(const struct emu_object *object, uint64_t address); // executable segments only
 
+bool object_is_entry(const struct emu_object *object, uint64_t address);
 const struct stored_pointer *object_code_pointer(const struct emu_object *object, uint64_t place);
 struct kernel_record *object_kernel_named(const struct emu_object *object, struct span name);
 

@@ -177,13 +177,33 @@ static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
     return add_kernel(opening, span_part(name, 0, length), symbol->st_value);
 }
 
-static int by_descriptor(const void *a, const void *b) {
-    uint64_t left = ((const struct emu_kernel *)a)->descriptor, right = ((const struct emu_kernel *)b)->descriptor;
+static int by_address(const void *a, const void *b) {
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
     return (left > right) - (left < right);
+}
+
+static int by_descriptor(const void *a, const void *b) {
+    return by_address(&((const struct emu_kernel *)a)->descriptor, &((const struct emu_kernel *)b)->descriptor);
 }
 
 static int by_name(const void *a, const void *b) {
     return strcmp((*(struct kernel_record *const *)a)->facts.name, (*(struct kernel_record *const *)b)->facts.name);
+}
+
+static bool index_kernels(struct emu_object *object) {
+    size_t count = object->kernels.count;
+    qsort(object->kernels.items, count, sizeof(struct kernel_record), by_descriptor);
+    object->by_name = (struct kernel_record **)calloc(count, sizeof(struct kernel_record *));
+    object->entries = calloc(count, sizeof *object->entries);
+    if (!object->by_name || !object->entries)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        object->by_name[i] = &object->kernels.items[i];
+        object->entries[i] = object->kernels.items[i].facts.entry;
+    }
+    qsort((void *)object->by_name, count, sizeof(struct kernel_record *), by_name);
+    qsort(object->entries, count, sizeof *object->entries, by_address);
+    return true;
 }
 
 static bool read_kernels(struct opening *opening) {
@@ -200,20 +220,11 @@ static bool read_kernels(struct opening *opening) {
     for (int i = 0; gelf_getsym(opening->symbols, i, &symbol); i++)
         if (!read_symbol(opening, &symbol))
             return false;
-    if (!object->kernels.count)
-        return true;
-    qsort(object->kernels.items, object->kernels.count, sizeof(struct kernel_record), by_descriptor);
-    if (!(object->by_name = (struct kernel_record **)calloc(object->kernels.count, sizeof(struct kernel_record *))))
-        return refuse(opening->refusal, "out of memory");
-    for (size_t i = 0; i < object->kernels.count; i++)
-        object->by_name[i] = &object->kernels.items[i];
-    qsort((void *)object->by_name, object->kernels.count, sizeof(struct kernel_record *), by_name);
-    return true;
+    return !object->kernels.count || index_kernels(object) || refuse(opening->refusal, "out of memory");
 }
 
 static int by_place(const void *a, const void *b) {
-    uint64_t left = ((const struct stored_pointer *)a)->place, right = ((const struct stored_pointer *)b)->place;
-    return (left > right) - (left < right);
+    return by_address(&((const struct stored_pointer *)a)->place, &((const struct stored_pointer *)b)->place);
 }
 
 static bool read_relocations(struct opening *opening) {
@@ -274,6 +285,7 @@ void emu_object_close(struct emu_object *object) {
         free((char *)object->kernels.items[i].facts.name);
     free(object->kernels.items);
     free((void *)object->by_name);
+    free(object->entries);
     free(object->code_pointers.items);
     free(object);
 }
@@ -288,4 +300,9 @@ const struct stored_pointer *object_code_pointer(const struct emu_object *object
     struct stored_pointer key = {.place = place};
     size_t count = object->code_pointers.count;
     return count ? bsearch(&key, object->code_pointers.items, count, sizeof key, by_place) : NULL;
+}
+
+bool object_is_entry(const struct emu_object *object, uint64_t address) {
+    size_t count = object->kernels.count;
+    return count && bsearch(&address, object->entries, count, sizeof address, by_address);
 }

@@ -26,12 +26,14 @@ struct builder {
     uint32_t first, end; // the instructions that it replaces, or first == end
     uint32_t origin;
     struct isa_regs taken;
+    bool knows_operands; // those of the replaced instructions are in `taken`
     struct borrowed {
-        uint16_t reg;    // in isa_regs' numbering
-        uint16_t holder; // the VGPR whose lane keeps a scalar register, or 0 if the register went to scratch
-        uint16_t place;  // that lane, or the dword of the save area
+        uint16_t reg;   // in isa_regs' numbering
+        uint8_t place;  // an SGPR's lane in `lane_holder`, or a VGPR's dword in the save area
+        bool all_lanes; // a VGPR was saved whole
     } borrowed[MAX_BORROWED];
-    unsigned borrowed_count;
+    unsigned borrowed_count, lanes_used, dwords_saved;
+    struct isa_operand lane_holder, save_address;
 };
 
 // Edits at one place keep the order in which they were opened. Branches to an instruction reach what is put before
@@ -50,6 +52,7 @@ void edit_end(struct builder *builder);
 
 void emit_label(struct builder *builder, uint32_t label);
 void emit_branch(struct builder *builder, enum isa_op op, uint32_t label);
+void emit_call(struct builder *builder, struct isa_operand return_address, uint32_t label);
 void emit_original(struct builder *builder, uint32_t index); // a copy, which keeps its origin and branch target
 
 // `inst` needs only its op and operands, and may be an edited copy of another instruction.

@@ -57,10 +57,11 @@ struct program {
     ARRAY(uint32_t) labels; // the instruction that each label stands before
     uint32_t *edges;
     struct span preload_entry;
-    struct edits *edits;
+    ARRAY(struct edit) edits;
     struct liveness *liveness;
     struct isa_regs reserved;
-    uint32_t save_area, save_slots; // where borrowed registers go in scratch, and how many dwords that takes
+    bool keep_occupancy, scratch_ready;
+    uint32_t save_area; // where this pass's borrowed registers go in scratch
 };
 
 // Fills a zeroed `program`. Call program_free() whether or not it succeeds.

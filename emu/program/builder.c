@@ -1,0 +1,143 @@
+// Opens edits and emits instructions into them.
+#include "emu/program/internal.h"
+
+struct builder edit_open(struct program *program, enum edit_kind kind, uint32_t first, uint32_t end) {
+    struct builder builder = {program, .edit = program->edits.count, .first = first, .end = end};
+    if (end > program->count || first > end)
+        program_refuse(program, NO_INDEX, "internal error: an edit lies outside the program");
+    else if (!ARRAY_PUSH(&program->edits, (struct edit){first, end, builder.edit, .kind = kind}))
+        program_out_of_memory(program);
+    else
+        builder.origin = program->instructions[first - (first && (kind == EDIT_AFTER_PREVIOUS || first == program->count))].origin;
+    return builder;
+}
+
+void edits_free(struct program *program) {
+    for (size_t i = 0; i < program->edits.count; i++) {
+        free(program->edits.items[i].code.items);
+        free(program->edits.items[i].labels.items);
+    }
+    free(program->edits.items);
+    memset(&program->edits, 0, sizeof program->edits);
+}
+
+struct builder edit_before(struct program *program, uint32_t index) {
+    return edit_open(program, EDIT_BEFORE, index, index);
+}
+
+struct builder edit_after(struct program *program, uint32_t index) {
+    return edit_open(program, EDIT_AFTER_PREVIOUS, index + 1, index + 1);
+}
+
+struct builder edit_replace(struct program *program, uint32_t first, uint32_t count) {
+    return edit_open(program, count ? EDIT_REPLACE : EDIT_BEFORE, first, first + count);
+}
+
+struct builder edit_entry(struct program *program) { return edit_open(program, EDIT_AFTER_PREVIOUS, 0, 0); }
+
+struct builder edit_out_of_line(const struct builder *parent) {
+    struct builder builder = edit_open(parent->program, EDIT_OUT_OF_LINE, parent->first, parent->first);
+    builder.end = parent->end;
+    builder.origin = parent->origin;
+    builder.taken = parent->taken;
+    return builder;
+}
+
+static struct edit *edit_of(const struct builder *builder) { return &builder->program->edits.items[builder->edit]; }
+
+// Most edits hold an instruction or two, and there can be many, so the array starts small.
+static void append(struct builder *builder, const struct instruction *instruction) {
+    struct edit *edit = edit_of(builder);
+    if (!edit->code.capacity && (edit->code.items = malloc(2 * sizeof *instruction)))
+        edit->code.capacity = 2;
+    if (!ARRAY_PUSH(&edit->code, *instruction))
+        program_out_of_memory(builder->program);
+}
+
+bool instruction_make(struct program *program, struct isa_inst inst, uint32_t origin, struct instruction *made) {
+    const char *why = "";
+    inst.target = program->target;
+    inst.wave_size = program->wave_size;
+    *made = (struct instruction){inst, origin, .inserted = true};
+    if (isa_complete(&made->isa, &why))
+        return true;
+    // An edited copy may no longer fit the encoding that it was decoded from.
+    made->isa = inst;
+    made->isa.encoding = ISA_ENC_AUTO;
+    return isa_complete(&made->isa, &why) ||
+           program_refuse_at(program, origin, "its replacement needs a %s that cannot be encoded: %s",
+                             isa_op_name(program->target, inst.op), why);
+}
+
+static void emit_with_target(struct builder *builder, struct isa_inst inst, uint32_t label) {
+    struct instruction made;
+    if (builder->program->failed || !instruction_make(builder->program, inst, builder->origin, &made))
+        return;
+    made.target = label;
+    made.tag = builder->tag;
+    append(builder, &made);
+}
+
+void emit_inst(struct builder *builder, struct isa_inst inst) { emit_with_target(builder, inst, NO_LABEL); }
+
+void emit_branch(struct builder *builder, enum isa_op op, uint32_t label) {
+    emit_with_target(builder, (struct isa_inst){.op = op}, label);
+}
+
+void emit_call(struct builder *builder, struct isa_operand return_address, uint32_t label) {
+    emit_with_target(builder, (struct isa_inst){.op = OP_s_call_b64, .dst = return_address}, label);
+}
+
+void emit_original(struct builder *builder, uint32_t index) {
+    if (!builder->program->failed)
+        append(builder, &builder->program->instructions[index]);
+}
+
+void emit_label(struct builder *builder, uint32_t label) {
+    if (builder->program->failed)
+        return;
+    struct edit *edit = edit_of(builder);
+    if (!ARRAY_PUSH(&edit->labels, (struct placed_label){label, edit->code.count}))
+        program_out_of_memory(builder->program);
+}
+
+void emit_operands(struct builder *builder, enum isa_op op, const struct isa_operand operands[4]) {
+    struct isa_inst inst = {.op = op, .src = {operands[1], operands[2], operands[3]}};
+    *(isa_ops[op].compares ? &inst.sdst : &inst.dst) = operands[0];
+    emit_inst(builder, inst);
+}
+
+void emit_waits(struct builder *builder, const uint8_t counts[ISA_COUNTERS]) {
+    struct isa_inst waits[ISA_MAX_WAITS];
+    unsigned count = isa_make_waits(builder->program->target, builder->program->wave_size, counts, waits);
+    for (unsigned i = 0; i < count; i++)
+        emit_inst(builder, waits[i]);
+}
+
+void emit_wait(struct builder *builder, enum isa_counter counter, unsigned count) {
+    uint8_t counts[ISA_COUNTERS];
+    memset(counts, ISA_NO_WAIT, sizeof counts);
+    counts[counter] = count < ISA_NO_WAIT ? count : ISA_NO_WAIT - 1;
+    emit_waits(builder, counts);
+}
+
+enum isa_op mask_op(const struct builder *builder, enum isa_op op) {
+    if (builder->program->wave_size == 32)
+        return op;
+#define WIDE(name)                                                                                                     \
+    case OP_s_##name##_b32: return OP_s_##name##_b64;
+    switch (op) {
+        // clang-format off
+        WIDE(mov) WIDE(cmov) WIDE(cselect) WIDE(not) WIDE(and) WIDE(or) WIDE(xor) WIDE(nand) WIDE(nor) WIDE(xnor)
+        WIDE(and_not1) WIDE(or_not1) WIDE(lshl) WIDE(lshr) WIDE(bfm) WIDE(bitset0) WIDE(bitset1) WIDE(bitcmp0)
+        WIDE(bitcmp1) WIDE(ctz_i32) WIDE(bcnt1_i32) WIDE(and_saveexec) WIDE(or_saveexec) WIDE(xor_saveexec)
+        WIDE(and_not0_saveexec) WIDE(and_not1_saveexec) WIDE(or_not0_saveexec) WIDE(or_not1_saveexec)
+        WIDE(and_not0_wrexec) WIDE(and_not1_wrexec)
+    case OP_s_cmp_eq_u32: return OP_s_cmp_eq_u64;
+    case OP_s_cmp_lg_u32: return OP_s_cmp_lg_u64;
+        // clang-format on
+    default:
+        program_refuse(builder->program, NO_INDEX, "internal error: %s has no wave64 form", isa_ops[op].name);
+        return op;
+    }
+}

@@ -1,0 +1,254 @@
+// Walks the control flow from a kernel's start, and settles where each jump or call through a register can go:
+// - to one address, if the only way to it leads from an s_getpc_b64 through arithmetic on constants;
+// - back to a caller, if it jumps to a register in which calls leave their return address;
+// - else to any address in code that this kernel computes, or, if it was compiled for calls that the compiler could not
+//   see through, that anything in the object computes or stores.
+#include "emu/program/discover.h"
+
+#include "emu/object/object.h"
+#include "emu/program/internal.h"
+#include "emu/program/trace.h"
+
+enum { ABI_RETURN_ADDRESS = 30, KERNEL_ALIGNMENT = 256, GETPC_DESTINATION_BITS = 0x7f << 16 };
+
+static size_t slot_of(const struct discovery *discovery, uint64_t address) {
+    size_t slot = (address / 4 * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
+    for (;; slot++) {
+        uint32_t held = discovery->slots[slot &= discovery->slot_count - 1];
+        if (!held || discovery->nodes.items[held - 1].address == address)
+            return slot;
+    }
+}
+
+uint32_t node_index(const struct discovery *discovery, uint64_t address) {
+    return discovery->slots ? discovery->slots[slot_of(discovery, address)] - 1 : NO_INDEX;
+}
+
+static bool make_room(struct discovery *discovery) {
+    struct program *program = discovery->program;
+    if (discovery->nodes.count == EMU_MAX_INSTRUCTIONS)
+        return program_refuse(program, NO_INDEX, "it has more than %u instructions", EMU_MAX_INSTRUCTIONS);
+    if (!ARRAY_RESERVE(&discovery->nodes, 1) || !ARRAY_RESERVE(&discovery->decoded, 1))
+        return program_out_of_memory(program);
+    if (2 * discovery->nodes.count < discovery->slot_count)
+        return true;
+    free(discovery->slots);
+    discovery->slot_count = discovery->slot_count ? 4 * discovery->slot_count : 1024;
+    if (!(discovery->slots = program_allocate(program, discovery->slot_count, sizeof *discovery->slots)))
+        return false;
+    for (uint32_t i = 0; i < discovery->nodes.count; i++)
+        discovery->slots[slot_of(discovery, discovery->nodes.items[i].address)] = i + 1;
+    return true;
+}
+
+static uint32_t add_node(struct discovery *discovery, uint64_t address) {
+    struct program *program = discovery->program;
+    if (!make_room(discovery))
+        return NO_INDEX;
+    uint32_t index = discovery->nodes.count;
+    struct span code = object_code(program->object, address);
+    const struct isa_target *target = program->object->compiled_for;
+    if (!isa_decode(target, program->wave_size, code.bytes, code.size, &discovery->decoded.items[index])) {
+        program_refuse_at(program, address, "this is no instruction of %s", target->name);
+        return NO_INDEX;
+    }
+    discovery->slots[slot_of(discovery, address)] = index + 1;
+    discovery->nodes.items[index] = (struct node){.address = address};
+    discovery->decoded.count = ++discovery->nodes.count;
+    return index;
+}
+
+static bool is_code(const struct discovery *discovery, uint64_t address) {
+    return address % 4 == 0 && object_code(discovery->program->object, address).size;
+}
+
+static void reach(struct discovery *discovery, uint64_t address, uint32_t from) {
+    if (!is_code(discovery, address))
+        program_refuse_at(discovery->program, from, "it leads outside the object's code");
+    else if (!ARRAY_PUSH(&discovery->pending, address))
+        program_out_of_memory(discovery->program);
+}
+
+static void remember_pointers(struct discovery *discovery, const struct trace *trace) {
+    for (unsigned i = 0; i < trace->pointer_count; i++) {
+        bool spent = trace->reaches_site && !trace->site_calls && trace->pointers[i] == trace->target;
+        if (!spent && !ARRAY_PUSH(&discovery->made_pointers, trace->pointers[i]))
+            program_out_of_memory(discovery->program);
+    }
+}
+
+// Marks the transfers on a traced path before the walk comes to them. confirm() checks later that nothing joins it.
+static void follow_getpc(struct discovery *discovery, uint32_t address) {
+    struct trace trace;
+    trace_from(discovery->program, discovery->loaded_base, address, &trace);
+    remember_pointers(discovery, &trace);
+    if (trace.reaches_site && !ARRAY_PUSH(&discovery->getpcs, address))
+        program_out_of_memory(discovery->program);
+    for (unsigned i = 0; trace.reaches_site && i < trace.length; i++) {
+        uint32_t index = node_index(discovery, trace.path[i]);
+        if (index == NO_INDEX && (index = add_node(discovery, trace.path[i])) == NO_INDEX)
+            return;
+        struct node *node = &discovery->nodes.items[index];
+        uint64_t target = i + 1 < trace.length ? trace.path[i + 1] : trace.target;
+        if (node->arrivals || node->transfer || !isa_is(&discovery->decoded.items[index], ISA_BRANCH | ISA_INDIRECT))
+            continue;
+        if (!is_code(discovery, target))
+            program_refuse_at(discovery->program, node->address, "it leads outside the object's code");
+        node->transfer = TRANSFER_KNOWN;
+        node->target = target;
+    }
+}
+
+static bool is_structured(const struct isa_inst *inst) {
+    if (isa_is(inst, ISA_INDIRECT))
+        return inst->op == OP_s_setpc_b64 || inst->op == OP_s_swappc_b64;
+    return !isa_is(inst, ISA_BRANCH) || !isa_is(inst, ISA_WRITES_EXEC);
+}
+
+static void leave(struct discovery *discovery, uint32_t index) {
+    struct node *node = &discovery->nodes.items[index];
+    const struct isa_inst *inst = &discovery->decoded.items[index];
+    bool goes_on = isa_is(inst, ISA_CALL) || (isa_is(inst, ISA_CONDITIONAL) && !node->transfer) ||
+                   !isa_is(inst, ISA_BRANCH | ISA_INDIRECT | ISA_END);
+    uint64_t next = (uint64_t)node->address + inst->size;
+    if (!is_structured(inst))
+        program_refuse_at(discovery->program, node->address, "the rewriter cannot follow this kind of jump");
+    if (node->transfer == TRANSFER_KNOWN) {
+        reach(discovery, node->target, node->address);
+    } else if (isa_is(inst, ISA_BRANCH)) {
+        node->target = isa_branch_target(inst, node->address);
+        reach(discovery, isa_branch_target(inst, node->address), node->address);
+    }
+    if (goes_on)
+        node->falls_off = !is_code(discovery, next) ||
+                          (next % KERNEL_ALIGNMENT == 0 && object_is_entry(discovery->program->object, next));
+    if (goes_on && !node->falls_off)
+        reach(discovery, next, node->address);
+    if (inst->op == OP_s_getpc_b64)
+        follow_getpc(discovery, node->address);
+}
+
+static void walk(struct discovery *discovery) {
+    while (discovery->pending.count && !discovery->program->failed) {
+        uint32_t address = discovery->pending.items[--discovery->pending.count];
+        uint32_t index = node_index(discovery, address);
+        if (index == NO_INDEX && (index = add_node(discovery, address)) == NO_INDEX)
+            return;
+        if (!discovery->nodes.items[index].arrivals++)
+            leave(discovery, index);
+    }
+}
+
+// A site that can also be reached by another way is no longer known. Returns whether it found one.
+static bool confirm(struct discovery *discovery, uint32_t getpc) {
+    struct trace trace;
+    trace_from(discovery->program, discovery->loaded_base, getpc, &trace);
+    bool joined = false;
+    for (unsigned i = 0; i < trace.length; i++)
+        joined |= discovery->nodes.items[node_index(discovery, trace.path[i])].arrivals > 1;
+    struct node *site = &discovery->nodes.items[node_index(discovery, trace.path[trace.length - 1])];
+    if (!joined)
+        return false;
+    if (trace.decides_branch)
+        return program_refuse_at(discovery->program, site->address, "another branch joins the code that computes its target");
+    site->transfer = TRANSFER_BY_POINTER;
+    if (!is_code(discovery, trace.target) || !ARRAY_PUSH(&discovery->made_pointers, trace.target))
+        program_refuse_at(discovery->program, site->address, "it leads outside the object's code");
+    return true;
+}
+
+// Sorts the transfers that are not known into returns and those by pointer. Returns one of the latter, or NO_INDEX.
+static uint32_t classify(struct discovery *discovery) {
+    for (size_t i = 0; i < discovery->getpcs.count; i++)
+        if (confirm(discovery, discovery->getpcs.items[i]))
+            discovery->getpcs.items[i--] = discovery->getpcs.items[--discovery->getpcs.count];
+    bool holds_return[UINT8_MAX + 1] = {[ABI_RETURN_ADDRESS] = true};
+    for (size_t i = 0; i < discovery->nodes.count; i++)
+        if (isa_is(&discovery->decoded.items[i], ISA_CALL))
+            holds_return[discovery->decoded.items[i].dst.index] = true;
+    uint32_t by_pointer = NO_INDEX;
+    for (size_t i = 0; i < discovery->nodes.count; i++) {
+        struct node *node = &discovery->nodes.items[i];
+        const struct isa_inst *inst = &discovery->decoded.items[i];
+        if (isa_is(inst, ISA_INDIRECT) && !node->transfer)
+            node->transfer = !isa_is(inst, ISA_CALL) && holds_return[inst->src[0].index] ? TRANSFER_RETURN : TRANSFER_BY_POINTER;
+        if (node->transfer == TRANSFER_BY_POINTER)
+            by_pointer = i;
+    }
+    return by_pointer;
+}
+
+// Any word that looks like an s_getpc_b64 is tried: a literal that does gives at worst one comparison too many.
+static void remember_all_pointers(struct discovery *discovery) {
+    const struct program *program = discovery->program;
+    const struct emu_object *object = program->object;
+    for (size_t i = 0; i < object->code_pointers.count; i++)
+        if (!ARRAY_PUSH(&discovery->made_pointers, object->code_pointers.items[i].target))
+            program_out_of_memory(discovery->program);
+    uint8_t bytes[ISA_MAX_BYTES];
+    uint32_t getpc, word;
+    isa_encode(&(struct isa_inst){object->compiled_for, OP_s_getpc_b64, .wave_size = program->wave_size, .dst = isa_sgpr(0, 2)},
+               bytes, NULL);
+    memcpy(&getpc, bytes, sizeof getpc);
+    for (const struct segment *segment = object->segments; segment < object->segments + object->segment_count; segment++)
+        for (uint64_t at = 0; segment->executable && span_read(segment->contents, at, &word, sizeof word); at += 4) {
+            if ((word & ~GETPC_DESTINATION_BITS) != getpc)
+                continue;
+            struct trace trace;
+            trace_from(program, discovery->loaded_base, segment->address + at, &trace);
+            if (trace.adds_literal)
+                remember_pointers(discovery, &trace);
+        }
+}
+
+// Returns whether any was new.
+static bool walk_pointers(struct discovery *discovery) {
+    size_t before = discovery->pointers.count;
+    while (discovery->made_pointers.count && !discovery->program->failed) {
+        uint32_t address = discovery->made_pointers.items[--discovery->made_pointers.count];
+        uint32_t index = node_index(discovery, address);
+        if (!is_code(discovery, address) || object_is_entry(discovery->program->object, address) ||
+            (index != NO_INDEX && discovery->nodes.items[index].is_pointer))
+            continue;
+        reach(discovery, address, address);
+        walk(discovery);
+        if (!discovery->program->failed && ARRAY_PUSH(&discovery->pointers, address))
+            discovery->nodes.items[node_index(discovery, address)].is_pointer = true;
+        else
+            program_out_of_memory(discovery->program);
+    }
+    return discovery->pointers.count > before;
+}
+
+bool discover(struct discovery *discovery, uint64_t start) {
+    struct program *program = discovery->program;
+    if (!is_code(discovery, start))
+        return program_refuse(program, NO_INDEX, "its entry lies outside the object's code");
+    reach(discovery, start, start);
+    walk(discovery);
+    bool searched_all = false;
+    for (uint32_t site; !program->failed && (site = classify(discovery)) != NO_INDEX;) {
+        // Before version 5 a descriptor does not tell whether the compiler saw every callee.
+        bool open_ended = program->setup.dynamic_stack || emu_object_version(program->object) < 5;
+        if (!searched_all && (open_ended || !(discovery->made_pointers.count + discovery->pointers.count))) {
+            searched_all = true;
+            remember_all_pointers(discovery);
+        }
+        if (walk_pointers(discovery))
+            continue;
+        if (!discovery->pointers.count)
+            program_refuse_at(program, discovery->nodes.items[site].address, "nothing in the object tells where it leads");
+        break;
+    }
+    return !program->failed;
+}
+
+void discovery_free(struct discovery *discovery) {
+    free(discovery->nodes.items);
+    free(discovery->decoded.items);
+    free(discovery->pointers.items);
+    free(discovery->slots);
+    free(discovery->made_pointers.items);
+    free(discovery->getpcs.items);
+    free(discovery->pending.items);
+}

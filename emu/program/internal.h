@@ -1,0 +1,68 @@
+// What the files of emu/program share, and passes have no use for.
+#pragma once
+
+#include "emu/program/builder.h"
+
+#define UNPLACED UINT32_MAX
+
+// At one index, in this order. The instruction's labels stand between EDIT_AFTER_PREVIOUS and EDIT_BEFORE.
+enum edit_kind { EDIT_OUT_OF_LINE, EDIT_FIRST_OF_ALL, EDIT_AFTER_PREVIOUS, EDIT_BEFORE, EDIT_REPLACE };
+
+struct placed_label {
+    uint32_t label, position;
+};
+
+struct edit {
+    uint32_t first, end, sequence;
+    enum edit_kind kind;
+    ARRAY(struct instruction) code;
+    ARRAY(struct placed_label) labels;
+};
+
+struct builder edit_open(struct program *program, enum edit_kind kind, uint32_t first, uint32_t end);
+void edits_free(struct program *program);
+
+// Completes `inst` for this program's target. False after a refusal.
+bool instruction_make(struct program *program, struct isa_inst inst, uint32_t origin, struct instruction *made);
+
+bool program_refuse_at(struct program *program, uint64_t address, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+bool program_out_of_memory(struct program *program);
+
+bool find_blocks(struct program *program);
+
+// EXEC's changes, in exec.c.
+enum exec_change { EXEC_KEPT, EXEC_WIDENS, EXEC_NARROWS, EXEC_ANY_CHANGE };
+enum exec_change exec_change(const struct isa_inst *inst);
+bool find_full_exec(struct program *program, bool *full_before);
+
+struct liveness {
+    struct isa_regs *busy, *loading; // by instruction
+    bool *exec_full;
+    struct isa_regs named;      // by some instruction
+    struct isa_regs touched;    // those, and the temporaries given out since
+    struct isa_regs whole_wave; // VGPRs that may hold values in lanes which the wave did not start with
+};
+
+struct liveness *liveness(struct program *program);
+
+// Saving and restoring borrowed registers, in borrow.c.
+void borrow_vgpr(struct builder *builder, unsigned index, bool all_lanes);
+void borrow_sgpr(struct builder *builder, unsigned index);
+bool grow_registers(struct program *program, enum isa_file file, unsigned count);
+
+// Unrolled over whole sets, these compile to a few vector instructions.
+#define EACH_WORD(word) for (unsigned word = 0; word < ISA_REGS / 64; word++)
+
+static inline void regs_unite(struct isa_regs *set, const struct isa_regs *other) {
+    EACH_WORD(word) { set->bits[word] |= other->bits[word]; }
+}
+
+static inline void regs_subtract(struct isa_regs *set, const struct isa_regs *other) {
+    EACH_WORD(word) { set->bits[word] &= ~other->bits[word]; }
+}
+
+static inline void regs_unite_vectors(struct isa_regs *set, const struct isa_regs *other) {
+    for (unsigned word = ISA_REG_VGPR / 64; word < ISA_REGS / 64; word++)
+        set->bits[word] |= other->bits[word];
+}

@@ -1,0 +1,239 @@
+// Lays the instructions out as machine code.
+//
+// A branch reaches 128 KiB. One that must go farther hops through islands, which lie every 48 KiB and hold an s_branch
+// for each label that passes them. Unlike a jump through a register, that needs no SGPR and keeps SCC.
+//
+//     s_cbranch_scc1 far          s_cbranch_scc1 hop
+//     ...                         ...
+//                                 s_branch over
+//                            hop: s_branch far
+//                           over: ...
+#include "emu/program/internal.h"
+
+enum {
+    ISLAND_SPACING = 48 << 10,
+    MAX_HOPS_IN_ISLAND = 16 << 10,
+    CLAUSE_LENGTH_MASK = 63,
+    CACHE_LINE = 128,
+    RDNA_PREFETCH = 3 * CACHE_LINE, // fetching runs this far ahead, and must stay within the segment
+    CDNA_PREFETCH = 1024,
+};
+
+struct island {
+    uint32_t before; // the instruction that it precedes
+    uint32_t address;
+    ARRAY(uint32_t) labels; // ascending
+};
+
+// A label has a hop in each island from `first` up to, but without, `end`.
+struct route {
+    uint32_t first, end;
+};
+
+struct layout {
+    struct program *program;
+    uint32_t *addresses, *region; // by instruction; its region is the number of islands before it
+    struct route *routes;         // by label
+    ARRAY(struct island) islands;
+    uint32_t size;
+    uint8_t *code;
+};
+
+static uint32_t clause_length(const struct instruction *instruction) {
+    return instruction->isa.op == OP_s_clause ? (instruction->isa.imm & CLAUSE_LENGTH_MASK) + 1 : 0;
+}
+
+// A clause may hold only one kind of memory instruction, so one that was edited is given up.
+static void drop_edited_clauses(struct program *program) {
+    for (uint32_t i = 0; i < program->count; i++) {
+        struct instruction *clause = &program->instructions[i];
+        bool whole = clause_length(clause) < program->count - i;
+        for (uint32_t member = 1; whole && member <= clause_length(clause); member++)
+            whole = !clause[member].inserted && clause[member].origin == clause[member - 1].origin + clause[member - 1].isa.size;
+        if (!whole)
+            instruction_make(program, (struct isa_inst){.op = OP_s_nop}, clause->origin, clause);
+    }
+}
+
+static void site_islands(struct layout *layout) {
+    const struct program *program = layout->program;
+    for (uint32_t i = 0, since = 0, clause_end = 0; i < program->count; since += program->instructions[i++].isa.size) {
+        if (since >= ISLAND_SPACING && i > clause_end) {
+            since = 0;
+            if (!ARRAY_PUSH(&layout->islands, (struct island){.before = i}))
+                program_out_of_memory(layout->program);
+        }
+        if (clause_length(&program->instructions[i]))
+            clause_end = i + clause_length(&program->instructions[i]);
+        layout->region[i] = layout->islands.count;
+    }
+}
+
+static void assign_addresses(struct layout *layout) {
+    const struct program *program = layout->program;
+    struct island *island = layout->islands.items;
+    layout->size = program->preload_entry.size;
+    for (uint32_t i = 0; i < program->count; i++) {
+        if (i && layout->region[i] != layout->region[i - 1]) {
+            island->address = layout->size;
+            layout->size += island->labels.count ? 4 * (island->labels.count + 1) : 0;
+            island++;
+        }
+        layout->addresses[i] = layout->size;
+        layout->size += program->instructions[i].isa.size;
+    }
+}
+
+static int64_t distance(uint32_t from, uint32_t to) { return ((int64_t)to - from - 4) / 4; }
+static bool reaches(uint32_t from, uint32_t to) { return distance(from, to) == (int16_t)distance(from, to); }
+
+static uint32_t label_address(const struct layout *layout, uint32_t label) {
+    return layout->addresses[program_label_index(layout->program, label)];
+}
+
+static uint32_t label_region(const struct layout *layout, uint32_t label) {
+    return layout->region[program_label_index(layout->program, label)];
+}
+
+// Returns whether a route grew. Islands then do too, which can put more branches out of reach.
+static bool route_far_branches(struct layout *layout) {
+    const struct program *program = layout->program;
+    bool grew = false;
+    for (uint32_t i = 0; i < program->count; i++) {
+        uint32_t label = program->instructions[i].target;
+        if (!label || reaches(layout->addresses[i], label_address(layout, label)))
+            continue;
+        struct route *route = &layout->routes[label];
+        if (route->first == route->end)
+            route->first = route->end = label_region(layout, label);
+        grew |= layout->region[i] < route->first || layout->region[i] > route->end;
+        route->first = layout->region[i] < route->first ? layout->region[i] : route->first;
+        route->end = layout->region[i] > route->end ? layout->region[i] : route->end;
+    }
+    return grew;
+}
+
+static bool fill_islands(struct layout *layout) {
+    struct program *program = layout->program;
+    for (size_t i = 0; i < layout->islands.count; i++)
+        layout->islands.items[i].labels.count = 0;
+    for (uint32_t label = 1; label < program->labels.count; label++)
+        for (uint32_t i = layout->routes[label].first; i < layout->routes[label].end; i++) {
+            struct island *island = &layout->islands.items[i];
+            if (island->labels.count == MAX_HOPS_IN_ISLAND)
+                return program_refuse(program, island->before, "more than %d long branches pass it", MAX_HOPS_IN_ISLAND);
+            if (!ARRAY_PUSH(&island->labels, label))
+                return program_out_of_memory(program);
+        }
+    return true;
+}
+
+static uint32_t hop_address(const struct island *island, uint32_t label) {
+    size_t low = 0;
+    for (size_t high = island->labels.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (island->labels.items[middle] < label)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return island->address + 4 * (low + 1);
+}
+
+// Where a branch at `address` goes on its way to `label`: the label itself, or the farthest hop within reach.
+// `region` is the one that the way leads through first.
+static uint32_t next_stop(const struct layout *layout, uint32_t address, uint32_t region, uint32_t label) {
+    uint32_t stop = label_address(layout, label), goal = label_region(layout, label);
+    if (reaches(address, stop))
+        return stop;
+    while (region != goal) {
+        uint32_t hop = hop_address(&layout->islands.items[region < goal ? region++ : --region], label);
+        if (!reaches(address, hop))
+            break;
+        stop = hop;
+    }
+    return stop;
+}
+
+static void put(struct layout *layout, uint32_t address, const struct isa_inst *inst, uint32_t index) {
+    uint8_t bytes[ISA_MAX_BYTES];
+    const char *why = "its size changed";
+    if (isa_encode(inst, bytes, &why) == inst->size)
+        memcpy(layout->code + address, bytes, inst->size);
+    else
+        program_refuse(layout->program, index, "%s cannot be encoded: %s", isa_op_name(inst->target, inst->op), why);
+}
+
+static void put_branch(struct layout *layout, uint32_t address, struct isa_inst branch, uint32_t to, uint32_t index) {
+    if (!reaches(address, to))
+        program_refuse(layout->program, index, "internal error: a branch is out of reach");
+    branch.imm = distance(address, to);
+    put(layout, address, &branch, index);
+}
+
+static struct isa_inst plain(const struct program *program, enum isa_op op) {
+    return (struct isa_inst){program->target, op, .wave_size = program->wave_size, .size = 4};
+}
+
+static void put_island(struct layout *layout, uint32_t number) {
+    const struct island *island = &layout->islands.items[number];
+    struct isa_inst jump = plain(layout->program, OP_s_branch);
+    if (island->labels.count)
+        put_branch(layout, island->address, jump, layout->addresses[island->before], island->before);
+    for (uint32_t i = 0; i < island->labels.count; i++) {
+        uint32_t label = island->labels.items[i], address = island->address + 4 * (i + 1);
+        uint32_t region = number + (label_region(layout, label) > number);
+        put_branch(layout, address, jump, next_stop(layout, address, region, label), island->before);
+    }
+}
+
+static void encode(struct layout *layout) {
+    struct program *program = layout->program;
+    bool cdna = isa_is_cdna(program->target);
+    uint32_t end = layout->size;
+    layout->size = align_up(end, CACHE_LINE) + (cdna ? CDNA_PREFETCH : RDNA_PREFETCH);
+    if (!(layout->code = program_allocate(program, layout->size, 1)))
+        return;
+    if (program->preload_entry.size)
+        memcpy(layout->code, program->preload_entry.bytes, program->preload_entry.size);
+    for (uint32_t i = 0; i < program->count; i++) {
+        const struct instruction *instruction = &program->instructions[i];
+        uint32_t address = layout->addresses[i];
+        if (instruction->target)
+            put_branch(layout, address, instruction->isa, next_stop(layout, address, layout->region[i], instruction->target), i);
+        else
+            put(layout, address, &instruction->isa, i);
+    }
+    for (uint32_t i = 0; i < layout->islands.count; i++)
+        put_island(layout, i);
+    struct isa_inst padding = plain(program, cdna ? OP_s_nop : OP_s_code_end);
+    for (; end < layout->size; end += 4)
+        put(layout, end, &padding, NO_INDEX);
+}
+
+bool program_assemble(struct program *program, struct span *code) {
+    struct layout layout = {program, .addresses = program_allocate(program, program->count, sizeof(uint32_t)),
+                            .region = program_allocate(program, program->count, sizeof(uint32_t)),
+                            .routes = program_allocate(program, program->labels.count, sizeof(struct route))};
+    if (!program->failed) {
+        drop_edited_clauses(program);
+        site_islands(&layout);
+    }
+    while (!program->failed && fill_islands(&layout)) {
+        assign_addresses(&layout);
+        if (!route_far_branches(&layout))
+            break;
+    }
+    if (!program->failed)
+        encode(&layout);
+    for (size_t i = 0; i < layout.islands.count; i++)
+        free(layout.islands.items[i].labels.items);
+    free(layout.islands.items);
+    free(layout.addresses);
+    free(layout.region);
+    free(layout.routes);
+    if (program->failed)
+        free(layout.code);
+    *code = program->failed ? (struct span){0} : (struct span){layout.code, layout.size};
+    return !program->failed;
+}

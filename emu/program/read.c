@@ -1,0 +1,185 @@
+// Turns the code that a kernel reaches into a program that does not depend on its own address.
+//
+//     s_getpc_b64 s[4:5]                  s_mov_b32 s4, low half of what the original would get
+//                                         s_mov_b32 s5, high half
+//
+//     s_swappc_b64 s[30:31], s[4:5]       s_cmp_eq_u32 s4, low half of the original f's address
+//                                         s_cbranch_scc0 1f
+//                                         s_call_b64 s[30:31], f
+//                                         s_branch done
+//                                      1: the same for each other function, then s_trap 2
+//
+// So globals, constants and function pointers keep the values that the original's code and data have.
+#include "emu/object/object.h"
+#include "emu/program/discover.h"
+#include "emu/program/internal.h"
+#include "emu/program/liveness.h"
+#include "emu/program/trace.h"
+
+enum { TRAP_ABORT = 2 };
+
+struct reader {
+    struct program *program;
+    struct discovery found;
+    uint64_t *order;  // each node's distance from the start above its index, ascending
+    uint32_t *labels; // by node
+    uint32_t *places; // by node: its index in the program
+    size_t comparisons;
+};
+
+static uint32_t label_for(struct reader *reader, uint32_t address) {
+    uint32_t node = node_index(&reader->found, address);
+    if (!reader->labels[node])
+        reader->labels[node] = program_label_at(reader->program, reader->places[node]);
+    return reader->labels[node];
+}
+
+static void emit_abort(struct builder *b) {
+    EMIT(b, OP_s_trap, .imm = TRAP_ABORT);
+    EMIT(b, OP_s_endpgm);
+}
+
+static void emit_transfer(struct builder *b, const struct isa_inst *original, uint32_t label) {
+    if (isa_is(original, ISA_CALL))
+        emit_call(b, original->dst, label);
+    else
+        emit_branch(b, OP_s_branch, label);
+}
+
+static void emit_dispatch(struct reader *reader, struct builder *b, const struct isa_inst *original) {
+    const struct discovery *found = &reader->found;
+    if ((reader->comparisons += found->pointers.count) > EMU_MAX_INSTRUCTIONS / 4)
+        program_refuse(b->program, b->first, "its calls through pointers can reach too many functions (%zu each)",
+                       found->pointers.count);
+    uint32_t done = isa_is(original, ISA_CALL) ? program_label(b->program) : NO_LABEL;
+    for (size_t i = 0; i < found->pointers.count && !b->program->failed; i++) {
+        uint32_t next = program_label(b->program);
+        emit(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], 0, 1),
+             isa_imm((int32_t)(found->loaded_base + found->pointers.items[i])));
+        emit_branch(b, OP_s_cbranch_scc0, next);
+        emit_transfer(b, original, label_for(reader, found->pointers.items[i]));
+        if (done)
+            emit_branch(b, OP_s_branch, done);
+        emit_label(b, next);
+    }
+    emit_abort(b);
+    if (done)
+        emit_label(b, done);
+}
+
+static void lower(struct reader *reader, uint32_t index, const struct node *node) {
+    struct program *program = reader->program;
+    const struct isa_inst *inst = &program->instructions[index].isa;
+    struct builder b;
+    if (inst->op == OP_s_getpc_b64) {
+        uint64_t value = getpc_value(program, reader->found.loaded_base, node->address);
+        b = edit_replace(program, index, 1);
+        emit(&b, OP_s_mov_b32, operand_part(inst->dst, 0, 1), isa_imm((int32_t)value));
+        emit(&b, OP_s_mov_b32, operand_part(inst->dst, 1, 1), isa_imm((int32_t)(value >> 32)));
+    } else if (node->transfer == TRANSFER_KNOWN) {
+        b = edit_replace(program, index, 1);
+        emit_transfer(&b, inst, label_for(reader, node->target));
+    } else if (node->transfer == TRANSFER_BY_POINTER) {
+        b = edit_replace(program, index, 1);
+        emit_dispatch(reader, &b, inst);
+    } else if (isa_is(inst, ISA_BRANCH)) {
+        program->instructions[index].target = label_for(reader, node->target);
+    }
+    if (node->falls_off) {
+        b = edit_after(program, index);
+        emit_abort(&b);
+    }
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+// The kernel's start comes first, and code that lies before it last.
+static bool list_instructions(struct reader *reader) {
+    struct program *program = reader->program;
+    const struct node *nodes = reader->found.nodes.items;
+    uint32_t count = reader->found.nodes.count;
+    reader->order = program_allocate(program, count, sizeof *reader->order);
+    reader->labels = program_allocate(program, count, sizeof *reader->labels);
+    reader->places = program_allocate(program, count, sizeof *reader->places);
+    program->instructions = program_allocate(program, count, sizeof *program->instructions);
+    if (program->failed)
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        reader->order[i] = (uint64_t)(nodes[i].address - nodes[0].address) << 32 | i;
+    qsort(reader->order, count, sizeof *reader->order, ascending);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t node = reader->order[i], next = reader->order[(i + 1) % count];
+        const struct isa_inst *inst = &reader->found.decoded.items[node];
+        if (count > 1 && nodes[next].address - nodes[node].address < inst->size)
+            return program_refuse_at(program, nodes[node].address, "a branch leads into the middle of it");
+        if (program->preload_entry.size && nodes[node].address - program->kernel->entry < ISA_PRELOAD_ENTRY_BYTES)
+            return program_refuse_at(program, nodes[node].address, "a branch leads back into the preload entry");
+        program->instructions[i] = (struct instruction){*inst, .origin = nodes[node].address};
+        reader->places[node] = i;
+    }
+    program->count = count;
+    return true;
+}
+
+// Firmware that cannot preload runs these bytes to load the arguments itself. They are kept as they are, which is right
+// if they only load scalars and then go to the second entry.
+static bool read_preload_entry(struct program *program) {
+    uint64_t entry = program->kernel->entry;
+    program->preload_entry = span_part(object_code(program->object, entry), 0, ISA_PRELOAD_ENTRY_BYTES);
+    if (!program->preload_entry.bytes)
+        return program_refuse(program, NO_INDEX, "its entry lies outside the object's code");
+    struct isa_inst inst;
+    for (uint32_t at = 0; at < ISA_PRELOAD_ENTRY_BYTES; at += inst.size) {
+        if (!isa_decode(program->object->compiled_for, program->wave_size, program->preload_entry.bytes + at,
+                        ISA_PRELOAD_ENTRY_BYTES - at, &inst))
+            return program_refuse_at(program, entry + at, "this is no instruction of %s", program->target->name);
+        if (inst.op == OP_s_endpgm || (inst.op == OP_s_branch && isa_branch_target(&inst, at) == ISA_PRELOAD_ENTRY_BYTES))
+            break;
+        if (isa_info(&inst)->op_class > ISA_CLASS_SMEM || isa_is(&inst, ISA_BRANCH | ISA_INDIRECT) || inst.op == OP_s_getpc_b64)
+            return program_refuse_at(program, entry + at, "the preload entry does more than load the arguments");
+    }
+    return true;
+}
+
+// The comparisons before a transfer by pointer clobber SCC, which no calling convention keeps.
+static void check_scc(struct reader *reader) {
+    struct program *program = reader->program;
+    for (size_t i = 0; i < reader->found.pointers.count && !program->failed; i++) {
+        uint32_t index = program_label_index(program, label_for(reader, reader->found.pointers.items[i]));
+        if (isa_regs_has(busy_before(program, index), ISA_REG_SCC))
+            program_refuse(program, index, "it is reached through a pointer while SCC holds a value");
+    }
+}
+
+bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
+                  uint64_t loaded_base, struct emu_refusal *refusal) {
+    *program = (struct program){.object = object,
+                                .kernel = kernel,
+                                .target = object->target,
+                                .wave_size = kernel->wave_size,
+                                .xnack = object->header.e_flags & ELF_XNACK_POSSIBLE,
+                                .descriptor = kernel_record(kernel)->descriptor,
+                                .refusal = refusal};
+    if (!program->target)
+        return program_refuse(program, NO_INDEX, "its target (ELF machine 0x%x) is not supported",
+                              object->header.e_flags & ELF_MACH_MASK);
+    program_descriptor_changed(program);
+    if (program->setup.preload_dwords && !read_preload_entry(program))
+        return false;
+    struct reader reader = {program, .found = {program, .loaded_base = loaded_base}};
+    if (discover(&reader.found, kernel->entry + program->preload_entry.size) && list_instructions(&reader)) {
+        free(reader.found.decoded.items);
+        reader.found.decoded.items = NULL;
+        for (uint32_t i = 0; i < program->count; i++)
+            lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);
+        if (program_commit(program))
+            check_scc(&reader);
+    }
+    discovery_free(&reader.found);
+    free(reader.order);
+    free(reader.labels);
+    free(reader.places);
+    return !program->failed;
+}

@@ -1,0 +1,23 @@
+// Follows the address that an s_getpc_b64 yields through the scalar arithmetic after it.
+#pragma once
+
+#include "emu/program/program.h"
+
+enum { TRACE_STEPS = 48, TRACE_POINTERS = 4 };
+
+struct trace {
+    uint32_t path[TRACE_STEPS]; // the instructions after the s_getpc_b64, with the way taken at known branches
+    unsigned length;
+    bool decides_branch; // the path goes through a conditional branch
+    bool reaches_site;   // the path's last instruction jumps to or calls `target`
+    bool site_calls;
+    uint64_t target;
+    uint32_t pointers[TRACE_POINTERS]; // addresses in code that were made on the way
+    unsigned pointer_count;
+    bool adds_literal; // as a compiler's code does; hand-written code takes the distance from a register
+};
+
+void trace_from(const struct program *program, uint64_t loaded_base, uint64_t address, struct trace *trace);
+
+// What an s_getpc_b64 at `address` yields in the loaded original.
+uint64_t getpc_value(const struct program *program, uint64_t loaded_base, uint64_t address);

@@ -17,8 +17,9 @@ bool refuse(struct emu_refusal *refusal, const char *format, ...) {
 void emu_refusal_text(const struct emu_refusal *refusal, char *text, size_t size) {
     if (refusal->has_offset)
         snprintf(text, size, "kernel %s, offset %s0x%" PRIx64 ", `%s`: %s", refusal->kernel,
-                 refusal->offset < 0 ? "-" : "", refusal->offset < 0 ? -(uint64_t)refusal->offset : (uint64_t)refusal->offset,
-                 refusal->instruction, refusal->cause);
+                 refusal->offset < 0 ? "-" : "",
+                 refusal->offset < 0 ? -(uint64_t)refusal->offset : (uint64_t)refusal->offset, refusal->instruction,
+                 refusal->cause);
     else if (refusal->kernel[0])
         snprintf(text, size, "kernel %s: %s", refusal->kernel, refusal->cause);
     else

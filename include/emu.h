@@ -115,8 +115,8 @@ struct program;
 struct emu_request {
     uint64_t loaded_base; // where address 0 of the original is loaded: its globals and constants stay in use
     struct emu_spill spill;
-    bool atomics;       // turn droppable atomics into compare-and-swap loops
-    enum emu_tf32 tf32; // matters only in a retargeted object
+    bool atomics;        // turn droppable atomics into compare-and-swap loops
+    enum emu_tf32 tf32;  // matters only in a retargeted object
     bool keep_occupancy; // for a cooperative launch: take no registers that would leave room for fewer waves
 
     // If set, sees the finished instructions just before layout and may edit them, as mutation tests do.

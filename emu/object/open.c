@@ -36,7 +36,8 @@ static bool read_header(struct opening *opening) {
     if (header->e_type != ET_DYN)
         return refuse(refusal, "the code object is not linked");
     // A zero count of sections with a table present stands for more than 65,279 of them.
-    if (header->e_phnum > MAX_PROGRAM_HEADERS || header->e_shnum > MAX_SECTIONS || (!header->e_shnum && header->e_shoff))
+    if (header->e_phnum > MAX_PROGRAM_HEADERS || header->e_shnum > MAX_SECTIONS ||
+        (!header->e_shnum && header->e_shoff))
         return refuse(refusal, "the code object has more than %d program headers or %d sections", MAX_PROGRAM_HEADERS,
                       MAX_SECTIONS);
     unsigned original = header->e_ident[ELF_IDENT_RETARGETED];
@@ -89,7 +90,8 @@ static bool read_notes(struct opening *opening, const GElf_Phdr *header) {
     for (size_t at = 0, owner, value; data && at < notes.size;) {
         if (!(at = gelf_getnote(data, at, &note, &owner, &value)))
             return refuse(opening->refusal, "a note of the code object runs past its segment");
-        if (note.n_type == ELF_NOTE_METADATA && span_starts_with(span_part(notes, owner, note.n_namesz), ELF_NOTE_OWNER) &&
+        if (note.n_type == ELF_NOTE_METADATA &&
+            span_starts_with(span_part(notes, owner, note.n_namesz), ELF_NOTE_OWNER) &&
             !metadata_read(opening->object, span_part(notes, value, note.n_descsz), opening->refusal))
             return false;
     }
@@ -139,7 +141,8 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
     if (object->kernels.count == EMU_MAX_KERNELS)
         return refuse(opening->refusal, "the code object has more than %u kernels", EMU_MAX_KERNELS);
     if (!span_read(object_bytes(object, address), 0, &record.descriptor, sizeof record.descriptor))
-        return refuse(opening->refusal, "the descriptor of %.*s lies outside the code object", (int)name.size, name.bytes);
+        return refuse(opening->refusal, "the descriptor of %.*s lies outside the code object", (int)name.size,
+                      name.bytes);
     struct isa_kernel_setup setup = {.wave_size = 64};
     if (object->target)
         isa_descriptor_read(object->target, &record.descriptor, &setup);
@@ -161,7 +164,8 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
 static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
     if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
         return true;
-    struct span name = span_from(table(opening, opening->dynamic[DT_STRTAB], opening->dynamic[DT_STRSZ]), symbol->st_name);
+    struct span name =
+        span_from(table(opening, opening->dynamic[DT_STRTAB], opening->dynamic[DT_STRSZ]), symbol->st_name);
     const uint8_t *end = name.bytes ? memchr(name.bytes, 0, name.size) : NULL;
     if (!end)
         return refuse(opening->refusal, "a symbol's name lies outside the string table");
@@ -173,7 +177,8 @@ static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
     if (!span_equals(span_from(name, length), DESCRIPTOR_SUFFIX))
         return true;
     if (length > EMU_MAX_NAME_BYTES)
-        return refuse(opening->refusal, "a kernel's name has %zu bytes, and the limit is %u", length, EMU_MAX_NAME_BYTES);
+        return refuse(opening->refusal, "a kernel's name has %zu bytes, and the limit is %u", length,
+                      EMU_MAX_NAME_BYTES);
     return add_kernel(opening, span_part(name, 0, length), symbol->st_value);
 }
 
@@ -213,7 +218,8 @@ static bool read_kernels(struct opening *opening) {
         span_read(object_bytes(object, opening->dynamic[DT_HASH]), 4, &count, sizeof count);
     else if (opening->gnu_hash)
         count = count_by_gnu_hash(object_bytes(object, opening->gnu_hash));
-    opening->symbols = records(opening, table(opening, opening->dynamic[DT_SYMTAB], count * sizeof(Elf64_Sym)), ELF_T_SYM);
+    opening->symbols =
+        records(opening, table(opening, opening->dynamic[DT_SYMTAB], count * sizeof(Elf64_Sym)), ELF_T_SYM);
     if (!opening->dynamic[DT_SYMTAB] || !opening->symbols)
         return refuse(opening->refusal, "the code object's dynamic symbol table is missing or cut short");
     GElf_Sym symbol;
@@ -229,7 +235,8 @@ static int by_place(const void *a, const void *b) {
 
 static bool read_relocations(struct opening *opening) {
     struct emu_object *object = opening->object;
-    Elf_Data *data = records(opening, table(opening, opening->dynamic[DT_RELA], opening->dynamic[DT_RELASZ]), ELF_T_RELA);
+    Elf_Data *data =
+        records(opening, table(opening, opening->dynamic[DT_RELA], opening->dynamic[DT_RELASZ]), ELF_T_RELA);
     if (opening->dynamic[DT_RELASZ] && !data)
         return refuse(opening->refusal, "the code object's relocations are cut short");
     GElf_Rela entry;

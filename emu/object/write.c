@@ -89,7 +89,8 @@ static void put_symbols(struct image *image, const char *name) {
     size_t length = strlen(name), descriptor_name = length + 2;
     Elf64_Sym symbols[SYMBOLS] = {
         {0},
-        {1, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_PROTECTED, TEXT, start(image, TEXT), image->sections[TEXT].sh_size},
+        {1, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_PROTECTED, TEXT, start(image, TEXT),
+         image->sections[TEXT].sh_size},
         {descriptor_name, ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT), STV_PROTECTED, RODATA, start(image, RODATA),
          sizeof(struct isa_descriptor)},
     };

@@ -129,7 +129,8 @@ bool find_blocks(struct program *program) {
     if (!split(program))
         return false;
     find_functions(program);
-    struct linker linker = {program, .first_caller = program_allocate(program, program->function_count, sizeof(uint32_t)),
+    struct linker linker = {program,
+                            .first_caller = program_allocate(program, program->function_count, sizeof(uint32_t)),
                             .next_caller = program_allocate(program, program->block_count, sizeof(uint32_t))};
     if (!program->failed)
         list_edges(&linker);

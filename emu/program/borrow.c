@@ -54,7 +54,8 @@ static void prepare_scratch(struct builder *builder) {
     struct program *program = builder->program;
     uint64_t end = program->save_area + UINT64_C(4) * (builder->dwords_saved + 1);
     if (program->setup.dynamic_stack || end > MAX_PRIVATE_BYTES)
-        program_refuse_at(program, builder->origin, "no VGPR is free, and the kernel's stack leaves no place to save one");
+        program_refuse_at(program, builder->origin,
+                          "no VGPR is free, and the kernel's stack leaves no place to save one");
     if (end > program->descriptor.private_segment_size)
         program->descriptor.private_segment_size = align_up(end, 16);
     program->descriptor.rsrc2 |= RSRC2_ENABLE_SCRATCH;
@@ -65,14 +66,16 @@ static void prepare_scratch(struct builder *builder) {
     if (builder->save_address.file || (int64_t)end - 4 <= direct_reach(program))
         return;
     if (!(builder->save_address = temporary_if_free(builder, ISA_SGPR, 1)).file)
-        program_refuse_at(program, builder->origin, "no VGPR is free, nor an SGPR for the address at which to save one");
+        program_refuse_at(program, builder->origin,
+                          "no VGPR is free, nor an SGPR for the address at which to save one");
     emit(builder, OP_s_mov_b32, builder->save_address, isa_imm(program->save_area));
 }
 
 static void move_vgpr(struct builder *builder, const struct borrowed *borrowed, bool store) {
     struct isa_inst inst = {.op = store ? OP_scratch_store_b32 : OP_scratch_load_b32,
                             .base = builder->save_address,
-                            .offset = 4 * borrowed->place + (builder->save_address.file ? 0 : builder->program->save_area)};
+                            .offset =
+                                4 * borrowed->place + (builder->save_address.file ? 0 : builder->program->save_area)};
     *(store ? &inst.data : &inst.dst) = isa_vgpr(borrowed->reg - ISA_REG_VGPR, 1);
     emit_inst(builder, inst);
 }

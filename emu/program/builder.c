@@ -8,7 +8,8 @@ struct builder edit_open(struct program *program, enum edit_kind kind, uint32_t 
     else if (!ARRAY_PUSH(&program->edits, (struct edit){first, end, builder.edit, .kind = kind}))
         program_out_of_memory(program);
     else
-        builder.origin = program->instructions[first - (first && (kind == EDIT_AFTER_PREVIOUS || first == program->count))].origin;
+        builder.origin =
+            program->instructions[first - (first && (kind == EDIT_AFTER_PREVIOUS || first == program->count))].origin;
     return builder;
 }
 
@@ -136,8 +137,7 @@ enum isa_op mask_op(const struct builder *builder, enum isa_op op) {
     case OP_s_cmp_eq_u32: return OP_s_cmp_eq_u64;
     case OP_s_cmp_lg_u32: return OP_s_cmp_lg_u64;
         // clang-format on
-    default:
-        program_refuse(builder->program, NO_INDEX, "internal error: %s has no wave64 form", isa_ops[op].name);
+        default : program_refuse(builder->program, NO_INDEX, "internal error: %s has no wave64 form", isa_ops[op].name);
         return op;
     }
 }

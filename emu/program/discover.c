@@ -150,7 +150,8 @@ static bool confirm(struct discovery *discovery, uint32_t getpc) {
     if (!joined)
         return false;
     if (trace.decides_branch)
-        return program_refuse_at(discovery->program, site->address, "another branch joins the code that computes its target");
+        return program_refuse_at(discovery->program, site->address,
+                                 "another branch joins the code that computes its target");
     site->transfer = TRANSFER_BY_POINTER;
     if (!is_code(discovery, trace.target) || !ARRAY_PUSH(&discovery->made_pointers, trace.target))
         program_refuse_at(discovery->program, site->address, "it leads outside the object's code");
@@ -171,7 +172,8 @@ static uint32_t classify(struct discovery *discovery) {
         struct node *node = &discovery->nodes.items[i];
         const struct isa_inst *inst = &discovery->decoded.items[i];
         if (isa_is(inst, ISA_INDIRECT) && !node->transfer)
-            node->transfer = !isa_is(inst, ISA_CALL) && holds_return[inst->src[0].index] ? TRANSFER_RETURN : TRANSFER_BY_POINTER;
+            node->transfer =
+                !isa_is(inst, ISA_CALL) && holds_return[inst->src[0].index] ? TRANSFER_RETURN : TRANSFER_BY_POINTER;
         if (node->transfer == TRANSFER_BY_POINTER)
             by_pointer = i;
     }
@@ -187,10 +189,12 @@ static void remember_all_pointers(struct discovery *discovery) {
             program_out_of_memory(discovery->program);
     uint8_t bytes[ISA_MAX_BYTES];
     uint32_t getpc, word;
-    isa_encode(&(struct isa_inst){object->compiled_for, OP_s_getpc_b64, .wave_size = program->wave_size, .dst = isa_sgpr(0, 2)},
+    isa_encode(&(struct isa_inst){object->compiled_for, OP_s_getpc_b64, .wave_size = program->wave_size,
+                                  .dst = isa_sgpr(0, 2)},
                bytes, NULL);
     memcpy(&getpc, bytes, sizeof getpc);
-    for (const struct segment *segment = object->segments; segment < object->segments + object->segment_count; segment++)
+    for (const struct segment *segment = object->segments; segment < object->segments + object->segment_count;
+         segment++)
         for (uint64_t at = 0; segment->executable && span_read(segment->contents, at, &word, sizeof word); at += 4) {
             if ((word & ~GETPC_DESTINATION_BITS) != getpc)
                 continue;
@@ -237,7 +241,8 @@ bool discover(struct discovery *discovery, uint64_t start) {
         if (walk_pointers(discovery))
             continue;
         if (!discovery->pointers.count)
-            program_refuse_at(program, discovery->nodes.items[site].address, "nothing in the object tells where it leads");
+            program_refuse_at(program, discovery->nodes.items[site].address,
+                              "nothing in the object tells where it leads");
         break;
     }
     return !program->failed;

@@ -49,7 +49,8 @@ static void drop_edited_clauses(struct program *program) {
         struct instruction *clause = &program->instructions[i];
         bool whole = clause_length(clause) < program->count - i;
         for (uint32_t member = 1; whole && member <= clause_length(clause); member++)
-            whole = !clause[member].inserted && clause[member].origin == clause[member - 1].origin + clause[member - 1].isa.size;
+            whole = !clause[member].inserted &&
+                    clause[member].origin == clause[member - 1].origin + clause[member - 1].isa.size;
         if (!whole)
             instruction_make(program, (struct isa_inst){.op = OP_s_nop}, clause->origin, clause);
     }
@@ -121,7 +122,8 @@ static bool fill_islands(struct layout *layout) {
         for (uint32_t i = layout->routes[label].first; i < layout->routes[label].end; i++) {
             struct island *island = &layout->islands.items[i];
             if (island->labels.count == MAX_HOPS_IN_ISLAND)
-                return program_refuse(program, island->before, "more than %d long branches pass it", MAX_HOPS_IN_ISLAND);
+                return program_refuse(program, island->before, "more than %d long branches pass it",
+                                      MAX_HOPS_IN_ISLAND);
             if (!ARRAY_PUSH(&island->labels, label))
                 return program_out_of_memory(program);
         }
@@ -200,7 +202,8 @@ static void encode(struct layout *layout) {
         const struct instruction *instruction = &program->instructions[i];
         uint32_t address = layout->addresses[i];
         if (instruction->target)
-            put_branch(layout, address, instruction->isa, next_stop(layout, address, layout->region[i], instruction->target), i);
+            put_branch(layout, address, instruction->isa,
+                       next_stop(layout, address, layout->region[i], instruction->target), i);
         else
             put(layout, address, &instruction->isa, i);
     }

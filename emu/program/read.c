@@ -135,9 +135,11 @@ static bool read_preload_entry(struct program *program) {
         if (!isa_decode(program->object->compiled_for, program->wave_size, program->preload_entry.bytes + at,
                         ISA_PRELOAD_ENTRY_BYTES - at, &inst))
             return program_refuse_at(program, entry + at, "this is no instruction of %s", program->target->name);
-        if (inst.op == OP_s_endpgm || (inst.op == OP_s_branch && isa_branch_target(&inst, at) == ISA_PRELOAD_ENTRY_BYTES))
+        if (inst.op == OP_s_endpgm ||
+            (inst.op == OP_s_branch && isa_branch_target(&inst, at) == ISA_PRELOAD_ENTRY_BYTES))
             break;
-        if (isa_info(&inst)->op_class > ISA_CLASS_SMEM || isa_is(&inst, ISA_BRANCH | ISA_INDIRECT) || inst.op == OP_s_getpc_b64)
+        if (isa_info(&inst)->op_class > ISA_CLASS_SMEM || isa_is(&inst, ISA_BRANCH | ISA_INDIRECT) ||
+            inst.op == OP_s_getpc_b64)
             return program_refuse_at(program, entry + at, "the preload entry does more than load the arguments");
     }
     return true;

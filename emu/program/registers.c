@@ -52,10 +52,12 @@ static unsigned alignment(const struct program *program, enum isa_file file, uns
 }
 
 // The lowest tuple outside `excluded`, made to exist.
-static struct isa_operand find(struct program *program, const struct isa_regs *excluded, enum isa_file file, unsigned dwords) {
+static struct isa_operand find(struct program *program, const struct isa_regs *excluded, enum isa_file file,
+                               unsigned dwords) {
     unsigned base = file == ISA_VGPR ? ISA_REG_VGPR : 0;
     unsigned size = file == ISA_VGPR ? VECTOR_FILE_SIZE : program->target->sgprs;
-    for (unsigned first = 0; dwords && first + dwords <= size && liveness(program); first += alignment(program, file, dwords)) {
+    for (unsigned first = 0; dwords && first + dwords <= size && liveness(program);
+         first += alignment(program, file, dwords)) {
         if (used_from(excluded, base + first, dwords))
             continue;
         if (!grow_registers(program, file, first + dwords))
@@ -101,7 +103,8 @@ static struct isa_regs in_use(struct builder *builder, bool all_lanes) {
     return set;
 }
 
-static struct isa_operand take(struct builder *builder, const struct isa_regs *avoided, enum isa_file file, unsigned dwords) {
+static struct isa_operand take(struct builder *builder, const struct isa_regs *avoided, enum isa_file file,
+                               unsigned dwords) {
     struct isa_regs excluded = spoken_for(builder);
     regs_unite(&excluded, avoided);
     struct isa_operand found = find(builder->program, &excluded, file, dwords);
@@ -124,7 +127,8 @@ static struct isa_operand take_or_borrow(struct builder *builder, enum isa_file 
         found = take(builder, &(struct isa_regs){0}, file, dwords);
     }
     if (!found.file)
-        program_refuse_at(program, builder->origin, "no %s is free or can be borrowed", file == ISA_VGPR ? "VGPR" : "SGPR");
+        program_refuse_at(program, builder->origin, "no %s is free or can be borrowed",
+                          file == ISA_VGPR ? "VGPR" : "SGPR");
     for (unsigned i = 0; i < found.dwords; i++) {
         if (!isa_regs_has(&used, operand_reg(found) + i))
             continue;

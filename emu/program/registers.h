@@ -17,7 +17,8 @@ struct isa_operand temporary_if_free(struct builder *builder, enum isa_file file
 
 // temporary() falls back on borrowing a live register: it emits code that saves it (an SGPR in a VGPR's lane, a VGPR
 // in scratch), and edit_end() restores it. So call it on the edit's main path, while EXEC is as at its start and end.
-// Saving and restoring keep SCC, VCC and M0, and may wait for memory counters. If that fails too, it refuses the kernel.
+// Saving and restoring keep SCC, VCC and M0, and may wait for memory counters. If that fails too, it refuses the
+// kernel.
 struct isa_operand temporary(struct builder *builder, enum isa_file file, unsigned dwords);
 
 // VGPRs that may be written in every lane, whatever EXEC was.

@@ -109,7 +109,8 @@ static bool step(struct machine *machine, const struct isa_inst *inst) {
 }
 
 // An address is finished by the instruction that gives its high half. Compilers may put the halves anywhere.
-static void note_pointer(const struct machine *machine, const struct isa_inst *inst, uint32_t low, struct trace *trace) {
+static void note_pointer(const struct machine *machine, const struct isa_inst *inst, uint32_t low,
+                         struct trace *trace) {
     uint64_t value;
     if (!read_operand(machine, &inst->dst, &value))
         return;

@@ -1,0 +1,158 @@
+// Finds code objects in what holds them: clang's offload bundles, and the .hip_fatbin section of a host file, which is
+// a run of bundles with padding between them.
+#include <gelf.h>
+
+#include "emu/object/compressed.h"
+#include "emu/object/object.h"
+#include "emu/refusal.h"
+
+#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+#define FAT_BINARY_SECTION ".hip_fatbin"
+
+enum { MAX_ID_BYTES = 255 };
+
+struct walk {
+    emu_visitor *visit;
+    void *context;
+    struct emu_refusal *refusal;
+    bool stopped;
+};
+
+struct bundle_entry {
+    uint64_t offset, size, id_size;
+};
+
+static bool is_gpu_elf(struct span data) {
+    Elf64_Ehdr header;
+    return span_starts_with(data, ELFMAG) && span_read(data, 0, &header, sizeof header) &&
+           header.e_machine == EM_AMDGPU;
+}
+
+// With no visitor it only measures.
+static bool walk_plain_bundle(struct walk *walk, struct span bundle, size_t *size) {
+    uint64_t count, at = strlen(BUNDLE_MAGIC);
+    if (!span_read(bundle, at, &count, sizeof count))
+        return refuse(walk->refusal, "the offload bundle is cut short in its header");
+    if (count > EMU_MAX_BUNDLE_ENTRIES)
+        return refuse(walk->refusal, "the offload bundle has more than %d entries", EMU_MAX_BUNDLE_ENTRIES);
+    *size = at += sizeof count;
+    for (unsigned i = 0; i < count && !walk->stopped; i++) {
+        struct bundle_entry entry;
+        char id[MAX_ID_BYTES + 1] = "";
+        if (!span_read(bundle, at, &entry, sizeof entry))
+            return refuse(walk->refusal, "the offload bundle is cut short in entry %u", i);
+        if (entry.id_size > MAX_ID_BYTES)
+            return refuse(walk->refusal, "entry %u of the offload bundle has a name of over %d bytes", i, MAX_ID_BYTES);
+        struct span image = span_part(bundle, entry.offset, entry.size);
+        if (!span_read(bundle, at + sizeof entry, id, entry.id_size) || (entry.size && !image.bytes))
+            return refuse(walk->refusal, "the offload bundle is cut short in entry %u", i);
+        at += sizeof entry + entry.id_size;
+        *size = at > *size ? at : *size;
+        if (entry.size && entry.offset + entry.size > *size)
+            *size = entry.offset + entry.size;
+        if (walk->visit && is_gpu_elf(image))
+            walk->stopped = !walk->visit(walk->context, id, image.bytes, image.size);
+    }
+    return true;
+}
+
+static bool walk_bundle(struct walk *walk, struct span data, size_t *size) {
+    if (span_starts_with(data, BUNDLE_MAGIC))
+        return walk_plain_bundle(walk, data, size);
+    if (!span_starts_with(data, COMPRESSED_MAGIC))
+        return refuse(walk->refusal, "this is not a code object, an offload bundle or a file that holds them");
+    struct span plain;
+    size_t plain_size;
+    if (!decompress_bundle(data, &plain, size, walk->refusal))
+        return false;
+    bool walked = span_starts_with(plain, BUNDLE_MAGIC)
+                      ? walk_plain_bundle(walk, plain, &plain_size)
+                      : refuse(walk->refusal, "the compressed bundle holds no offload bundle");
+    free((void *)plain.bytes);
+    return walked;
+}
+
+static bool walk_bundles(struct walk *walk, struct span data) {
+    do {
+        size_t size = 0;
+        if (!walk_bundle(walk, data, &size))
+            return false;
+        while (size < data.size && !data.bytes[size])
+            size++;
+        data = span_from(data, size);
+    } while (!walk->stopped && (span_starts_with(data, BUNDLE_MAGIC) || span_starts_with(data, COMPRESSED_MAGIC)));
+    return walk->stopped || !data.size || refuse(walk->refusal, "what follows an offload bundle is no bundle");
+}
+
+static bool walk_sections(struct walk *walk, Elf *elf, struct span file) {
+    size_t names, sections;
+    if (elf_getshdrstrndx(elf, &names) || elf_getshdrnum(elf, &sections) || !sections)
+        return refuse(walk->refusal, "the ELF file's section table is missing or cut short");
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (!name || strcmp(name, FAT_BINARY_SECTION) != 0 || header.sh_type == SHT_NOBITS || !header.sh_size)
+            continue;
+        struct span bundles = span_part(file, header.sh_offset, header.sh_size);
+        return bundles.bytes ? walk_bundles(walk, bundles)
+                             : refuse(walk->refusal, "the ELF file is cut short in its " FAT_BINARY_SECTION " section");
+    }
+    return true;
+}
+
+static bool walk_host_file(struct walk *walk, struct span file) {
+    Elf64_Ehdr header;
+    if (!span_read(file, 0, &header, sizeof header) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return refuse(walk->refusal, "the ELF file is cut short, or not for a 64-bit little-endian machine");
+    if (!header.e_shnum)
+        return refuse(walk->refusal, "the ELF file has no sections, or more than %d", SHN_LORESERVE - 1);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory((char *)file.bytes, file.size);
+    bool walked =
+        elf ? walk_sections(walk, elf, file) : refuse(walk->refusal, "libelf cannot read the file: %s", elf_errmsg(-1));
+    elf_end(elf);
+    return walked;
+}
+
+bool emu_for_each_code_object(const void *data, size_t size, emu_visitor *visit, void *context,
+                              struct emu_refusal *refusal) {
+    struct span all = {data, size};
+    struct walk walk = {visit, context, .refusal = refusal};
+    if (!is_gpu_elf(all))
+        return span_starts_with(all, ELFMAG) ? walk_host_file(&walk, all) : walk_bundles(&walk, all);
+    visit(context, "", data, size);
+    return true;
+}
+
+// The section table and the sections are all that ROCr and HIP read, and they measure an image the same way.
+static size_t code_object_size(struct span data) {
+    Elf64_Ehdr header;
+    Elf64_Shdr section;
+    if (!span_read(data, 0, &header, sizeof header) || header.e_shoff > data.size)
+        return 0;
+    uint64_t size = header.e_shoff + header.e_shnum * sizeof section;
+    for (unsigned i = 0; i < header.e_shnum; i++) {
+        if (!span_read(data, header.e_shoff + i * sizeof section, &section, sizeof section))
+            return 0;
+        if (section.sh_type == SHT_NOBITS)
+            continue;
+        if (!span_part(data, section.sh_offset, section.sh_size).bytes)
+            return 0;
+        size = section.sh_offset + section.sh_size > size ? section.sh_offset + section.sh_size : size;
+    }
+    return size;
+}
+
+// strncmp stops at the first difference, so nothing is read beyond a short image that is none of these.
+size_t emu_image_size(const void *data) {
+    struct span unbounded = {data, EMU_MAX_OBJECT_BYTES};
+    struct emu_refusal refusal;
+    size_t size = 0;
+    if (!strncmp(data, ELFMAG, SELFMAG))
+        return is_gpu_elf(unbounded) ? code_object_size(unbounded) : 0;
+    if (!strncmp(data, COMPRESSED_MAGIC, strlen(COMPRESSED_MAGIC)))
+        return compressed_bundle_size(unbounded);
+    bool plain = !strncmp(data, BUNDLE_MAGIC, strlen(BUNDLE_MAGIC));
+    return plain && walk_plain_bundle(&(struct walk){.refusal = &refusal}, unbounded, &size) ? size : 0;
+}

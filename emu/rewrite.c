@@ -1,0 +1,64 @@
+// Reads a kernel, runs the passes that a request asks for, and writes the result.
+#include "emu/object/object.h"
+#include "emu/passes.h"
+
+#pragma weak atomics_pass
+#pragma weak atomics_is_droppable
+#pragma weak spill_pass
+#pragma weak hazard_pass
+
+bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
+                struct emu_refusal *refusal) {
+    struct program program;
+    bool read = program_read(&program, object, kernel, 0, refusal);
+    *survey = (struct emu_survey){.instructions = read ? program.count : 0};
+    for (uint32_t i = 0; i < survey->instructions; i++) {
+        survey->droppable_atomics += atomics_is_droppable && atomics_is_droppable(&program.instructions[i].isa);
+        survey->xf32_instructions += tf32_is_xf32(&program.instructions[i].isa);
+    }
+    program_free(&program);
+    return read;
+}
+
+static bool missing(struct program *program) { return program_refuse(program, NO_INDEX, "this build lacks a pass"); }
+
+// Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
+static bool run_passes(struct program *program, const struct emu_request *request, struct emu_result *result) {
+    bool retargeted = program->object->compiled_for != program->target;
+    if (retargeted && !(tf32_pass(program, request->tf32, &result->xf32_rewritten) && program_commit(program)))
+        return false;
+    if (request->atomics && !((atomics_pass ? atomics_pass(program, &result->atomics_rewritten) : missing(program)) &&
+                              program_commit(program)))
+        return false;
+    if (request->spill.lds_size &&
+        !((spill_pass ? spill_pass(program, &request->spill) : missing(program)) && program_commit(program)))
+        return false;
+    if (hazard_pass && !(hazard_pass(program) && program_commit(program)))
+        return false;
+    if (!request->inspect)
+        return true;
+    request->inspect(program, request->inspect_context);
+    return program_commit(program);
+}
+
+static bool write_result(struct program *program, struct emu_result *result) {
+    struct span code;
+    if (!program_assemble(program, &code))
+        return false;
+    result->image = object_write(program->object, program->kernel, &program->descriptor, code, &result->size);
+    result->added_private_size = program->descriptor.private_segment_size - program->kernel->private_size;
+    result->instructions_after = program->count;
+    free((void *)code.bytes);
+    return result->image || program_refuse(program, NO_INDEX, "out of memory");
+}
+
+bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_request *request,
+                 struct emu_result *result, struct emu_refusal *refusal) {
+    struct program program;
+    bool done = program_read(&program, object, kernel, request->loaded_base, refusal);
+    program.keep_occupancy = request->keep_occupancy;
+    *result = (struct emu_result){.instructions_before = program.count};
+    done = done && run_passes(&program, request, result) && write_result(&program, result);
+    program_free(&program);
+    return done;
+}

@@ -56,9 +56,7 @@ static double extreme(double a, double b, bool greatest, enum nan_rule rule) {
     return a_is_less == greatest ? b : a;
 }
 
-#define BOTH(name)                                                                                                     \
-    OP_##name##_f32:                                                                                                   \
-    case OP_##name##_f16
+#define BOTH(name) OP_##name##_f32 : case OP_##name##_f16
 
 static double calculate(const struct wave *wave, const struct prepared *prepared, enum rounding rounding) {
     double a = source(wave, prepared, 0), b = source(wave, prepared, 1);

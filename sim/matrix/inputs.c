@@ -12,8 +12,8 @@ enum { XF32_BITS = (int)0xffffe000, CODES = 256 };
 /* The first five are in the order of cbsz and blgp. */
 enum small_type { FP8, BF8, FP6, BF6, FP4, FP8_FNUZ, BF8_FNUZ, UINT8, INT8, UINT4, INT4, SMALL_TYPES };
 
-static const struct float_format *const small_formats[] = {
-    &format_fp8, &format_bf8, &format_fp6, &format_bf6, &format_fp4, &format_fp8_fnuz, &format_bf8_fnuz};
+static const struct float_format *const small_formats[] = {&format_fp8, &format_bf8,      &format_fp6,     &format_bf6,
+                                                           &format_fp4, &format_fp8_fnuz, &format_bf8_fnuz};
 
 static float meanings[SMALL_TYPES][CODES];
 
@@ -48,22 +48,14 @@ bool matrix_describe_input(struct prepare_context *context, const struct isa_ope
         return true;
     case ISA_F32:
     case ISA_XF32:
-    case ISA_F64:
-        input->bits = type == ISA_F64 ? 64 : 32;
-        return true;
-    case ISA_FP8:
-        return describe_small(generation == ISA_GFX942 ? FP8_FNUZ : FP8, input);
-    case ISA_BF8:
-        return describe_small(generation == ISA_GFX942 ? BF8_FNUZ : BF8, input);
+    case ISA_F64: input->bits = type == ISA_F64 ? 64 : 32; return true;
+    case ISA_FP8: return describe_small(generation == ISA_GFX942 ? FP8_FNUZ : FP8, input);
+    case ISA_BF8: return describe_small(generation == ISA_GFX942 ? BF8_FNUZ : BF8, input);
     case ISA_I8:
-    case ISA_IU8:
-        return describe_small(type == ISA_I8 || operand->neg ? INT8 : UINT8, input);
-    case ISA_IU4:
-        return describe_small(operand->neg ? INT4 : UINT4, input);
-    case ISA_F8F6F4:
-        return format <= FP4 && describe_small(format, input);
-    default:
-        return false;
+    case ISA_IU8: return describe_small(type == ISA_I8 || operand->neg ? INT8 : UINT8, input);
+    case ISA_IU4: return describe_small(operand->neg ? INT4 : UINT4, input);
+    case ISA_F8F6F4: return format <= FP4 && describe_small(format, input);
+    default: return false;
     }
 }
 
@@ -78,7 +70,8 @@ static void widen_small(const struct matrix_input *input, const uint32_t *regist
     for (unsigned bit = 0; bit < input->planes * input->bits; bit += input->bits, planes += lanes) {
         const uint32_t *low = registers + bit / 32 * lanes, *high = bit % 32 + input->bits > 32 ? low + lanes : low;
         for (unsigned lane = 0; lane < lanes; lane++)
-            planes[lane] = input->meaning[((uint64_t)high[lane] << 32 | low[lane]) >> bit % 32 & ((1 << input->bits) - 1)];
+            planes[lane] =
+                input->meaning[((uint64_t)high[lane] << 32 | low[lane]) >> bit % 32 & ((1 << input->bits) - 1)];
     }
 }
 

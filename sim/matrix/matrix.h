@@ -1,7 +1,7 @@
 /* Matrix instructions, D = A x B + C, as tables that say where each element is.
  *
- * An input is first widened into planes of floats: plane e holds element e of every lane. In every layout a column of A,
- * a row of B and a row of D then lie in neighbouring lanes, so one offset finds each of them. Sums are fused
+ * An input is first widened into planes of floats: plane e holds element e of every lane. In every layout a column of
+ * A, a row of B and a row of D then lie in neighbouring lanes, so one offset finds each of them. Sums are fused
  * multiply-adds in the order of k, on every host. AMD does not publish the hardware's order or inner precision. */
 #pragma once
 
@@ -62,11 +62,11 @@ struct matrix_plan {
     const struct matrix_kernels *kernels;
     struct matrix_input a, b;
     uint32_t c_offset, d_offset, index_offset, scale_offset[2];
-    uint8_t c_type;      /* enum isa_type */
-    uint8_t b_swizzle;   /* MFMA's blgp, where it moves lanes */
-    bool plain_c;        /* fp32 registers that the kernel can read while it writes D */
+    uint8_t c_type;          /* enum isa_type */
+    uint8_t b_swizzle;       /* MFMA's blgp, where it moves lanes */
+    bool plain_c;            /* fp32 registers that the kernel can read while it writes D */
     const float *constant_c; /* the planes of a C that is zero */
-    bool flushes_always; /* gfx90a's 16-bit products have no denormals */
+    bool flushes_always;     /* gfx90a's 16-bit products have no denormals */
     struct matrix_layout layout;
 };
 

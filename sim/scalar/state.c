@@ -1,8 +1,7 @@
 /* Hardware registers, clocks, messages and registers chosen by M0. */
+#include "sim/driver/machine.h"
 #include "sim/engine/control.h"
 #include "sim/scalar/scalar.h"
-
-#include <time.h>
 
 enum hardware_register {
     HW_MODE = 1,
@@ -27,14 +26,6 @@ enum message {
     MSG_GET_DOORBELL = 0x80,
     MSG_GET_REALTIME = 0x83,
 };
-
-enum { NANOSECONDS_PER_TICK = 10 /* the constant clock runs at 100 MHz, the shader's at 1 GHz */ };
-
-static uint64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
 
 /* ---- Hardware registers ---- */
 
@@ -86,9 +77,9 @@ static uint32_t read_register(struct wave *wave, const struct site *site, unsign
     if (id == HW_SH_MEM_BASES)
         return LDS_APERTURE_BASE >> 48 << 16 | SCRATCH_APERTURE_BASE >> 48;
     if (id == HW_CYCLES && !cdna)
-        return generation < ISA_GFX12 ? nanoseconds() & 0xfffff : nanoseconds();
+        return generation < ISA_GFX12 ? host_clock_ns() & 0xfffff : host_clock_ns();
     if (id == HW_CYCLES_HI && generation == ISA_GFX12)
-        return nanoseconds() >> 32;
+        return host_clock_ns() >> 32;
     wave_fault(wave, site, FAULT_INSTRUCTION, "reading hardware register %u is not simulated", id);
 }
 
@@ -122,8 +113,9 @@ SCALAR_HANDLER(run_denorm_mode) { wave->mode = (wave->mode & ~0xf0U) | (scalar_o
 
 /* ---- Clocks and messages ---- */
 
-SCALAR_HANDLER(run_memtime) { scalar_result64(wave, prepared, nanoseconds()); }
-SCALAR_HANDLER(run_realtime) { scalar_result64(wave, prepared, nanoseconds() / NANOSECONDS_PER_TICK); }
+/* The shader's clock counts nanoseconds. */
+SCALAR_HANDLER(run_memtime) { scalar_result64(wave, prepared, host_clock_ns()); }
+SCALAR_HANDLER(run_realtime) { scalar_result64(wave, prepared, gpu_clock()); }
 
 SCALAR_HANDLER(run_message) {
     bool from_gfx11 = wave->target->generation >= ISA_GFX11;
@@ -140,7 +132,7 @@ SCALAR_HANDLER(run_message_with_reply) {
     unsigned message = scalar_operands(prepared)->extra;
     if (message != MSG_GET_REALTIME && message != MSG_GET_DOORBELL)
         wave_fault(wave, prepared->site, FAULT_INSTRUCTION, "message %u is not simulated", message);
-    uint64_t reply = message == MSG_GET_REALTIME ? nanoseconds() / NANOSECONDS_PER_TICK : wave->dispatch->queue_id;
+    uint64_t reply = message == MSG_GET_REALTIME ? gpu_clock() : wave->dispatch->queue_id;
     if (prepared->site->instruction->dst.dwords == 2)
         scalar_result64(wave, prepared, reply);
     else

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -93,8 +94,7 @@ static bool read_path(const char *typed, void *field) {
     return (*(char **)field = path.data);
 }
 
-// The log's own settings come first, so that they govern the warnings about the others. A row with no reader is a
-// setting of the Python companion or of the command.
+// The log's own settings come first, so that they govern the warnings about the others.
 static const struct row {
     const char *name;
     bool (*read)(const char *typed, void *field);
@@ -112,11 +112,38 @@ static const struct row {
     {"ROCSHIM_TRACE", read_text, &current.trace_filter, "patterns such as hipMem*,-hsa_signal*"},
     {"ROCSHIM_REPORT", read_path, &current.report, "a path"},
     {"ROCSHIM_TIMELINE", read_path, &current.timeline, "a path"},
+    {"ROCSHIM_SKIPS", read_path, &current.skips, "a path"},
 };
 enum { ROW_COUNT = sizeof rows / sizeof *rows };
 
+static const char *canonical[ROW_COUNT];
 static atomic_bool ready;
 static __thread bool reading; // a warning from read_all comes back for the log's settings
+
+static const char *number_text(const struct row *row) {
+    static char texts[ROW_COUNT][sizeof "4294967295"];
+    uint32_t number = *(uint32_t *)row->field;
+    if (number == SIZE_UNSET)
+        return "auto";
+    if (!number && row->read != read_resident)
+        return "off";
+    snprintf(texts[row - rows], sizeof *texts, "%u", number);
+    return texts[row - rows];
+}
+
+static const char *canonical_text(const struct row *row) {
+    if (row->read == read_path || row->read == read_text)
+        return *(char **)row->field ? *(char **)row->field : "";
+    if (row->read == read_switch)
+        return *(bool *)row->field ? "on" : "off";
+    if (row->read == read_gpu_memory)
+        return current.split_gpu_memory ? "split" : "shared";
+    if (row->read == read_tf32)
+        return (const char *[]){"off", "on", "fp32"}[current.tf32];
+    if (row->read == read_level)
+        return (const char *[]){"off", "warn", "info", "trace"}[current.log];
+    return number_text(row);
+}
 
 static void warn_misspelt(const char *name, const char *nearest) {
     log_warn("%s is not a setting and is ignored; did you mean %s?", name, nearest);
@@ -128,8 +155,9 @@ static void read_all(void) {
     reading = true;
     for (const struct row *row = rows; row < rows + ROW_COUNT; row++) {
         const char *typed = getenv(names[row - rows] = row->name);
-        if (row->read && typed && !typed_is_empty(typed) && !row->read(typed, row->field))
+        if (typed && !typed_is_empty(typed) && !row->read(typed, row->field))
             log_warn("%s=%s is ignored: expected %s", row->name, typed, row->expected);
+        canonical[row - rows] = canonical_text(row);
     }
     find_misspelt_settings("ROCSHIM_", names, ROW_COUNT, warn_misspelt);
     reading = false;
@@ -143,3 +171,13 @@ const struct settings *settings(void) {
         pthread_once(&once, read_all);
     return &current;
 }
+
+const char *setting_text(const char *name) {
+    settings();
+    for (unsigned index = 0; index < ROW_COUNT; index++)
+        if (!strcmp(name, rows[index].name))
+            return canonical[index];
+    return NULL;
+}
+
+const char *setting_name(unsigned index) { return index < ROW_COUNT ? rows[index].name : NULL; }

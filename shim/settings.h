@@ -19,8 +19,15 @@ struct settings {
     bool atomics;
     enum tf32_setting tf32;
     enum log_level log;
+    const char *skips;                        // for the pytest plugin
     const char *trace_filter;                 // NULL: every call
     const char *log_file, *report, *timeline; // absolute patterns for common/output.h, or NULL
 };
 
 const struct settings *settings(void);
+
+// A setting's value in one canonical spelling; NULL for an unknown name.
+const char *setting_text(const char *name);
+
+// The name of setting `index`, from 0; NULL past the last.
+const char *setting_name(unsigned index);

@@ -1,0 +1,69 @@
+/* Lets a program or a test ask whether rocshim is active and what it has done.
+ *
+ * Link with -lrocshim, or link nothing and look the functions up, which also works where the shim is not preloaded:
+ *
+ *     if (ROCSHIM_FIND(rocshim_counter))
+ *         spilled = ROCSHIM_FIND(rocshim_counter)("spilled_launches");
+ *
+ * Every function may be called from any thread. Later releases add counters and properties, and remove none.
+ */
+#ifndef ROCSHIM_H
+#define ROCSHIM_H
+
+#include <dlfcn.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The function, or NULL without the shim. A null handle is RTLD_DEFAULT. */
+#define ROCSHIM_FIND(function) ((__typeof__(function) *)dlsym((void *)0, #function))
+
+#define ROCSHIM_API __attribute__((visibility("default")))
+
+/* Such as "0.1.0". */
+ROCSHIM_API const char *rocshim_version(void);
+
+/* 1 while the HSA runtime is up and the shim sees its launches; otherwise 0. It does not start the runtime. */
+ROCSHIM_API int rocshim_active(void);
+
+/* A counter of this process, or UINT64_MAX for an unknown name. Counters never fall.
+ *
+ *   spilled_launches       launches that ran with part of their LDS in global memory
+ *   spilled_bytes          the bytes per workgroup that were kept there, summed over those launches
+ *   atomics_launches       launches that ran with emulated atomics
+ *   tf32_launches          launches that ran with emulated xf32 instructions, and BLAS calls with emulated TF32
+ *   refused_launches       launches that did not run
+ *   rewritten_kernels      rewrites; a kernel is rewritten once for each size and hardware queue
+ *   pool_bytes             device memory allocated for spills, freed pools included
+ *   virtual_gpu_launches   launches on a virtual GPU, HIP's own copy and fill kernels included
+ *   collectives            nccl* operations that the shim carried out itself
+ */
+ROCSHIM_API uint64_t rocshim_counter(const char *name);
+
+/* The name of counter `index`, from 0; NULL past the last. */
+ROCSHIM_API const char *rocshim_counter_name(unsigned index);
+
+/* A setting as the shim understood it, such as "on" or "98304" for "ROCSHIM_LDS"; "auto" where the GPU decides, and ""
+ * for an unset path. NULL for an unknown name. Settings are read once, at this call or the first use of ROCm. */
+ROCSHIM_API const char *rocshim_setting(const char *name);
+
+/* The "real_lds" property below, or 0. */
+ROCSHIM_API uint32_t rocshim_real_lds(int device);
+
+/* Reads a property of a HIP device. It starts HIP if that is loaded. Returns 0, or -1 for an unknown name or device.
+ *
+ *   real_lds     bytes of LDS that the chip gives one workgroup
+ *   lds          bytes of LDS that programs see
+ *   is_virtual   1 for a GPU that the shim added
+ *   real_gpu     the index of the real GPU that runs its work
+ *   index        its index before any *_VISIBLE_DEVICES setting applies
+ */
+ROCSHIM_API int rocshim_device_property(int device, const char *name, uint64_t *value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

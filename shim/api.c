@@ -1,0 +1,48 @@
+// The functions of rocshim.h.
+#include "rocshim.h"
+
+#include <string.h>
+
+#include "shim/hip/hip.h"
+#include "shim/hsa/queues.h"
+#include "shim/ledger.h"
+
+const char *rocshim_version(void) { return ROCSHIM_VERSION; }
+
+int rocshim_active(void) { return packet_hook_is_live(); }
+
+const char *rocshim_counter_name(unsigned index) { return index < COUNTER_COUNT ? counter_names[index] : NULL; }
+
+uint64_t rocshim_counter(const char *name) {
+    for (enum counter counter = 0; name && counter < COUNTER_COUNT; counter++)
+        if (!strcmp(name, counter_names[counter]))
+            return counter_value(counter);
+    return UINT64_MAX;
+}
+
+const char *rocshim_setting(const char *name) { return name ? setting_text(name) : NULL; }
+
+uint32_t rocshim_real_lds(int device) {
+    const struct gpu *gpu = hip_device_gpu(device);
+    return gpu ? gpu->chip->lds : 0;
+}
+
+int rocshim_device_property(int device, const char *name, uint64_t *value) {
+    const struct gpu *gpu = name && value ? hip_device_gpu(device) : NULL;
+    if (!gpu)
+        return -1;
+    const struct {
+        const char *name;
+        uint64_t value;
+    } properties[] = {
+        {"real_lds", gpu->chip->lds},    {"lds", gpu->chip->shown_lds ? gpu->chip->shown_lds : hip_own_lds(device)},
+        {"is_virtual", gpu->is_virtual}, {"real_gpu", gpu->chip->index},
+        {"index", gpu->index},
+    };
+    for (size_t index = 0; index < sizeof properties / sizeof *properties; index++)
+        if (!strcmp(name, properties[index].name)) {
+            *value = properties[index].value;
+            return 0;
+        }
+    return -1;
+}

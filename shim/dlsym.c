@@ -1,0 +1,54 @@
+// The `dlsym` hook: a program that looks up a hooked function gets the wrapper.
+#include <dlfcn.h>
+#include <stddef.h>
+
+#include "shim/hook.h"
+
+// Sanitizers call dlsym before they have set themselves up, so the way to the real one is not instrumented.
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+UNINSTRUMENTED dlsym_function *next_dlsym(void) {
+    static dlsym_function *next;
+    dlsym_function *found = __atomic_load_n(&next, __ATOMIC_RELAXED);
+    if (!found) {
+        found = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+        __atomic_store_n(&next, found, __ATOMIC_RELAXED);
+    }
+    return found;
+}
+
+static void *dlsym_hooked(void *handle, const char *name) {
+    struct hook *hook = hook_named(name);
+    void *own = library_symbol(hook->library, name);
+    void *answer = next_dlsym()(handle, name);
+    if (own)
+        return answer == own ? hook->wrapper : answer;
+    // Our export must not make a missing function look present. A miss here also sets dlerror.
+    return answer == hook->wrapper ? next_dlsym()(RTLD_NEXT, name) : answer;
+}
+
+// RTLD_NEXT is how preloads find each other, so it is never answered with a wrapper.
+UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name) {
+    return handle != RTLD_NEXT && name && hook_named(name) ? dlsym_hooked : next_dlsym();
+}
+
+// RTLD_NEXT and RTLD_DEFAULT depend on dlsym's return address. Only a jump keeps it, and C cannot promise one.
+__asm__(".pushsection .text\n"
+        ".globl dlsym\n"
+        ".type dlsym, @function\n"
+        "dlsym:\n"
+        "    .cfi_startproc\n"
+        "    endbr64\n"
+        "    sub $24, %rsp\n"
+        "    .cfi_adjust_cfa_offset 24\n"
+        "    mov %rdi, (%rsp)\n"
+        "    mov %rsi, 8(%rsp)\n"
+        "    call choose_dlsym\n"
+        "    mov (%rsp), %rdi\n"
+        "    mov 8(%rsp), %rsi\n"
+        "    add $24, %rsp\n"
+        "    .cfi_adjust_cfa_offset -24\n"
+        "    jmp *%rax\n"
+        "    .cfi_endproc\n"
+        ".size dlsym, . - dlsym\n"
+        ".popsection\n");

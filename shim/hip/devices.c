@@ -1,0 +1,90 @@
+// Matches HIP's devices with GPUs, and decides when a size travels as a marker.
+#include <string.h>
+
+#include "shim/hip/hip.h"
+#include "shim/hsa/queues.h"
+#include "shim/log.h"
+
+DEFINE_HOOKED_LIBRARY(hip, "libamdhip64", hipErrorNotSupported);
+
+// HIP numbers its devices once. Threads that race to fill this write the same values.
+static struct {
+    const struct gpu *_Atomic gpu;
+    _Atomic uint32_t own_lds;
+} devices[MOST_CHIPS];
+static _Atomic int device_count = -1;
+static _Atomic uint32_t least_own_lds;
+
+static int attribute(hipDeviceAttribute_t which, int device) {
+    int value = 0;
+    return HIP(hipDeviceGetAttribute)(&value, which, device) == hipSuccess ? value : 0;
+}
+
+// The partitions of one card share a bus id, and some cards have no UUID, so both count.
+static const struct gpu *match(int device) {
+    uint32_t domain = attribute(hipDeviceAttributePciDomainID, device);
+    uint32_t slot =
+        attribute(hipDeviceAttributePciBusId, device) << 5 | attribute(hipDeviceAttributePciDeviceId, device);
+    hipUUID uuid = {0};
+    HIP(hipDeviceGetUuid)(&uuid, device);
+    const struct gpu *found = NULL;
+    for (const struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++)
+        if (gpu->pci_domain == domain && (gpu->pci_address & 0xffff) >> 3 == slot &&
+            (!found || !strncmp(gpu->uuid + strlen("GPU-"), uuid.bytes, sizeof uuid.bytes)))
+            found = gpu;
+    return found;
+}
+
+static void find_devices(void) {
+    int count = 0;
+    if (device_count >= 0 || HIP(hipGetDeviceCount)(&count) != hipSuccess)
+        return;
+    if (!hsa_is_up())
+        log_warn_once("HIP is running, but the HSA runtime did not load the shim; nothing is emulated. It must be in "
+                      "LD_PRELOAD, and HSA_TOOLS_ROCPROFILER_V1_TOOLS must not be 0");
+    uint32_t least = UINT32_MAX;
+    count = count < MOST_CHIPS ? count : MOST_CHIPS;
+    for (int device = 0; device < count; device++) {
+        devices[device].gpu = hsa_is_up() ? match(device) : NULL;
+        devices[device].own_lds = attribute(hipDeviceAttributeMaxSharedMemoryPerBlock, device);
+        least = devices[device].own_lds < least ? devices[device].own_lds : least;
+    }
+    least_own_lds = least;
+    device_count = count;
+}
+
+const struct gpu *hip_device_gpu(int device) {
+    find_devices();
+    return device >= 0 && device < device_count && hsa_is_up() ? devices[device].gpu : NULL;
+}
+
+const struct gpu *hip_current_gpu(void) {
+    int device = 0;
+    return HIP(hipGetDevice)(&device) == hipSuccess ? hip_device_gpu(device) : NULL;
+}
+
+uint32_t hip_own_lds(int device) { return hip_device_gpu(device) ? devices[device].own_lds : 0; }
+
+// These libraries choose among their own kernels by the LDS size, and one that fits is always the faster.
+uint32_t hip_shown_lds(int device) {
+    static const char *const tuned[] = {"librocblas", "libhipblaslt", "libMIOpen", "librccl", NULL};
+    const struct gpu *gpu = hip_device_gpu(device);
+    if (!gpu || !gpu->chip->shown_lds || !packet_hook_is_live())
+        return 0;
+    bool wants_real = gpu->chip->shown_lds > devices[device].own_lds && address_is_in(HOOK_CALLER(hip), tuned);
+    return wants_real ? 0 : gpu->chip->shown_lds;
+}
+
+// A size that is too large goes on unchanged, so that HIP gives its usual error. The packet hook checks it per GPU.
+size_t hip_mark_lds(size_t size) {
+    find_devices();
+    if (!packet_hook_is_live() || !most_shown_lds())
+        return size;
+    if (!looks_like_marker(size) && (size <= least_own_lds || size > most_shown_lds() || size > MOST_LDS))
+        return size;
+    uint32_t marker = marker_for(size);
+    if (marker)
+        return marker;
+    log_warn_once("more than %d different LDS sizes have been used; new ones above 64K are refused", MARKER_COUNT);
+    return size + looks_like_marker(size);
+}

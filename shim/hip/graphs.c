@@ -1,0 +1,55 @@
+// Graphs. A kernel node holds a marker, and gives back the size that it was given. Captured launches come through the
+// launch hooks, and every replay through the packet hook.
+#include "shim/hip/hip.h"
+
+static const hipKernelNodeParams *marked_kernel(const hipKernelNodeParams *given, hipKernelNodeParams *copy) {
+    if (!given)
+        return NULL;
+    *copy = *given;
+    copy->sharedMemBytes = lds_for_hip(given->sharedMemBytes);
+    return copy;
+}
+
+// Other kinds of node write results into their parameters, so those keep their address.
+static hipGraphNodeParams *marked_node(hipGraphNodeParams *given, hipGraphNodeParams *copy) {
+    if (!given || given->type != hipGraphNodeTypeKernel)
+        return given;
+    *copy = *given;
+    marked_kernel(&given->kernel, &copy->kernel);
+    return copy;
+}
+
+#define NODE(mark, type, name, parameters, arguments)                                                                  \
+    HIP_HOOK(name, parameters, arguments) {                                                                            \
+        type copy;                                                                                                     \
+        given = mark(given, &copy);                                                                                    \
+        return NEXT(name) arguments;                                                                                   \
+    }
+#define KERNEL_NODE(...) NODE(marked_kernel, hipKernelNodeParams, __VA_ARGS__)
+#define ANY_NODE(...) NODE(marked_node, hipGraphNodeParams, __VA_ARGS__)
+
+#define ADDED hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *after, size_t count
+
+KERNEL_NODE(hipGraphAddKernelNode, (ADDED, const hipKernelNodeParams *given), (node, graph, after, count, given))
+KERNEL_NODE(hipGraphKernelNodeSetParams, (hipGraphNode_t node, const hipKernelNodeParams *given), (node, given))
+KERNEL_NODE(hipGraphExecKernelNodeSetParams,
+            (hipGraphExec_t graph, hipGraphNode_t node, const hipKernelNodeParams *given), (graph, node, given))
+ANY_NODE(hipGraphAddNode, (ADDED, hipGraphNodeParams *given), (node, graph, after, count, given))
+ANY_NODE(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given))
+ANY_NODE(hipGraphExecNodeSetParams, (hipGraphExec_t graph, hipGraphNode_t node, hipGraphNodeParams *given),
+         (graph, node, given))
+
+HIP_HOOK(hipGraphKernelNodeGetParams, (hipGraphNode_t node, hipKernelNodeParams *found), (node, found)) {
+    hipError_t result = NEXT(hipGraphKernelNodeGetParams)(node, found);
+    if (result == hipSuccess)
+        found->sharedMemBytes = marker_size(found->sharedMemBytes);
+    return result;
+}
+
+HIP_HOOK(hipGraphLaunch, (hipGraphExec_t graph, hipStream_t stream), (graph, stream)) {
+    return LAUNCHED(NEXT(hipGraphLaunch)(graph, stream));
+}
+
+HIP_HOOK(hipGraphLaunch_spt, (hipGraphExec_t graph, hipStream_t stream), (graph, stream)) {
+    return LAUNCHED(NEXT(hipGraphLaunch_spt)(graph, stream));
+}

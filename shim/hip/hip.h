@@ -1,0 +1,77 @@
+// What the HIP hooks share, and what other hooks need to know about HIP's devices.
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+
+#include "shim/gpus/gpus.h"
+#include "shim/hook.h"
+#include "shim/hsa/refusals.h"
+#include "shim/markers.h"
+#include "shim/settings.h"
+
+DECLARE_HOOKED_LIBRARY(hip);
+
+#define HIP_HOOK(name, parameters, arguments) HOOK(hip, hipError_t, name, parameters, arguments)
+#define HIP_HOOK_SYMBOL(name, symbol, parameters, arguments)                                                           \
+    HOOK_SYMBOL(hip, hipError_t, name, symbol, parameters, arguments)
+#define HIP(name) REAL(hip, name)
+
+// ---- devices.c
+
+// The GPU behind a HIP device: `->chip` is the real one, and `gpu_of_chip` gives its true bus id. NULL for a bad
+// device, or if the shim is not active. The first call starts HIP.
+const struct gpu *hip_device_gpu(int device);
+const struct gpu *hip_current_gpu(void);
+
+// The most dynamic LDS that HIP itself accepts on a device, which comes from a table built into it.
+uint32_t hip_own_lds(int device);
+
+// What to report for a device to the caller of this thread's hook; 0 to leave HIP's answer alone.
+uint32_t hip_shown_lds(int device);
+
+size_t hip_mark_lds(size_t size);
+
+// The dynamic LDS size to pass on to HIP: `size` itself, or its marker.
+static inline size_t lds_for_hip(size_t size) {
+    return UNLIKELY(size > MARKER_END || size & 1) ? hip_mark_lds(size) : size;
+}
+
+// ---- functions.c
+
+// A kernel's LDS on the current device.
+struct function_lds {
+    uint32_t fixed;        // its static size
+    uint32_t fixed_in_hip; // the static size that HIP believes
+    uint32_t real, own, shown;
+};
+
+// `function` is a hipFunction_t or a kernel's host stub. False if HIP rejects it, or no larger LDS is shown.
+bool hip_function_lds(const void *function, struct function_lds *lds);
+
+// ---- static_lds.c
+
+// The static LDS that was hidden from HIP for a kernel of this name, or 0.
+uint32_t hidden_static_lds(const char *name);
+bool any_static_lds_is_hidden(void);
+
+// ---- errors.c
+
+struct hip_thread_errors {
+    hipError_t refusal;     // of a packet written during the current hook
+    hipError_t last;        // what hipGetLastError should give in place of hipErrorInvalidValue
+    unsigned late_refusals; // 1 + their count when this thread last looked; 0 before its first launch
+};
+extern THREAD_LOCAL struct hip_thread_errors hip_errors;
+
+void hip_note_refusal(enum refusal_kind kind);
+void hip_watch_late_refusals(void);
+
+// Makes `error` this thread's last error, and returns it.
+hipError_t hip_fail(hipError_t error);
+
+// Wraps a call that may write dispatch packets, and gives a refusal among them as its result.
+#define LAUNCHED(call) (UNLIKELY(!hip_errors.late_refusals) ? hip_watch_late_refusals() : (void)0, hip_launched(call))
+
+static inline hipError_t hip_launched(hipError_t result) {
+    return UNLIKELY(hip_errors.refusal) ? hip_fail(hip_errors.refusal) : result;
+}

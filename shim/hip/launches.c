@@ -1,0 +1,128 @@
+// Every launch entry point: the LDS size goes in as a marker, and a refusal comes out as an error.
+// hipConfigureCall and hipLaunchByPtr need no hook, since they arrive at hipModuleLaunchKernel.
+#include "shim/hip/hip.h"
+#include "shim/log.h"
+
+// HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that needs a marker too.
+static size_t cooperative_lds_for_hip(const void *function, size_t size) {
+    struct function_lds lds;
+    if (size && size <= MOST_LDS && hip_function_lds(function, &lds) && lds.fixed + size > lds.real &&
+        lds.fixed + size <= lds.shown && marker_for(size))
+        return marker_for(size);
+    return lds_for_hip(size);
+}
+
+#define LAUNCH_WITH(mark, name, symbol, parameters, arguments)                                                         \
+    HIP_HOOK_SYMBOL(name, symbol, parameters, arguments) {                                                             \
+        lds = mark;                                                                                                    \
+        return LAUNCHED(NEXT(name) arguments);                                                                         \
+    }
+#define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), __VA_ARGS__)
+#define LAUNCH(name, ...) LAUNCH_SYMBOL(name, #name, __VA_ARGS__)
+#define COOPERATIVE(name, ...) LAUNCH_WITH(cooperative_lds_for_hip(function, lds), name, #name, __VA_ARGS__)
+
+#define STUB const void *function, dim3 grid, dim3 block, void **values
+#define STUB_NAMES function, grid, block, values
+#define MODULE hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned u, unsigned v, unsigned w
+#define MODULE_NAMES function, x, y, z, u, v, w
+#define TIMED MODULE, size_t lds, hipStream_t stream, void **values, void **extra, hipEvent_t start, hipEvent_t stop
+#define TIMED_NAMES MODULE_NAMES, lds, stream, values, extra, start, stop
+
+LAUNCH(hipLaunchKernel, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+LAUNCH(hipLaunchKernel_spt, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+LAUNCH(hipExtLaunchKernel, (STUB, size_t lds, hipStream_t stream, hipEvent_t start, hipEvent_t stop, int flags),
+       (STUB_NAMES, lds, stream, start, stop, flags))
+LAUNCH(hipModuleLaunchKernel, (MODULE, unsigned lds, hipStream_t stream, void **values, void **extra),
+       (MODULE_NAMES, lds, stream, values, extra))
+LAUNCH(hipHccModuleLaunchKernel, (TIMED), (TIMED_NAMES))
+LAUNCH(hipExtModuleLaunchKernel, (TIMED, unsigned flags), (TIMED_NAMES, flags))
+LAUNCH_SYMBOL(mangled_hcc,
+              "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_", (TIMED),
+              (TIMED_NAMES))
+LAUNCH_SYMBOL(mangled_ext,
+              "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j",
+              (TIMED, unsigned flags), (TIMED_NAMES, flags))
+COOPERATIVE(hipLaunchCooperativeKernel, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+COOPERATIVE(hipLaunchCooperativeKernel_spt, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+COOPERATIVE(hipModuleLaunchCooperativeKernel, (MODULE, unsigned lds, hipStream_t stream, void **values),
+            (MODULE_NAMES, lds, stream, values))
+
+// hipLaunchConfig_t, HIP_LAUNCH_CONFIG and hipLaunchAttribute, which ROCm 6's headers lack.
+struct launch_attribute {
+    int id, padding, value, rest[15];
+};
+
+#define LAUNCH_CONFIG(size_type)                                                                                       \
+    {                                                                                                                  \
+        dim3 grid, block;                                                                                              \
+        size_type lds;                                                                                                 \
+        hipStream_t stream;                                                                                            \
+        const struct launch_attribute *attributes;                                                                     \
+        unsigned attribute_count;                                                                                      \
+    }
+struct stub_config LAUNCH_CONFIG(size_t);
+struct module_config LAUNCH_CONFIG(unsigned);
+
+static size_t configured_lds(const void *function, size_t size, const struct launch_attribute *attributes,
+                             unsigned count) {
+    enum { COOPERATIVE_ATTRIBUTE = 2 };
+    for (unsigned index = 0; attributes && index < count; index++)
+        if (attributes[index].id == COOPERATIVE_ATTRIBUTE && attributes[index].value)
+            return cooperative_lds_for_hip(function, size);
+    return lds_for_hip(size);
+}
+
+#define CONFIGURED(name, parameters, arguments)                                                                        \
+    HIP_HOOK(name, parameters, arguments) {                                                                            \
+        __typeof__((void)0, *config) marked;                                                                           \
+        if (config) {                                                                                                  \
+            marked = *config;                                                                                          \
+            marked.lds = configured_lds(function, marked.lds, marked.attributes, marked.attribute_count);              \
+            config = &marked;                                                                                          \
+        }                                                                                                              \
+        return LAUNCHED(NEXT(name) arguments);                                                                         \
+    }
+
+CONFIGURED(hipLaunchKernelExC, (const struct stub_config *config, const void *function, void **values),
+           (config, function, values))
+CONFIGURED(hipDrvLaunchKernelEx,
+           (const struct module_config *config, hipFunction_t function, void **values, void **extra),
+           (config, function, values, extra))
+
+// The grids of one such launch wait for each other, but a real GPU runs one cooperative grid at a time.
+static bool share_a_chip(const hipStream_t *streams, size_t count) {
+    const struct gpu *used[MOST_CHIPS] = {0};
+    for (size_t index = 0; index < count && gpu_count > chip_count; index++) {
+        const struct gpu *gpu = hip_device_gpu(HIP(hipGetStreamDeviceId)(streams[index]));
+        if (gpu && used[gpu->chip->index] && used[gpu->chip->index] != gpu) {
+            log_warn("refused a cooperative launch on several devices: GPUs %u and %u are one real GPU",
+                     used[gpu->chip->index]->index, gpu->index);
+            return true;
+        }
+        if (gpu)
+            used[gpu->chip->index] = gpu;
+    }
+    return false;
+}
+
+// A longer list names some device twice, and HIP rejects it.
+#define MULTI_DEVICE(name, entry, count_type, size_field, stream_field, cooperative)                                   \
+    HIP_HOOK(name, (entry * list, count_type count, unsigned flags), (list, count, flags)) {                           \
+        if (!list || count < 1 || count > MOST_CHIPS)                                                                  \
+            return NEXT(name)(list, count, flags);                                                                     \
+        entry marked[MOST_CHIPS];                                                                                      \
+        hipStream_t streams[MOST_CHIPS];                                                                               \
+        for (count_type index = 0; index < count; index++) {                                                           \
+            marked[index] = list[index];                                                                               \
+            marked[index].size_field = lds_for_hip(list[index].size_field);                                            \
+            streams[index] = list[index].stream_field;                                                                 \
+        }                                                                                                              \
+        if (cooperative && share_a_chip(streams, count))                                                               \
+            return hip_fail(hipErrorNotSupported);                                                                     \
+        return LAUNCHED(NEXT(name)(marked, count, flags));                                                             \
+    }
+
+MULTI_DEVICE(hipExtLaunchMultiKernelMultiDevice, hipLaunchParams, int, sharedMem, stream, false)
+MULTI_DEVICE(hipLaunchCooperativeKernelMultiDevice, hipLaunchParams, int, sharedMem, stream, true)
+MULTI_DEVICE(hipModuleLaunchCooperativeKernelMultiDevice, hipFunctionLaunchParams, unsigned, sharedMemBytes, hStream,
+             true)

@@ -1,0 +1,51 @@
+// Occupancy. A spilled kernel takes all of the chip's LDS and no more, so that is what HIP is asked about.
+#include "shim/hip/hip.h"
+
+static size_t occupied(const void *function, size_t dynamic) {
+    struct function_lds lds;
+    if ((!dynamic && !any_static_lds_is_hidden()) || dynamic > MOST_LDS || !hip_function_lds(function, &lds))
+        return dynamic;
+    size_t total = lds.fixed + dynamic;
+    if (total > lds.shown)
+        total = total > lds.real ? total : lds.real + 1; // no workgroup fits
+    else if (total > lds.real)
+        total = lds.real;
+    return total > lds.fixed_in_hip ? total - lds.fixed_in_hip : 0;
+}
+
+#define OCCUPANCY(name, parameters, arguments)                                                                         \
+    HIP_HOOK(name, parameters, arguments) {                                                                            \
+        lds = occupied(function, lds);                                                                                 \
+        return NEXT(name) arguments;                                                                                   \
+    }
+
+OCCUPANCY(hipOccupancyMaxActiveBlocksPerMultiprocessor, (int *blocks, const void *function, int size, size_t lds),
+          (blocks, function, size, lds))
+OCCUPANCY(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+          (int *blocks, const void *function, int size, size_t lds, unsigned flags),
+          (blocks, function, size, lds, flags))
+OCCUPANCY(hipOccupancyMaxPotentialBlockSize, (int *grid, int *size, const void *function, size_t lds, int limit),
+          (grid, size, function, lds, limit))
+OCCUPANCY(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
+          (int *blocks, hipFunction_t function, int size, size_t lds), (blocks, function, size, lds))
+OCCUPANCY(hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+          (int *blocks, hipFunction_t function, int size, size_t lds, unsigned flags),
+          (blocks, function, size, lds, flags))
+OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSize,
+          (int *grid, int *size, hipFunction_t function, size_t lds, int limit), (grid, size, function, lds, limit))
+OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSizeWithFlags,
+          (int *grid, int *size, hipFunction_t function, size_t lds, int limit, unsigned flags),
+          (grid, size, function, lds, limit, flags))
+
+// Only a workgroup that has a compute unit to itself can spill.
+HIP_HOOK(hipOccupancyAvailableDynamicSMemPerBlock, (size_t *available, const void *function, int blocks, int size),
+         (available, function, blocks, size)) {
+    struct function_lds lds;
+    hipError_t result = NEXT(hipOccupancyAvailableDynamicSMemPerBlock)(available, function, blocks, size);
+    if (result == hipSuccess && hip_function_lds(function, &lds)) {
+        size_t total = blocks == 1 ? lds.shown : *available + lds.fixed_in_hip;
+        total = total < lds.shown ? total : lds.shown;
+        *available = total > lds.fixed ? total - lds.fixed : 0;
+    }
+    return result;
+}

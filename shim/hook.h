@@ -1,0 +1,102 @@
+// Hooks on a library's exported functions. One HOOK serves direct links, `dlsym` and whatever calls `dlsym`:
+//
+//     DEFINE_HOOKED_LIBRARY(rccl, "librccl", ncclSystemError);        // once; DECLARE_HOOKED_LIBRARY in a header
+//
+//     HOOK(rccl, ncclResult_t, ncclCommCount, (ncclComm_t comm, int *count), (comm, count)) {
+//         return NEXT(ncclCommCount)(comm, count);                     // the next preload's, or the library's own
+//     }
+//     REAL(rccl, ncclGroupEnd)()                                       // any function of the library, with no hook
+//
+// While a thread is inside one of a library's hooks, its further calls to that library's hooks go straight to the
+// library. That keeps a second preload from looping, and an argument from being translated twice.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+struct hooked_library {
+    const char *stem;         // its file name up to ".so", or up to the hash that wheels add
+    intptr_t (*absent)(void); // stands in for a function that it lacks
+    void *_Atomic handle;
+};
+
+struct hook {
+    const char *name;
+    struct hooked_library *library;
+    void *wrapper;
+    void *_Atomic next, *_Atomic own;
+};
+
+// `absent_result` is what a call returns when the library is not loaded or lacks the function.
+#define DEFINE_HOOKED_LIBRARY(library, stem, absent_result)                                                            \
+    static intptr_t library##_absent(void) { return (absent_result); }                                                 \
+    THREAD_LOCAL const void *library##_caller;                                                                         \
+    struct hooked_library library##_library = {stem, library##_absent, NULL}
+#define DECLARE_HOOKED_LIBRARY(library)                                                                                \
+    extern THREAD_LOCAL const void *library##_caller;                                                                  \
+    extern struct hooked_library library##_library
+
+// The return address of the call that this thread's hook of `library` is serving; NULL outside its hooks.
+#define HOOK_CALLER(library) (library##_caller)
+
+#define HOOK(library, result, name, parameters, arguments)                                                             \
+    HOOK_SYMBOL(library, result, name, #name, parameters, arguments)
+
+// For a symbol that is no C identifier of ours, such as a mangled one or one that a header turns into a macro.
+#define HOOK_SYMBOL(library, result, name, symbol, parameters, arguments)                                              \
+    static inline result body_##name parameters;                                                                       \
+    static result wrapper_##name parameters;                                                                           \
+    static struct hook hook_##name = {symbol, &library##_library, (void *)wrapper_##name, NULL, NULL};                 \
+    static struct hook *listed_##name __attribute__((used, retain, section("rocshim_hooks"))) = &hook_##name;          \
+    static result wrapper_##name parameters {                                                                          \
+        if (UNLIKELY(library##_caller))                                                                                \
+            return ((__typeof__(body_##name) *)hook_own(&hook_##name))arguments;                                       \
+        library##_caller = __builtin_return_address(0);                                                                \
+        result answer = body_##name arguments;                                                                         \
+        library##_caller = NULL;                                                                                       \
+        return answer;                                                                                                 \
+    }                                                                                                                  \
+    EXPORTED result exported_##name parameters __asm__(symbol) __attribute__((alias("wrapper_" #name)));               \
+    static inline result body_##name parameters
+
+#define NEXT(name) ((__typeof__(body_##name) *)hook_next(&hook_##name))
+
+// REAL needs a prototype of `name` in scope.
+#define REAL(library, name)                                                                                            \
+    ({                                                                                                                 \
+        static struct hook real_function = {#name, &library##_library, NULL, NULL, NULL};                              \
+        (__typeof__(name) *)hook_own(&real_function);                                                                  \
+    })
+
+// The library's own function, also where it was opened with RTLD_LOCAL. NULL if it is not loaded or lacks `name`.
+void *library_symbol(struct hooked_library *library, const char *name);
+bool library_is_loaded(struct hooked_library *library);
+
+// The file name, without folders, of the loaded object that holds `address`: "" for the program, NULL for none.
+const char *file_holding(const void *address);
+
+// Whether that file is one of `stems`, a list that ends in NULL.
+bool address_is_in(const void *address, const char *const *stems);
+
+struct hook *hook_named(const char *name);
+void *hook_find_own(struct hook *hook);
+void *hook_find_next(struct hook *hook);
+
+static inline void *hook_own(struct hook *hook) {
+    void *own = atomic_load_explicit(&hook->own, memory_order_acquire);
+    return UNLIKELY(!own) ? hook_find_own(hook) : own;
+}
+
+static inline void *hook_next(struct hook *hook) {
+    void *next = atomic_load_explicit(&hook->next, memory_order_acquire);
+    return UNLIKELY(!next) ? hook_find_next(hook) : next;
+}
+
+// libc's dlsym, or the next preload's.
+typedef void *dlsym_function(void *handle, const char *name);
+dlsym_function *next_dlsym(void);

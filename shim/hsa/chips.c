@@ -1,0 +1,92 @@
+// Asks ROCr what each real GPU is, and decides how much LDS to show for it.
+#include "shim/hsa/chips.h"
+
+#include <string.h>
+
+#include "isa.h"
+#include "shim/log.h"
+
+struct chip chips[MOST_CHIPS];
+unsigned chip_count;
+static uint32_t most_shown;
+
+static uint32_t agent_number(hsa_agent_t agent, int attribute, uint32_t otherwise) {
+    uint32_t value = 0;
+    return HSA(hsa_agent_get_info)(agent, attribute, &value) == HSA_STATUS_SUCCESS && value ? value : otherwise;
+}
+
+static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *context) {
+    struct chip *chip = context;
+    hsa_amd_segment_t segment = HSA_AMD_SEGMENT_PRIVATE;
+    uint32_t flags = 0;
+    size_t size = 0;
+    HSA(hsa_amd_memory_pool_get_info)(pool, HSA_AMD_MEMORY_POOL_INFO_SEGMENT, &segment);
+    HSA(hsa_amd_memory_pool_get_info)(pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, &size);
+    HSA(hsa_amd_memory_pool_get_info)(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, &flags);
+    if (segment == HSA_AMD_SEGMENT_GROUP)
+        chip->lds = size;
+    if (segment == HSA_AMD_SEGMENT_GLOBAL && flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED &&
+        !chip->memory.handle)
+        chip->memory = pool;
+    return HSA_STATUS_SUCCESS;
+}
+
+static uint32_t least(uint32_t left, uint32_t right) { return left < right ? left : right; }
+
+static void choose_lds(struct chip *chip) {
+    uint32_t usual = chip->lds < 160 << 10 ? 160 << 10 : 256 << 10;
+    chip->shown_lds = settings()->lds != SIZE_UNSET ? settings()->lds : usual > chip->lds ? usual : chip->lds;
+    chip->plain_lds = settings()->lds_resident;
+    if (chip->shown_lds)
+        chip->plain_lds = least(chip->plain_lds, least(chip->lds, chip->shown_lds));
+    if (chip->shown_lds > most_shown)
+        most_shown = chip->shown_lds;
+}
+
+static void warn_unsupported(const struct chip *chip) {
+    for (const struct chip *earlier = chips; earlier < chip; earlier++)
+        if (!strcmp(earlier->name, chip->name))
+            return;
+    log_warn("%s is not a supported GPU: its kernels run as they are, and it shows its own LDS size", chip->name);
+}
+
+static hsa_status_t note_agent(hsa_agent_t agent, void *context) {
+    (void)context;
+    if (agent_number(agent, HSA_AGENT_INFO_DEVICE, HSA_DEVICE_TYPE_CPU) != HSA_DEVICE_TYPE_GPU)
+        return HSA_STATUS_SUCCESS;
+    if (chip_count == MOST_CHIPS)
+        return HSA_STATUS_INFO_BREAK;
+    struct chip *chip = &chips[chip_count];
+    *chip = (struct chip){.index = chip_count++, .agent = agent, .plain_lds = UINT32_MAX};
+    HSA(hsa_agent_get_info)(agent, HSA_AGENT_INFO_NAME, chip->name);
+    HSA(hsa_amd_agent_iterate_memory_pools)(agent, note_pool, chip);
+    uint32_t units = agent_number(agent, HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT, 0);
+    chip->cooperative_units = agent_number(agent, HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT, units);
+    chip->shape = (struct emu_chip){chip->name, chip->lds, units, agent_number(agent, HSA_AMD_AGENT_INFO_NUM_XCC, 1)};
+    chip->supported = isa_target_named(chip->name) && chip->lds && units && chip->memory.handle;
+    if (chip->supported)
+        choose_lds(chip);
+    else
+        warn_unsupported(chip);
+    return HSA_STATUS_SUCCESS;
+}
+
+void chips_find(void) {
+    chip_count = most_shown = 0;
+    HSA(hsa_iterate_agents)(note_agent, NULL);
+}
+
+void chips_show_own_lds(void) {
+    for (unsigned index = 0; index < chip_count; index++)
+        chips[index].shown_lds = 0;
+    most_shown = 0;
+}
+
+const struct chip *chip_of_agent(hsa_agent_t agent) {
+    for (unsigned index = 0; index < chip_count; index++)
+        if (chips[index].agent.handle == agent.handle)
+            return &chips[index];
+    return NULL;
+}
+
+uint32_t most_shown_lds(void) { return most_shown; }

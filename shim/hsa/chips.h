@@ -1,0 +1,33 @@
+// The real GPUs, as ROCr lists them.
+#pragma once
+
+#include "emu.h"
+#include "shim/hsa/table.h"
+
+enum { MOST_CHIPS = 128 };
+
+struct chip {
+    unsigned index;
+    hsa_agent_t agent;
+    char name[64];  // such as "gfx1100"
+    bool supported; // whether the rewriter knows it
+    struct emu_chip shape;
+    uint32_t lds;       // bytes that it gives one workgroup
+    uint32_t shown_lds; // bytes that programs see; 0 leaves HIP's answers alone
+    uint32_t plain_lds; // a launch that asks for no more than this is neither spilled nor refused
+    uint32_t cooperative_units;
+    hsa_amd_memory_pool_t memory; // its own, coarse-grained
+};
+
+extern struct chip chips[MOST_CHIPS];
+extern unsigned chip_count;
+
+void chips_find(void);
+
+// Takes back the larger LDS, for when nothing could deliver it.
+void chips_show_own_lds(void);
+
+const struct chip *chip_of_agent(hsa_agent_t agent);
+
+// The largest `shown_lds`.
+uint32_t most_shown_lds(void);

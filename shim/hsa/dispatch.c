@@ -1,0 +1,163 @@
+// Edits one dispatch packet.
+//
+//     before: kernel_object = the original, group_segment_size = static LDS + a marker
+//     after:  kernel_object = its variant,  group_segment_size = the LDS that stays real, more private memory
+//
+// or a barrier, if the launch is refused.
+#include "shim/hsa/dispatch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "shim/hsa/refusals.h"
+#include "shim/hsa/variants.h"
+#include "shim/log.h"
+#include "shim/markers.h"
+
+struct launch {
+    struct queue *queue;
+    hsa_kernel_dispatch_packet_t *packet;
+    struct kernel *kernel;
+    uint32_t lds_size;     // static plus dynamic
+    uint32_t dynamic_size; // as the program asked for it
+    bool disguised;        // HIP saw another size
+    struct emu_refusal refusal;
+};
+
+static bool refuse(struct launch *launch, enum refusal_kind kind) {
+    bool repeated =
+        kind == REFUSED_SIZE && launch->kernel && atomic_flag_test_and_set(&launch->kernel->size_refusal_logged);
+    refuse_packet(launch->queue, launch->packet, kind,
+                  refusal_record(launch->queue->chip, launch->kernel, launch->lds_size, &launch->refusal, !repeated));
+    return false;
+}
+
+#define REFUSE(launch, kind, ...)                                                                                      \
+    ((launch)->refusal = (struct emu_refusal){0},                                                                      \
+     snprintf((launch)->refusal.cause, sizeof(launch)->refusal.cause, __VA_ARGS__), refuse(launch, kind))
+
+// A packet with less than the static size comes from a HIP that was told the kernel has none (shim/hip/static_lds.c).
+static void read_sizes(struct launch *launch) {
+    uint32_t size = launch->packet->group_segment_size, fixed = launch->kernel->static_lds;
+    launch->lds_size = size;
+    if (size < fixed && fixed <= MARKER_END)
+        return;
+    uint32_t passed = size < fixed ? size : size - fixed;
+    launch->dynamic_size = marker_size(passed);
+    launch->disguised = size < fixed || launch->dynamic_size != passed;
+    // A caller that bypassed the wrappers may mean the number itself, and must not get less.
+    uint64_t total = (uint64_t)fixed + (launch->dynamic_size > passed ? launch->dynamic_size : passed);
+    launch->lds_size = total < UINT32_MAX ? total : UINT32_MAX;
+}
+
+static bool check_size(struct launch *launch) {
+    const struct chip *chip = launch->queue->chip;
+    uint32_t most = chip->shown_lds ? chip->shown_lds : chip->lds;
+    if (launch->lds_size <= most || (launch->lds_size <= chip->plain_lds && !launch->disguised))
+        return true;
+    return REFUSE(launch, REFUSED_SIZE, "it needs %u bytes of LDS, and the limit is %u%s", launch->lds_size, most,
+                  chip->supported ? "; ROCSHIM_LDS sets it" : "");
+}
+
+static uint64_t workgroups(uint32_t grid, uint16_t size) { return size ? ((uint64_t)grid + size - 1) / size : 0; }
+
+// HIP has sized the grid by the marker. Workgroups that are not all resident would wait for each other for ever.
+static bool check_cooperative_grid(struct launch *launch) {
+    const struct chip *chip = launch->queue->chip;
+    const hsa_kernel_dispatch_packet_t *packet = launch->packet;
+    if (!launch->queue->cooperative || !launch->disguised)
+        return true;
+    uint64_t wanted = workgroups(packet->grid_size_x, packet->workgroup_size_x) *
+                      workgroups(packet->grid_size_y, packet->workgroup_size_y) *
+                      workgroups(packet->grid_size_z, packet->workgroup_size_z);
+    uint64_t fit = (uint64_t)(chip->cooperative_units >> launch->kernel->wgp_mode) *
+                   (launch->lds_size < chip->lds ? chip->lds / launch->lds_size : 1);
+    return wanted <= fit || REFUSE(launch, REFUSED_COOPERATIVE_GRID,
+                                   "its cooperative grid has %" PRIu64 " workgroups, and %" PRIu64 " fit", wanted, fit);
+}
+
+// Arguments may lie in device memory behind a write-combining mapping, where only a read shows that a write arrived.
+static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
+    if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address)
+        return;
+    volatile uint32_t *argument =
+        (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
+    if (*argument == launch->dynamic_size)
+        return; // a replayed graph, whose earlier launch may be reading it
+    *argument = launch->dynamic_size;
+    __builtin_ia32_mfence();
+    (void)*argument;
+}
+
+static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata, struct needs *needs) {
+    const struct chip *chip = launch->queue->chip;
+    if (launch->lds_size <= chip->plain_lds)
+        return true;
+    if (!emu_spill_plan(&chip->shape, metadata, launch->lds_size, settings()->lds_resident, &needs->spill))
+        return launch->lds_size <= chip->lds ||
+               REFUSE(launch, REFUSED_CODE, "no spill can be planned on %s", chip->name);
+    if (!(needs->pool = pool_for(launch->queue, &needs->spill.pool, &launch->refusal)))
+        return refuse(launch, REFUSED_MEMORY);
+    needs->spill.pool_address = (uintptr_t)needs->pool->memory;
+    return true;
+}
+
+static bool use_variant(struct launch *launch, const struct needs *needs) {
+    const struct variant *variant = variant_for(launch->queue->chip, launch->kernel, needs, &launch->refusal);
+    if (!variant)
+        return refuse(launch, REFUSED_MEMORY);
+    if (!variant->handle) {
+        refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
+        return false;
+    }
+    launch->packet->kernel_object = variant->handle;
+    launch->packet->private_segment_size += variant->added_private_size;
+    if (needs->pool) {
+        launch->packet->group_segment_size = variant->real_lds;
+        thread_spilled_launches++;
+    }
+    ledger_count(variant->entry);
+    return true;
+}
+
+// Returns whether the launch will run.
+static bool emulate(struct launch *launch) {
+    struct kernel *kernel = launch->kernel;
+    read_sizes(launch);
+    if (!check_size(launch) || !check_cooperative_grid(launch))
+        return false;
+    struct needs needs = {.atomics = dispatch_needs_atomics(launch->queue, kernel, launch->packet),
+                          .requested_lds = launch->lds_size};
+    bool rewrite = needs.atomics || kernel->retargeted;
+    if (!rewrite && !launch->disguised && launch->lds_size <= launch->queue->plain_lds)
+        return true;
+    const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
+    if (!metadata)
+        return refuse(launch, REFUSED_CODE);
+    if (launch->disguised) {
+        mend_dynamic_size(launch, metadata);
+        launch->packet->group_segment_size = launch->lds_size;
+    }
+    return plan_spill(launch, metadata, &needs) && (!(rewrite || needs.pool) || use_variant(launch, &needs));
+}
+
+// With no descriptor the static size is unknown, so any odd size may hide a marker.
+static bool pass_unknown_kernel(struct launch *launch) {
+    launch->lds_size = launch->packet->group_segment_size;
+    return (launch->lds_size <= launch->queue->plain_lds && !(launch->lds_size & 1)) ||
+           REFUSE(launch, REFUSED_CODE, "no loaded code object holds it, or memory ran out");
+}
+
+void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {
+    if (packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH)
+        return;
+    struct launch launch; // its refusal is large, and is filled only on failure
+    memset(&launch, 0, offsetof(struct launch, refusal));
+    launch.queue = queue;
+    launch.packet = packet;
+    launch.kernel = kernel_of(packet->kernel_object);
+    bool runs = launch.kernel ? emulate(&launch) : pass_unknown_kernel(&launch);
+    if (runs && queue->on_virtual_gpu)
+        counter_add(COUNTER_VIRTUAL_GPU_LAUNCHES, 1);
+}

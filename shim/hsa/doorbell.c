@@ -1,0 +1,186 @@
+// The packet hook: the write-index calls and the doorbell.
+//
+// Streams share hardware queues, so each thread edits only the packets that it reserved, and a refusal reaches the
+// right caller. No thread waits for another: one that finishes out of turn marks its packets as edited, and whoever
+// moves the real write index up to them takes them along.
+#include <errno.h>
+
+#include "shim/hsa/dispatch.h"
+#include "shim/ledger.h"
+
+// The packets that this thread has reserved and not yet rung for.
+static THREAD_LOCAL struct reservation {
+    uint64_t queue_serial, first, end;
+} mine;
+
+static inline struct queue *queue_at(const hsa_queue_t *hsa) {
+    return address_map_get(&queues_by_address, (uintptr_t)hsa);
+}
+
+static inline hsa_kernel_dispatch_packet_t *packet_at(const struct queue *queue, uint64_t index) {
+    return &queue->ring[index & (queue->size - 1)];
+}
+
+static inline bool is_edited(struct queue *queue, uint64_t index) {
+    return queue->edited[index & (queue->size - 1)] > index;
+}
+
+// Marks only rise: a thread that was held up may come back after the ring has gone round.
+static void mark_edited(struct queue *queue, uint64_t index) {
+    _Atomic uint64_t *mark = &queue->edited[index & (queue->size - 1)];
+    for (uint64_t seen = *mark; seen <= index && !atomic_compare_exchange_weak(mark, &seen, index + 1);)
+        continue;
+}
+
+// A reservation that this one displaces is picked up by ring_unowned.
+static inline void note_reservation(const struct queue *queue, uint64_t first, uint64_t end) {
+    if (mine.first == mine.end || mine.queue_serial != queue->serial || mine.end != first)
+        mine.first = first;
+    mine.queue_serial = queue->serial;
+    mine.end = end;
+}
+
+// Until the GPU has consumed a slot, its header is the previous packet's.
+static bool is_written(const struct queue *queue, uint64_t index) {
+    return index < HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) + queue->size &&
+           packet_type(packet_at(queue, index)) != HSA_PACKET_TYPE_INVALID;
+}
+
+static inline bool move_real_index(struct queue *queue, uint64_t from, uint64_t to) {
+    if (HSA(hsa_queue_cas_write_index_scacq_screl)(queue->hsa, from, to) != from)
+        return false;
+    HSA(hsa_signal_store_screlease)(queue->hsa->doorbell_signal, (hsa_signal_value_t)to - 1);
+    return true;
+}
+
+static void publish_marked(struct queue *queue) {
+    for (;;) {
+        uint64_t from = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa), to = from;
+        while (is_edited(queue, to))
+            to++;
+        if (to == from)
+            return;
+        move_real_index(queue, from, to);
+    }
+}
+
+// One side marks and then reads the index; the other moves the index and then reads the mark. One sees the other.
+static inline void publish(struct queue *queue, uint64_t first, uint64_t end) {
+    if (UNLIKELY(!move_real_index(queue, first, end))) {
+        for (uint64_t index = first; index < end; index++)
+            mark_edited(queue, index);
+        publish_marked(queue);
+    } else if (UNLIKELY(queue->reserved != end)) {
+        publish_marked(queue);
+    }
+}
+
+// The caller holds the queue's lock.
+static void edit_once(struct queue *queue, uint64_t index) {
+    if (is_edited(queue, index))
+        return;
+    int saved_errno = errno;
+    dispatch_edit(queue, packet_at(queue, index));
+    mark_edited(queue, index);
+    errno = saved_errno;
+}
+
+// For clients other than HIP, which may reserve twice before ringing, ring from another thread, or ring before they
+// store the write index. From then on the queue's packets are edited in order, under a lock, by whoever rings.
+__attribute__((noinline)) static void ring_unowned(struct queue *queue, uint64_t rung) {
+    pthread_mutex_lock(&queue->edit_lock);
+    queue->unowned = true;
+    uint64_t reserved = queue->reserved;
+    while (reserved <= rung && !atomic_compare_exchange_weak(&queue->reserved, &reserved, rung + 1))
+        continue;
+    uint64_t first = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa);
+    for (uint64_t index = first; index < queue->reserved && is_written(queue, index); index++)
+        edit_once(queue, index);
+    publish_marked(queue);
+    if (rung < first) // the client may have moved the real index itself
+        HSA(hsa_signal_store_screlease)(queue->hsa->doorbell_signal, (hsa_signal_value_t)first - 1);
+    pthread_mutex_unlock(&queue->edit_lock);
+}
+
+__attribute__((noinline)) static void edit_own(struct queue *queue, uint64_t index) {
+    pthread_mutex_lock(&queue->edit_lock);
+    edit_once(queue, index);
+    pthread_mutex_unlock(&queue->edit_lock);
+}
+
+static inline void ring(struct queue *queue, uint64_t rung) {
+    uint64_t first = mine.first, end = first;
+    if (UNLIKELY(mine.queue_serial != queue->serial || rung < first || rung >= mine.end || queue->unowned))
+        return ring_unowned(queue, rung);
+    for (; end < mine.end && (end <= rung || is_written(queue, end)); end++) {
+        const hsa_kernel_dispatch_packet_t *packet = packet_at(queue, end);
+        // `unowned` is read second: a packet that ring_unowned has half edited may look plain.
+        if (UNLIKELY(!dispatch_is_plain(queue, packet) || queue->unowned))
+            edit_own(queue, end);
+        else if (UNLIKELY(queue->on_virtual_gpu) && packet_type(packet) == HSA_PACKET_TYPE_KERNEL_DISPATCH)
+            counter_add(COUNTER_VIRTUAL_GPU_LAUNCHES, 1);
+    }
+    mine.first = end;
+    publish(queue, first, end);
+}
+
+#define DOORBELL(name)                                                                                                 \
+    HSA_HOOK(void, name, (hsa_signal_t signal, hsa_signal_value_t value)) {                                            \
+        struct queue *queue = address_map_get(&queues_by_doorbell, signal.handle);                                     \
+        queue ? ring(queue, value) : HSA_NEXT(name)(signal, value);                                                    \
+    }
+
+#define LOAD_INDEX(name)                                                                                               \
+    HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa)) {                                                               \
+        struct queue *queue = queue_at(hsa);                                                                           \
+        return queue ? queue->reserved : HSA_NEXT(name)(hsa);                                                          \
+    }
+
+#define STORE_INDEX(name)                                                                                              \
+    HSA_HOOK(void, name, (const hsa_queue_t *hsa, uint64_t value)) {                                                   \
+        struct queue *queue = queue_at(hsa);                                                                           \
+        queue ? note_reservation(queue, atomic_exchange(&queue->reserved, value), value) : HSA_NEXT(name)(hsa, value); \
+    }
+
+#define SWAP_INDEX(name)                                                                                               \
+    HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa, uint64_t expected, uint64_t value)) {                            \
+        struct queue *queue = queue_at(hsa);                                                                           \
+        if (!queue)                                                                                                    \
+            return HSA_NEXT(name)(hsa, expected, value);                                                               \
+        if (atomic_compare_exchange_strong(&queue->reserved, &expected, value))                                        \
+            note_reservation(queue, expected, value);                                                                  \
+        return expected;                                                                                               \
+    }
+
+#define ADD_INDEX(name)                                                                                                \
+    HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa, uint64_t count)) {                                               \
+        struct queue *queue = queue_at(hsa);                                                                           \
+        if (UNLIKELY(!queue))                                                                                          \
+            return HSA_NEXT(name)(hsa, count);                                                                         \
+        uint64_t first = atomic_fetch_add(&queue->reserved, count);                                                    \
+        note_reservation(queue, first, first + count);                                                                 \
+        return first;                                                                                                  \
+    }
+
+#define QUEUE_CALLS(X)                                                                                                 \
+    X(DOORBELL, hsa_signal_store_relaxed)                                                                              \
+    X(DOORBELL, hsa_signal_store_screlease)                                                                            \
+    X(LOAD_INDEX, hsa_queue_load_write_index_relaxed)                                                                  \
+    X(LOAD_INDEX, hsa_queue_load_write_index_scacquire)                                                                \
+    X(STORE_INDEX, hsa_queue_store_write_index_relaxed)                                                                \
+    X(STORE_INDEX, hsa_queue_store_write_index_screlease)                                                              \
+    X(SWAP_INDEX, hsa_queue_cas_write_index_relaxed)                                                                   \
+    X(SWAP_INDEX, hsa_queue_cas_write_index_scacquire)                                                                 \
+    X(SWAP_INDEX, hsa_queue_cas_write_index_screlease)                                                                 \
+    X(SWAP_INDEX, hsa_queue_cas_write_index_scacq_screl)                                                               \
+    X(ADD_INDEX, hsa_queue_add_write_index_relaxed)                                                                    \
+    X(ADD_INDEX, hsa_queue_add_write_index_scacquire)                                                                  \
+    X(ADD_INDEX, hsa_queue_add_write_index_screlease)                                                                  \
+    X(ADD_INDEX, hsa_queue_add_write_index_scacq_screl)
+
+#define DEFINE(kind, name) kind(name)
+#define INSTALL(kind, name) HSA_INSTALL(name);
+
+QUEUE_CALLS(DEFINE)
+
+void doorbell_start(void) { QUEUE_CALLS(INSTALL) }

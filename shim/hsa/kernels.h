@@ -1,0 +1,51 @@
+// The kernels that have been launched, by the `kernel_object` of their packets.
+//
+// Loading a code object costs nothing here. A kernel gets its record at its first launch, from the host copy of the
+// loaded segments that ROCr keeps anyway, and loses it when its executable is destroyed.
+#pragma once
+
+#include "emu.h"
+#include "shim/address_map.h"
+#include "shim/hsa/table.h"
+
+struct code_object {
+    hsa_executable_t executable;
+    uint64_t base, size;  // as loaded
+    const void *segments; // ROCr's host copy
+    struct emu_object *parsed;
+    struct emu_refusal *parse_failure;
+    struct kernel *kernels;
+    struct code_object *next;
+};
+
+struct kernel {
+    uint32_t static_lds;
+    bool retargeted; // its code is for another target, so it must never run as it is
+    bool wgp_mode;   // a workgroup takes a pair of compute units
+    atomic_flag spill_logged, size_refusal_logged;
+    uint64_t handle;
+    struct code_object *object;
+    const struct emu_kernel *_Atomic metadata; // use kernel_metadata
+    struct variant *_Atomic variants;
+    struct kernel *next;
+};
+
+extern struct address_map launched_kernels;
+
+struct kernel *kernel_first_launch(uint64_t handle);
+
+// NULL if no executable holds `handle`, or memory ran out. After a kernel's first launch it takes no lock.
+static inline struct kernel *kernel_of(uint64_t handle) {
+    struct kernel *kernel = address_map_get(&launched_kernels, handle);
+    return UNLIKELY(!kernel) ? kernel_first_launch(handle) : kernel;
+}
+
+// Parses the kernel's code object at the first call for it; `kernel->object->parsed` is valid from then on.
+// On failure it returns NULL and fills `refusal`, if that is not NULL.
+const struct emu_kernel *kernel_metadata(struct kernel *kernel, struct emu_refusal *refusal);
+
+// A placeholder if the metadata cannot be read.
+const char *kernel_name(struct kernel *kernel);
+
+void kernels_start(void);
+void kernels_stop(void);

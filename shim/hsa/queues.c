@@ -1,0 +1,139 @@
+// Follows the creation and destruction of queues.
+#include "shim/hsa/queues.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shim/hsa/pools.h"
+#include "shim/log.h"
+
+struct address_map queues_by_address, queues_by_doorbell;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct queue *queues;
+static atomic_bool live;
+
+bool packet_hook_is_live(void) { return live; }
+
+static void set_gpu(struct queue *queue, const struct gpu *gpu) {
+    queue->gpu = queue->cooperative ? NULL : gpu;
+    queue->on_virtual_gpu = queue->gpu && queue->gpu->is_virtual;
+}
+
+void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu) {
+    struct queue *queue = address_map_get(&queues_by_address, (uintptr_t)hsa);
+    if (queue && !queue->cooperative)
+        set_gpu(queue, gpu);
+}
+
+static void unlist(struct queue *queue) {
+    address_map_remove(&queues_by_address, (uintptr_t)queue->hsa);
+    address_map_remove(&queues_by_doorbell, queue->hsa->doorbell_signal.handle);
+    struct queue **link = &queues;
+    while (*link != queue)
+        link = &(*link)->next;
+    *link = queue->next;
+}
+
+static void free_queue(struct queue *queue) {
+    pools_drop(queue);
+    pthread_mutex_destroy(&queue->edit_lock);
+    free(queue);
+}
+
+static bool add_queue(const struct queue *wanted) {
+    static uint64_t serial;
+    hsa_queue_t *hsa = wanted->hsa;
+    size_t bytes = (sizeof(struct queue) + hsa->size * sizeof *wanted->edited + 63) & ~(size_t)63;
+    struct queue *queue = aligned_alloc(64, bytes);
+    if (!queue)
+        return false;
+    memset(queue, 0, bytes);
+    memcpy(queue, wanted, sizeof *queue);
+    queue->ring = hsa->base_address;
+    queue->size = hsa->size;
+    queue->serial = ++serial;
+    queue->plain_lds = queue->chip->plain_lds;
+    queue->references = 1;
+    queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
+    pthread_mutex_init(&queue->edit_lock, NULL);
+    set_gpu(queue, gpu_of_chip(queue->chip));
+    queue->next = queues;
+    queues = queue;
+    if (address_map_put(&queues_by_address, (uintptr_t)hsa, queue) &&
+        address_map_put(&queues_by_doorbell, hsa->doorbell_signal.handle, queue))
+        return true;
+    unlist(queue);
+    free_queue(queue);
+    return false;
+}
+
+// A GPU has one cooperative queue, which ROCr hands to everyone who asks and counts references to.
+HSA_HOOK(hsa_status_t, hsa_queue_create,
+         (hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type,
+          void (*on_error)(hsa_status_t, hsa_queue_t *, void *), void *data, uint32_t private_size, uint32_t group_size,
+          hsa_queue_t **hsa)) {
+    hsa_status_t status = HSA_NEXT(hsa_queue_create)(agent, size, type, on_error, data, private_size, group_size, hsa);
+    const struct chip *chip = chip_of_agent(agent);
+    if (status != HSA_STATUS_SUCCESS || !chip)
+        return status;
+    pthread_mutex_lock(&lock);
+    struct queue *known = address_map_get(&queues_by_address, (uintptr_t)*hsa);
+    if (known)
+        known->references++;
+    bool followed = known || add_queue(&(struct queue){.hsa = *hsa,
+                                                       .chip = chip,
+                                                       .cooperative = type == HSA_QUEUE_TYPE_COOPERATIVE,
+                                                       .on_error = on_error,
+                                                       .on_error_data = data});
+    pthread_mutex_unlock(&lock);
+    if (followed)
+        return HSA_STATUS_SUCCESS;
+    HSA(hsa_queue_destroy)(*hsa);
+    return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+}
+
+HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * hsa)) {
+    pthread_mutex_lock(&lock);
+    struct queue *queue = address_map_get(&queues_by_address, (uintptr_t)hsa);
+    bool last = queue && !--queue->references;
+    if (last)
+        unlist(queue);
+    pthread_mutex_unlock(&lock);
+    hsa_status_t status = HSA_NEXT(hsa_queue_destroy)(hsa);
+    if (last)
+        free_queue(queue);
+    return status;
+}
+
+static bool any_chip_is_supported(void) {
+    for (unsigned index = 0; index < chip_count; index++)
+        if (chips[index].supported)
+            return true;
+    return false;
+}
+
+bool queues_start(void) {
+    if (!any_chip_is_supported())
+        return false;
+    if (library_symbol(&rocr_library, "hsa_amd_queue_create")) {
+        log_warn("this HSA runtime is newer than ROCm 7.2 and can launch kernels unseen; no kernel is emulated");
+        return false;
+    }
+    if (HSA(hsa_system_get_major_extension_table)(HSA_EXTENSION_AMD_LOADER, 1, sizeof hsa_loader, &hsa_loader) !=
+        HSA_STATUS_SUCCESS) {
+        log_warn("this HSA runtime lacks AMD's loader extension; no kernel is emulated");
+        return false;
+    }
+    HSA_INSTALL(hsa_queue_create);
+    HSA_INSTALL(hsa_queue_destroy);
+    doorbell_start();
+    return live = true;
+}
+
+void queues_stop(void) {
+    live = false;
+    pthread_mutex_lock(&lock);
+    for (struct queue *queue; (queue = queues); free_queue(queue))
+        unlist(queue);
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,36 @@
+// Refusals, on the packet's side. shim/hip/errors.c turns them into HIP's errors.
+#include "shim/hsa/refusals.h"
+
+#include "shim/hip/hip.h"
+#include "shim/log.h"
+
+struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
+                                    const struct emu_refusal *refusal, bool log) {
+    // The refusal's own copy of the name may be cut short.
+    struct emu_refusal nameless = *refusal;
+    nameless.kernel[0] = '\0';
+    char text[EMU_REFUSAL_TEXT_BYTES];
+    emu_refusal_text(&nameless, text, sizeof text);
+    const char *name = kernel_name(kernel);
+    if (log)
+        log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
+    return ledger_entry(&(struct ledger_facts){
+        .kernel = name, .target = chip->name, .refusal = text, .lds_size = lds_size, .resident = lds_size});
+}
+
+void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
+                   struct ledger_entry *entry) {
+    enum { TYPE_MASK = (1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1 };
+    union {
+        hsa_barrier_and_packet_t barrier;
+        hsa_kernel_dispatch_packet_t dispatch;
+    } replacement = {.barrier = {.header = (packet->header & ~TYPE_MASK) | HSA_PACKET_TYPE_BARRIER_AND,
+                                 .completion_signal = packet->completion_signal}};
+    *packet = replacement.dispatch;
+    ledger_count(entry);
+    if (library_is_loaded(&hip_library))
+        hip_note_refusal(kind);
+    else if (queue->on_error) // HIP's own would abort the process
+        queue->on_error(kind == REFUSED_CODE ? HSA_STATUS_ERROR_INVALID_ISA : HSA_STATUS_ERROR_INVALID_ALLOCATION,
+                        queue->hsa, queue->on_error_data);
+}

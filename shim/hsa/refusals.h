@@ -1,0 +1,16 @@
+// Takes a refused launch off the GPU, and tells the log, the ledger and the program.
+#pragma once
+
+#include "shim/hsa/kernels.h"
+#include "shim/hsa/queues.h"
+#include "shim/ledger.h"
+
+enum refusal_kind { REFUSED_NOTHING, REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY, REFUSED_COOPERATIVE_GRID };
+
+// Returns the refusal's ledger entry, and logs it if `log` is set. `kernel` may be NULL.
+struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
+                                    const struct emu_refusal *refusal, bool log);
+
+// Turns the packet into a barrier that keeps its completion signal, so that nothing waits for ever.
+void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
+                   struct ledger_entry *entry);

@@ -1,0 +1,180 @@
+// Rewrites a kernel, loads the result beside the original and keeps it until its module or its pool goes.
+//
+// Launches search a kernel's list with no lock, so a record leaves it only with the kernel. One whose pool has gone
+// stays there, free, for the next variant.
+#include "shim/hsa/variants.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shim/hsa/refusals.h"
+#include "shim/log.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct variant *all_variants;
+
+static const void *owner_for(const struct kernel *kernel, const struct needs *needs) {
+    return needs->pool ? (const void *)needs->pool : kernel;
+}
+
+static struct variant *find(struct kernel *kernel, const struct needs *needs) {
+    const void *owner = owner_for(kernel, needs);
+    for (struct variant *variant = kernel->variants; variant; variant = variant->next_of_kernel)
+        if (variant->owner == owner && variant->lds_size == needs->spill.lds_size &&
+            variant->real_lds == needs->spill.real_lds && variant->cut == needs->spill.cut &&
+            variant->atomics == needs->atomics)
+            return variant;
+    return NULL;
+}
+
+static struct variant *free_record(struct kernel *kernel) {
+    struct variant *variant = kernel->variants;
+    while (variant && variant->owner)
+        variant = variant->next_of_kernel;
+    if (variant || !(variant = calloc(1, sizeof *variant)))
+        return variant;
+    if ((variant->next = all_variants))
+        all_variants->link = &variant->next;
+    variant->link = &all_variants;
+    variant->next_of_kernel = kernel->variants;
+    return kernel->variants = all_variants = variant;
+}
+
+static void unload(struct variant *variant) {
+    variant->owner = NULL;
+    if (variant->executable.handle && hsa_is_up())
+        HSA(hsa_executable_destroy)(variant->executable);
+    if (variant->reader.handle)
+        HSA(hsa_code_object_reader_destroy)(variant->reader);
+    free(variant->image);
+    variant->image = NULL;
+    variant->handle = variant->executable.handle = variant->reader.handle = 0;
+}
+
+static hsa_status_t note_kernel(hsa_executable_t executable, hsa_agent_t agent, hsa_executable_symbol_t symbol,
+                                void *handle) {
+    (void)executable, (void)agent;
+    hsa_symbol_kind_t kind = HSA_SYMBOL_KIND_VARIABLE;
+    HSA(hsa_executable_symbol_get_info)(symbol, HSA_EXECUTABLE_SYMBOL_INFO_TYPE, &kind);
+    if (kind != HSA_SYMBOL_KIND_KERNEL)
+        return HSA_STATUS_SUCCESS;
+    return HSA(hsa_executable_symbol_get_info)(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, handle);
+}
+
+static hsa_status_t load(struct variant *variant, hsa_agent_t agent, size_t size) {
+    hsa_profile_t profile = HSA_PROFILE_BASE;
+    HSA(hsa_agent_get_info)(agent, HSA_AGENT_INFO_PROFILE, &profile);
+    hsa_status_t status = HSA(hsa_code_object_reader_create_from_memory)(variant->image, size, &variant->reader);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_executable_create_alt)(profile, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL,
+                                                &variant->executable);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_executable_load_agent_code_object)(variant->executable, agent, variant->reader, NULL, NULL);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_executable_freeze)(variant->executable, NULL);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_executable_iterate_agent_symbols)(variant->executable, agent, note_kernel, &variant->handle);
+    return status == HSA_STATUS_SUCCESS && !variant->handle ? HSA_STATUS_ERROR_INVALID_SYMBOL_NAME : status;
+}
+
+static void announce(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
+                     const struct emu_result *result) {
+    const char *name = kernel->metadata->name;
+    uint32_t wanted = needs->requested_lds, resident = settings()->lds_resident;
+    bool forced = resident < chip->lds;
+    if (needs->pool && !atomic_flag_test_and_set(&kernel->spill_logged))
+        log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower",
+                 name, wanted, wanted - (forced ? resident : chip->lds),
+                 forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds);
+    if (needs->pool)
+        log_info("kernel %s: rewritten for %u bytes of LDS, cut at %u; %u instructions became %u", name,
+                 needs->spill.lds_size, needs->spill.cut, result->instructions_before, result->instructions_after);
+    if (result->atomics_rewritten)
+        log_info("kernel %s: %u atomics became compare-and-swap loops", name, result->atomics_rewritten);
+    if (result->xf32_rewritten)
+        log_info("kernel %s: %u xf32 instructions are emulated", name, result->xf32_rewritten);
+}
+
+static bool build(struct variant *variant, const struct chip *chip, struct kernel *kernel, const struct needs *needs,
+                  struct emu_refusal *refusal) {
+    static const enum emu_tf32 tf32_modes[] = {
+        [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
+    struct emu_request request = {
+        .loaded_base = kernel->object->base,
+        .spill = needs->spill,
+        .atomics = needs->atomics,
+        .tf32 = tf32_modes[settings()->tf32],
+    };
+    struct emu_result result;
+    if (!emu_rewrite(kernel->object->parsed, kernel->metadata, &request, &result, refusal)) {
+        variant->entry = refusal_record(chip, kernel, needs->requested_lds, refusal, true);
+        return true;
+    }
+    variant->image = result.image;
+    hsa_status_t status = load(variant, chip->agent, result.size);
+    if (status != HSA_STATUS_SUCCESS) {
+        *refusal = (struct emu_refusal){0};
+        snprintf(refusal->cause, sizeof refusal->cause, "cannot load its rewritten code: %s", hsa_status_text(status));
+        unload(variant);
+        return false;
+    }
+    variant->added_private_size = result.added_private_size;
+    variant->entry = ledger_entry(&(struct ledger_facts){
+        .kernel = kernel->metadata->name,
+        .target = chip->name,
+        .lds_size = needs->pool ? needs->spill.lds_size : needs->requested_lds,
+        .resident = needs->pool ? needs->spill.cut : needs->requested_lds,
+        .atomics = result.atomics_rewritten,
+        .xf32 = result.xf32_rewritten,
+    });
+    counter_add(COUNTER_REWRITTEN_KERNELS, 1);
+    announce(chip, kernel, needs, &result);
+    return true;
+}
+
+static struct variant *add(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
+                           struct emu_refusal *refusal) {
+    *refusal = (struct emu_refusal){.cause = "out of memory"};
+    struct variant *variant = free_record(kernel);
+    if (!variant || !build(variant, chip, kernel, needs, refusal))
+        return NULL;
+    variant->lds_size = needs->spill.lds_size;
+    variant->real_lds = needs->spill.real_lds;
+    variant->cut = needs->spill.cut;
+    variant->atomics = needs->atomics;
+    variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
+    return variant;
+}
+
+const struct variant *variant_for(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
+                                  struct emu_refusal *refusal) {
+    struct variant *variant = find(kernel, needs);
+    if (variant)
+        return variant;
+    pthread_mutex_lock(&lock);
+    if (!(variant = find(kernel, needs)))
+        variant = add(chip, kernel, needs, refusal);
+    pthread_mutex_unlock(&lock);
+    return variant;
+}
+
+void variants_drop_kernel(struct kernel *kernel) {
+    if (!kernel->variants)
+        return;
+    pthread_mutex_lock(&lock);
+    for (struct variant *variant; (variant = kernel->variants); free(variant)) {
+        kernel->variants = variant->next_of_kernel;
+        if ((*variant->link = variant->next))
+            variant->next->link = variant->link;
+        unload(variant);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void variants_drop_pool(const struct pool *pool) {
+    pthread_mutex_lock(&lock);
+    for (struct variant *variant = all_variants; variant; variant = variant->next)
+        if (variant->owner == pool)
+            unload(variant);
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,101 @@
+// The ledger. A launch costs one increment, of its entry; the counters that follow from entries are summed when read.
+#include "shim/ledger.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNTER_NAME(constant, name) #name,
+const char *const counter_names[COUNTER_COUNT] = {COUNTERS(COUNTER_NAME)};
+
+enum { BUCKETS = 1024 };
+
+THREAD_LOCAL uint64_t thread_spilled_launches;
+static _Atomic uint64_t counters[COUNTER_COUNT];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ledger_entry *buckets[BUCKETS], *_Atomic first, *_Atomic *end = &first;
+static unsigned entry_count;
+
+void counter_add(enum counter counter, uint64_t amount) {
+    atomic_fetch_add_explicit(&counters[counter], amount, memory_order_relaxed);
+}
+
+static uint64_t weight(enum counter counter, const struct ledger_facts *facts) {
+    if (facts->refusal)
+        return counter == COUNTER_REFUSED_LAUNCHES;
+    switch (counter) {
+    case COUNTER_SPILLED_LAUNCHES: return spilled_bytes(facts) > 0;
+    case COUNTER_SPILLED_BYTES: return spilled_bytes(facts);
+    case COUNTER_ATOMICS_LAUNCHES: return facts->atomics > 0;
+    case COUNTER_TF32_LAUNCHES: return facts->xf32 > 0;
+    default: return 0;
+    }
+}
+
+uint64_t counter_value(enum counter counter) {
+    uint64_t value = counters[counter];
+    for (const struct ledger_entry *entry = first; entry; entry = entry->next)
+        value += weight(counter, &entry->facts) * entry->launches;
+    return value;
+}
+
+const struct ledger_entry *ledger_first(void) { return first; }
+
+static bool same_text(const char *left, const char *right) {
+    return left && right ? !strcmp(left, right) : left == right;
+}
+
+static bool same_facts(const struct ledger_facts *left, const struct ledger_facts *right) {
+    return left->lds_size == right->lds_size && left->resident == right->resident && left->atomics == right->atomics &&
+           left->xf32 == right->xf32 && same_text(left->kernel, right->kernel) &&
+           same_text(left->target, right->target) && same_text(left->refusal, right->refusal);
+}
+
+static struct ledger_entry **bucket_of(const struct ledger_facts *facts) {
+    uint32_t hash = facts->lds_size >> 8;
+    for (const char *letter = facts->kernel; *letter; letter++)
+        hash = hash * 31 + *letter;
+    return &buckets[hash % BUCKETS];
+}
+
+static struct ledger_entry *find(const struct ledger_facts *facts) {
+    struct ledger_entry *entry = *bucket_of(facts);
+    while (entry && !same_facts(&entry->facts, facts))
+        entry = entry->next_in_bucket;
+    return entry;
+}
+
+static struct ledger_entry *add(const struct ledger_facts *facts) {
+    const char *refusal = facts->refusal ? facts->refusal : "";
+    struct ledger_entry *entry =
+        calloc(1, sizeof *entry + strlen(facts->kernel) + strlen(facts->target) + strlen(refusal) + 3);
+    if (!entry)
+        return NULL;
+    char *kernel = (char *)(entry + 1), *target = stpcpy(kernel, facts->kernel) + 1;
+    char *cause = stpcpy(target, facts->target) + 1;
+    stpcpy(cause, refusal);
+    entry->facts = *facts;
+    entry->facts.kernel = kernel;
+    entry->facts.target = target;
+    entry->facts.refusal = facts->refusal ? cause : NULL;
+    entry->next_in_bucket = *bucket_of(facts);
+    *bucket_of(facts) = *end = entry;
+    end = &entry->next;
+    entry_count++;
+    return entry;
+}
+
+struct ledger_entry *ledger_entry(const struct ledger_facts *facts) {
+    struct ledger_facts wanted = *facts;
+    pthread_mutex_lock(&lock);
+    struct ledger_entry *entry = find(&wanted);
+    if (!entry && entry_count >= LEDGER_LIMIT) {
+        wanted.kernel = "(others)";
+        wanted.refusal = wanted.refusal ? "see the log" : NULL;
+        entry = find(&wanted);
+    }
+    if (!entry)
+        entry = add(&wanted);
+    pthread_mutex_unlock(&lock);
+    return entry;
+}

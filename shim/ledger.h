@@ -1,0 +1,62 @@
+// What the shim has done in this process: counters, and an entry for each way in which a kernel was emulated or
+// refused. Entries outlive their modules, and equal ones are merged, so loading a module again adds none.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "shim/hook.h"
+
+// rocshim.h documents each.
+#define COUNTERS(X)                                                                                                    \
+    X(SPILLED_LAUNCHES, spilled_launches)                                                                              \
+    X(SPILLED_BYTES, spilled_bytes)                                                                                    \
+    X(ATOMICS_LAUNCHES, atomics_launches)                                                                              \
+    X(TF32_LAUNCHES, tf32_launches)                                                                                    \
+    X(REFUSED_LAUNCHES, refused_launches)                                                                              \
+    X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \
+    X(POOL_BYTES, pool_bytes)                                                                                          \
+    X(VIRTUAL_GPU_LAUNCHES, virtual_gpu_launches)                                                                      \
+    X(COLLECTIVES, collectives)
+
+#define COUNTER_ENUMERATOR(constant, name) COUNTER_##constant,
+enum counter { COUNTERS(COUNTER_ENUMERATOR) COUNTER_COUNT };
+#undef COUNTER_ENUMERATOR
+
+extern const char *const counter_names[COUNTER_COUNT];
+void counter_add(enum counter counter, uint64_t amount);
+uint64_t counter_value(enum counter counter);
+
+// The spilled launches whose packets this thread wrote.
+extern THREAD_LOCAL uint64_t thread_spilled_launches;
+
+struct ledger_facts {
+    const char *kernel, *target;
+    const char *refusal;         // NULL if it ran
+    uint32_t lds_size, resident; // it is spilled when the first exceeds the second
+    uint32_t atomics, xf32;      // instructions replaced
+};
+
+struct ledger_entry {
+    struct ledger_facts facts;
+    _Atomic uint64_t launches;
+    struct ledger_entry *_Atomic next, *next_in_bucket;
+};
+
+static inline uint32_t spilled_bytes(const struct ledger_facts *facts) {
+    return facts->lds_size > facts->resident ? facts->lds_size - facts->resident : 0;
+}
+
+// Finds or adds the entry, copying the strings. Past LEDGER_LIMIT entries, new kernels share one name.
+enum { LEDGER_LIMIT = 1 << 16 };
+struct ledger_entry *ledger_entry(const struct ledger_facts *facts);
+
+// Counts a launch. `entry` is NULL if memory ran out.
+static inline void ledger_count(struct ledger_entry *entry) {
+    if (entry)
+        atomic_fetch_add_explicit(&entry->launches, 1, memory_order_relaxed);
+}
+
+// The oldest entry; the others follow through `next`.
+const struct ledger_entry *ledger_first(void);

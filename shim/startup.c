@@ -1,0 +1,70 @@
+// The constructor. It only extends the environment, so a process that never touches ROCm sees nothing else of the shim.
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/text.h"
+
+// Programs such as bash define their own getenv and setenv, which do not work before `main` has started. They read
+// `environ` when it does, so that is what must change.
+static char *(*libc_getenv)(const char *name);
+static int (*libc_setenv)(const char *name, const char *value, int overwrite);
+
+static bool find_companion(char folder[PATH_MAX]) {
+    static const char *const places[] = {"../python/boot", "rocshim/python/boot"};
+    Dl_info self;
+    char library[PATH_MAX], storage[PATH_MAX];
+    if (!dladdr((void *)find_companion, &self) || !realpath(self.dli_fname, library))
+        return false;
+    *strrchr(library, '/') = '\0';
+    for (size_t index = 0; index < sizeof places / sizeof *places; index++) {
+        struct text path = text_in(storage, sizeof storage);
+        struct stat status;
+        text_printf(&path, "%s/%s", library, places[index]);
+        if (!path.truncated && realpath(path.data, folder) && !stat(folder, &status) && S_ISDIR(status.st_mode))
+            return !strchr(folder, ':');
+    }
+    return false;
+}
+
+static bool list_holds(const char *list, const char *item) {
+    for (size_t wanted = strlen(item);; list++) {
+        size_t length = strcspn(list, ":");
+        if (length == wanted && !memcmp(list, item, length))
+            return true;
+        list += length;
+        if (!*list)
+            return false;
+    }
+}
+
+static void prepend(const char *name, const char *folder) {
+    const char *list = libc_getenv(name);
+    if (!list || !*list) {
+        libc_setenv(name, folder, true);
+    } else if (!list_holds(list, folder)) {
+        struct text longer = {0};
+        text_printf(&longer, "%s:%s", folder, list);
+        if (!longer.truncated)
+            libc_setenv(name, longer.data, true);
+        text_free(&longer);
+    }
+}
+
+__attribute__((constructor)) static void extend_environment(void) {
+    int saved_errno = errno;
+    libc_getenv = (__typeof__(libc_getenv))dlsym(RTLD_NEXT, "getenv");
+    libc_setenv = (__typeof__(libc_setenv))dlsym(RTLD_NEXT, "setenv");
+    if (libc_getenv && libc_setenv) {
+        char companion[PATH_MAX];
+        if (find_companion(companion))
+            prepend("PYTHONPATH", companion);
+        // Without this, AMD's builds of ROCr skip OnLoad whenever a profiler is registered, as under JAX and PyTorch.
+        libc_setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1", false);
+    }
+    errno = saved_errno;
+}

@@ -19,6 +19,7 @@ struct arena;
 struct wave_control;
 
 #define MAX_LANES 64
+#define VECTOR_TEMPORARIES 8
 
 /* ---- Registers ---- */
 
@@ -120,6 +121,7 @@ struct wave {
 
     /* Register r of lane l is vgpr[r * lanes + l]. AGPRs follow the VGPRs. vgpr_count covers both. */
     unsigned vgpr_count;
+    alignas(64) uint32_t temporaries[VECTOR_TEMPORARIES * MAX_LANES]; /* sim/vector's, within one instruction */
     alignas(64) uint32_t vgpr[];
 };
 

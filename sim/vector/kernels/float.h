@@ -1,0 +1,168 @@
+/* Kernels on f32. They serve the f16 operations too, whose sources are widened first: f32 has enough precision that
+ * rounding a sum or product twice changes nothing. */
+#pragma once
+
+#define SIGN_BIT 0x80000000U
+#define INFINITE 0x7f800000U
+#define QUIET_BIT 0x00400000U
+#define DEFAULT_NAN_BITS (SIGN_BIT | INFINITE | QUIET_BIT)
+
+INLINE signed_words magnitude(floats value) { return (signed_words)((words)value & ~SIGN_BIT); }
+INLINE words is_nan(floats value) { return (words)(value != value); } // NOLINT(misc-redundant-expression)
+INLINE words is_signalling(floats value) { return is_nan(value) & (words)(((words)value & QUIET_BIT) == 0); }
+INLINE floats fused(floats a, floats b, floats c) { return HOST(fmadd_ps)(a, b, c); }
+
+INLINE floats flushed(floats value) {
+    return (floats)((words)value & ((words)(magnitude(value) > 0x007fffff) | SIGN_BIT));
+}
+
+/* As settle_nan(). */
+INLINE words settled(floats result, floats a, floats b, floats c) {
+    if (__builtin_expect(!gather_bits(is_nan(result)), 1))
+        return (words)result;
+    words nan =
+        pick(is_nan(a), (words)a, pick(is_nan(b), (words)b, pick(is_nan(c), (words)c, splat(DEFAULT_NAN_BITS))));
+    return pick(is_nan(result), nan | QUIET_BIT, (words)result);
+}
+
+#define FLOAT_KERNEL(name, shape, ...) TYPED_KERNEL(name, floats, shape, settled(__VA_ARGS__, a, b, c))
+
+/* For sources that were f16, whose product is exact: the sum, rounded to odd so that it can be rounded again. */
+INLINE floats fused_to_odd(floats a, floats b, floats c) {
+    floats product = a * b, sum = product + c, c_part = sum - product;
+    floats error = (product - (sum - c_part)) + (c - c_part);
+    words inexact = (words)((error < 0) | (error > 0));
+    return (floats)pick(inexact, ((words)sum - (((words)error ^ (words)sum) >> 31)) | 1, (words)sum);
+}
+
+/* As extreme_number(). Flipping a negative float's other bits makes integers of the same order. */
+INLINE floats extreme(const struct chunk *chunk, floats a, floats b, bool greater) {
+    words a_key = (words)a ^ (words)((signed_words)a >> 31) >> 1,
+          b_key = (words)b ^ (words)((signed_words)b >> 31) >> 1;
+    words a_is_less = (words)((signed_words)a_key < (signed_words)b_key);
+    words result = greater ? pick(a_is_less, (words)b, (words)a) : pick(a_is_less, (words)a, (words)b);
+    if (__builtin_expect(!gather_bits(is_nan(a) | is_nan(b)), 1))
+        return (floats)result;
+    result = pick(is_nan(b), (words)a | (is_nan(a) & QUIET_BIT), pick(is_nan(a), (words)b, result));
+    if (chunk->mode & MODE_IEEE)
+        result = pick(is_signalling(a), (words)a | QUIET_BIT, pick(is_signalling(b), (words)b | QUIET_BIT, result));
+    return (floats)result;
+}
+
+#define WIDENED(value) __builtin_convertvector(value, widened_floats)
+#define NARROWED(value) __builtin_convertvector(value, floats)
+
+/* Three factors reach any result, and their product is exact as a double. */
+INLINE floats times_power_of_two(floats value, words exponent) {
+    words third = greatest(least(exponent, splat(127)), splat(-126));
+    words second = greatest(least(exponent - third, splat(127)), splat(-126));
+    words first = greatest(least(exponent - third - second, splat(127)), splat(-126));
+    return NARROWED(WIDENED(value) * WIDENED((floats)((first + 127) << 23)) * WIDENED((floats)((second + 127) << 23)) *
+                    WIDENED((floats)((third + 127) << 23)));
+}
+
+INLINE floats reciprocal_root(floats value) {
+    union {
+        widened_floats whole;
+        host_doubles half[2];
+    } wide = {WIDENED(value)};
+    wide.half[0] = 1 / HOST(sqrt_pd)(wide.half[0]);
+    wide.half[1] = 1 / HOST(sqrt_pd)(wide.half[1]);
+    return NARROWED(wide.whole);
+}
+
+/* As power_of_two(), term for term. */
+INLINE floats exponential(floats value) {
+    floats bounded = HOST(min_ps)(HOST(max_ps)(value, HOST(set1_ps)(-200)), HOST(set1_ps)(200));
+    floats whole = ROUND(bounded, _MM_FROUND_TO_NEAREST_INT);
+    widened_floats fraction = WIDENED(bounded - whole), sum = fraction * exp2_series[0] + exp2_series[1];
+    for (unsigned term = 2; term < EXP2_TERMS; term++)
+        sum = sum * fraction + exp2_series[term];
+    words unscaled = (words)NARROWED(sum), shift = (words) __builtin_convertvector(whole, signed_words);
+    signed_words exponent = (signed_words)((unscaled >> 23) + shift);
+    words result = pick((words)(exponent > 254), splat(INFINITE), (unscaled + (shift << 23)) & (words)(exponent > 0));
+    return (floats)pick(is_nan(value), (words)value, result);
+}
+
+/* The host gives INT32_MIN for whatever does not fit. */
+INLINE words to_signed(floats value) {
+    return ((words)HOST(cvttps_epi32)(value) ^ (words)(value >= 0x1p31F)) & ~is_nan(value);
+}
+
+INLINE words to_unsigned(floats value) {
+    words large = to_signed(value - 0x1p31F) | SIGN_BIT;
+    return pick((words)(value >= 0x1p31F), large, (words)HOST(cvttps_epi32)(value)) & (words)(value > 0);
+}
+
+INLINE floats from_signed(words value) { return __builtin_convertvector((signed_words)value, floats); }
+
+INLINE words to_bf16(floats value) {
+    words bits = (words)value;
+    return pick(is_nan(value), bits | QUIET_BIT, bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+INLINE words dot_of_halves(words a, words b, floats sum) {
+    floats a_low, a_high, b_low, b_high;
+    widen_halves(a, &a_low, &a_high);
+    widen_halves(b, &b_low, &b_high);
+    sum = fused(a_high, b_high, fused(a_low, b_low, flushed(sum)));
+    return pick(is_nan(sum), splat(DEFAULT_NAN_BITS), (words)sum);
+}
+
+/* As class_of(). */
+INLINE words class_bit(floats value) {
+    signed_words size = magnitude(value);
+    words rank = -(words)((size > 0) + (size > 0x007fffff) + (size >= (int)INFINITE));
+    return pick(is_nan(value), (words)value >> 22 & 1, pick((words)value, 5 - rank, 6 + rank));
+}
+
+FLOAT_KERNEL(add_f32, AB, a + b)
+FLOAT_KERNEL(sub_f32, AB, a - b)
+FLOAT_KERNEL(subrev_f32, AB, b - a)
+FLOAT_KERNEL(mul_f32, AB, (a * b))
+FLOAT_KERNEL(fma_f32, ABC, fused(a, b, c))
+FLOAT_KERNEL(fma_to_odd, ABC, fused_to_odd(a, b, c))
+FLOAT_KERNEL(floor_f32, A, ROUND(a, _MM_FROUND_TO_NEG_INF))
+FLOAT_KERNEL(ceil_f32, A, ROUND(a, _MM_FROUND_TO_POS_INF))
+FLOAT_KERNEL(trunc_f32, A, ROUND(a, _MM_FROUND_TO_ZERO))
+FLOAT_KERNEL(rint_f32, A, ROUND(a, _MM_FROUND_TO_NEAREST_INT))
+FLOAT_KERNEL(scale_f32, AB, times_power_of_two(a, chunk->b))
+FLOAT_KERNEL(rcp_f32, A, flushed(1 / flushed(a)))
+FLOAT_KERNEL(sqrt_f32, A, HOST(sqrt_ps)(flushed(a)))
+FLOAT_KERNEL(rsq_f32, A, reciprocal_root(flushed(a)))
+FLOAT_KERNEL(exp_f32, A, exponential(a))
+TYPED_KERNEL(min_f32, floats, AB, extreme(chunk, a, b, false))
+TYPED_KERNEL(max_f32, floats, AB, extreme(chunk, a, b, true))
+TYPED_KERNEL(min3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, false), c, false))
+TYPED_KERNEL(max3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, true), c, true))
+KERNEL(i32_to_f32, A, from_signed(a))
+KERNEL(u32_to_f32, A, from_signed(a >> 16) * 0x1p16F + from_signed(a & 0xffff))
+KERNEL(byte_to_f32, A, from_signed(a & 0xff))
+TYPED_KERNEL(f32_to_i32, floats, A, to_signed(a))
+TYPED_KERNEL(f32_to_u32, floats, A, to_unsigned(a))
+TYPED_KERNEL(to_f16_pair, floats, AB, to_half(a) | to_half(b) << 16)
+TYPED_KERNEL(to_bf16_pair, floats, AB, to_bf16(a) | to_bf16(b) << 16)
+KERNEL(dot_f16, ABC, dot_of_halves(a, b, (floats)c))
+COMPARISON(compare_f32, floats)
+KERNEL(class_f32, AB | MASK_RESULT | NO_RESULT, chunk->flag = b << (31 - class_bit((floats)a)))
+
+/* ---- Division, where no operand needs scaling. The numerator may be zero. ---- */
+
+INLINE words far_from_one(floats value) { return (words)((words)magnitude(value) - (80U << 23) >= 95U << 23); }
+INLINE words is_zero(floats value) { return (words)(magnitude(value) == 0); }
+INLINE words needs_scaling(floats below, floats above) {
+    return far_from_one(below) | (far_from_one(above) & ~is_zero(above));
+}
+INLINE words is_denormal(floats value) { return (words)((words)magnitude(value) - 1 < 0x007fffff); }
+
+CHUNK_FUNCTION(unusual_to_scale, floats, chunk->flag = needs_scaling(b, c) | is_nan(a) | is_denormal(a))
+CHUNK_FUNCTION(divide_scale_chunk, floats, pick(chunk->flag = is_zero(c), splat(DEFAULT_NAN_BITS), (words)a))
+HANDLER(divide_scale, ABC | MASK_RESULT, unusual_to_scale)
+
+CHUNK_FUNCTION(unusual_to_finish, floats, chunk->flag = (chunk->flag & ~is_nan(c)) | is_denormal(fused(a, b, c)))
+CHUNK_FUNCTION(divide_fma_chunk, floats, settled(fused(a, b, c), a, b, c))
+HANDLER(divide_fma, ABC | CONDITION, unusual_to_finish)
+
+CHUNK_FUNCTION(unusual_to_fix, floats, chunk->flag = needs_scaling(b, c) | (is_nan(a) & ~is_zero(c)) | is_denormal(a))
+CHUNK_FUNCTION(divide_fix_up_chunk, words, (a & ~SIGN_BIT & ~is_zero((floats)c)) | ((b ^ c) & SIGN_BIT))
+HANDLER(divide_fix_up, ABC, unusual_to_fix)

@@ -1,0 +1,120 @@
+/* Kernels on 32-bit integers. They serve the 16-bit operations too, whose sources are extended first. */
+#pragma once
+
+INLINE words shifted_signed(words value, words amount) { return (words)((signed_words)value >> (signed_words)amount); }
+INLINE words signed_field(words value, unsigned shift, unsigned bits) {
+    return (words)((signed_words)(value << (32 - bits - shift)) >> (32 - bits));
+}
+
+INLINE words least(words a, words b) { return ON_INTEGERS(min_epi32, a, b); }
+INLINE words greatest(words a, words b) { return ON_INTEGERS(max_epi32, a, b); }
+
+/* The carry comes in as all ones, and only the top bit of the one that goes out matters. */
+INLINE words sum_with_carry(struct chunk *chunk, words a, words b) {
+    words sum = a + b - chunk->flag;
+    chunk->flag = (a & b) | ((a | b) & ~sum);
+    return sum;
+}
+
+INLINE words difference_with_borrow(struct chunk *chunk, words a, words b) {
+    words difference = a - b + chunk->flag;
+    chunk->flag = (~a & b) | ((~a | b) & difference);
+    return difference;
+}
+
+INLINE words by_bits(words selector, words ones, words zeros) { return (selector & ones) | (~selector & zeros); }
+
+INLINE words two_input_table(uint32_t table, words b, words c) {
+    return by_bits(b, by_bits(c, splat(-(table >> 3 & 1)), splat(-(table >> 2 & 1))),
+                   by_bits(c, splat(-(table >> 1 & 1)), splat(-(table & 1))));
+}
+
+INLINE words signed_bit_field(words value, words offset, words bits) {
+    words top = (splat(1) << bits) >> 1;
+    return ((shifted_signed(value, offset) & ((splat(1) << bits) - 1)) ^ top) - top;
+}
+
+/* Selectors 8 to 11 spread the top bit of bytes 1, 3, 5 and 7; 12 gives zeros, and the rest ones. */
+INLINE words permuted_bytes(words high, words low, words selectors) {
+    typedef uint8_t bytes __attribute__((vector_size(sizeof(words))));
+    typedef int8_t signed_bytes __attribute__((vector_size(sizeof(words))));
+    words spreads = (words)((bytes)selectors > 7);
+    words index = by_bits(spreads, selectors << 1 | 0x01010101, selectors);
+    words within = (index & 0x03030303) | (lane_numbers(0) & 3) * 0x04040404;
+    words value = by_bits((words)((bytes)(index & 0x04040404) == 0), ON_INTEGERS(shuffle_epi8, low, within),
+                          ON_INTEGERS(shuffle_epi8, high, within));
+    value = by_bits(spreads, (words)((signed_bytes)value < 0), value);
+    return (value & ~(words)((bytes)selectors == 12)) | (words)((bytes)selectors > 12);
+}
+
+INLINE words ones_in(words value) {
+    value -= value >> 1 & 0x55555555;
+    value = (value & 0x33333333) + (value >> 2 & 0x33333333);
+    return ((value + (value >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+
+/* The bits of the lanes below each lane, in the half of the wave that starts at `base`. */
+INLINE words lanes_below(unsigned first, unsigned base) {
+    return ON_INTEGERS(sllv_epi32, splat(1), greatest(lane_numbers(first - base), splat(0))) - 1;
+}
+
+/* Bytes 0 and 2, or 1 and 3, as 16-bit numbers. */
+INLINE words byte_pairs(words value, unsigned shift, bool is_signed) {
+    typedef int16_t shorts __attribute__((vector_size(sizeof(words))));
+    return is_signed ? (words)((shorts)(value << (8 - shift)) >> 8) : value >> shift & 0x00ff00ff;
+}
+
+INLINE words byte_products(words a, words b, unsigned shift, uint32_t signs) {
+    return ON_INTEGERS(madd_epi16, byte_pairs(a, shift, signs & 1), byte_pairs(b, shift, signs & 2));
+}
+
+KERNEL(move, A, a)
+KERNEL(choose, AB | CONDITION, pick(chunk->flag, b, a))
+KERNEL(add, AB, a + b)
+KERNEL(sub, AB, a - b)
+KERNEL(subrev, AB, b - a)
+KERNEL(add3, ABC, a + b + c)
+KERNEL(add_carry, AB | CONDITION | MASK_RESULT, sum_with_carry(chunk, a, b))
+KERNEL(sub_borrow, AB | CONDITION | MASK_RESULT, difference_with_borrow(chunk, a, b))
+KERNEL(subrev_borrow, AB | CONDITION | MASK_RESULT, difference_with_borrow(chunk, b, a))
+KERNEL(mad, ABC, (a * b) + c)
+KERNEL(mad_u24, ABC, (a & 0xffffff) * (b & 0xffffff) + c)
+KERNEL(mad_i24, ABC, signed_field(a, 0, 24) * signed_field(b, 0, 24) + c)
+KERNEL(min_i32, AB, least(a, b))
+KERNEL(max_i32, AB, greatest(a, b))
+KERNEL(min_u32, AB, ON_INTEGERS(min_epu32, a, b))
+KERNEL(max_u32, AB, ON_INTEGERS(max_epu32, a, b))
+KERNEL(min3_i32, ABC, least(least(a, b), c))
+KERNEL(max3_i32, ABC, greatest(greatest(a, b), c))
+KERNEL(med3_i32, ABC, greatest(least(a, b), least(greatest(a, b), c)))
+KERNEL(invert, A, ~a)
+KERNEL(bit_and, AB, (a & b))
+KERNEL(bit_or, AB, a | b)
+KERNEL(bit_xor, AB, a ^ b)
+KERNEL(or3, ABC, a | b | c)
+KERNEL(xor3, ABC, a ^ b ^ c)
+KERNEL(xnor, AB, ~(a ^ b))
+KERNEL(and_or, ABC, (a & b) | c)
+KERNEL(xor_add, ABC, (a ^ b) + c)
+KERNEL(truth_table, ABC,
+       by_bits(a, two_input_table(chunk->immediate >> 4, b, c), two_input_table(chunk->immediate, b, c)))
+KERNEL(shift_left, AB, b << (a & 31))
+KERNEL(shift_right, AB, b >> (a & 31))
+KERNEL(shift_signed, AB, shifted_signed(b, a & 31))
+KERNEL(shift_left_16, AB, b << (a & 15))
+KERNEL(shift_right_16, AB, b >> (a & 15))
+KERNEL(shift_add, ABC, (a << (b & 31)) + c)
+KERNEL(add_shift, ABC, (a + b) << (c & 31))
+KERNEL(shift_or, ABC, a << (b & 31) | c)
+KERNEL(extract, ABC, a >> (b & 31) & ((splat(1) << (c & 31)) - 1))
+KERNEL(extract_signed, ABC, signed_bit_field(a, b & 31, c & 31))
+KERNEL(insert, ABC, by_bits(a, b, c))
+KERNEL(align_bits, ABC, b >> (c & 31) | a << 1 << (~c & 31))
+KERNEL(permute_bytes, ABC, permuted_bytes(a, b, c))
+KERNEL(pack, AB, (a & 0xffff) | b << 16)
+KERNEL(count_ones, AB, ones_in(a) + b)
+KERNEL(count_below_low, AB, ones_in(a &lanes_below(chunk->first, 0)) + b)
+KERNEL(count_below_high, AB, ones_in(a &lanes_below(chunk->first, 32)) + b)
+KERNEL(dot_bytes, ABC, byte_products(a, b, 0, chunk->immediate) + byte_products(a, b, 8, chunk->immediate) + c)
+COMPARISON(compare_i32, signed_words)
+COMPARISON(compare_u32, words)

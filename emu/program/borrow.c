@@ -133,13 +133,13 @@ void edit_end(struct builder *builder) {
     for (unsigned i = 0; i < builder->borrowed_count; i++)
         if (builder->borrowed[i].reg >= ISA_REG_VGPR)
             move(builder, &builder->borrowed[i], false);
-    if (builder->dwords_saved) {
+    if (builder->borrowed_count > builder->lanes_used) {
         uint8_t counts[ISA_COUNTERS];
         memset(counts, ISA_NO_WAIT, sizeof counts);
         counts[ISA_CNT_LOAD] = counts[ISA_CNT_STORE] = 0;
         builder->tag = "restore wait";
         emit_waits(builder, counts);
     }
-    builder->borrowed_count = builder->dwords_saved = 0;
+    builder->borrowed_count = builder->lanes_used = 0;
     builder->tag = tag;
 }

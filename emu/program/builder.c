@@ -41,7 +41,20 @@ struct builder edit_out_of_line(const struct builder *parent) {
     builder.end = parent->end;
     builder.origin = parent->origin;
     builder.taken = parent->taken;
+    builder.dwords_saved = parent->dwords_saved;
     return builder;
+}
+
+struct builder edit_within(const struct builder *parent, uint32_t first, uint32_t count) {
+    struct program *program = parent->program;
+    return (struct builder){.program = program,
+                            .tag = parent->tag,
+                            .edit = parent->edit,
+                            .first = first,
+                            .end = first + count,
+                            .origin = first < program->count ? program->instructions[first].origin : parent->origin,
+                            .taken = parent->taken,
+                            .dwords_saved = parent->dwords_saved};
 }
 
 static struct edit *edit_of(const struct builder *builder) { return &builder->program->edits.items[builder->edit]; }

@@ -25,8 +25,9 @@ struct builder {
     uint32_t edit;
     uint32_t first, end; // the instructions that it replaces, or first == end
     uint32_t origin;
-    struct isa_regs taken;
-    bool knows_operands; // those of the replaced instructions are in `taken`
+    struct isa_regs taken;    // temporaries, its parents' included
+    struct isa_regs operands; // of the replaced instructions
+    bool knows_operands;
     struct borrowed {
         uint16_t reg;   // in isa_regs' numbering
         uint8_t place;  // an SGPR's lane in `lane_holder`, or a VGPR's dword in the save area
@@ -46,6 +47,10 @@ struct builder edit_entry(struct program *program); // runs once, before instruc
 // Code that is reached only by a branch to a label in it, and must not fall off its end. It is put out of the way,
 // somewhere after `parent`'s code. It may use the parent's temporaries, and takes none of its own.
 struct builder edit_out_of_line(const struct builder *parent);
+
+// A stretch of `parent`'s code that stands for the instructions [first, first + count). It appends to the parent's code
+// and leaves the parent's temporaries alone, but finds its own as if it replaced only those instructions.
+struct builder edit_within(const struct builder *parent, uint32_t first, uint32_t count);
 
 // Gives back borrowed registers, so every path through the edit must come to this point.
 void edit_end(struct builder *builder);

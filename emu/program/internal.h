@@ -36,6 +36,15 @@ enum exec_change { EXEC_KEPT, EXEC_WIDENS, EXEC_NARROWS, EXEC_ANY_CHANGE };
 enum exec_change exec_change(const struct isa_inst *inst);
 bool find_full_exec(struct program *program, bool *full_before);
 
+struct effect {
+    struct isa_regs reads, writes;
+    uint8_t exec_change;
+    bool crosses_lanes;
+};
+
+// In loading.c. `loading` starts zeroed and has a set for each instruction.
+void find_loading(struct program *program, const struct effect *effects, struct isa_regs *loading);
+
 struct liveness {
     struct isa_regs *busy, *loading; // by instruction
     bool *exec_full;

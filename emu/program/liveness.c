@@ -8,22 +8,8 @@
 #include "emu/program/internal.h"
 #include "emu/program/worklist.h"
 
-struct effect {
-    struct isa_regs reads, writes;
-    uint8_t exec_change;
-    bool crosses_lanes;
-};
-
 struct live {
     struct isa_regs active, inactive; // scalar registers count as active
-};
-
-// The counters on which results arrive, once folded.
-static const enum isa_counter load_counters[] = {ISA_CNT_LOAD, ISA_CNT_DS, ISA_CNT_KM};
-enum { LOAD_COUNTERS = sizeof load_counters / sizeof *load_counters };
-
-struct in_flight {
-    struct isa_regs on[LOAD_COUNTERS];
 };
 
 static bool crosses_lanes(const struct isa_inst *inst) {
@@ -113,45 +99,6 @@ static void find_live(struct program *program, const struct effect *effects, str
     free(list.waiting);
 }
 
-// Correct code touches a register only once its load has landed, so any access ends the flight as a full wait does.
-static void step_loads(const struct isa_inst *inst, const struct effect *effect, struct in_flight *flight) {
-    uint8_t counts[ISA_COUNTERS];
-    bool waits = isa_is(inst, ISA_WAIT) && isa_wait_counts(inst, counts);
-    unsigned raised = isa_counters(inst);
-    for (unsigned i = 0; i < LOAD_COUNTERS; i++) {
-        if (waits && !counts[load_counters[i]])
-            flight->on[i] = (struct isa_regs){0};
-        regs_subtract(&flight->on[i], &effect->reads);
-        if (!raised)
-            regs_subtract(&flight->on[i], &effect->writes);
-        else if (raised >> load_counters[i] & 1)
-            regs_unite(&flight->on[i], &effect->writes);
-    }
-}
-
-static void find_loading(struct program *program, const struct effect *effects, struct liveness *result) {
-    struct in_flight *entering = program_allocate(program, program->block_count, sizeof *entering);
-    struct worklist list = worklist_of_all(program, false);
-    for (uint32_t at; !program->failed && worklist_take(&list, &at);) {
-        const struct block *block = &program->blocks[at];
-        struct in_flight flight = entering[at];
-        for (uint32_t i = block->first; i < block->first + block->count; i++) {
-            for (unsigned counter = 0; counter < LOAD_COUNTERS; counter++)
-                regs_unite(&result->loading[i], &flight.on[counter]);
-            step_loads(&program->instructions[i].isa, &effects[i], &flight);
-        }
-        for (uint32_t i = 0; i < block->successor_count; i++) {
-            struct in_flight *next = &entering[block->successors[i]], before = *next;
-            for (unsigned counter = 0; counter < LOAD_COUNTERS; counter++)
-                regs_unite(&next->on[counter], &flight.on[counter]);
-            if (memcmp(next, &before, sizeof before) != 0)
-                worklist_add(&list, block->successors[i]);
-        }
-    }
-    free(entering);
-    free(list.waiting);
-}
-
 // NULL once the program is refused.
 struct liveness *liveness(struct program *program) {
     if (program->failed || program->liveness)
@@ -166,7 +113,7 @@ struct liveness *liveness(struct program *program) {
     if (!program->failed && find_full_exec(program, result->exec_full)) {
         struct isa_regs always = find_effects(program, result, effects);
         find_live(program, effects, result);
-        find_loading(program, effects, result);
+        find_loading(program, effects, result->loading);
         for (uint32_t i = 0; i < program->count; i++) {
             regs_unite(&result->busy[i], &result->loading[i]);
             regs_unite(&result->busy[i], &always);

@@ -83,11 +83,12 @@ static struct isa_regs spoken_for(struct builder *builder) {
         for (uint32_t i = builder->first; i < builder->end; i++) {
             struct isa_regs reads, writes;
             isa_registers(&builder->program->instructions[i].isa, &reads, &writes);
-            regs_unite(&builder->taken, &reads);
-            regs_unite(&builder->taken, &writes);
+            regs_unite(&builder->operands, &reads);
+            regs_unite(&builder->operands, &writes);
         }
     }
     struct isa_regs set = builder->taken;
+    regs_unite(&set, &builder->operands);
     regs_unite(&set, &builder->program->reserved);
     return set;
 }

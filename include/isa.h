@@ -188,7 +188,7 @@ struct isa_op_info {
     bool compares;    /* s_cmp, s_cmpk, v_cmp, v_cmpx but for the class tests; the type is src[0]'s */
     uint8_t relation; /* enum isa_relation */
     uint8_t bytes;    /* memory: per lane and address */
-    uint8_t stride;   /* two-address DS: the bytes per offset unit, else 0 */
+    uint16_t stride;  /* two-address DS: the bytes per offset unit, else 0 */
     uint8_t atomic;   /* enum isa_atomic */
     uint8_t type;     /* enum isa_type of an atomic */
     struct {
@@ -196,6 +196,11 @@ struct isa_op_info {
         uint8_t a, b, c; /* enum isa_type of the elements; c is also the result's */
         bool sparse;     /* src[2] is then dst, and `sparse_index` the index register */
     } matrix;
+    /* For the decoder. ALU: dst and the sources. Memory: dst, a DS op's address, data, data2. */
+    uint16_t quirks;
+    struct isa_shape {
+        uint8_t type, dwords, file;
+    } shape[4];
 };
 
 extern const struct isa_op_info isa_ops[ISA_OP_COUNT];
@@ -352,7 +357,7 @@ struct isa_inst {
     };
     int32_t offset;  /* memory: in bytes, sign-extended; the first address of a two-address DS op, also in bytes */
     int32_t offset2; /* its second address, in bytes */
-    int32_t imm;     /* SOPP and SOPK's 16 bits, sign-extended for a branch; a typed buffer op's format */
+    int32_t imm; /* SOPP and SOPK's 16 bits, sign-extended for a branch; a typed buffer's format; v_bitop3's table */
     struct isa_cache cache;
     bool offen : 1, idxen : 1, tfe : 1, gds : 1;
     bool lds : 1; /* a buffer, global or scratch load that writes LDS at M0 and has no dst */
@@ -367,12 +372,8 @@ struct isa_inst {
         uint8_t row_mask, bank_mask;
         bool bound_ctrl, fetch_inactive;
     } dpp;
-    /* The decoder's record of bits that no field stands for. The encoder restores them while op and encoding last. */
-    struct {
-        uint32_t bits[ISA_MAX_BYTES / 4];
-        uint16_t op;
-        uint8_t encoding;
-    } spare;
+    /* The bytes that were decoded. The encoder returns them while they still say the same, unused bits included. */
+    uint32_t words[ISA_MAX_BYTES / 4];
 };
 
 static inline const struct isa_op_info *isa_info(const struct isa_inst *inst) { return &isa_ops[inst->op]; }
@@ -503,9 +504,9 @@ enum { ISA_PRELOAD_ENTRY_BYTES = 256 }; /* hardware that preloads enters this fa
 /* The descriptor's bit fields, unpacked. */
 struct isa_kernel_setup {
     unsigned wave_size;
-    unsigned vgprs, agprs;                   /* usable: v0 to v[vgprs-1], a0 to a[agprs-1] */
-    unsigned sgprs;                          /* usable from s0; VCC and the other special registers come on top */
-    int input[ISA_INPUTS];                   /* first SGPR, or -1 */
+    unsigned vgprs, agprs; /* usable: v0 to v[vgprs-1], a0 to a[agprs-1] */
+    unsigned sgprs;        /* usable from s0. On gfx90a up to six of them may be VCC and its like: set before use */
+    int input[ISA_INPUTS]; /* first SGPR, or -1 */
     unsigned user_sgprs, input_sgprs;        /* the latter counts the system SGPRs too */
     unsigned preload_dwords, preload_offset; /* both in dwords */
     unsigned id_dimensions;                  /* work-item ids supplied: 1 to 3 */

@@ -1,0 +1,34 @@
+"""The kinds of wave that the memory tests run on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import compiler, hip, rig
+
+
+@dataclass(frozen=True)
+class Variant:
+    target: str
+    lanes: int
+
+    def __str__(self):
+        return f"{self.target}-wave{self.lanes}"
+
+    @property
+    def is_cdna(self):
+        return self.target.startswith("gfx9")
+
+    def compile(self, file, *flags):
+        wave = ("-mwavefrontsize64", "-DWAVE64") if self.lanes == 64 else ()
+        return compiler.kernel(Path(__file__).with_name(file), self.target, "-std=c++20", *wave, *flags)
+
+    def gpu(self, **settings):
+        return rig.Gpu(self.target, shim=False, **settings)
+
+    def run(self, file, name, grid, block, *arguments, lds=0, flags=(), **settings):
+        image = self.compile(file, *flags)
+        return self.gpu(**settings).call(hip.run, image, name, grid, block, arguments, lds).value
+
+
+NATIVE = [Variant(target, rig.wave_size(target)) for target in rig.FAMILIES]
+ALL = sorted([*NATIVE, Variant("gfx1100", 64), Variant("gfx1201", 64), Variant("gfx1030", 64)], key=str)

@@ -24,7 +24,7 @@ static void point_at_scratch(struct builder *parent) {
     struct program *program = parent->program;
     const int *input = program->setup.input;
     int base = input[input[ISA_IN_FLAT_SCRATCH_INIT] >= 0 ? ISA_IN_FLAT_SCRATCH_INIT : ISA_IN_SCRATCH_RESOURCE];
-    if (base < 0 || !grow_registers(program, ISA_SGPR, program->setup.input_sgprs)) {
+    if (base < 0 || !grow_registers(program, ISA_SGPR, program->setup.sgprs)) {
         program_refuse_at(program, parent->origin, "no VGPR is free, and the kernel has no scratch to save one in");
         return;
     }

@@ -5,7 +5,7 @@
 #include "emu/program/internal.h"
 #include "emu/program/liveness.h"
 
-enum { VECTOR_FILE_SIZE = 256 };
+enum { VECTOR_FILE_SIZE = 256, SPECIAL_SGPRS = 6 };
 
 static unsigned used_from(const struct isa_regs *set, unsigned first, unsigned count) {
     while (count && !isa_regs_has(set, first + count - 1))
@@ -25,12 +25,17 @@ static unsigned waves_to_keep(const struct program *program) {
     return program->keep_occupancy || had < needed ? had : needed;
 }
 
+// A gfx90a descriptor's count includes only the special registers that the kernel uses, and does not say which.
+static unsigned sure_sgprs(const struct program *program) {
+    return program->setup.sgprs - (program->target->generation == ISA_GFX90A ? SPECIAL_SGPRS : 0);
+}
+
 // AGPRs that the allocation's rounding left over, and that nothing uses, may turn into VGPRs.
 bool grow_registers(struct program *program, enum isa_file file, unsigned count) {
-    if (count <= (file == ISA_SGPR ? program->setup.sgprs : program->setup.vgprs))
+    if (count <= (file == ISA_SGPR ? sure_sgprs(program) : program->setup.vgprs))
         return true;
     const struct isa_regs *touched = program_touched(program);
-    unsigned sgprs = larger(program->setup.sgprs, used_from(touched, 0, program->target->sgprs));
+    unsigned sgprs = larger(sure_sgprs(program), used_from(touched, 0, program->target->sgprs));
     struct isa_descriptor grown = program->descriptor;
     struct isa_kernel_setup setup;
     if (!isa_descriptor_set_registers(program->target, &grown, file == ISA_VGPR ? count : program->setup.vgprs,

@@ -129,6 +129,8 @@ static bool emulate(struct launch *launch) {
         return false;
     struct needs needs = {.atomics = dispatch_needs_atomics(launch->queue, kernel, launch->packet),
                           .requested_lds = launch->lds_size};
+    // HIP sized a cooperative grid by the original's registers, which matter only if LDS admits two workgroups.
+    needs.keep_occupancy = launch->queue->cooperative && launch->lds_size <= launch->queue->chip->lds / 2;
     bool rewrite = needs.atomics || kernel->retargeted;
     if (!rewrite && !launch->disguised && launch->lds_size <= launch->queue->plain_lds)
         return true;

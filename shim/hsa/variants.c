@@ -22,7 +22,7 @@ static struct variant *find(struct kernel *kernel, const struct needs *needs) {
     for (struct variant *variant = kernel->variants; variant; variant = variant->next_of_kernel)
         if (variant->owner == owner && variant->lds_size == needs->spill.lds_size &&
             variant->real_lds == needs->spill.real_lds && variant->cut == needs->spill.cut &&
-            variant->atomics == needs->atomics)
+            variant->atomics == needs->atomics && variant->keep_occupancy == needs->keep_occupancy)
             return variant;
     return NULL;
 }
@@ -103,6 +103,7 @@ static bool build(struct variant *variant, const struct chip *chip, struct kerne
         .loaded_base = kernel->object->base,
         .spill = needs->spill,
         .atomics = needs->atomics,
+        .keep_occupancy = needs->keep_occupancy,
         .tf32 = tf32_modes[settings()->tf32],
     };
     struct emu_result result;
@@ -142,6 +143,7 @@ static struct variant *add(const struct chip *chip, struct kernel *kernel, const
     variant->real_lds = needs->spill.real_lds;
     variant->cut = needs->spill.cut;
     variant->atomics = needs->atomics;
+    variant->keep_occupancy = needs->keep_occupancy;
     variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
     return variant;
 }

@@ -1,0 +1,156 @@
+// Loads gfx942 modules on gfx950.
+//
+// HIP rejects code for another target before ROCr sees it, so it is given a copy that is labelled gfx950. The packet
+// hook knows such a copy by its header, and has each of its kernels rewritten or refused.
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "isa.h"
+#include "shim/hip/hip.h"
+#include "shim/log.h"
+
+// HIP reads the image for as long as its module lives.
+struct copy {
+    struct copy *next;
+    void *image;
+    hipModule_t module;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct copy *_Atomic copies;
+
+struct search {
+    const struct isa_target *chip;
+    const char *other_xnack; // the mark in a bundle entry's name that does not suit the device
+    bool has_own_code;
+    void *image;
+};
+
+static bool consider(void *context, const char *id, const void *image, size_t size) {
+    struct search *search = context;
+    struct emu_refusal refusal;
+    struct emu_object *object = emu_object_open(image, size, &refusal);
+    const char *target = object ? emu_object_target(object) : NULL;
+    emu_object_close(object);
+    if (!target || strstr(id, search->other_xnack))
+        return true;
+    search->has_own_code = isa_target_runs(search->chip, isa_target_named(target));
+    if (!search->image)
+        search->image = emu_retarget(image, size, &refusal);
+    return !search->has_own_code;
+}
+
+static bool wants_retargeting(void) {
+    const struct gpu *gpu = settings()->tf32 != TF32_SETTING_OFF ? hip_current_gpu() : NULL;
+    return gpu && packet_hook_is_live() && !strcmp(gpu->chip->name, "gfx950");
+}
+
+// NULL if HIP is to get the image as it is. One that cannot be read is HIP's to reject.
+static struct copy *retarget(const void *image, size_t size) {
+    bool xnack = false;
+    HSA(hsa_system_get_info)(HSA_AMD_SYSTEM_INFO_XNACK_ENABLED, &xnack);
+    struct search search = {isa_target_named("gfx950"), .other_xnack = xnack ? "xnack-" : "xnack+"};
+    struct emu_refusal refusal;
+    emu_for_each_code_object(image, size, consider, &search, &refusal);
+    struct copy *copy = search.image && !search.has_own_code ? calloc(1, sizeof *copy) : NULL;
+    if (!copy) {
+        free(search.image);
+        return NULL;
+    }
+    log_info("a module has code for gfx942 but none for gfx950: its kernels will be rewritten");
+    copy->image = search.image;
+    return copy;
+}
+
+static struct copy *copy_of_image(const void *image) {
+    return image && wants_retargeting() ? retarget(image, emu_image_size(image)) : NULL;
+}
+
+static struct copy *copy_of_file(const char *path) {
+    int file = path && wants_retargeting() ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (file < 0)
+        return NULL;
+    struct stat status;
+    void *image = fstat(file, &status) ? MAP_FAILED : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (image == MAP_FAILED)
+        return NULL;
+    struct copy *copy = retarget(image, status.st_size);
+    munmap(image, status.st_size);
+    return copy;
+}
+
+static void discard(struct copy *copy) {
+    if (copy)
+        free(copy->image);
+    free(copy);
+}
+
+static hipError_t loaded(hipError_t result, struct copy *copy, const hipModule_t *module) {
+    if (!copy || result != hipSuccess) {
+        discard(copy);
+        return result;
+    }
+    copy->module = *module;
+    pthread_mutex_lock(&lock);
+    copy->next = copies;
+    copies = copy;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+// The copy leaves the list before HIP frees the handle, which another thread's load may then be given.
+static struct copy *detach(hipModule_t module) {
+    if (!copies)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    struct copy *copy = copies, *previous = NULL;
+    for (; copy && copy->module != module; copy = copy->next)
+        previous = copy;
+    if (copy && previous)
+        previous->next = copy->next;
+    else if (copy)
+        copies = copy->next;
+    pthread_mutex_unlock(&lock);
+    return copy;
+}
+
+static hipError_t unloaded(hipError_t result, struct copy *copy) {
+    if (result == hipSuccess)
+        discard(copy);
+    else if (copy)
+        loaded(hipSuccess, copy, &copy->module);
+    return result;
+}
+
+HIP_HOOK(hipModuleLoadData, (hipModule_t * module, const void *image), (module, image)) {
+    struct copy *copy = copy_of_image(image);
+    return loaded(NEXT(hipModuleLoadData)(module, copy ? copy->image : image), copy, module);
+}
+
+HIP_HOOK(hipModuleLoadDataEx,
+         (hipModule_t * module, const void *image, unsigned count, hipJitOption *options, void **values),
+         (module, image, count, options, values)) {
+    struct copy *copy = copy_of_image(image);
+    return loaded(NEXT(hipModuleLoadDataEx)(module, copy ? copy->image : image, count, options, values), copy, module);
+}
+
+HIP_HOOK(hipModuleLoadFatBinary, (hipModule_t * module, const void *image), (module, image)) {
+    struct copy *copy = copy_of_image(image);
+    return loaded(NEXT(hipModuleLoadFatBinary)(module, copy ? copy->image : image), copy, module);
+}
+
+HIP_HOOK(hipModuleLoad, (hipModule_t * module, const char *path), (module, path)) {
+    struct copy *copy = copy_of_file(path);
+    return loaded(copy ? HIP(hipModuleLoadData)(module, copy->image) : NEXT(hipModuleLoad)(module, path), copy, module);
+}
+
+HIP_HOOK(hipModuleUnload, (hipModule_t module), (module)) {
+    struct copy *copy = detach(module);
+    return unloaded(NEXT(hipModuleUnload)(module), copy);
+}

@@ -11,6 +11,8 @@ bool tf32_is_xf32(const struct isa_inst *inst);
 // emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
 bool atomics_pass(struct program *program, uint32_t *rewritten);
 bool atomics_is_droppable(const struct isa_inst *inst);
+bool atomics_is_float(const struct isa_inst *inst);
+bool atomics_are_dropped_on(const struct isa_target *target);
 
 // emu/spill: moves LDS above the cut to global memory.
 bool spill_pass(struct program *program, const struct emu_spill *spill);

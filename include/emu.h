@@ -70,6 +70,15 @@ struct emu_survey {
 bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
                 struct emu_refusal *refusal);
 
+// Whether a target, by its name, drops any atomics on fine-grained memory.
+bool emu_drops_atomics(const char *target);
+
+// Float atomics are dropped on all fine-grained memory, and integer ones only behind PCIe.
+enum emu_atomics { EMU_FLOAT_ATOMICS = 1, EMU_INTEGER_ATOMICS = 2 };
+
+// The kinds that a kernel may run. If its code cannot be followed, those anywhere in its object.
+unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu_kernel *kernel);
+
 // ---- The LDS spill
 
 // Global memory in which each resident workgroup claims a slot. Kernels whose pools have the same shape may share one,

@@ -14,8 +14,9 @@
 #define GIB (MIB * KIB)
 #define MAX_THREADS 256
 
-static const char *const names[] = {"ROCSIM_GPUS",   "ROCSIM_LDS",  "ROCSIM_MEMORY",  "ROCSIM_EXECUTE",
-                                    "ROCSIM_STRICT", "ROCSIM_SEED", "ROCSIM_THREADS", "ROCSIM_STATS"};
+static const char *const names[] = {"ROCSIM_GPUS",    "ROCSIM_LDS",    "ROCSIM_MEMORY",
+                                    "ROCSIM_EXECUTE", "ROCSIM_STRICT", "ROCSIM_SEED",
+                                    "ROCSIM_THREADS", "ROCSIM_STATS",  "ROCSIM_PCIE_ATOMICS"};
 
 static struct sim_settings settings;
 
@@ -66,6 +67,7 @@ static void read_settings(void) {
         number("ROCSIM_MEMORY", parse_size, 16 * GIB, 256 * MIB, 1024 * GIB, "a size from 256M to 1024G");
     settings.execute = on_by_default("ROCSIM_EXECUTE");
     settings.strict = on_by_default("ROCSIM_STRICT");
+    settings.pcie_atomics = on_by_default("ROCSIM_PCIE_ATOMICS");
     settings.seed = number("ROCSIM_SEED", parse_count, 1, 0, UINT64_MAX, "a whole number");
     settings.threads = number("ROCSIM_THREADS", parse_count, usable_cores(), 1, MAX_THREADS, "a number from 1 to 256");
     settings.stats_path = string("ROCSIM_STATS", NULL);

@@ -10,6 +10,7 @@ struct sim_settings {
     uint64_t memory_bytes;  /* ROCSIM_MEMORY: device memory of each GPU */
     bool execute;           /* ROCSIM_EXECUTE */
     bool strict;            /* ROCSIM_STRICT */
+    bool pcie_atomics;      /* ROCSIM_PCIE_ATOMICS: whether the bus to the host carries any */
     uint64_t seed;          /* ROCSIM_SEED: for strict mode's interleaving and junk */
     unsigned threads;       /* ROCSIM_THREADS: at least 1; by default, the cores that this process may use */
     const char *stats_path; /* ROCSIM_STATS, or NULL */

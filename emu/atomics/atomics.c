@@ -30,17 +30,23 @@ enum {
     MODE_IS_IEEE = 0x200,
 };
 
-static bool is_float(enum isa_type type) { return type == ISA_F32 || type == ISA_F64 || type == ISA_PK_F16; }
+bool atomics_is_float(const struct isa_inst *inst) {
+    enum isa_type type = isa_info(inst)->type;
+    return type == ISA_F32 || type == ISA_F64 || type == ISA_PK_F16;
+}
+
+bool atomics_are_dropped_on(const struct isa_target *target) {
+    return target->generation == ISA_GFX90A || (target->generation >= ISA_GFX10 && target->generation < ISA_GFX12);
+}
 
 // Float atomics exist only in L2, which fine-grained memory bypasses. PCIe carries only add, swap and compare-and-swap.
 bool atomics_is_droppable(const struct isa_inst *inst) {
     const struct isa_op_info *info = isa_info(inst);
-    enum isa_generation generation = inst->target->generation;
     if (!(info->flags & ISA_ATOMIC) || info->op_class == ISA_CLASS_DS || info->op_class == ISA_CLASS_SMEM)
         return false;
-    if (generation == ISA_GFX942 || generation == ISA_GFX950 || generation >= ISA_GFX12)
+    if (!atomics_are_dropped_on(inst->target))
         return false;
-    if (is_float(info->type))
+    if (atomics_is_float(inst))
         return true;
     return !(inst->target->features & ISA_IS_APU) && info->atomic != ISA_ATOMIC_ADD &&
            info->atomic != ISA_ATOMIC_SWAP && info->atomic != ISA_ATOMIC_CMPSWAP;

@@ -127,7 +127,7 @@ static bool emulate(struct launch *launch) {
     read_sizes(launch);
     if (!check_size(launch) || !check_cooperative_grid(launch))
         return false;
-    struct needs needs = {.atomics = dispatch_needs_atomics(launch->queue, kernel, launch->packet),
+    struct needs needs = {.atomics = kernel_has_atomics_at_risk(launch->queue->chip, kernel),
                           .requested_lds = launch->lds_size};
     // HIP sized a cooperative grid by the original's registers, which matter only if LDS admits two workgroups.
     needs.keep_occupancy = launch->queue->cooperative && launch->lds_size <= launch->queue->chip->lds / 2;

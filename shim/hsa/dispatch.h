@@ -1,18 +1,12 @@
 // Decides what a dispatch packet needs, and edits it before the GPU may read it.
 #pragma once
 
+#include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
 #include "shim/hsa/queues.h"
 
 static inline hsa_packet_type_t packet_type(const hsa_kernel_dispatch_packet_t *packet) {
     return __atomic_load_n(&packet->header, __ATOMIC_ACQUIRE) & ((1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1);
-}
-
-// Whether the launch needs its atomics emulated. It runs for every launch.
-static inline bool dispatch_needs_atomics(const struct queue *queue, struct kernel *kernel,
-                                          const hsa_kernel_dispatch_packet_t *packet) {
-    (void)queue, (void)kernel, (void)packet;
-    return false;
 }
 
 // True if the packet surely goes to the GPU as it is. This is all that most launches cost.
@@ -22,7 +16,7 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
     struct kernel *kernel = address_map_get(&launched_kernels, packet->kernel_object);
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
-           !kernel->retargeted && !dispatch_needs_atomics(queue, kernel, packet);
+           !kernel->retargeted && !kernel_has_atomics_at_risk(queue->chip, kernel);
 }
 
 // Must see each packet that is not plain exactly once.

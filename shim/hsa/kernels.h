@@ -23,6 +23,7 @@ struct kernel {
     bool retargeted; // its code is for another target, so it must never run as it is
     bool wgp_mode;   // a workgroup takes a pair of compute units
     atomic_flag spill_logged, size_refusal_logged;
+    _Atomic uint8_t droppable_atomics; // see fine_grained.h
     uint64_t handle;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata

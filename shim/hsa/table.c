@@ -5,6 +5,7 @@
 
 #include "shim/gpus/gpus.h"
 #include "shim/hsa/chips.h"
+#include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
 #include "shim/hsa/queues.h"
 #include "shim/log.h"
@@ -100,6 +101,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
     else
         chips_show_own_lds();
     gpus_start();
+    fine_grained_start();
     up = true;
     return true;
 }
@@ -107,6 +109,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
 // ROCr restores the table itself, and frees what was made through it.
 EXPORTED void OnUnload(void) {
     up = false;
+    fine_grained_stop();
     queues_stop();
     kernels_stop();
     gpus_stop();

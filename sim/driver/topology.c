@@ -53,11 +53,14 @@ static void end_with_properties(struct text *listing, const struct property *pro
 #define ADD_PROPERTIES(path, ...)                                                                                      \
     (begin(listing, SYSFS_FILE, path), end_with_properties(listing, (const struct property[]){__VA_ARGS__, {0}}))
 
+enum { LINK_ENABLED = 1, LINK_WITHOUT_ATOMICS = 4 | 8 };
+
 static void add_link(struct text *listing, const char *folder, unsigned index, unsigned from, unsigned to) {
+    unsigned flags = LINK_ENABLED | (sim_settings()->pcie_atomics ? 0 : LINK_WITHOUT_ATOMICS);
     ADD_PROPERTIES(PATH(NODE "/%s/%u/properties", from, folder, index), {"type", 2}, {"version_major", 0},
                    {"version_minor", 0}, {"node_from", from}, {"node_to", to}, {"weight", from && to ? 40 : 20},
                    {"min_latency", 0}, {"max_latency", 0}, {"min_bandwidth", 312}, {"max_bandwidth", 32000},
-                   {"recommended_transfer_size", 0}, {"flags", 1});
+                   {"recommended_transfer_size", 0}, {"flags", flags});
 }
 
 static void add_memory(struct text *listing, unsigned node, unsigned heap, uint64_t bytes) {

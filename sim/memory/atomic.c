@@ -2,7 +2,7 @@
  * the dropped operations those of ROCm's "Hardware atomics operation support" tables. */
 #include "sim/memory/atomic.h"
 
-#include <string.h>
+#include "sim/settings.h"
 
 struct float_layout {
     uint64_t sign, exponent, quiet;
@@ -26,13 +26,14 @@ struct atomic atomic_of(const struct isa_inst *instruction) {
     enum isa_generation generation = instruction->target->generation;
     bool drops = generation == ISA_GFX90A || (generation >= ISA_GFX10 && generation < ISA_GFX12);
     bool adds = info->atomic == ISA_ATOMIC_ADD;
+    bool pcie_has_it = adds || info->atomic == ISA_ATOMIC_SWAP || info->atomic == ISA_ATOMIC_CMPSWAP;
     struct atomic atomic = {
         .kind = info->atomic,
         .type = info->type,
         .denormals = DENORMALS_KEPT,
         .gfx12_extremes = generation >= ISA_GFX12,
         .needs_cache = drops && is_float(info->type),
-        .needs_fabric = drops && !adds && info->atomic != ISA_ATOMIC_SWAP && info->atomic != ISA_ATOMIC_CMPSWAP,
+        .needs_fabric = drops && !(pcie_has_it && sim_settings()->pcie_atomics),
     };
     /* LLVM uses the fp32 add for IEEE arithmetic on every target that has it but gfx90a. */
     if (adds && info->type == ISA_F32 && generation == ISA_GFX90A)

@@ -1,0 +1,32 @@
+// Whether the program holds memory on which some GPUs drop atomics, and so whether a kernel's need emulating.
+//
+// A pointer can reach a kernel through any chain of loads, so all such memory counts as reachable by every kernel.
+#pragma once
+
+#include "shim/hsa/chips.h"
+#include "shim/hsa/kernels.h"
+
+// The kinds of atomic (enum emu_atomics) that the memory held at present can drop.
+extern _Atomic unsigned atomics_at_risk;
+
+enum { ATOMICS_SURVEYED = 0x80 }; // in kernel->droppable_atomics
+
+unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel);
+
+static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct kernel *kernel) {
+    unsigned at_risk = atomic_load_explicit(&atomics_at_risk, memory_order_relaxed);
+    if (!at_risk)
+        return false;
+    unsigned kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
+    return (UNLIKELY(!kinds) ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
+}
+
+// The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.
+void fine_grained_note(const void *pointer);
+
+// The program has fine-grained memory whose end cannot be seen. ROCr need not be up yet.
+void fine_grained_note_for_good(void);
+
+// It tells HIP's own allocations by their caller, so it must be the last to hook the table.
+void fine_grained_start(void);
+void fine_grained_stop(void);

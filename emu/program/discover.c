@@ -72,6 +72,7 @@ static void reach(struct discovery *discovery, uint64_t address, uint32_t from) 
 static void remember_pointers(struct discovery *discovery, const struct trace *trace) {
     for (unsigned i = 0; i < trace->pointer_count; i++) {
         bool spent = trace->reaches_site && !trace->site_calls && trace->pointers[i] == trace->target;
+        discovery->hand_written |= !trace->adds_literal;
         if (!spent && !ARRAY_PUSH(&discovery->made_pointers, trace->pointers[i]))
             program_out_of_memory(discovery->program);
     }
@@ -224,16 +225,23 @@ static bool walk_pointers(struct discovery *discovery) {
     return discovery->pointers.count > before;
 }
 
-bool discover(struct discovery *discovery, uint64_t start) {
-    struct program *program = discovery->program;
-    if (!is_code(discovery, start))
-        return program_refuse(program, NO_INDEX, "its entry lies outside the object's code");
-    reach(discovery, start, start);
+static void walk_from_entry(struct discovery *discovery, uint64_t entry) {
+    if (!is_code(discovery, entry))
+        program_refuse(discovery->program, NO_INDEX, "its entry lies outside the object's code");
+    reach(discovery, entry, entry);
     walk(discovery);
+}
+
+bool discover(struct discovery *discovery) {
+    struct program *program = discovery->program;
+    walk_from_entry(discovery, program->kernel->entry);
+    if (program->setup.preload_dwords)
+        walk_from_entry(discovery, program->kernel->entry + ISA_PRELOAD_ENTRY_BYTES);
     bool searched_all = false;
     for (uint32_t site; !program->failed && (site = classify(discovery)) != NO_INDEX;) {
         // Before version 5 a descriptor does not tell whether the compiler saw every callee.
-        bool open_ended = program->setup.dynamic_stack || emu_object_version(program->object) < 5;
+        bool open_ended =
+            program->setup.dynamic_stack || (emu_object_version(program->object) < 5 && !discovery->hand_written);
         if (!searched_all && (open_ended || !(discovery->made_pointers.count + discovery->pointers.count))) {
             searched_all = true;
             remember_all_pointers(discovery);

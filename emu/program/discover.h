@@ -28,10 +28,11 @@ struct discovery {
     // The rest is discover.c's own.
     uint32_t *slots; // a hash table of node indices plus one
     size_t slot_count;
+    bool hand_written; // an address was computed as no compiler does
     ARRAY(uint32_t) made_pointers, getpcs;
     ARRAY(uint32_t) pending;
 };
 
-bool discover(struct discovery *discovery, uint64_t start);
+bool discover(struct discovery *discovery);
 uint32_t node_index(const struct discovery *discovery, uint64_t address); // NO_INDEX if none is there
 void discovery_free(struct discovery *discovery);

@@ -73,7 +73,7 @@ static void site_islands(struct layout *layout) {
 static void assign_addresses(struct layout *layout) {
     const struct program *program = layout->program;
     struct island *island = layout->islands.items;
-    layout->size = program->preload_entry.size;
+    layout->size = program->preload_flag.file ? ISA_PRELOAD_ENTRY_BYTES + 4 : 0;
     for (uint32_t i = 0; i < program->count; i++) {
         if (i && layout->region[i] != layout->region[i - 1]) {
             island->address = layout->size;
@@ -189,6 +189,23 @@ static void put_island(struct layout *layout, uint32_t number) {
     }
 }
 
+static void pad(struct layout *layout, uint32_t from, uint32_t to) {
+    struct isa_inst padding = plain(layout->program, isa_is_cdna(layout->program->target) ? OP_s_nop : OP_s_code_end);
+    for (; from < to; from += 4)
+        put(layout, from, &padding, NO_INDEX);
+}
+
+static void put_entries(struct layout *layout) {
+    struct isa_inst set_flag = plain(layout->program, OP_s_mov_b32);
+    set_flag.dst = layout->program->preload_flag;
+    for (int preloaded = 0; preloaded < 2; preloaded++) {
+        set_flag.src[0] = isa_imm(preloaded);
+        put(layout, preloaded * ISA_PRELOAD_ENTRY_BYTES, &set_flag, NO_INDEX);
+    }
+    put_branch(layout, 4, plain(layout->program, OP_s_branch), layout->addresses[0], NO_INDEX);
+    pad(layout, 8, ISA_PRELOAD_ENTRY_BYTES);
+}
+
 static void encode(struct layout *layout) {
     struct program *program = layout->program;
     bool cdna = isa_is_cdna(program->target);
@@ -196,8 +213,8 @@ static void encode(struct layout *layout) {
     layout->size = align_up(end, CACHE_LINE) + (cdna ? CDNA_PREFETCH : RDNA_PREFETCH);
     if (!(layout->code = program_allocate(program, layout->size, 1)))
         return;
-    if (program->preload_entry.size)
-        memcpy(layout->code, program->preload_entry.bytes, program->preload_entry.size);
+    if (program->preload_flag.file)
+        put_entries(layout);
     for (uint32_t i = 0; i < program->count; i++) {
         const struct instruction *instruction = &program->instructions[i];
         uint32_t address = layout->addresses[i];
@@ -209,9 +226,7 @@ static void encode(struct layout *layout) {
     }
     for (uint32_t i = 0; i < layout->islands.count; i++)
         put_island(layout, i);
-    struct isa_inst padding = plain(program, cdna ? OP_s_nop : OP_s_code_end);
-    for (; end < layout->size; end += 4)
-        put(layout, end, &padding, NO_INDEX);
+    pad(layout, end, layout->size);
 }
 
 bool program_assemble(struct program *program, struct span *code) {

@@ -56,7 +56,7 @@ struct program {
     // The rest belongs to emu/program.
     ARRAY(uint32_t) labels; // the instruction that each label stands before
     uint32_t *edges;
-    struct span preload_entry;
+    struct isa_operand preload_flag; // the SGPR that tells which entry was taken, if the kernel has two
     ARRAY(struct edit) edits;
     struct liveness *liveness;
     struct isa_regs reserved;

@@ -114,8 +114,6 @@ static bool list_instructions(struct reader *reader) {
         const struct isa_inst *inst = &reader->found.decoded.items[node];
         if (count > 1 && nodes[next].address - nodes[node].address < inst->size)
             return program_refuse_at(program, nodes[node].address, "a branch leads into the middle of it");
-        if (program->preload_entry.size && nodes[node].address - program->kernel->entry < ISA_PRELOAD_ENTRY_BYTES)
-            return program_refuse_at(program, nodes[node].address, "a branch leads back into the preload entry");
         program->instructions[i] = (struct instruction){*inst, .origin = nodes[node].address};
         reader->places[node] = i;
     }
@@ -123,26 +121,15 @@ static bool list_instructions(struct reader *reader) {
     return true;
 }
 
-// Firmware that cannot preload runs these bytes to load the arguments itself. They are kept as they are, which is right
-// if they only load scalars and then go to the second entry.
-static bool read_preload_entry(struct program *program) {
-    uint64_t entry = program->kernel->entry;
-    program->preload_entry = span_part(object_code(program->object, entry), 0, ISA_PRELOAD_ENTRY_BYTES);
-    if (!program->preload_entry.bytes)
-        return program_refuse(program, NO_INDEX, "its entry lies outside the object's code");
-    struct isa_inst inst;
-    for (uint32_t at = 0; at < ISA_PRELOAD_ENTRY_BYTES; at += inst.size) {
-        if (!isa_decode(program->object->compiled_for, program->wave_size, program->preload_entry.bytes + at,
-                        ISA_PRELOAD_ENTRY_BYTES - at, &inst))
-            return program_refuse_at(program, entry + at, "this is no instruction of %s", program->target->name);
-        if (inst.op == OP_s_endpgm ||
-            (inst.op == OP_s_branch && isa_branch_target(&inst, at) == ISA_PRELOAD_ENTRY_BYTES))
-            break;
-        if (isa_info(&inst)->op_class > ISA_CLASS_SMEM || isa_is(&inst, ISA_BRANCH | ISA_INDIRECT) ||
-            inst.op == OP_s_getpc_b64)
-            return program_refuse_at(program, entry + at, "the preload entry does more than load the arguments");
-    }
-    return true;
+// Firmware that cannot preload arguments starts a kernel at its entry, and other firmware 256 bytes later. Layout makes
+// both set a flag and go to instruction 0, so that a pass has one place for its prologue.
+static void join_entries(struct reader *reader) {
+    struct program *program = reader->program;
+    // The SGPR after the inputs stays free for the scratch offset, which borrowing may turn on.
+    program->preload_flag = isa_sgpr(program->setup.input_sgprs + 1, 1);
+    struct builder b = edit_entry(program);
+    emit(&b, OP_s_cmp_eq_u32, NO_OPERAND, program->preload_flag, isa_imm(1));
+    emit_branch(&b, OP_s_cbranch_scc1, label_for(reader, program->kernel->entry + ISA_PRELOAD_ENTRY_BYTES));
 }
 
 // The comparisons before a transfer by pointer clobber SCC, which no calling convention keeps.
@@ -168,16 +155,18 @@ bool program_read(struct program *program, const struct emu_object *object, cons
         return program_refuse(program, NO_INDEX, "its target (ELF machine 0x%x) is not supported",
                               object->header.e_flags & ELF_MACH_MASK);
     program_descriptor_changed(program);
-    if (program->setup.preload_dwords && !read_preload_entry(program))
-        return false;
     struct reader reader = {program, .found = {program, .loaded_base = loaded_base}};
-    if (discover(&reader.found, kernel->entry + program->preload_entry.size) && list_instructions(&reader)) {
+    if (discover(&reader.found) && list_instructions(&reader)) {
         free(reader.found.decoded.items);
         reader.found.decoded.items = NULL;
         for (uint32_t i = 0; i < program->count; i++)
             lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);
+        if (program->setup.preload_dwords)
+            join_entries(&reader);
         if (program_commit(program))
             check_scc(&reader);
+        if (program->preload_flag.file)
+            grow_registers(program, ISA_SGPR, program->preload_flag.index + 1);
     }
     discovery_free(&reader.found);
     free(reader.order);

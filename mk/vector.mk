@@ -5,6 +5,6 @@ $(BUILD)/obj/sim/vector/%.o: EXTRA_CFLAGS += -ffp-contract=off -frounding-math -
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 AVX2_FLAGS := -mavx2 -mfma -mf16c -mbmi2
 AVX512_FLAGS := $(AVX2_FLAGS) -mavx512f -mavx512vl -mavx512bw -mavx512dq
-$(BUILD)/obj/sim/vector/kernels/avx2.o: EXTRA_CFLAGS += $(AVX2_FLAGS) -g0
-$(BUILD)/obj/sim/vector/kernels/avx512.o: EXTRA_CFLAGS += $(AVX512_FLAGS) -g0
+$(BUILD)/obj/sim/vector/routines/avx2.o: EXTRA_CFLAGS += $(AVX2_FLAGS) -g0
+$(BUILD)/obj/sim/vector/routines/avx512.o: EXTRA_CFLAGS += $(AVX512_FLAGS) -g0
 endif

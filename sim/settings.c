@@ -8,15 +8,16 @@
 
 #include "common/typed.h"
 #include "sim/log.h"
+#include "sim/wave.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 #define GIB (MIB * KIB)
 #define MAX_THREADS 256
 
-static const char *const names[] = {"ROCSIM_GPUS",    "ROCSIM_LDS",    "ROCSIM_MEMORY",
-                                    "ROCSIM_EXECUTE", "ROCSIM_STRICT", "ROCSIM_SEED",
-                                    "ROCSIM_THREADS", "ROCSIM_STATS",  "ROCSIM_PCIE_ATOMICS"};
+static const char *const names[] = {"ROCSIM_GPUS",   "ROCSIM_LDS",         "ROCSIM_MEMORY", "ROCSIM_EXECUTE",
+                                    "ROCSIM_STRICT", "ROCSIM_SEED",        "ROCSIM_SIMD",   "ROCSIM_THREADS",
+                                    "ROCSIM_STATS",  "ROCSIM_PCIE_ATOMICS"};
 
 static struct sim_settings settings;
 
@@ -55,6 +56,17 @@ static unsigned usable_cores(void) {
     return count < MAX_THREADS ? count : MAX_THREADS;
 }
 
+static enum host_simd simd_limit(const char *name) {
+    const char *typed = getenv(name);
+    if (typed_is_empty(typed) || typed_is(typed, "auto|on|avx512|avx-512"))
+        return SIMD_AVX512;
+    if (typed_is(typed, "avx2|avx-2"))
+        return SIMD_AVX2;
+    if (!typed_is(typed, "portable|off|none"))
+        refuse(name, "avx512, avx2 or portable");
+    return SIMD_PORTABLE;
+}
+
 static void warn_misspelt(const char *name, const char *nearest) {
     sim_log("%s is not a setting; the nearest is %s", name, nearest);
 }
@@ -70,6 +82,7 @@ static void read_settings(void) {
     settings.pcie_atomics = on_by_default("ROCSIM_PCIE_ATOMICS");
     settings.seed = number("ROCSIM_SEED", parse_count, 1, 0, UINT64_MAX, "a whole number");
     settings.threads = number("ROCSIM_THREADS", parse_count, usable_cores(), 1, MAX_THREADS, "a number from 1 to 256");
+    settings.simd = simd_limit("ROCSIM_SIMD");
     settings.stats_path = string("ROCSIM_STATS", NULL);
     find_misspelt_settings("ROCSIM_", names, sizeof names / sizeof *names, warn_misspelt);
 }

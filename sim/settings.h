@@ -13,6 +13,7 @@ struct sim_settings {
     bool pcie_atomics;      /* ROCSIM_PCIE_ATOMICS: whether the bus to the host carries any */
     uint64_t seed;          /* ROCSIM_SEED: for strict mode's interleaving and junk */
     unsigned threads;       /* ROCSIM_THREADS: at least 1; by default, the cores that this process may use */
+    unsigned simd;          /* ROCSIM_SIMD: the highest enum host_simd to use */
     const char *stats_path; /* ROCSIM_STATS, or NULL */
     bool valid;             /* False after a bad value was reported. The simulator then shows no GPU. */
 };

@@ -25,6 +25,10 @@ enum host_simd host_simd_level(void) {
     return SIMD_PORTABLE;
 }
 
+static enum host_simd allowed_simd_level(void) {
+    return host_simd_level() < sim_settings()->simd ? host_simd_level() : sim_settings()->simd;
+}
+
 static void evict(struct kernel **link) {
     struct kernel *kernel = *link;
     *link = kernel->next_in_bucket;
@@ -70,7 +74,7 @@ struct kernel *kernel_acquire(const struct dispatch *dispatch) {
     if (!kernel) {
         if (++cache.created % TRIM_PERIOD == 0)
             trim();
-        kernel = kernel_create(dispatch, sim_settings()->strict, host_simd_level());
+        kernel = kernel_create(dispatch, sim_settings()->strict, allowed_simd_level());
         kernel->cached = true;
         kernel->next_in_bucket = *bucket;
         *bucket = kernel;

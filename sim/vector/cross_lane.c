@@ -1,4 +1,5 @@
 /* Instructions that move data between lanes, or between registers that their operands do not name one to one. */
+#include "sim/engine/step.h"
 #include "sim/vector/dpp.h"
 #include "sim/vector/prepare.h"
 
@@ -24,8 +25,6 @@ static void write_lanes(struct wave *wave, uint32_t offset, const uint32_t *valu
     for (; lanes; lanes &= lanes - 1)
         wave_at(wave, offset)[__builtin_ctzll(lanes)] = values[__builtin_ctzll(lanes)];
 }
-
-static void nothing(struct wave *wave, const struct prepared *prepared) { (void)wave, (void)prepared; }
 
 static void read_first_lane(struct wave *wave, const struct prepared *prepared) {
     uint64_t exec = wave_exec(wave);
@@ -139,7 +138,7 @@ static instruction_handler *handler_for(enum isa_op op) {
     switch (op) {
     case OP_v_nop:
     case OP_v_pipeflush:
-    case OP_v_clrexcp: return nothing;
+    case OP_v_clrexcp: return run_nothing;
     case OP_v_readfirstlane_b32: return read_first_lane;
     case OP_v_readlane_b32: return read_lane;
     case OP_v_writelane_b32: return write_lane;
@@ -173,7 +172,7 @@ bool prepare_cross_lane(struct prepare_context *context, const struct isa_inst *
         moves->kind[i] = source.kind;
         modified |= source.neg || source.abs;
     }
-    if (modified && prepared->run != nothing) {
+    if (modified && prepared->run != run_nothing) {
         context->refusal = "modifiers, DPP and SDWA on this move are not simulated";
         return false;
     }

@@ -1,13 +1,13 @@
 /* A vector ALU instruction in the shape that both ways of running it start from.
  *
  * Most operations compute each lane from that lane's sources alone. Such an operation is a row: a function for one
- * lane, which defines it, and perhaps a kernel that gives the same bits with the host's vector instructions. A
+ * lane, which defines it, and perhaps a routine that gives the same bits with the host's vector instructions. A
  * function sees numbers, not encodings: integers extended to 64 bits and floats widened to doubles. So one function
  * serves every width, and selects, modifiers, rounding and denormals are dealt with once, around it. */
 #pragma once
 
 #include "sim/vector/formats.h"
-#include "sim/vector/kernels.h"
+#include "sim/vector/routines.h"
 #include "sim/wave.h"
 
 struct form;
@@ -37,13 +37,13 @@ enum row_flag {
 
 struct lane_row {
     lane_function *function;
-    uint16_t op;    /* enum isa_op */
-    uint8_t kernel; /* enum kernel */
-    uint16_t flags; /* enum row_flag */
+    uint16_t op;     /* enum isa_op */
+    uint8_t routine; /* enum routine */
+    uint16_t flags;  /* enum row_flag */
 };
 
-#define ROW(op, function, kernel, flags) {function, OP_v_##op, KERNEL_##kernel, flags}
-#define END_OF_ROWS {NULL, OP_invalid, KERNEL_none, 0}
+#define ROW(op, function, routine, flags) {function, OP_v_##op, ROUTINE_##routine, flags}
+#define END_OF_ROWS {NULL, OP_invalid, ROUTINE_none, 0}
 
 extern const struct lane_row integer_rows[], float_rows[], division_rows[], conversion_rows[], dot_rows[];
 
@@ -140,7 +140,7 @@ double settle_nan(const struct lane *lane, double result);
 /* a + b, fit for a second rounding to the destination's type: rounded to odd, unless MODE directs the rounding. */
 double sum_for_narrowing(const struct lane *lane, double a, double b);
 
-/* The terms of 2^x's series, for the function and the kernel alike. */
+/* The terms of 2^x's series, for the function and the routine alike. */
 enum { EXP2_TERMS = 10 };
 extern const double exp2_series[EXP2_TERMS];
 

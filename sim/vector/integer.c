@@ -93,15 +93,15 @@ EXACT_FLOAT(compare_float, lane->flag = __builtin_isunordered(a, b) ? lane->form
 
 const struct lane_row *comparison_row(enum isa_type type) {
     static const struct lane_row rows[] = {
-        [ISA_I16] = {compare_signed, .kernel = KERNEL_compare_i32},
-        [ISA_I32] = {compare_signed, .kernel = KERNEL_compare_i32},
-        [ISA_I64] = {compare_signed, .kernel = KERNEL_compare_i64},
-        [ISA_U16] = {compare_unsigned, .kernel = KERNEL_compare_i32},
-        [ISA_U32] = {compare_unsigned, .kernel = KERNEL_compare_u32},
-        [ISA_U64] = {compare_unsigned, .kernel = KERNEL_compare_u64},
-        [ISA_F16] = {compare_float, .kernel = KERNEL_compare_f32},
-        [ISA_F32] = {compare_float, .kernel = KERNEL_compare_f32},
-        [ISA_F64] = {compare_float, .kernel = KERNEL_compare_f64},
+        [ISA_I16] = {compare_signed, .routine = ROUTINE_compare_i32},
+        [ISA_I32] = {compare_signed, .routine = ROUTINE_compare_i32},
+        [ISA_I64] = {compare_signed, .routine = ROUTINE_compare_i64},
+        [ISA_U16] = {compare_unsigned, .routine = ROUTINE_compare_i32},
+        [ISA_U32] = {compare_unsigned, .routine = ROUTINE_compare_u32},
+        [ISA_U64] = {compare_unsigned, .routine = ROUTINE_compare_u64},
+        [ISA_F16] = {compare_float, .routine = ROUTINE_compare_f32},
+        [ISA_F32] = {compare_float, .routine = ROUTINE_compare_f32},
+        [ISA_F64] = {compare_float, .routine = ROUTINE_compare_f64},
     };
     return &rows[type];
 }

@@ -1,5 +1,5 @@
 /* Runs forms one lane at a time, with every modifier and under any MODE. This is the definition of the vector ALU:
- * the kernels must give its bits, and hand over to it what they do not cover. */
+ * the routines must give its bits, and hand over to it what they do not cover. */
 #include "sim/vector/dpp.h"
 #include "sim/vector/form.h"
 #include "sim/vector/prepare.h"

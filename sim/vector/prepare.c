@@ -25,9 +25,12 @@ bool vector_prepare(struct prepare_context *context, const struct isa_inst *inst
         context->refusal = "this chip has no such DPP pattern";
         return false;
     }
-    if (!lane_row_for(instruction))
-        return prepare_row_permute(context, instruction, prepared) ||
-               prepare_cross_lane(context, instruction, prepared) || prepare_scaled(context, instruction, prepared);
+    if (!lane_row_for(instruction)) {
+        if (!prepare_cross_lane(context, instruction, prepared))
+            return prepare_scaled(context, instruction, prepared);
+        speed_up_row_permute(context, instruction, prepared);
+        return true;
+    }
 
     struct form forms[MAX_FORMS];
     unsigned count = make_forms(context, instruction, forms);

@@ -9,7 +9,7 @@ bool prepare_scaled(struct prepare_context *context, const struct isa_inst *inst
 bool prepare_steps(struct prepare_context *context, const struct form *forms, unsigned count,
                    struct prepared *prepared);
 
-/* v_permlane16 and v_permlanex16 as steps. */
-bool prepare_row_permute(struct prepare_context *context, const struct isa_inst *inst, struct prepared *prepared);
+/* Replaces the handler of v_permlane16 or v_permlanex16 with steps, where the host has routines. */
+void speed_up_row_permute(struct prepare_context *context, const struct isa_inst *inst, struct prepared *prepared);
 
 void run_forms(struct wave *wave, const struct site *site, const struct form *forms, unsigned count);

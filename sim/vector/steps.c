@@ -3,7 +3,7 @@
  *     v_add_f16 v0.h, -v1.l, v2.h    ->    t0 = widen(v1, low);  t0 = set_sign(t0);  t1 = widen(v2, high)
  *                                          t6 = add_f32(t0, t1);  v0 = narrow(t6, v0, high)
  *
- * What has no kernel, or needs a step that does not exist, is left to the portable path. */
+ * What has no routine, or needs a step that does not exist, is left to the portable path. */
 #include "sim/vector/dpp.h"
 #include "sim/vector/prepare.h"
 #include "sim/vector/step.h"
@@ -15,7 +15,7 @@ _Static_assert(TEMPORARY_COPY < VECTOR_TEMPORARIES, "the wave has too few tempor
 struct plan {
     struct prepare_context *context;
     const struct site *site;
-    instruction_handler *const *kernels;
+    instruction_handler *const *routines;
     struct prepared steps[MAX_STEPS];
     unsigned count;
     uint32_t mode_bits;
@@ -37,9 +37,9 @@ static void set_input(struct step *step, enum step_input input, struct place pla
                                                                << input;
 }
 
-static struct step *add_step(struct plan *plan, enum kernel kernel, struct place dst, struct place a) {
+static struct step *add_step(struct plan *plan, enum routine routine, struct place dst, struct place a) {
     struct prepared *prepared = &plan->steps[plan->count++];
-    *prepared = (struct prepared){.run = plan->kernels[kernel], .site = plan->site};
+    *prepared = (struct prepared){.run = plan->routines[routine], .site = plan->site};
     struct step *step = PREPARED_OPERANDS(struct step, prepared);
     *step = (struct step){
         .dst = dst.value,
@@ -54,9 +54,9 @@ static struct step *add_step(struct plan *plan, enum kernel kernel, struct place
     return step;
 }
 
-static struct step *add_with_constants(struct plan *plan, enum kernel kernel, struct place dst, struct place a,
+static struct step *add_with_constants(struct plan *plan, enum routine routine, struct place dst, struct place a,
                                        uint32_t b, uint32_t c) {
-    struct step *step = add_step(plan, kernel, dst, a);
+    struct step *step = add_step(plan, routine, dst, a);
     step->input[INPUT_B] = b;
     step->input[INPUT_C] = c;
     return step;
@@ -73,7 +73,7 @@ static struct place high_dword(const struct plan *plan, struct place place) {
     return place;
 }
 
-/* ---- Before the kernel ---- */
+/* ---- Before the routine ---- */
 
 /* False for a pattern in which a row reads from two rows. */
 static bool stage_dpp(struct plan *plan, const struct isa_inst *inst, struct place *source) {
@@ -94,7 +94,7 @@ static bool stage_dpp(struct plan *plan, const struct isa_inst *inst, struct pla
             return false;
     }
     struct step *step =
-        add_with_constants(plan, KERNEL_permute_rows, temporary(plan, 0), *source, selectors, selectors >> 32);
+        add_with_constants(plan, ROUTINE_permute_rows, temporary(plan, 0), *source, selectors, selectors >> 32);
     step->input[INPUT_A_HIGH] = present;
     step->input[INPUT_B_HIGH] = present >> 32;
     step->input[INPUT_C_HIGH] = banks;
@@ -111,13 +111,13 @@ static struct place stage_field(struct plan *plan, const struct form *form, stru
     bool extend_sign = width < bits ? source.sext : type_is_signed(source.type);
     width = width < bits ? width : bits;
     if (source.type == ISA_F16) {
-        struct step *step = add_step(plan, KERNEL_widen, staged, source);
+        struct step *step = add_step(plan, ROUTINE_widen, staged, source);
         step->immediate = shift | (form->row->flags & ROW_SEES_SIGNALS ? WIDEN_KEEPS_SIGNALS : 0);
         return staged;
     }
     if (width >= 32 || (width == bits && !shift && form->row->flags & ROW_LOW_BITS))
         return source;
-    add_with_constants(plan, extend_sign ? KERNEL_extract_signed : KERNEL_extract, staged, source, shift, width);
+    add_with_constants(plan, extend_sign ? ROUTINE_extract_signed : ROUTINE_extract, staged, source, shift, width);
     return staged;
 }
 
@@ -128,7 +128,7 @@ static struct place stage_sign(struct plan *plan, const struct place *source, st
     uint32_t keep = source->abs ? ~sign : UINT32_MAX, flip = source->neg ? sign : 0;
     if (value.kind == PLACE_CONSTANT)
         return constant((value.value & keep) ^ flip);
-    add_with_constants(plan, KERNEL_set_sign, staged, value, keep, flip);
+    add_with_constants(plan, ROUTINE_set_sign, staged, value, keep, flip);
     return staged;
 }
 
@@ -149,20 +149,20 @@ static void stage_source(struct plan *plan, const struct form *form, unsigned i,
     }
     inputs[i] = stage_sign(plan, source, stage_field(plan, form, *source, staged), staged);
     if (flushes_by_mode(plan, form, source->type) && !(form->row->flags & ROW_KEEPS_DENORMALS)) {
-        add_step(plan, KERNEL_flush, staged, inputs[i])->immediate = MODE_DENORM_32_IN;
+        add_step(plan, ROUTINE_flush, staged, inputs[i])->immediate = MODE_DENORM_32_IN;
         inputs[i] = staged;
     }
 }
 
-/* ---- The kernel, and after it ---- */
+/* ---- The routine, and after it ---- */
 
-/* These kernels hand unusual operands to the portable path, and so must be their instruction's last step. */
-static bool may_hand_over(enum kernel kernel) {
-    return kernel == KERNEL_divide_scale || kernel == KERNEL_divide_fma || kernel == KERNEL_divide_fix_up;
+/* These routines hand unusual operands to the portable path, and so must be their instruction's last step. */
+static bool may_hand_over(enum routine routine) {
+    return routine == ROUTINE_divide_scale || routine == ROUTINE_divide_fma || routine == ROUTINE_divide_fix_up;
 }
 
 static uint32_t immediate_for(const struct form *form) {
-    if (form->row->kernel != KERNEL_dot_bytes)
+    if (form->row->routine != ROUTINE_dot_bytes)
         return form->immediate;
     if (form->row->flags & ROW_NEG_IS_SIGNED)
         return form->src[0].neg | form->src[1].neg << 1;
@@ -172,8 +172,8 @@ static uint32_t immediate_for(const struct form *form) {
 static void add_store(struct plan *plan, const struct form *form, struct place value) {
     unsigned shift = select_shift(form->dst.select), width = select_bits(form->dst.select);
     uint32_t field = UINT32_MAX >> (32 - width);
-    enum kernel kernel = form->dst.type == ISA_F16 ? KERNEL_narrow : KERNEL_place_field;
-    struct step *step = add_step(plan, kernel, form->dst, value);
+    enum routine routine = form->dst.type == ISA_F16 ? ROUTINE_narrow : ROUTINE_place_field;
+    struct step *step = add_step(plan, routine, form->dst, value);
     set_input(step, INPUT_B, form->dst);
     step->input[INPUT_C] = form->dst_unused == ISA_UNUSED_PRESERVE ? ~(field << shift) : 0;
     step->input[INPUT_A_HIGH] = type_bits(form->dst.type) == 16 ? field & 0xffff : field;
@@ -187,11 +187,11 @@ static void add_form(struct plan *plan, const struct form *form) {
         stage_source(plan, form, i, inputs);
 
     bool has_result = form->dst.kind != PLACE_NONE, clamps = form->clamp && has_result;
-    bool flushes = flushes_by_mode(plan, form, form->dst.type) && !may_hand_over(form->row->kernel);
+    bool flushes = flushes_by_mode(plan, form, form->dst.type) && !may_hand_over(form->row->routine);
     bool stores = has_result && (type_bits(form->dst.type) == 16 || form->dst.select != ISA_DWORD);
     struct place value = inputs[INPUT_A];
-    if (form->row->kernel != KERNEL_move || (plan->count == first && !stores)) {
-        struct step *step = add_step(plan, form->row->kernel, value = result, inputs[INPUT_A]);
+    if (form->row->routine != ROUTINE_move || (plan->count == first && !stores)) {
+        struct step *step = add_step(plan, form->row->routine, value = result, inputs[INPUT_A]);
         for (unsigned i = 0; i < STEP_INPUTS; i++)
             set_input(step, i, inputs[i]);
         step->immediate = immediate_for(form);
@@ -201,11 +201,11 @@ static void add_form(struct plan *plan, const struct form *form) {
         step->all_lanes = false;
     }
     if (clamps) {
-        add_step(plan, KERNEL_clamp, result, value)->immediate = form->generation >= ISA_GFX12 ? MODE_DX10_CLAMP : 0;
+        add_step(plan, ROUTINE_clamp, result, value)->immediate = form->generation >= ISA_GFX12 ? MODE_DX10_CLAMP : 0;
         value = result;
     }
     if (flushes) {
-        add_step(plan, KERNEL_flush, result, value)->immediate = MODE_DENORM_32_OUT;
+        add_step(plan, ROUTINE_flush, result, value)->immediate = MODE_DENORM_32_OUT;
         value = result;
     }
     if (stores) {
@@ -227,16 +227,16 @@ static bool can_stage(const struct form *form, unsigned i) {
 }
 
 static bool has_steps(const struct form *form) {
-    enum kernel kernel = form->row->kernel;
-    if (kernel == KERNEL_none || form->dst.kind == PLACE_SCALAR || form->omod || form->dst_unused == ISA_UNUSED_SEXT)
+    enum routine routine = form->row->routine;
+    if (routine == ROUTINE_none || form->dst.kind == PLACE_SCALAR || form->omod || form->dst_unused == ISA_UNUSED_SEXT)
         return false;
     if (form->clamp && form->dst.kind != PLACE_NONE &&
-        (may_hand_over(kernel) || (form->dst.type != ISA_F32 && form->dst.type != ISA_F16)))
+        (may_hand_over(routine) || (form->dst.type != ISA_F32 && form->dst.type != ISA_F16)))
         return false;
     /* The next step would read a mask that this one has replaced. */
     if (form->dst.select != ISA_DWORD && form->mask_slot == SLOT_EXEC)
         return false;
-    if (kernel == KERNEL_dot_f16 && form->generation == ISA_GFX90A)
+    if (routine == ROUTINE_dot_f16 && form->generation == ISA_GFX90A)
         return false;
     return can_stage(form, 0) && can_stage(form, 1) && can_stage(form, 2);
 }
@@ -246,10 +246,10 @@ static uint32_t mode_bits_for(const struct plan *plan, const struct form *form) 
     const uint32_t other =
         3 << MODE_ROUND_16_64_SHIFT | MODE_DENORM_16_64_IN | MODE_DENORM_16_64_OUT | MODE_FP16_OVERFLOW;
     const unsigned types[] = {form->dst.type, form->src[0].type, form->src[1].type, form->src[2].type};
-    uint32_t bits = form->row->kernel == KERNEL_to_f16_pair ? other : 0;
+    uint32_t bits = form->row->routine == ROUTINE_to_f16_pair ? other : 0;
     for (unsigned i = 0; i < 4; i++)
         bits |= types[i] == ISA_F32 ? single : type_is_float(types[i]) ? other : 0;
-    return form->row->kernel == KERNEL_fma_f32 ? bits | single : bits;
+    return form->row->routine == ROUTINE_fma_f32 ? bits | single : bits;
 }
 
 /* The second form must see the register that the first one writes as it was. */
@@ -262,7 +262,7 @@ static void protect_sources(struct plan *plan, const struct form *first, struct 
         if (source->kind != PLACE_ROW || source->value != first->dst.value || other_half)
             continue;
         if (!copied)
-            add_step(plan, KERNEL_move, copy, *source);
+            add_step(plan, ROUTINE_move, copy, *source);
         copied = true;
         source->value = copy.value;
     }
@@ -300,11 +300,11 @@ static void finish(struct plan *plan, struct prepared *prepared) {
 static bool start(struct plan *plan, struct prepare_context *context, const struct prepared *prepared) {
     plan->context = context;
     plan->site = prepared->site;
-    plan->kernels = context->simd == SIMD_AVX512 ? avx512_kernels : avx2_kernels;
+    plan->routines = context->simd == SIMD_AVX512 ? avx512_routines : avx2_routines;
     plan->count = plan->mode_bits = 0;
     plan->exec_slot = SLOT_EXEC;
     plan->flushing = ~context->mode & (MODE_DENORM_32_IN | MODE_DENORM_32_OUT);
-    return context->simd != SIMD_PORTABLE && plan->kernels[KERNEL_move];
+    return context->simd != SIMD_PORTABLE && plan->routines[ROUTINE_move];
 }
 
 bool prepare_steps(struct prepare_context *context, const struct form *forms, unsigned count,
@@ -326,20 +326,20 @@ bool prepare_steps(struct prepare_context *context, const struct form *forms, un
     return true;
 }
 
-bool prepare_row_permute(struct prepare_context *context, const struct isa_inst *inst, struct prepared *prepared) {
+void speed_up_row_permute(struct prepare_context *context, const struct isa_inst *inst, struct prepared *prepared) {
     enum { SAME_ROWS = 0xe4, CROSSED_ROWS = 0xb1 };
     struct plan plan;
     if ((inst->op != OP_v_permlane16_b32 && inst->op != OP_v_permlanex16_b32) || !isa_is_vector(&inst->src[0]) ||
         isa_is_vector(&inst->src[1]) || isa_is_vector(&inst->src[2]) || !start(&plan, context, prepared))
-        return false;
-    struct step *step = add_step(&plan, KERNEL_permute_rows, temporary(&plan, 0), source_place(context, &inst->src[0]));
+        return;
+    struct step *step =
+        add_step(&plan, ROUTINE_permute_rows, temporary(&plan, 0), source_place(context, &inst->src[0]));
     set_input(step, INPUT_B, source_place(context, &inst->src[1]));
     set_input(step, INPUT_C, source_place(context, &inst->src[2]));
     step->input[INPUT_A_HIGH] = step->input[INPUT_B_HIGH] = step->input[INPUT_C_HIGH] = UINT32_MAX;
     step->immediate = (inst->op == OP_v_permlane16_b32 ? SAME_ROWS : CROSSED_ROWS) |
                       (inst->op_sel & 1 ? PERMUTE_FETCHES_INACTIVE : 0) | (inst->op_sel & 2 ? PERMUTE_READS_ZERO : 0);
     plan.exec_slot = SLOT_DPP_EXEC;
-    add_step(&plan, KERNEL_move, source_place(context, &inst->dst), temporary(&plan, 0));
+    add_step(&plan, ROUTINE_move, source_place(context, &inst->dst), temporary(&plan, 0));
     finish(&plan, prepared);
-    return true;
 }

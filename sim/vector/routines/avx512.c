@@ -1,4 +1,4 @@
-/* The kernels for AVX-512: sixteen lanes at a time. */
+/* The routines for AVX-512: sixteen lanes at a time. */
 #include "sim/vector/step.h"
 
 #ifdef __x86_64__
@@ -9,7 +9,7 @@
 typedef __m512i host_integers;
 typedef __m512 host_floats;
 typedef __m512d host_doubles;
-#include "sim/vector/kernels/types.h"
+#include "sim/vector/routines/types.h"
 
 INLINE words spread_bits(uint64_t bits) { return (words)_mm512_movm_epi32((__mmask16)bits); }
 INLINE uint64_t gather_bits(words mask) { return _mm512_movepi32_mask((__m512i)mask); }
@@ -33,9 +33,9 @@ INLINE words to_half(floats value) {
 
 #define ROUND(value, direction) _mm512_roundscale_ps(value, (direction) | _MM_FROUND_NO_EXC)
 
-#include "sim/vector/kernels/all.h"
+#include "sim/vector/routines/all.h"
 
-instruction_handler *const avx512_kernels[KERNEL_COUNT] = {EACH_KERNEL(KERNEL_ENTRY)};
+instruction_handler *const avx512_routines[ROUTINE_COUNT] = {EACH_ROUTINE(ROUTINE_ENTRY)};
 #else
-instruction_handler *const avx512_kernels[KERNEL_COUNT] = {0};
+instruction_handler *const avx512_routines[ROUTINE_COUNT] = {0};
 #endif

@@ -1,4 +1,4 @@
-/* Kernels on f32. They serve the f16 operations too, whose sources are widened first: f32 has enough precision that
+/* Routines on f32. They serve the f16 operations too, whose sources are widened first: f32 has enough precision that
  * rounding a sum or product twice changes nothing. */
 #pragma once
 
@@ -25,7 +25,7 @@ INLINE words settled(floats result, floats a, floats b, floats c) {
     return pick(is_nan(result), nan | QUIET_BIT, (words)result);
 }
 
-#define FLOAT_KERNEL(name, shape, ...) TYPED_KERNEL(name, floats, shape, settled(__VA_ARGS__, a, b, c))
+#define FLOAT_ROUTINE(name, shape, ...) TYPED_ROUTINE(name, floats, shape, settled(__VA_ARGS__, a, b, c))
 
 /* For sources that were f16, whose product is exact: the sum, rounded to odd so that it can be rounded again. */
 INLINE floats fused_to_odd(floats a, floats b, floats c) {
@@ -116,35 +116,35 @@ INLINE words class_bit(floats value) {
     return pick(is_nan(value), (words)value >> 22 & 1, pick((words)value, 5 - rank, 6 + rank));
 }
 
-FLOAT_KERNEL(add_f32, AB, a + b)
-FLOAT_KERNEL(sub_f32, AB, a - b)
-FLOAT_KERNEL(subrev_f32, AB, b - a)
-FLOAT_KERNEL(mul_f32, AB, (a * b))
-FLOAT_KERNEL(fma_f32, ABC, fused(a, b, c))
-FLOAT_KERNEL(fma_to_odd, ABC, fused_to_odd(a, b, c))
-FLOAT_KERNEL(floor_f32, A, ROUND(a, _MM_FROUND_TO_NEG_INF))
-FLOAT_KERNEL(ceil_f32, A, ROUND(a, _MM_FROUND_TO_POS_INF))
-FLOAT_KERNEL(trunc_f32, A, ROUND(a, _MM_FROUND_TO_ZERO))
-FLOAT_KERNEL(rint_f32, A, ROUND(a, _MM_FROUND_TO_NEAREST_INT))
-FLOAT_KERNEL(scale_f32, AB, times_power_of_two(a, chunk->b))
-FLOAT_KERNEL(rcp_f32, A, flushed(1 / flushed(a)))
-FLOAT_KERNEL(sqrt_f32, A, HOST(sqrt_ps)(flushed(a)))
-FLOAT_KERNEL(rsq_f32, A, reciprocal_root(flushed(a)))
-FLOAT_KERNEL(exp_f32, A, exponential(a))
-TYPED_KERNEL(min_f32, floats, AB, extreme(chunk, a, b, false))
-TYPED_KERNEL(max_f32, floats, AB, extreme(chunk, a, b, true))
-TYPED_KERNEL(min3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, false), c, false))
-TYPED_KERNEL(max3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, true), c, true))
-KERNEL(i32_to_f32, A, from_signed(a))
-KERNEL(u32_to_f32, A, from_signed(a >> 16) * 0x1p16F + from_signed(a & 0xffff))
-KERNEL(byte_to_f32, A, from_signed(a & 0xff))
-TYPED_KERNEL(f32_to_i32, floats, A, to_signed(a))
-TYPED_KERNEL(f32_to_u32, floats, A, to_unsigned(a))
-TYPED_KERNEL(to_f16_pair, floats, AB, to_half(a) | to_half(b) << 16)
-TYPED_KERNEL(to_bf16_pair, floats, AB, to_bf16(a) | to_bf16(b) << 16)
-KERNEL(dot_f16, ABC, dot_of_halves(a, b, (floats)c))
+FLOAT_ROUTINE(add_f32, AB, a + b)
+FLOAT_ROUTINE(sub_f32, AB, a - b)
+FLOAT_ROUTINE(subrev_f32, AB, b - a)
+FLOAT_ROUTINE(mul_f32, AB, (a * b))
+FLOAT_ROUTINE(fma_f32, ABC, fused(a, b, c))
+FLOAT_ROUTINE(fma_to_odd, ABC, fused_to_odd(a, b, c))
+FLOAT_ROUTINE(floor_f32, A, ROUND(a, _MM_FROUND_TO_NEG_INF))
+FLOAT_ROUTINE(ceil_f32, A, ROUND(a, _MM_FROUND_TO_POS_INF))
+FLOAT_ROUTINE(trunc_f32, A, ROUND(a, _MM_FROUND_TO_ZERO))
+FLOAT_ROUTINE(rint_f32, A, ROUND(a, _MM_FROUND_TO_NEAREST_INT))
+FLOAT_ROUTINE(scale_f32, AB, times_power_of_two(a, chunk->b))
+FLOAT_ROUTINE(rcp_f32, A, flushed(1 / flushed(a)))
+FLOAT_ROUTINE(sqrt_f32, A, HOST(sqrt_ps)(flushed(a)))
+FLOAT_ROUTINE(rsq_f32, A, reciprocal_root(flushed(a)))
+FLOAT_ROUTINE(exp_f32, A, exponential(a))
+TYPED_ROUTINE(min_f32, floats, AB, extreme(chunk, a, b, false))
+TYPED_ROUTINE(max_f32, floats, AB, extreme(chunk, a, b, true))
+TYPED_ROUTINE(min3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, false), c, false))
+TYPED_ROUTINE(max3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, true), c, true))
+ROUTINE(i32_to_f32, A, from_signed(a))
+ROUTINE(u32_to_f32, A, from_signed(a >> 16) * 0x1p16F + from_signed(a & 0xffff))
+ROUTINE(byte_to_f32, A, from_signed(a & 0xff))
+TYPED_ROUTINE(f32_to_i32, floats, A, to_signed(a))
+TYPED_ROUTINE(f32_to_u32, floats, A, to_unsigned(a))
+TYPED_ROUTINE(to_f16_pair, floats, AB, to_half(a) | to_half(b) << 16)
+TYPED_ROUTINE(to_bf16_pair, floats, AB, to_bf16(a) | to_bf16(b) << 16)
+ROUTINE(dot_f16, ABC, dot_of_halves(a, b, (floats)c))
 COMPARISON(compare_f32, floats)
-KERNEL(class_f32, AB | MASK_RESULT | NO_RESULT, chunk->flag = b << (31 - class_bit((floats)a)))
+ROUTINE(class_f32, AB | MASK_RESULT | NO_RESULT, chunk->flag = b << (31 - class_bit((floats)a)))
 
 /* ---- Division, where no operand needs scaling. The numerator may be zero. ---- */
 

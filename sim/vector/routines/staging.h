@@ -1,4 +1,4 @@
-/* Kernels for the steps around an operation: modifiers, halves of registers, and moves between lanes. */
+/* Routines for the steps around an operation: modifiers, halves of registers, and moves between lanes. */
 #pragma once
 
 INLINE words widened_half(words pairs, uint32_t immediate) {
@@ -20,18 +20,18 @@ INLINE words placed(const struct chunk *chunk, words value) {
     return (chunk->b & chunk->c) | (value & chunk->a_high) << chunk->immediate;
 }
 
-KERNEL(set_sign, ABC, (a & b) ^ c)
-TYPED_KERNEL(flush, floats, A, chunk->mode & chunk->immediate ? a : flushed(a))
-TYPED_KERNEL(clamp, floats, A, clamped(a, chunk->mode | chunk->immediate))
-KERNEL(widen, A, widened_half(a, chunk->immediate))
-KERNEL(narrow, ABC | A_HIGH, placed(chunk, to_half((floats)a)))
-KERNEL(place_field, ABC | A_HIGH, placed(chunk, a))
+ROUTINE(set_sign, ABC, (a & b) ^ c)
+TYPED_ROUTINE(flush, floats, A, chunk->mode & chunk->immediate ? a : flushed(a))
+TYPED_ROUTINE(clamp, floats, A, clamped(a, chunk->mode | chunk->immediate))
+ROUTINE(widen, A, widened_half(a, chunk->immediate))
+ROUTINE(narrow, ABC | A_HIGH, placed(chunk, to_half((floats)a)))
+ROUTINE(place_field, ABC | A_HIGH, placed(chunk, a))
 
 INLINE uint32_t scalar_input(struct wave *wave, const struct step *step, enum step_input input) {
     return step->constants >> input & 1 ? step->input[input] : *wave_at(wave, step->input[input]);
 }
 
-static void permute_rows_kernel(struct wave *wave, const struct prepared *prepared) {
+static void permute_rows_routine(struct wave *wave, const struct prepared *prepared) {
     const struct step *step = step_of(prepared);
     const uint32_t *source = wave_at(wave, step->input[INPUT_A]);
     const words low_selectors = splat(scalar_input(wave, step, INPUT_B));

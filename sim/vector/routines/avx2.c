@@ -1,4 +1,4 @@
-/* The kernels for AVX2: eight lanes at a time. */
+/* The routines for AVX2: eight lanes at a time. */
 #include "sim/vector/step.h"
 
 #ifdef __x86_64__
@@ -9,7 +9,7 @@
 typedef __m256i host_integers;
 typedef __m256 host_floats;
 typedef __m256d host_doubles;
-#include "sim/vector/kernels/types.h"
+#include "sim/vector/routines/types.h"
 
 INLINE words spread_bits(uint64_t bits) {
     const words each = {1, 2, 4, 8, 16, 32, 64, 128};
@@ -42,9 +42,9 @@ INLINE words to_half(floats value) {
 
 #define ROUND(value, direction) _mm256_round_ps(value, (direction) | _MM_FROUND_NO_EXC)
 
-#include "sim/vector/kernels/all.h"
+#include "sim/vector/routines/all.h"
 
-instruction_handler *const avx2_kernels[KERNEL_COUNT] = {EACH_KERNEL(KERNEL_ENTRY)};
+instruction_handler *const avx2_routines[ROUTINE_COUNT] = {EACH_ROUTINE(ROUTINE_ENTRY)};
 #else
-instruction_handler *const avx2_kernels[KERNEL_COUNT] = {0};
+instruction_handler *const avx2_routines[ROUTINE_COUNT] = {0};
 #endif

@@ -1,4 +1,4 @@
-/* Kernels on 64-bit values. A chunk's even lanes are joined into one host vector, and its odd lanes into another. */
+/* Routines on 64-bit values. A chunk's even lanes are joined into one host vector, and its odd lanes into another. */
 #pragma once
 
 #define LOW_DWORD UINT64_C(0xffffffff)
@@ -23,16 +23,16 @@ INLINE words in_two_halves(struct chunk *chunk, longs function(struct wide_chunk
     return (words)even_lanes(even_result, odd_result);
 }
 
-#define WIDE_KERNEL(name, type, shape, ...)                                                                            \
+#define WIDE_ROUTINE(name, type, shape, ...)                                                                           \
     INLINE longs name##_half(struct wide_chunk *half) {                                                                \
         __attribute__((unused)) type a = (type)half->a, b = (type)half->b, c = (type)half->c;                          \
         return (longs)(__VA_ARGS__);                                                                                   \
     }                                                                                                                  \
-    KERNEL(name, shape, in_two_halves(chunk, name##_half))
+    ROUTINE(name, shape, in_two_halves(chunk, name##_half))
 
 #define WIDE_COMPARISON(name, type)                                                                                    \
-    WIDE_KERNEL(name, type, AB | A_HIGH | B_HIGH | MASK_RESULT | NO_RESULT,                                            \
-                half->flag = RELATED(longs, half->immediate, a, b))
+    WIDE_ROUTINE(name, type, AB | A_HIGH | B_HIGH | MASK_RESULT | NO_RESULT,                                           \
+                 half->flag = RELATED(longs, half->immediate, a, b))
 
 INLINE longs unsigned_product(longs a, longs b) { return (longs)ON_INTEGERS(mul_epu32, a, b); }
 INLINE longs signed_product(longs a, longs b) { return (longs)ON_INTEGERS(mul_epi32, a, b); }
@@ -73,23 +73,23 @@ INLINE longs to_single(doubles value) {
     return __builtin_convertvector((half_words) __builtin_convertvector(value, half_floats), longs);
 }
 
-KERNEL(move_64, A | A_HIGH | WIDE_RESULT, chunk->high = chunk->a_high, a)
-WIDE_KERNEL(mul_high_u32, longs, AB, unsigned_product(a, b) >> 32)
-WIDE_KERNEL(mul_high_i32, longs, AB, signed_product(a, b) >> 32)
-WIDE_KERNEL(mad_u64, longs, ABC | C_HIGH | WIDE_RESULT | MASK_RESULT,
-            sum_of_65_bits(half, unsigned_product(a, b), c, false))
-WIDE_KERNEL(mad_i64, longs, ABC | C_HIGH | WIDE_RESULT | MASK_RESULT,
-            sum_of_65_bits(half, signed_product(a, b), c, true))
-WIDE_KERNEL(shift_left_64, longs, AB | B_HIGH | WIDE_RESULT, b << (a & 63))
-WIDE_KERNEL(shift_right_64, longs, AB | B_HIGH | WIDE_RESULT, b >> (a & 63))
-WIDE_KERNEL(shift_signed_64, longs, AB | B_HIGH | WIDE_RESULT, shifted_signed_64(b, a & 63))
-WIDE_KERNEL(shift_add_64, longs, ABC | A_HIGH | C_HIGH | WIDE_RESULT, (a << (b & 7)) + c)
-WIDE_KERNEL(add_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64(a + b, a, b, c))
-WIDE_KERNEL(mul_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64((a * b), a, b, c))
-WIDE_KERNEL(fma_f64, doubles, ABC | A_HIGH | B_HIGH | C_HIGH | WIDE_RESULT,
-            settled_64(HOST(fmadd_pd)(a, b, c), a, b, c))
-WIDE_KERNEL(f64_to_f32, doubles, A | A_HIGH, to_single(a))
-WIDE_KERNEL(f32_to_f64, longs, A | WIDE_RESULT, from_single(a))
+ROUTINE(move_64, A | A_HIGH | WIDE_RESULT, chunk->high = chunk->a_high, a)
+WIDE_ROUTINE(mul_high_u32, longs, AB, unsigned_product(a, b) >> 32)
+WIDE_ROUTINE(mul_high_i32, longs, AB, signed_product(a, b) >> 32)
+WIDE_ROUTINE(mad_u64, longs, ABC | C_HIGH | WIDE_RESULT | MASK_RESULT,
+             sum_of_65_bits(half, unsigned_product(a, b), c, false))
+WIDE_ROUTINE(mad_i64, longs, ABC | C_HIGH | WIDE_RESULT | MASK_RESULT,
+             sum_of_65_bits(half, signed_product(a, b), c, true))
+WIDE_ROUTINE(shift_left_64, longs, AB | B_HIGH | WIDE_RESULT, b << (a & 63))
+WIDE_ROUTINE(shift_right_64, longs, AB | B_HIGH | WIDE_RESULT, b >> (a & 63))
+WIDE_ROUTINE(shift_signed_64, longs, AB | B_HIGH | WIDE_RESULT, shifted_signed_64(b, a & 63))
+WIDE_ROUTINE(shift_add_64, longs, ABC | A_HIGH | C_HIGH | WIDE_RESULT, (a << (b & 7)) + c)
+WIDE_ROUTINE(add_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64(a + b, a, b, c))
+WIDE_ROUTINE(mul_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64((a * b), a, b, c))
+WIDE_ROUTINE(fma_f64, doubles, ABC | A_HIGH | B_HIGH | C_HIGH | WIDE_RESULT,
+             settled_64(HOST(fmadd_pd)(a, b, c), a, b, c))
+WIDE_ROUTINE(f64_to_f32, doubles, A | A_HIGH, to_single(a))
+WIDE_ROUTINE(f32_to_f64, longs, A | WIDE_RESULT, from_single(a))
 WIDE_COMPARISON(compare_i64, signed_longs)
 WIDE_COMPARISON(compare_u64, longs)
 WIDE_COMPARISON(compare_f64, doubles)

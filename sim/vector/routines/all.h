@@ -1,8 +1,8 @@
-/* The loop that every kernel shares, and the kernels. A file for each instruction set includes this after defining
+/* The loop that every routine shares, and the routines. A file for each instruction set includes this after defining
  * its few primitives. */
 #pragma once
 
-/* What a kernel reads and writes: a bit for each enum step_input, and these. */
+/* What a routine reads and writes: a bit for each enum step_input, and these. */
 enum shape {
     A = 1 << INPUT_A,
     AB = A | 1 << INPUT_B,
@@ -85,9 +85,9 @@ INLINE uint64_t run_chunks(struct wave *wave, const struct step *step, unsigned 
     return flags & exec;
 }
 
-/* `unusual`, if there is one, flags the lanes that the kernel cannot do. */
-INLINE void run_kernel(struct wave *wave, const struct prepared *prepared, unsigned shape, chunk_function *function,
-                       chunk_function *unusual) {
+/* `unusual`, if there is one, flags the lanes that the routine cannot do. */
+INLINE void run_routine(struct wave *wave, const struct prepared *prepared, unsigned shape, chunk_function *function,
+                        chunk_function *unusual) {
     const struct step *step = step_of(prepared);
     if (__builtin_expect((wave->mode ^ USUAL_MODE) & step->mode_bits, 0) ||
         (unusual && run_chunks(wave, step, shape | MASK_RESULT | NO_RESULT, unusual))) {
@@ -109,13 +109,13 @@ INLINE void run_kernel(struct wave *wave, const struct prepared *prepared, unsig
     }
 
 #define HANDLER(name, shape, unusual)                                                                                  \
-    static void name##_kernel(struct wave *wave, const struct prepared *prepared) {                                    \
-        run_kernel(wave, prepared, shape, name##_chunk, unusual);                                                      \
+    static void name##_routine(struct wave *wave, const struct prepared *prepared) {                                   \
+        run_routine(wave, prepared, shape, name##_chunk, unusual);                                                     \
     }
 
-#define TYPED_KERNEL(name, type, shape, ...) CHUNK_FUNCTION(name##_chunk, type, __VA_ARGS__) HANDLER(name, shape, NULL)
-#define KERNEL(name, shape, ...) TYPED_KERNEL(name, words, shape, __VA_ARGS__)
-#define KERNEL_ENTRY(name) [KERNEL_##name] = name##_kernel,
+#define TYPED_ROUTINE(name, type, shape, ...) CHUNK_FUNCTION(name##_chunk, type, __VA_ARGS__) HANDLER(name, shape, NULL)
+#define ROUTINE(name, shape, ...) TYPED_ROUTINE(name, words, shape, __VA_ARGS__)
+#define ROUTINE_ENTRY(name) [ROUTINE_##name] = name##_routine,
 
 #define ON_INTEGERS(name, a, b) ((words)HOST(name)((host_integers)(a), (host_integers)(b)))
 
@@ -134,11 +134,11 @@ INLINE words lane_numbers(unsigned first) {
     })
 
 #define COMPARISON(name, type)                                                                                         \
-    TYPED_KERNEL(name, type, AB | MASK_RESULT | NO_RESULT, chunk->flag = RELATED(words, chunk->immediate, a, b))
+    TYPED_ROUTINE(name, type, AB | MASK_RESULT | NO_RESULT, chunk->flag = RELATED(words, chunk->immediate, a, b))
 
-#include "sim/vector/kernels/integer.h"
+#include "sim/vector/routines/integer.h"
 
-#include "sim/vector/kernels/float.h"
+#include "sim/vector/routines/float.h"
 
-#include "sim/vector/kernels/staging.h"
-#include "sim/vector/kernels/wide.h"
+#include "sim/vector/routines/staging.h"
+#include "sim/vector/routines/wide.h"

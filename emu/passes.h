@@ -14,8 +14,8 @@ bool atomics_is_droppable(const struct isa_inst *inst);
 bool atomics_is_float(const struct isa_inst *inst);
 bool atomics_are_dropped_on(const struct isa_target *target);
 
-// emu/spill: moves LDS above the cut to global memory.
-bool spill_pass(struct program *program, const struct emu_spill *spill);
+// emu/spill: moves LDS above the cut to global memory. It says how much real LDS it needs beyond the plan.
+bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds);
 
 // emu/hazard: adds the wait states that the edits have made necessary.
 bool hazard_pass(struct program *program);

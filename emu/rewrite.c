@@ -4,7 +4,6 @@
 
 #pragma weak atomics_pass
 #pragma weak atomics_is_droppable
-#pragma weak spill_pass
 #pragma weak hazard_pass
 
 bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
@@ -31,7 +30,7 @@ static bool run_passes(struct program *program, const struct emu_request *reques
                               program_commit(program)))
         return false;
     if (request->spill.lds_size &&
-        !((spill_pass ? spill_pass(program, &request->spill) : missing(program)) && program_commit(program)))
+        !(spill_pass(program, &request->spill, &result->added_lds) && program_commit(program)))
         return false;
     if (hazard_pass && !(hazard_pass(program) && program_commit(program)))
         return false;

@@ -138,6 +138,7 @@ struct emu_result {
     void *image;
     size_t size;
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
+    uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
     uint32_t instructions_before, instructions_after;
     uint32_t atomics_rewritten, xf32_rewritten;
 };

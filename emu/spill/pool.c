@@ -3,7 +3,7 @@
 
 #include "isa.h"
 
-enum { MIN_SLOT_BYTES = 1024, MAX_GROUPS_PER_CU = 32, MAX_GROUP_SIZE = 1024 };
+enum { MAX_GROUPS_PER_CU = 32, SLOT_ALIGNMENT = 256 };
 
 static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
@@ -22,7 +22,7 @@ static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_
         .slots_per_die = (compute_units + dies - 1) / dies * groups_per_cu,
         .dies = dies,
     };
-    pool.header_bytes = dies * pool_die_header_bytes(&pool);
+    pool.header_bytes = align_up((uint64_t)dies * (pool.slots_per_die + 1) << POOL_LINE_SHIFT, SLOT_ALIGNMENT);
     pool.bytes = pool.header_bytes + (uint64_t)dies * pool.slots_per_die * pool.slot_bytes;
     return pool;
 }
@@ -35,13 +35,13 @@ bool emu_spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel
     if (!target)
         return false;
 
-    // The pass may lower the cut to make room for its bounce area.
-    uint32_t group_size = kernel->max_workgroup_size ? kernel->max_workgroup_size : MAX_GROUP_SIZE;
-    uint32_t bounce_bytes = align_up(least(group_size, MAX_GROUP_SIZE), 64) * BOUNCE_LANE_BYTES;
     spill->lds_size = align_up(lds_size, target->lds_granule);
     spill->real_lds = least(spill->lds_size, chip->lds_bytes);
     spill->cut = resident / CUT_ALIGNMENT * CUT_ALIGNMENT;
-    uint32_t lowest_cut = spill->real_lds > bounce_bytes ? least(spill->cut, spill->real_lds - bounce_bytes) : 0;
+
+    // The pass may lower the cut to make room for a bounce area.
+    uint32_t room = bounce_bytes(kernel, MAX_BOUNCE_STRIDE);
+    uint32_t lowest_cut = spill->real_lds > room ? least(spill->cut, spill->real_lds - room) : 0;
     spill->pool = shape_pool(chip, spill->lds_size - lowest_cut, spill->real_lds);
     return true;
 }

@@ -1,22 +1,27 @@
 // The layout of a pool, which the host plans and the kernel's prologue and exits use.
 //
-//     header: for each die, `die_header_bytes`: a ticket counter, then a word per slot that counts the waves in it
-//     slots:  for each die, `slots_per_die` of `slot_bytes`
+//     header: a line for each slot, whose first word counts the waves in it; then a line for each die's ticket counter
+//     slots:  `slots_per_die` of `slot_bytes` for each die in turn
 //
-// The dies' caches are not coherent with each other, so no cache line belongs to two of them.
+// The dies' caches are not coherent with each other, so no cache line is ever used by two of them.
 #pragma once
 
 #include "emu.h"
 #include "emu/array.h"
 
 enum {
-    POOL_LINE_BYTES = 256,
-    POOL_FIRST_WORD = 4, // after the ticket counter
+    POOL_LINE_SHIFT = 7,
     POOL_MAX_DIES = 8,
+    MIN_SLOT_BYTES = 1024,  // so a slot's offset leaves room for a work-item's index in its low bits
     CUT_ALIGNMENT = 16,     // so no naturally aligned access straddles the cut
-    BOUNCE_LANE_BYTES = 16, // the most real LDS that the rewritten code takes for itself, per work-item
+    MAX_BOUNCE_STRIDE = 16, // bytes of real LDS per work-item
 };
 
-static inline uint32_t pool_die_header_bytes(const struct emu_pool *pool) {
-    return align_up(POOL_FIRST_WORD + 4 * (uint64_t)pool->slots_per_die, POOL_LINE_BYTES);
+static inline uint32_t largest_workgroup(const struct emu_kernel *kernel) {
+    return kernel->max_workgroup_size && kernel->max_workgroup_size < 1024 ? kernel->max_workgroup_size : 1024;
+}
+
+// The real LDS that a bounce area takes, with a gap below it that absorbs a store across the cut.
+static inline uint32_t bounce_bytes(const struct emu_kernel *kernel, uint32_t stride) {
+    return CUT_ALIGNMENT + align_up(largest_workgroup(kernel), 64) * stride;
 }

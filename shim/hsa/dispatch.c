@@ -114,7 +114,7 @@ static bool use_variant(struct launch *launch, const struct needs *needs) {
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->added_private_size;
     if (needs->pool) {
-        launch->packet->group_segment_size = variant->real_lds;
+        launch->packet->group_segment_size = variant->real_lds + variant->added_lds;
         thread_spilled_launches++;
     }
     ledger_count(variant->entry);

@@ -120,6 +120,7 @@ static bool build(struct variant *variant, const struct chip *chip, struct kerne
         return false;
     }
     variant->added_private_size = result.added_private_size;
+    variant->added_lds = result.added_lds;
     variant->entry = ledger_entry(&(struct ledger_facts){
         .kernel = kernel->metadata->name,
         .target = chip->name,

@@ -18,7 +18,7 @@ struct variant {
     uint32_t lds_size, real_lds, cut;
     bool atomics, keep_occupancy;
     uint64_t handle; // the new kernel_object; 0 if the kernel was refused
-    uint32_t added_private_size;
+    uint32_t added_private_size, added_lds;
     struct ledger_entry *entry;
     hsa_executable_t executable;
     hsa_code_object_reader_t reader;

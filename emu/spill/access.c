@@ -1,0 +1,140 @@
+// A DS access that may fall on either side of the cut, lane by lane. This is right for any address.
+//
+//     ds_load_b32 v4, v1 offset:16    ->    v_add_nc_u32 vT, 16 - CUT, v1
+//                                           v_cmp_lt_u32 vcc, LIMIT - CUT - 4, vT    ; below the cut, or out of range
+//                                           s_and_saveexec vcc, vcc
+//                                           ds_load_b32 v4, v1 offset:16
+//                                           s_waitcnt lgkmcnt(0)
+//                                           s_xor exec, exec, vcc
+//                                           global_load_b32 v4, vT, s[window] glc
+//                                           s_mov exec, vcc
+#include "emu/spill/emitter.h"
+
+enum { MAX_DS_OFFSET = 0xffff };
+#define FAR_OUT_OF_RANGE INT32_MIN
+
+// VCC holds the lanes for `low`.
+static void emit_both_sides(struct emitter *emitter, const struct isa_inst *low, const struct high_access *high) {
+    struct builder *builder = &emitter->builder;
+    struct isa_operand exec = exec_mask(builder), vcc = vcc_mask(builder);
+    emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
+    if (isa_info(low)->op_class == ISA_CLASS_FLAT) {
+        emit_inst(builder, *low);
+        waits_note_original(&emitter->path->waits, low);
+        if (low->dst.file != ISA_NONE)
+            emit_drain(builder, ISA_CNT_LOAD, TAG_OVERWRITE);
+    } else {
+        emit_lds(emitter, *low);
+    }
+    if (low->dst.file != ISA_NONE)
+        drain(emitter, IN_LDS, TAG_OVERWRITE);
+    emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
+    emit_high(emitter, high);
+    emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
+}
+
+void emit_split(struct emitter *emitter, const struct isa_inst *low, const struct isa_inst *ds,
+                struct isa_operand distance, bool may_straddle) {
+    const struct pass *pass = emitter->pass;
+    struct builder *builder = &emitter->builder;
+    claim_scc(emitter);
+    claim_vcc(emitter);
+    struct high_access high = prepare_high(emitter, ds, distance, pass->cut);
+    emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(pass->limit - pass->cut - access_bytes(ds)), distance);
+    emit_both_sides(emitter, low, &high);
+    if (may_straddle)
+        emit_straddlers(emitter, ds, distance);
+}
+
+// LDS atomics must be aligned, on any GPU.
+static bool may_straddle(const struct pass *pass, const struct access *access) {
+    unsigned bytes = access_bytes(&access->ds), alignment = bytes == 12 ? 16 : bytes;
+    struct value address = value_add(access->base, value_constant(access->ds.offset));
+    return pass->cut && !isa_is(&access->ds, ISA_ATOMIC) && address.maybe % alignment &&
+           value_restrict(&address, (int64_t)pass->cut - bytes + 1, (int64_t)pass->cut - 1);
+}
+
+// One half of a two-address form can have an offset that no single-address form holds.
+static struct isa_inst prepare_low(struct emitter *emitter, struct isa_inst ds, bool is_out_of_range) {
+    if (ds.offset >= 0 && ds.offset <= MAX_DS_OFFSET && !is_out_of_range)
+        return ds;
+    struct isa_operand address = temporary(&emitter->builder, ISA_VGPR, 1);
+    if (is_out_of_range)
+        emit(&emitter->builder, OP_v_mov_b32, address, isa_imm(FAR_OUT_OF_RANGE));
+    else
+        emit(&emitter->builder, OP_v_add_nc_u32, address, isa_imm(ds.offset), ds.addr);
+    ds.addr = address;
+    ds.offset = 0;
+    return ds;
+}
+
+static void emit_either(struct emitter *emitter, const struct access *access) {
+    const struct pass *pass = emitter->pass;
+    const struct isa_inst *ds = &access->ds;
+    struct builder *builder = &emitter->builder;
+    // If the bounce area reaches beyond the limit then the cut is 0, and what is not high must not land in it.
+    struct isa_inst low = prepare_low(emitter, *ds, pass->own_lds_end > pass->limit);
+    bool straddles = may_straddle(pass, access);
+    bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->limit;
+    if (in_range && !straddles && pass->cut && (access->base.min >= 0 || ds->offset <= (int32_t)pass->cut)) {
+        claim_scc(emitter);
+        claim_vcc(emitter);
+        struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
+        emit(builder, OP_v_cmp_gt_i32, vcc_mask(builder), isa_imm((int32_t)pass->cut - ds->offset), ds->addr);
+        emit_both_sides(emitter, &low, &high);
+        return;
+    }
+    struct isa_operand distance = temporary(builder, ISA_VGPR, 1);
+    emit(builder, OP_v_add_nc_u32, distance, isa_imm(ds->offset - (int32_t)pass->cut), ds->addr);
+    emit_split(emitter, &low, ds, distance, straddles);
+}
+
+static void emit_single(struct emitter *emitter, const struct access *access) {
+    const struct isa_inst *ds = &access->ds;
+    enum side side = side_of_access(emitter->pass, access->base, ds->offset, access_bytes(ds));
+    if (side == SIDE_LOW) {
+        emit_lds(emitter, prepare_low(emitter, *ds, false));
+    } else if (side == SIDE_HIGH) {
+        struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
+        emit_high(emitter, &high);
+    } else {
+        emit_either(emitter, access);
+    }
+}
+
+// The half that overwrites the address goes last. Of two stores to one address, the hardware keeps the first.
+static void emit_pair(struct emitter *emitter, struct access access) {
+    const struct isa_inst *ds = &access.ds;
+    struct access halves[2] = {access, access};
+    unsigned dwords = access_bytes(ds) / 4;
+    for (unsigned i = 0; i < 2; i++)
+        halves[i].ds = (struct isa_inst){.op = twin_op(emitter->pass, ds, ISA_CLASS_DS),
+                                         .dst = ds->dst.dwords ? operand_part(ds->dst, i * dwords, dwords) : NO_OPERAND,
+                                         .addr = ds->addr,
+                                         .data = i ? ds->data2 : ds->data,
+                                         .offset = i ? ds->offset2 : ds->offset};
+    unsigned first = operands_overlap(halves[0].ds.dst, ds->addr) || (ds->data.dwords && ds->offset == ds->offset2);
+    emit_single(emitter, &halves[first]);
+    emit_single(emitter, &halves[!first]);
+}
+
+// An atomic works on VGPR copies of its operands if they are AGPRs, or if one half could overwrite the other's data.
+void emit_ds(struct emitter *emitter, struct access access) {
+    struct isa_inst *ds = &access.ds;
+    bool is_pair = isa_info(ds)->stride;
+    struct isa_operand dst = ds->dst;
+    bool copies = isa_is(ds, ISA_ATOMIC) && (is_pair || ds->data.file == ISA_AGPR);
+    if (copies) {
+        ds->data = copy_in_vgprs(emitter, ds->data);
+        ds->data2 = copy_in_vgprs(emitter, ds->data2);
+        ds->dst = dst.dwords ? temporary(&emitter->builder, ISA_VGPR, dst.dwords) : NO_OPERAND;
+    }
+    if (is_pair)
+        emit_pair(emitter, access);
+    else
+        emit_single(emitter, &access);
+    if (copies && dst.dwords) {
+        drain(emitter, SPILLED_LOADS | IN_LDS, TAG_RESULT);
+        copy_vector(&emitter->builder, dst, ds->dst);
+    }
+}

@@ -1,0 +1,178 @@
+// Emits one block: its sites by their side, its runs in their versions, and its waits translated.
+//
+//     ds_load_b32 v4, v1                   s_cmp_gt_i32 s7, LAST_LOW       other:  global_load_b32 v4, v1, s[w] ...
+//     ds_load_b32 v5, v1 offset:4    ->    s_cbranch_scc1 other                    global_load_b32 v5, v1, s[w] ...
+//     s_waitcnt lgkmcnt(0)                 (the original three)                    s_waitcnt vmcnt(0) lgkmcnt(0)
+//                                    done:                                         s_branch done
+#include "emu/spill/emitter.h"
+
+#include "emu/program/liveness.h"
+#include "emu/spill/runs.h"
+
+struct cursor {
+    struct pass *pass;
+    struct builder *builder;
+    struct path path;
+    uint32_t index;
+    const struct site *site, *sites_end; // the first site at or after `index`
+};
+
+// The original may count on DS instructions writing their results in order.
+static bool loads_pending_register(struct program *program, uint32_t index) {
+    struct isa_operand dst = program->instructions[index].isa.dst;
+    for (unsigned dword = 0; dword < dst.dwords; dword++)
+        if (isa_regs_has(loading_before(program, index), operand_reg(dst) + dword))
+            return true;
+    return false;
+}
+
+static void emit_lds_user(struct cursor *cursor, const struct site *site, struct value base) {
+    struct pass *pass = cursor->pass;
+    struct waits *waits = &cursor->path.waits;
+    const struct isa_inst *inst = &pass->program->instructions[cursor->index].isa;
+    bool is_low = !site || side_of_site(pass, site, base) == SIDE_LOW;
+    bool is_counted = isa_info(inst)->op_class == ISA_CLASS_DS && !inst->gds;
+    unsigned overtaken = is_low || site->kind == SITE_FLAT ? 0 : IN_LDS;
+    if (site && pass->keeps_order)
+        waits_drain(waits, cursor->builder, SPILLED | overtaken, TAG_ORDER);
+    else if (loads_pending_register(pass->program, cursor->index))
+        waits_drain(waits, cursor->builder, SPILLED_LOADS | overtaken, TAG_OVERWRITE);
+    if (is_counted)
+        waits_begin_op(waits);
+    if (is_low) {
+        emit_original(cursor->builder, cursor->index);
+        if (is_counted)
+            waits_note_lds(waits);
+        else
+            waits_note_original(waits, inst);
+        return;
+    }
+    struct emitter emitter = open_site(pass, &cursor->path, cursor->builder, cursor->index);
+    emit_site(&emitter, site, base);
+    close_emitter(&emitter);
+}
+
+static void emit_other(struct cursor *cursor) {
+    const struct isa_inst *inst = &cursor->pass->program->instructions[cursor->index].isa;
+    struct waits *waits = &cursor->path.waits;
+    if (isa_is(inst, ISA_WAIT)) {
+        waits_translate(waits, cursor->builder, cursor->index);
+        return;
+    }
+    if (isa_is(inst, ISA_BARRIER))
+        waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
+    if (!frees_vgprs(inst))
+        emit_original(cursor->builder, cursor->index);
+    waits_note_original(waits, inst);
+    forget_written_windows(&cursor->path, inst);
+}
+
+// `run` may be NULL.
+static void emit_until(struct cursor *cursor, uint32_t end, const struct run *run, unsigned version) {
+    for (; cursor->index < end; cursor->index++) {
+        const struct site *site = cursor->site;
+        if (site < cursor->sites_end && site->index == cursor->index) {
+            emit_lds_user(cursor, site, run ? base_in_version(run, run->versions[version], site) : site->base.value);
+            cursor->site++;
+        } else if (isa_info(&cursor->pass->program->instructions[cursor->index].isa)->op_class == ISA_CLASS_DS) {
+            emit_lds_user(cursor, NULL, VALUE_UNKNOWN);
+        } else {
+            emit_other(cursor);
+        }
+    }
+}
+
+// Branches to `other` unless the witness, known to lie in `known`, lies in `wanted`.
+static void emit_guard(struct builder *builder, struct isa_operand witness, struct range known, struct range wanted,
+                       uint32_t other) {
+    bool is_vector = witness.file == ISA_VGPR, as_unsigned = is_vector && wanted.min == 0 && wanted.max < known.max;
+    if (wanted.min > known.min && is_vector && !as_unsigned) {
+        emit(builder, OP_v_cmp_gt_i32, vcc_mask(builder), isa_imm(wanted.min), witness);
+        emit_branch(builder, OP_s_cbranch_vccnz, other);
+    }
+    if (wanted.max < known.max) {
+        enum isa_op op = !is_vector ? OP_s_cmp_lt_i32 : as_unsigned ? OP_v_cmp_lt_u32 : OP_v_cmp_lt_i32;
+        emit(builder, op, is_vector ? vcc_mask(builder) : NO_OPERAND, isa_imm(wanted.max), witness);
+        emit_branch(builder, is_vector ? OP_s_cbranch_vccnz : OP_s_cbranch_scc1, other);
+    }
+}
+
+// The guards overwrite VCC or SCC. Each version would have to give a borrowed register back, so only a free one is
+// taken to keep that in; without one the run is not versioned.
+static bool keep_flag(struct cursor *cursor, const struct run *run, struct isa_operand *kept) {
+    bool is_vector = run->witness.file == ISA_VGPR;
+    *kept = NO_OPERAND;
+    if (is_vector ? !vcc_is_busy(cursor->builder, run->first)
+                  : !isa_regs_has(busy_before(cursor->pass->program, run->first), ISA_REG_SCC))
+        return true;
+    struct builder builder = edit_within(cursor->builder, run->first, 0);
+    *kept = temporary_if_free(&builder, ISA_SGPR, is_vector ? mask_dwords(&builder) : 1);
+    if (kept->file != ISA_NONE && is_vector)
+        save_vcc(&builder, run->first, *kept);
+    else if (kept->file != ISA_NONE)
+        emit(&builder, OP_s_cselect_b32, *kept, isa_imm(1), isa_imm(0));
+    forget_written_windows(&cursor->path, &(struct isa_inst){.dst = *kept});
+    edit_end(&builder);
+    return kept->file != ISA_NONE;
+}
+
+static void restore_flag(struct builder *builder, const struct run *run, struct isa_operand kept) {
+    if (kept.file != ISA_NONE && run->witness.file == ISA_VGPR)
+        emit(builder, mask_op(builder, OP_s_mov_b32), vcc_mask(builder), kept);
+    else if (kept.file != ISA_NONE)
+        emit(builder, OP_s_cmp_lg_u32, NO_OPERAND, kept, isa_imm(0));
+}
+
+// The first version stays in line.
+static void emit_run(struct cursor *cursor, const struct run *run) {
+    struct program *program = cursor->pass->program;
+    struct isa_operand kept;
+    if (!keep_flag(cursor, run, &kept)) {
+        emit_until(cursor, run->end, NULL, 0);
+        return;
+    }
+    const struct cursor start = *cursor;
+    struct builder out_of_line = edit_out_of_line(cursor->builder);
+    uint32_t done = program_label(program), next = NO_LABEL;
+    for (unsigned version = 0; version < run->version_count; version++) {
+        struct cursor own = start;
+        if (version > 0)
+            emit_label(own.builder = &out_of_line, next);
+        if (version + 1 < run->version_count)
+            emit_guard(own.builder, run->witness, (struct range){run->value.min, run->value.max},
+                       run->versions[version], next = program_label(program));
+        restore_flag(own.builder, run, kept);
+        emit_until(&own, run->end, run, version);
+        if (version == 0) {
+            *cursor = own;
+        } else {
+            emit_branch(own.builder, OP_s_branch, done);
+            join_paths(&cursor->path, &own.path);
+        }
+    }
+    edit_end(&out_of_line);
+    emit_label(cursor->builder, done);
+}
+
+void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count) {
+    struct builder builder = edit_replace(pass->program, block->first, block->count);
+    struct cursor cursor = {pass, &builder, .index = block->first, sites, sites + count};
+    waits_start_block(&cursor.path.waits);
+    for (const struct site *site = sites; site < cursor.sites_end; site++) {
+        struct run run;
+        if (site < cursor.site || !is_undecided(pass, site) ||
+            !plan_run(pass, site, cursor.sites_end, cursor.index, &run))
+            continue;
+        emit_until(&cursor, run.first, NULL, 0);
+        emit_run(&cursor, &run);
+    }
+
+    uint32_t end = block->first + block->count;
+    const struct isa_inst *last = &pass->program->instructions[end - 1].isa;
+    emit_until(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END), NULL, 0);
+    waits_end_block(&cursor.path.waits, &builder);
+    if (isa_is(last, ISA_END))
+        release_slot(pass, &builder, end - 1);
+    emit_until(&cursor, end, NULL, 0);
+    edit_end(&builder);
+}

@@ -1,0 +1,90 @@
+// The state of the code that replaces one block, and of the site within it that is being rewritten.
+#pragma once
+
+#include "emu/spill/pass.h"
+#include "emu/spill/waits.h"
+
+#define TAG_SPILLED "spill: access"
+#define TAG_HEADER "spill: update of the pool header"
+
+enum { CACHED_WINDOWS = 4 };
+
+// What the code emitted so far leaves behind, on every path to this point.
+struct path {
+    struct waits waits;
+    struct cached_window { // in a dead SGPR pair, if `pair` is not ISA_NONE; the latest used first
+        struct isa_operand pair;
+        unsigned window;
+    } windows[CACHED_WINDOWS];
+};
+
+struct emitter {
+    struct pass *pass;
+    struct path *path;
+    uint32_t index;         // of the site
+    struct builder builder; // gives the site its temporaries
+    bool has_scc, has_vcc;  // they may be overwritten, because they are dead or kept
+    struct isa_operand kept_scc, kept_vcc;
+};
+
+// One access to one address per lane: a DS instruction, and what is known about its address register.
+struct access {
+    struct isa_inst ds;
+    struct value base;
+};
+
+// The operands of a global access that reaches a spilled address.
+struct place {
+    struct isa_operand addr, base;
+    int32_t offset;
+};
+
+// emitter.c. Whatever takes a temporary, as claim_*() and prepare_*() do, comes before any change to EXEC.
+struct emitter open_site(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index);
+struct emitter open_detour(struct emitter *outer); // for rare code, which thus borrows registers only when it runs
+void close_emitter(struct emitter *emitter);
+void claim_scc(struct emitter *emitter);
+void claim_vcc(struct emitter *emitter);
+bool vcc_is_busy(const struct builder *builder, uint32_t index);
+void save_vcc(struct builder *builder, uint32_t index, struct isa_operand to);
+void copy_vector(struct builder *builder, struct isa_operand to, struct isa_operand from); // VGPRs or AGPRs
+struct isa_operand copy_in_vgprs(struct emitter *emitter, struct isa_operand operand);
+void emit_lds(struct emitter *emitter, struct isa_inst inst);
+void emit_spilled(struct emitter *emitter, struct isa_inst inst, struct place place);
+void drain(struct emitter *emitter, unsigned kinds, const char *tag);
+void emit_lane_index(struct builder *builder, struct isa_operand to, struct isa_operand plus);
+enum isa_op plain_ds_op(unsigned dwords, bool is_store);
+void join_paths(struct path *path, const struct path *other);
+
+// slot.c
+struct isa_operand prepare_slot_word(struct emitter *emitter);
+struct isa_operand prepare_bounce_address(struct emitter *emitter);
+
+// windows.c. The place of the LDS address `addr` + `offset`.
+struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int32_t offset);
+void forget_written_windows(struct path *path, const struct isa_inst *inst);
+void join_windows(struct path *path, const struct path *other);
+
+// high.c. An access whose active lanes are all above the cut and in range.
+struct high_access {
+    struct isa_inst ds;
+    struct place place;
+    struct isa_operand pair, seen, result, bounce, lanes, failed; // an atomic's temporaries
+};
+struct high_access prepare_high(struct emitter *emitter, const struct isa_inst *ds, struct isa_operand addr,
+                                int32_t offset);
+void emit_high(struct emitter *emitter, const struct high_access *high);
+
+// access.c
+void emit_ds(struct emitter *emitter, struct access access); // wherever it falls; it may have two addresses
+
+// Runs `low` in the lanes for which `distance`, their address less the cut, is not wholly in the slot; `ds` in the
+// rest.
+void emit_split(struct emitter *emitter, const struct isa_inst *low, const struct isa_inst *ds,
+                struct isa_operand distance, bool may_straddle);
+
+// straddle.c. Repeats `ds` byte by byte in the lanes where it lies across the cut. Overwrites `distance`.
+void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance);
+
+// forms.c. A site that is not wholly low, whose base lies within `base`.
+void emit_site(struct emitter *emitter, const struct site *site, struct value base);

@@ -1,0 +1,75 @@
+// The abstract machine of the address analysis: what is known about each register and scratch dword, within one block.
+#pragma once
+
+#include "emu/program/program.h"
+#include "emu/spill/value.h"
+
+enum trait {
+    FROM_LDS = 1 << 0,         // it may depend on what was read from LDS
+    WITHIN_ENTRY = 1 << 1,     // a lane mask with no lane that was inactive when the wave started
+    EQUALS_ENTRY = 1 << 2,     // the lane mask with which the wave started
+    SCRATCH_RESOURCE = 1 << 3, // the last word of the scratch buffer's descriptor
+};
+
+// What is kept from block to block. For a vector register it holds in every lane that the wave started with.
+struct summary {
+    struct value value;
+    uint32_t traits;
+};
+
+// A vector value is `root` plus something in [low, high]. The root is a scalar that `reg` held, less `shift`, just
+// before instruction `index`.
+struct root {
+    uint32_t name; // 0 if there is none
+    uint32_t index;
+    uint16_t reg;
+    int32_t shift, low, high;
+    struct value value; // of `reg`
+};
+
+// What holds in the active lanes. Two values with one name differ by the difference of their shifts.
+struct fact {
+    struct value value;
+    uint32_t traits;
+    uint32_t name; // 0 until the value is put in a register
+    int32_t shift;
+    struct root root;
+};
+
+// A cell is a register or a dword of scratch. Scalar registers keep isa_regs' numbers.
+enum { CELL_SCRATCH_TRAITS = ISA_REG_SCC + 1, CELL_VGPR, MAX_SCRATCH_CELLS = 4096 };
+
+struct machine {
+    const struct program *program;
+    unsigned cell_agpr, cell_scratch, cell_count;
+    struct summary *summaries;
+    struct fact *facts;
+    uint64_t *stamps; // a cell's fact counts while its stamp is not before its kind's epoch
+    uint64_t clock, scalar_epoch, vector_epoch;
+    uint32_t names;
+    uint32_t index; // of the current instruction
+
+    // SCC is set if, and only if, the value `name` + `shift` stands in `relation` to `bound`.
+    struct {
+        uint32_t name;
+        int32_t shift, bound;
+        uint8_t relation;
+        bool is_signed;
+    } comparison;
+
+    bool lds_steers; // a branch or EXEC may depend on what was read from LDS
+};
+
+// Forgets all but the summaries, as at the start of a block.
+void machine_enter_block(struct machine *machine);
+void machine_step(struct machine *machine, uint32_t index);
+
+// One dword of an operand, whatever its modifiers.
+struct fact machine_read(struct machine *machine, const struct isa_operand *operand, unsigned dword);
+struct fact machine_cell(struct machine *machine, unsigned cell);
+
+static inline struct fact fact_of(struct value value) { return (struct fact){.value = value}; }
+struct fact fact_sum(struct fact a, struct fact b);
+
+// The first dword that an ALU op yields; unknown for an op that does not compute addresses.
+struct fact machine_evaluate(struct machine *machine, const struct isa_inst *inst);

@@ -1,0 +1,307 @@
+// Steps the abstract machine: registers under a partial EXEC, lane masks, and the compiler's spills to scratch.
+#include "emu/spill/facts.h"
+
+enum { MAX_RESULTS = 4, MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY };
+
+// The cells that an instruction gives more than an unknown value.
+struct results {
+    unsigned count;
+    struct {
+        unsigned cell;
+        struct fact fact;
+    } items[MAX_RESULTS];
+};
+
+// `cell_count` for a register beyond the kernel's own.
+static unsigned cell_of_reg(const struct machine *machine, unsigned reg) {
+    if (reg < ISA_REG_VGPR)
+        return reg;
+    bool is_agpr = reg >= ISA_REG_AGPR;
+    unsigned cell = is_agpr ? machine->cell_agpr + reg - ISA_REG_AGPR : CELL_VGPR + reg - ISA_REG_VGPR;
+    return cell < (is_agpr ? machine->cell_scratch : machine->cell_agpr) ? cell : machine->cell_count;
+}
+
+static unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword) {
+    unsigned index = operand->index + dword;
+    if (isa_is_vector(operand))
+        return cell_of_reg(machine, index + (operand->file == ISA_AGPR ? ISA_REG_AGPR : ISA_REG_VGPR));
+    bool is_scalar = operand->file == ISA_SGPR || (operand->file == ISA_SPECIAL && operand->index != ISA_NULL);
+    return is_scalar && index < ISA_REG_SCC ? index : machine->cell_count;
+}
+
+static uint32_t exec_traits(const struct machine *machine) {
+    return machine->summaries[ISA_EXEC].traits &
+           machine->summaries[ISA_EXEC + (machine->program->wave_size == 64)].traits & MASK_TRAITS;
+}
+
+static void keep_fact(struct machine *machine, unsigned cell, struct fact fact) {
+    if (!fact.name)
+        fact.name = ++machine->names;
+    machine->facts[cell] = fact;
+    machine->stamps[cell] = machine->clock;
+}
+
+struct fact machine_cell(struct machine *machine, unsigned cell) {
+    if (cell >= machine->cell_count)
+        return (struct fact){.value = VALUE_UNKNOWN, .traits = FROM_LDS};
+    bool is_vector = cell >= CELL_VGPR;
+    if (machine->stamps[cell] < (is_vector ? machine->vector_epoch : machine->scalar_epoch)) {
+        struct summary summary = machine->summaries[cell];
+        bool covers = !is_vector || exec_traits(machine) & WITHIN_ENTRY;
+        keep_fact(machine, cell, (struct fact){.value = covers ? summary.value : VALUE_UNKNOWN, summary.traits});
+    }
+    return machine->facts[cell];
+}
+
+struct fact machine_read(struct machine *machine, const struct isa_operand *operand, unsigned dword) {
+    if (isa_is_immediate(operand) && dword < 2)
+        return fact_of(value_constant(operand->value >> 32 * dword));
+    if (operand->file == ISA_NONE || (operand->file == ISA_SPECIAL && operand->index == ISA_NULL))
+        return fact_of(value_constant(0));
+    unsigned cell = cell_of(machine, operand, dword);
+    struct fact fact = machine_cell(machine, cell);
+    if (cell < ISA_REG_SCC && !value_is_constant(fact.value))
+        fact.root = (struct root){fact.name, machine->index, cell, fact.shift, fact.shift, fact.shift, fact.value};
+    return fact;
+}
+
+static void write_cell(struct machine *machine, unsigned cell, struct fact fact) {
+    if (cell >= machine->cell_count)
+        return;
+    struct summary *summary = &machine->summaries[cell];
+    if (cell < CELL_VGPR)
+        fact.root = (struct root){0};
+    else
+        fact.traits &= FROM_LDS;
+    if (cell < CELL_VGPR || exec_traits(machine) & EQUALS_ENTRY)
+        *summary = (struct summary){fact.value, fact.traits};
+    else
+        *summary = (struct summary){value_join(summary->value, fact.value), summary->traits | fact.traits};
+    keep_fact(machine, cell, fact);
+}
+
+static void forget_cells(struct machine *machine, unsigned first, unsigned end, uint32_t traits) {
+    for (unsigned cell = first; cell < end; cell++) {
+        machine->summaries[cell] =
+            (struct summary){VALUE_UNKNOWN, (machine->summaries[cell].traits & FROM_LDS) | traits};
+        machine->stamps[cell] = 0;
+    }
+}
+
+void machine_enter_block(struct machine *machine) {
+    machine->scalar_epoch = machine->vector_epoch = ++machine->clock;
+    machine->comparison.name = 0;
+}
+
+static void add_result(struct results *results, unsigned cell, struct fact fact) {
+    results->items[results->count].cell = cell;
+    results->items[results->count++].fact = fact;
+}
+
+// ---- Lane masks
+
+static uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
+    if (isa_is_immediate(operand))
+        return operand->value ? 0 : WITHIN_ENTRY;
+    uint32_t traits = MASK_TRAITS;
+    for (unsigned dword = 0; dword < machine->program->wave_size / 32; dword++) {
+        unsigned cell = cell_of(machine, operand, dword);
+        traits &= cell < CELL_VGPR ? machine->summaries[cell].traits : 0;
+    }
+    return traits;
+}
+
+static uint32_t traits_of_and(uint32_t a, uint32_t b) { return ((a | b) & WITHIN_ENTRY) | (a & b); }
+static uint32_t traits_of_or(uint32_t a, uint32_t b) { return a & b & WITHIN_ENTRY ? a | b : 0; }
+
+static bool is_exec(const struct isa_operand *operand) {
+    return operand->file == ISA_SPECIAL && operand->index == ISA_EXEC;
+}
+
+struct mask_effect {
+    uint32_t result, exec; // the traits of the mask that the op yields, and of EXEC if it sets that on the side
+    bool narrows;          // a new EXEC has no lane that the old one lacked
+};
+
+#define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
+
+static struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst) {
+    uint32_t exec = exec_traits(machine), within = exec & WITHIN_ENTRY;
+    if (isa_info(inst)->op_class == ISA_CLASS_VALU) // it leaves the inactive lanes of a mask zero
+        return inst->dst.file == ISA_NONE ? (struct mask_effect){within, within, true} : (struct mask_effect){0};
+    if (isa_info(inst)->op_class != ISA_CLASS_SALU || inst->dst.dwords != inst->wave_size / 32)
+        return (struct mask_effect){0};
+    uint32_t a = mask_traits(machine, &inst->src[0]), b = mask_traits(machine, &inst->src[1]);
+    switch (inst->op) {
+    case EITHER_SIZE(s_mov): return (struct mask_effect){.result = a};
+    case EITHER_SIZE(s_cselect): return (struct mask_effect){.result = a & b};
+    case EITHER_SIZE(s_and):
+        return (struct mask_effect){traits_of_and(a, b), 0, is_exec(&inst->src[0]) || is_exec(&inst->src[1])};
+    case EITHER_SIZE(s_and_not1): return (struct mask_effect){a & WITHIN_ENTRY, 0, is_exec(&inst->src[0])};
+    case EITHER_SIZE(s_or): return (struct mask_effect){.result = traits_of_or(a, b)};
+    case EITHER_SIZE(s_xor): return (struct mask_effect){.result = a & b & WITHIN_ENTRY};
+    case EITHER_SIZE(s_and_saveexec): return (struct mask_effect){exec, traits_of_and(a, exec), true};
+    case EITHER_SIZE(s_or_saveexec): return (struct mask_effect){exec, traits_of_or(a, exec), false};
+    case EITHER_SIZE(s_xor_saveexec): return (struct mask_effect){exec, a & within, false};
+    case EITHER_SIZE(s_and_not1_saveexec): return (struct mask_effect){exec, a & WITHIN_ENTRY, false};
+    default: return (struct mask_effect){0};
+    }
+}
+
+// ---- Scratch
+
+static bool may_reach_scratch(const struct machine *machine, const struct isa_inst *inst) {
+    enum isa_class class = isa_info(inst)->op_class;
+    if (class != ISA_CLASS_BUFFER)
+        return class == ISA_CLASS_SCRATCH || class == ISA_CLASS_FLAT;
+    unsigned last_word = cell_of(machine, &inst->base, 3);
+    return last_word < CELL_VGPR && machine->summaries[last_word].traits & SCRATCH_RESOURCE;
+}
+
+// The cell of an access to whole dwords at a known address, which may lie beyond the last; or else 0.
+static unsigned scratch_cell(struct machine *machine, const struct isa_inst *inst) {
+    const struct isa_op_info *info = isa_info(inst);
+    bool is_buffer = info->op_class == ISA_CLASS_BUFFER;
+    struct value scalar = machine_read(machine, is_buffer ? &inst->soffset : &inst->base, 0).value;
+    unsigned scale = is_buffer ? inst->wave_size : 1; // a buffer's scalar offset counts the bytes of a whole wave
+    int64_t address = (int64_t)(scalar.ones / scale) + inst->offset;
+    if (info->op_class == ISA_CLASS_FLAT || inst->addr.file != ISA_NONE || isa_is(inst, ISA_ATOMIC | ISA_FORMAT) ||
+        inst->lds || !value_is_constant(scalar) || scalar.ones % scale || address < 0 || address % 4 ||
+        info->bytes % 4 || info->bytes > 4 * MAX_RESULTS)
+        return 0;
+    return machine->cell_scratch + lesser(address / 4, MAX_SCRATCH_CELLS);
+}
+
+// Returns the traits of what is loaded from an unknown place.
+static uint32_t access_scratch(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
+                               struct results *results) {
+    unsigned cell = scratch_cell(machine, inst);
+    uint32_t *stored_traits = &machine->summaries[CELL_SCRATCH_TRAITS].traits;
+    if (!isa_is(inst, ISA_LOAD)) {
+        *stored_traits |= traits;
+        if (!cell)
+            forget_cells(machine, machine->cell_scratch, machine->cell_count, traits);
+        for (unsigned dword = 0; cell && dword < inst->data.dwords; dword++)
+            write_cell(machine, cell + dword, machine_read(machine, &inst->data, dword));
+    }
+    if (!cell || cell + inst->dst.dwords > machine->cell_count)
+        return *stored_traits;
+    for (unsigned dword = 0; dword < inst->dst.dwords; dword++)
+        add_result(results, cell_of(machine, &inst->dst, dword), machine_cell(machine, cell + dword));
+    return 0;
+}
+
+// ---- Instructions
+
+static void evaluate_alu(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
+                         struct results *results) {
+    unsigned cell = cell_of(machine, &inst->dst, 0);
+    if ((inst->op == OP_s_mov_b64 || inst->op == OP_v_mov_b64) && inst->extension == ISA_PLAIN &&
+        inst->src[0].file != ISA_LITERAL) {
+        add_result(results, cell, machine_read(machine, &inst->src[0], 0));
+        add_result(results, cell_of(machine, &inst->dst, 1), machine_read(machine, &inst->src[0], 1));
+        return;
+    }
+    struct fact fact = machine_evaluate(machine, inst);
+    unsigned source = cell_of(machine, &inst->src[0], 0);
+    if (inst->op == OP_v_readfirstlane_b32 && source < machine->cell_count && exec_traits(machine) & WITHIN_ENTRY)
+        fact = fact_of(machine->summaries[source].value); // lane 0 if none is active
+    fact.traits = (fact.traits & SCRATCH_RESOURCE) | traits;
+    add_result(results, cell, fact);
+}
+
+static void evaluate_comparison(struct machine *machine, const struct isa_inst *inst) {
+    machine->comparison.name = 0;
+    if (!isa_info(inst)->compares || (inst->src[0].type != ISA_I32 && inst->src[0].type != ISA_U32))
+        return;
+    struct fact subject = machine_read(machine, &inst->src[0], 0);
+    struct value bound = machine_read(machine, &inst->src[1], 0).value;
+    if (value_is_constant(bound))
+        machine->comparison = (typeof(machine->comparison)){subject.name, subject.shift, bound.min,
+                                                            isa_info(inst)->relation, inst->src[0].type == ISA_I32};
+}
+
+// Returns the traits of the destination registers that get no result.
+static uint32_t evaluate(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
+                         struct results *results) {
+    const struct isa_op_info *info = isa_info(inst);
+    if (inst->dual_op != OP_invalid) {
+        for (unsigned half = 0; half < 2; half++) {
+            struct isa_inst single;
+            isa_dual_half(inst, half, &single);
+            uint32_t own_traits = 0; // the halves are often unrelated
+            for (unsigned i = 0; i < 3; i++)
+                own_traits |= machine_read(machine, &single.src[i], 0).traits & FROM_LDS;
+            evaluate_alu(machine, &single, own_traits, results);
+        }
+    } else if (info->op_class == ISA_CLASS_SALU || info->op_class == ISA_CLASS_VALU) {
+        evaluate_alu(machine, inst, traits, results);
+        if (isa_is(inst, ISA_WRITES_SCC))
+            evaluate_comparison(machine, inst);
+    } else if (isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC)) {
+        if (may_reach_scratch(machine, inst))
+            traits |= access_scratch(machine, inst, traits, results);
+        if (info->op_class == ISA_CLASS_DS || info->op_class == ISA_CLASS_FLAT)
+            traits |= FROM_LDS;
+        if (info->bytes && info->bytes < 4 && !isa_is(inst, ISA_D16 | ISA_FORMAT)) {
+            struct value value = value_field(VALUE_UNKNOWN, 0, 8 * info->bytes, isa_is(inst, ISA_SIGNED));
+            add_result(results, cell_of(machine, &inst->dst, 0), (struct fact){.value = value, traits});
+        }
+    } else if (isa_is(inst, ISA_WRITES_SCC)) {
+        machine->comparison.name = 0;
+    }
+    return traits;
+}
+
+static uint32_t traits_read(struct machine *machine, const struct isa_access *accesses, unsigned count) {
+    uint32_t traits = 0;
+    for (const struct isa_access *access = accesses; access < accesses + count; access++)
+        for (unsigned i = 0; access->mode & ISA_READ && i < access->count; i++) {
+            unsigned cell = cell_of_reg(machine, access->first + i);
+            if (cell < machine->cell_count)
+                traits |= cell >= CELL_VGPR && machine->stamps[cell] >= machine->vector_epoch
+                              ? machine->facts[cell].traits
+                              : machine->summaries[cell].traits;
+        }
+    return traits & FROM_LDS;
+}
+
+static void write_register(struct machine *machine, unsigned cell, const struct results *results, uint32_t traits,
+                           uint32_t as_mask) {
+    struct fact fact = {.value = VALUE_UNKNOWN, .traits = traits};
+    for (unsigned i = 0; i < results->count; i++)
+        if (results->items[i].cell == cell)
+            fact = results->items[i].fact;
+    fact.traits = (fact.traits & ~MASK_TRAITS) | as_mask;
+    write_cell(machine, cell, fact);
+}
+
+void machine_step(struct machine *machine, uint32_t index) {
+    const struct isa_inst *inst = &machine->program->instructions[index].isa;
+    machine->index = index;
+    struct isa_access accesses[ISA_MAX_ACCESSES];
+    unsigned count = isa_accesses(inst, accesses);
+    struct results results;
+    results.count = 0;
+    uint32_t traits = evaluate(machine, inst, traits_read(machine, accesses, count), &results);
+    struct mask_effect masks = mask_effect(machine, inst);
+
+    bool writes_exec = false;
+    for (const struct isa_access *access = accesses; access < accesses + count; access++)
+        for (unsigned reg = access->first; access->mode & ISA_WRITE && reg < access->first + access->count; reg++) {
+            bool to_exec = reg == ISA_EXEC || reg == ISA_EXEC_HI;
+            uint32_t as_mask = reg >= ISA_REG_SCC ? 0 : access->operand != ISA_IMPLICIT ? masks.result : 0;
+            writes_exec |= to_exec;
+            write_register(machine, cell_of_reg(machine, reg), &results, traits,
+                           to_exec && access->operand == ISA_IMPLICIT ? masks.exec : as_mask);
+        }
+    if (writes_exec && !masks.narrows)
+        machine->vector_epoch = ++machine->clock;
+    if (traits & FROM_LDS && (writes_exec || isa_is(inst, ISA_CONDITIONAL)))
+        machine->lds_steers = true;
+
+    if (isa_is(inst, ISA_RELATIVE)) { // any register of its kind may have been read or written
+        bool scalar = isa_info(inst)->op_class == ISA_CLASS_SALU && inst->dst.file != ISA_NONE;
+        forget_cells(machine, scalar ? 0 : CELL_VGPR, scalar ? ISA_VCC : machine->cell_scratch, FROM_LDS);
+    }
+}

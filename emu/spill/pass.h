@@ -1,0 +1,91 @@
+// What the parts of the spill share: the places that reach LDS, and the layout of the workgroup's memory.
+#pragma once
+
+#include "emu/program/registers.h"
+#include "emu/spill/facts.h"
+#include "emu/spill/pool.h"
+
+enum site_kind {
+    SITE_DS,         // a load, store or atomic with one or two addresses
+    SITE_TRANSPOSE,  // a load that moves elements between lanes
+    SITE_FLAT,       // each lane's address says whether it means LDS
+    SITE_LANE_INDEX, // ds_*_addtid
+    SITE_DIRECT,     // a load from global memory into LDS
+    SITE_COUNTER,    // ds_append, ds_consume
+};
+
+// An instruction that may reach LDS. Each lane's address is `base` plus the instruction's offset.
+struct site {
+    uint32_t index;
+    uint8_t kind;        // enum site_kind
+    uint8_t bytes;       // at each address
+    uint8_t lane_stride; // where the base is M0 plus a multiple of the lane's index
+    bool root_is_intact; // the root's register still holds it
+    uint64_t lane_epoch; // a later site with the same epoch has no active lane that this one lacks
+    struct fact base;
+};
+
+static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
+
+// Where an access goes. One that is out of range counts as low: real LDS ignores it just as a larger one would.
+enum side { SIDE_LOW, SIDE_HIGH, SIDE_EITHER };
+
+enum { MAX_WINDOWS = 64, NO_WINDOW = MAX_WINDOWS };
+
+struct pass {
+    struct program *program;
+    const struct emu_spill *spill;
+    ARRAY(struct site) sites; // in the order of their instructions
+    uint32_t cut, limit;
+
+    // Waves may pass data through LDS without a barrier, so every access has to take effect in program order.
+    bool keeps_order;
+
+    // Real LDS above the cut that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.
+    // With `bounce_stride` it is the bounce area, where each lane has that many bytes.
+    uint32_t own_lds, own_lds_end, bounce_stride;
+
+    // A wave's slot word is its slot's offset in the pool; if there is a bounce area, plus the place of its lane 0
+    // there. It lives in an SGPR, in M0, in lane 0 of a VGPR or, if this is ISA_NONE, at `own_lds`.
+    struct isa_operand home;
+
+    // A window is the range of DS offsets that global accesses reach from one scalar base. Some keep an SGPR pair.
+    struct isa_operand pinned_windows[MAX_WINDOWS];
+
+    uint16_t twins[2][ISA_OP_COUNT]; // twin_op()'s answers
+};
+
+static inline const struct isa_inst *site_inst(const struct pass *pass, const struct site *site) {
+    return &pass->program->instructions[site->index].isa;
+}
+
+static inline unsigned access_bytes(const struct isa_inst *inst) {
+    return inst->op == OP_ds_condxchg32_rtn_b64 ? 8 : isa_info(inst)->bytes;
+}
+
+// sites.c
+bool find_sites(struct pass *pass);
+enum side side_of_access(const struct pass *pass, struct value base, int32_t offset, unsigned bytes);
+enum side side_of_site(const struct pass *pass, const struct site *site, struct value base);
+unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t offsets[2]); // returns how many
+bool is_undecided(const struct pass *pass, const struct site *site);                         // for one of its addresses
+bool needs_bounce(const struct isa_inst *inst);
+
+// The op of another class that does the same at one address. `op_class` is DS or GLOBAL, or a direct load's own.
+enum isa_op twin_op(struct pass *pass, const struct isa_inst *inst, enum isa_class op_class);
+
+// analysis.c. Fills in each site's base and may set `keeps_order`; false if the kernel is too intricate for that.
+bool analyse_addresses(struct pass *pass);
+
+// block.c. Rewrites the sites of one block, which are `count` from `sites` on.
+void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count);
+
+// slot.c
+bool frees_vgprs(const struct isa_inst *inst); // such a message is dropped, because an exit needs VGPRs
+void choose_home(struct pass *pass);
+void claim_slot(struct pass *pass);
+void release_slot(struct pass *pass, struct builder *builder, uint32_t index); // just before the exit at `index`
+
+// windows.c
+void pin_windows(struct pass *pass);
+void set_pinned_windows(const struct pass *pass, struct builder *builder, struct isa_operand word);

@@ -1,0 +1,145 @@
+// Groups undecided accesses into runs, and chooses the versions of each.
+#include "emu/spill/runs.h"
+
+#include "emu/program/liveness.h"
+
+enum {
+    MAX_SPAN = 1 << 15,      // of a run's addresses; a wider one would too often lie across the cut
+    NARROW_SPREAD = 1 << 12, // of the lanes around a scalar, which then speaks for them whatever its own steps are
+    MAX_TAIL = 96,           // instructions that a run is extended by, to take in the wait for its last load
+};
+
+static bool has_scalar_witness(const struct run *run) { return run->witness.file != ISA_VGPR; }
+
+// The site's base less the witness, if the two are related.
+static bool distance_from_witness(const struct run *run, const struct site *site, struct range *distance) {
+    const struct fact *base = &site->base;
+    if (has_scalar_witness(run)) {
+        *distance = (struct range){(int64_t)base->root.low - run->shift, (int64_t)base->root.high - run->shift};
+        return base->root.name == run->name;
+    }
+    distance->min = distance->max = (int64_t)base->shift - run->shift;
+    return base->name && base->name == run->name && site->lane_epoch == run->lane_epoch;
+}
+
+// Where the sum passes INT32_MAX the address is out of range, and so is the clamped one; likewise below INT32_MIN.
+struct value base_in_version(const struct run *run, struct range version, const struct site *site) {
+    struct value base = site->base.value;
+    struct range distance;
+    if (site->kind == SITE_FLAT || !distance_from_witness(run, site, &distance))
+        return base;
+    int64_t min = version.min + distance.min, max = version.max + distance.max;
+    min = greater(lesser(min, INT32_MAX), INT32_MIN);
+    max = greater(lesser(max, INT32_MAX), INT32_MIN);
+    return value_restrict(&base, min, max) ? base : value_between(min, max);
+}
+
+// Widens `reach`, the run's undecided bytes relative to the witness, by a site's. Returns whether it has any.
+static bool add_reach(const struct pass *pass, const struct site *site, struct range distance, struct range *reach) {
+    bool undecided = false;
+    int32_t offsets[2];
+    for (unsigned i = site_offsets(pass, site, offsets); i-- > 0;) {
+        if (side_of_access(pass, site->base.value, offsets[i], site->bytes) != SIDE_EITHER)
+            continue;
+        reach->min = lesser(reach->min, distance.min + offsets[i]);
+        reach->max = greater(reach->max, distance.max + offsets[i] + site->bytes);
+        undecided = true;
+    }
+    return undecided;
+}
+
+static void choose_witness(const struct pass *pass, const struct site *site, uint32_t earliest, struct run *run) {
+    const struct root *root = &site->base.root;
+    uint32_t spread = root->high - root->low;
+    bool is_close = spread <= NARROW_SPREAD || spread < value_stride(root->value);
+    // A dead register may have served as a temporary since, so a dead root is tested where it was last read.
+    bool is_alive = site->root_is_intact && isa_regs_has(busy_before(pass->program, site->index), root->reg);
+    if (root->name && is_close && (is_alive || root->index >= earliest)) {
+        enum isa_file file = root->reg < pass->program->target->sgprs ? ISA_SGPR : ISA_SPECIAL;
+        *run = (struct run){.first = is_alive ? site->index : root->index,
+                            .witness = isa_register(file, root->reg, 1),
+                            .value = root->value,
+                            .name = root->name,
+                            .shift = root->shift};
+    } else {
+        *run = (struct run){.first = site->index,
+                            .witness = site_inst(pass, site)->addr,
+                            .value = site->base.value,
+                            .name = site->base.name,
+                            .shift = site->base.shift,
+                            .lane_epoch = site->lane_epoch};
+    }
+}
+
+static void add_version(struct run *run, int64_t min, int64_t max) {
+    struct value value = run->value;
+    if (value_restrict(&value, min, max))
+        run->versions[run->version_count++] = (struct range){value.min, value.max};
+}
+
+// A ring buffer's offset has few values between "all low" and "all high". Each of them settles every access.
+static void add_scalar_versions(struct run *run, int64_t last_low, struct range high) {
+    add_version(run, INT32_MIN, last_low);
+    struct value between = run->value;
+    if (value_restrict(&between, last_low + 1, high.min - 1)) {
+        uint32_t stride = value_stride(between), more = value_width(between) / stride;
+        if (more >= MAX_VERSIONS - 3)
+            add_version(run, between.min, between.max);
+        for (int64_t value = between.min; more < MAX_VERSIONS - 3 && value <= between.max; value += stride)
+            add_version(run, value, value);
+    }
+    add_version(run, high.min, high.max);
+    add_version(run, greater(high.min, high.max + 1), INT32_MAX);
+}
+
+static void add_vector_versions(struct run *run, int64_t last_low, struct range high) {
+    if (last_low >= 0)
+        add_version(run, INT32_MIN, last_low);
+    add_version(run, high.min, high.max);
+    add_version(run, INT32_MIN, INT32_MAX);
+}
+
+// While a run's loads are outstanding, the low version would share their waits and so wait for the program's
+// prefetches.
+static uint32_t end_with_wait(const struct program *program, uint32_t last_site, uint32_t limit) {
+    unsigned later_ops = 0;
+    for (uint32_t index = last_site + 1; index < lesser(limit, last_site + MAX_TAIL); index++) {
+        const struct isa_inst *inst = &program->instructions[index].isa;
+        uint8_t counts[ISA_COUNTERS];
+        later_ops += isa_info(inst)->op_class == ISA_CLASS_DS;
+        if (isa_is(inst, ISA_WAIT) && isa_wait_counts(inst, counts) && counts[ISA_CNT_DS] <= later_ops)
+            return index + 1;
+    }
+    return last_site + 1;
+}
+
+bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, uint32_t earliest,
+              struct run *run) {
+    const struct program *program = pass->program;
+    const struct block *block = &program->blocks[program->instructions[sites->index].block];
+    choose_witness(pass, sites, earliest, run);
+    struct range reach = {INT64_MAX, INT64_MIN};
+    int64_t least_distance = INT32_MAX;
+    uint32_t last_site = NO_INDEX, limit = block->first + block->count - 1;
+    for (const struct site *site = sites; site < end && run->witness.file != ISA_NONE; site++) {
+        struct range distance, wider = reach;
+        bool related = site->kind != SITE_FLAT && distance_from_witness(run, site, &distance);
+        if (!add_reach(pass, site, related ? distance : (struct range){0}, &wider))
+            continue;
+        if (!related || (site > sites && !has_scalar_witness(run) && wider.max - wider.min > MAX_SPAN)) {
+            limit = site->base.root.index > last_site && site->base.root.name ? site->base.root.index : site->index;
+            break;
+        }
+        reach = wider;
+        least_distance = lesser(least_distance, distance.min);
+        last_site = site->index;
+    }
+    if (last_site == NO_INDEX)
+        return false;
+    run->end = end_with_wait(program, last_site, limit);
+
+    int64_t last_low = pass->cut - reach.max;
+    struct range high = {greater(pass->cut - reach.min, -least_distance), pass->limit - reach.max};
+    (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, last_low, high);
+    return run->version_count > 1;
+}

@@ -1,0 +1,106 @@
+// The LDS spill: addresses below the cut stay in real LDS, and the rest go to the workgroup's slot in global memory.
+//
+// The analysis settles most accesses on one side. The others are grouped into runs with one test each (runs.c), and
+// what that leaves open is split lane by lane (access.c). docs/spill.md has the whole picture.
+#include "emu/passes.h"
+#include "emu/spill/pass.h"
+
+static bool reaches_slot(const struct pass *pass, const struct site *site) {
+    return side_of_site(pass, site, site->base.value) != SIDE_LOW;
+}
+
+// Returns the first site that must bounce, or NULL; and the stride that would suit all that might.
+static const struct site *find_bounce(const struct pass *pass, uint32_t *stride) {
+    const struct site *first = NULL;
+    *stride = 4;
+    for (const struct site *site = pass->sites.items; site < pass->sites.items + pass->sites.count; site++) {
+        if (!needs_bounce(site_inst(pass, site)))
+            continue;
+        while (*stride < site->bytes)
+            *stride *= 2;
+        if (!first && reaches_slot(pass, site))
+            first = site;
+    }
+    return first;
+}
+
+static void keep_lds(struct pass *pass, uint32_t bytes) {
+    pass->cut = lesser(pass->cut, greater((int64_t)pass->spill->real_lds - bytes, 0));
+    pass->own_lds = pass->cut + CUT_ALIGNMENT;
+    pass->own_lds_end = pass->cut + bytes;
+}
+
+static bool lay_out_lds(struct pass *pass) {
+    choose_home(pass);
+    if (pass->home.file == ISA_NONE)
+        keep_lds(pass, 2 * CUT_ALIGNMENT);
+    uint32_t stride;
+    const struct site *bounces = find_bounce(pass, &stride);
+    if (!bounces)
+        return true;
+    if (pass->home.file == ISA_NONE)
+        return program_refuse(pass->program, bounces->index,
+                              "spilling it takes a register of its own, and the kernel uses every SGPR, VGPR and M0");
+    pass->bounce_stride = stride;
+    keep_lds(pass, bounce_bytes(pass->program->kernel, stride));
+    return true;
+}
+
+static void rewrite_blocks(struct pass *pass) {
+    struct program *program = pass->program;
+    const struct site *site = pass->sites.items, *sites_end = site + pass->sites.count;
+    for (const struct block *block = program->blocks; block < program->blocks + program->block_count; block++) {
+        const struct site *first = site;
+        uint32_t end = block->first + block->count;
+        bool changes = isa_is(&program->instructions[end - 1].isa, ISA_END);
+        for (; site < sites_end && site->index < end; site++)
+            changes |= reaches_slot(pass, site);
+        for (uint32_t index = block->first; index < end && !changes; index++)
+            changes = frees_vgprs(&program->instructions[index].isa);
+        if (changes)
+            rewrite_block(pass, block, first, site - first);
+    }
+}
+
+static bool check_plan(struct program *program, const struct emu_spill *spill) {
+    const struct emu_pool *pool = &spill->pool;
+    if (program->setup.tg_split)
+        return program_refuse(program, NO_INDEX, "it is built for tgsplit, where a workgroup shares no cache");
+    if (pool->dies > POOL_MAX_DIES || pool->bytes > UINT32_MAX)
+        return program_refuse(program, NO_INDEX, "its pool would span more than 8 dies or 4 GiB");
+    if (!pool->dies || !pool->slots_per_die || !spill->real_lds || spill->cut >= spill->lds_size ||
+        pool->slot_bytes < spill->lds_size - spill->cut)
+        return program_refuse(program, NO_INDEX, "the spill has no valid plan");
+    return true;
+}
+
+static bool run_pass(struct pass *pass) {
+    if (!check_plan(pass->program, pass->spill) || !find_sites(pass))
+        return false;
+    if (!analyse_addresses(pass))
+        pass->keeps_order = true;
+    size_t staying = 0;
+    while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
+        staying++;
+    if (staying < pass->sites.count && lay_out_lds(pass)) {
+        pin_windows(pass);
+        claim_slot(pass);
+        rewrite_blocks(pass);
+    }
+    return !pass->program->failed;
+}
+
+bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds) {
+    struct pass *pass = program_allocate(program, 1, sizeof *pass);
+    if (!pass)
+        return false;
+    pass->program = program;
+    pass->spill = spill;
+    pass->cut = spill->cut;
+    pass->limit = spill->lds_size;
+    bool done = run_pass(pass);
+    *added_lds = greater((int64_t)pass->own_lds_end - spill->real_lds, 0);
+    free(pass->sites.items);
+    free(pass);
+    return done;
+}

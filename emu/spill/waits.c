@@ -1,0 +1,155 @@
+// Keeps count of outstanding LDS and spilled accesses, and emits the waits for them.
+#include "emu/spill/waits.h"
+
+#include "emu/spill/value.h"
+
+void waits_start_block(struct waits *waits) {
+    for (unsigned i = 0; i <= COUNTED_OPS; i++)
+        waits->ops[i] = (struct former_op){.lds_ops = 1, .load_age = NOT_PENDING, .in_lds = true};
+    waits->store_age = NOT_PENDING;
+}
+
+static struct former_op either(struct former_op a, struct former_op b) {
+    return (struct former_op){lesser(a.lds_ops, b.lds_ops), lesser(a.load_age, b.load_age), a.in_lds || b.in_lds};
+}
+
+void waits_join(struct waits *waits, const struct waits *other) {
+    for (unsigned i = 0; i <= COUNTED_OPS; i++)
+        waits->ops[i] = either(waits->ops[i], other->ops[i]);
+    waits->store_age = lesser(waits->store_age, other->store_age);
+}
+
+void waits_begin_op(struct waits *waits) {
+    waits->ops[COUNTED_OPS] = either(waits->ops[COUNTED_OPS], waits->ops[COUNTED_OPS - 1]);
+    memmove(waits->ops + 1, waits->ops, (COUNTED_OPS - 1) * sizeof waits->ops[0]);
+    waits->ops[0] = (struct former_op){.load_age = NOT_PENDING};
+}
+
+void waits_note_lds(struct waits *waits) {
+    waits->ops[0].lds_ops += waits->ops[0].lds_ops < COUNTED_OPS;
+    waits->ops[0].in_lds = true;
+}
+
+// Accesses complete in order on the load counter, which on CDNA counts stores too. RDNA's stores do not.
+static void age(struct waits *waits, const struct isa_inst *inst) {
+    if (!(isa_counters(inst) & 1 << ISA_CNT_LOAD))
+        return;
+    for (unsigned i = 0; i <= COUNTED_OPS; i++)
+        waits->ops[i].load_age += waits->ops[i].load_age < COUNTED_OPS;
+    waits->store_age += isa_is_cdna(inst->target) && waits->store_age < COUNTED_OPS;
+}
+
+void waits_note_spilled(struct waits *waits, const struct isa_inst *inst) {
+    age(waits, inst);
+    if (inst->dst.file != ISA_NONE)
+        waits->ops[0].load_age = 0;
+    else
+        waits->store_age = 0;
+}
+
+void waits_note_original(struct waits *waits, const struct isa_inst *inst) {
+    if (!isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC))
+        return;
+    enum isa_class class = isa_info(inst)->op_class;
+    if (class == ISA_CLASS_FLAT) // it may complete out of order on either counter
+        waits->ops[0].in_lds = true;
+    else if (class == ISA_CLASS_GLOBAL || class == ISA_CLASS_SCRATCH || class == ISA_CLASS_BUFFER)
+        age(waits, inst);
+}
+
+static bool covers(uint8_t count, uint8_t age) { return count != ISA_NO_WAIT && count <= age; }
+
+// Notes what a wait completes: by `counts`, and the DS instructions from `first_in_lds` on.
+static void complete(struct waits *waits, const struct isa_target *target, const uint8_t counts[ISA_COUNTERS],
+                     unsigned first_in_lds) {
+    uint8_t loads = counts[ISA_CNT_LOAD], stores = counts[ISA_CNT_STORE];
+    if (isa_is_cdna(target))
+        loads = stores = lesser(loads, stores);
+    for (unsigned i = 0; i <= COUNTED_OPS; i++) {
+        if (covers(loads, waits->ops[i].load_age))
+            waits->ops[i].load_age = NOT_PENDING;
+        waits->ops[i].in_lds &= i < first_in_lds;
+    }
+    if (covers(stores, waits->store_age))
+        waits->store_age = NOT_PENDING;
+}
+
+// Lowers `counts` so that the given kinds of access are complete for all but the `latest` DS instructions.
+static void demand(const struct waits *waits, const struct isa_target *target, unsigned latest, unsigned kinds,
+                   uint8_t counts[ISA_COUNTERS]) {
+    unsigned lds_ops = 0;
+    for (unsigned i = 0; i < latest; i++)
+        lds_ops += waits->ops[i].lds_ops;
+    uint8_t load_age = NOT_PENDING;
+    bool in_lds = false;
+    for (unsigned i = latest; i <= COUNTED_OPS; i++) {
+        load_age = lesser(load_age, waits->ops[i].load_age);
+        in_lds |= waits->ops[i].in_lds;
+    }
+    unsigned most = isa_counter_limit(target, ISA_CNT_LOAD) - 1;
+    if (kinds & IN_LDS && in_lds)
+        counts[ISA_CNT_DS] = lesser(lds_ops, isa_counter_limit(target, ISA_CNT_DS) - 1);
+    if (kinds & SPILLED_LOADS && load_age != NOT_PENDING)
+        counts[ISA_CNT_LOAD] = lesser(counts[ISA_CNT_LOAD], lesser(load_age, most));
+    if (kinds & SPILLED_STORES && waits->store_age != NOT_PENDING)
+        counts[ISA_CNT_STORE] = lesser(counts[ISA_CNT_STORE], lesser(waits->store_age, most));
+}
+
+static void emit_tagged(struct builder *builder, const uint8_t counts[ISA_COUNTERS], const char *tag) {
+    const char *outer = builder->tag;
+    builder->tag = tag;
+    emit_waits(builder, counts);
+    builder->tag = outer;
+}
+
+// Only a wait for every DS instruction can be a release, so only that one waits for spilled stores.
+void waits_translate(struct waits *waits, struct builder *builder, uint32_t index) {
+    const struct isa_inst *inst = &builder->program->instructions[index].isa;
+    uint8_t original[ISA_COUNTERS], counts[ISA_COUNTERS];
+    if (!isa_wait_counts(inst, original)) {
+        emit_original(builder, index);
+        return;
+    }
+    memcpy(counts, original, sizeof counts);
+    unsigned latest = original[ISA_CNT_DS];
+    if (latest != ISA_NO_WAIT) {
+        counts[ISA_CNT_DS] = latest ? ISA_NO_WAIT : 0;
+        demand(waits, inst->target, latest, IN_LDS | (latest ? SPILLED_LOADS : SPILLED), counts);
+        if (latest == 0 && inst->target->generation >= ISA_GFX12 && counts[ISA_CNT_LOAD] != original[ISA_CNT_LOAD]) {
+            counts[ISA_CNT_DS] = ISA_NO_WAIT; // this counter has no scalar loads, so it may well be idle
+            demand(waits, inst->target, 0, IN_LDS, counts);
+        }
+    }
+    if (memcmp(counts, original, sizeof counts) != 0)
+        emit_tagged(builder, counts, TAG_TRANSLATED);
+    else
+        emit_original(builder, index);
+    complete(waits, inst->target, counts, latest);
+}
+
+static void wait_for(struct waits *waits, struct builder *builder, unsigned latest, unsigned kinds, const char *tag) {
+    uint8_t counts[ISA_COUNTERS];
+    memset(counts, ISA_NO_WAIT, sizeof counts);
+    demand(waits, builder->program->target, latest, kinds, counts);
+    emit_tagged(builder, counts, tag);
+    complete(waits, builder->program->target, counts, kinds & IN_LDS ? latest : ISA_NO_WAIT);
+}
+
+void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, const char *tag) {
+    wait_for(waits, builder, 0, kinds, tag);
+}
+
+// Later waits count DS instructions as the original issued them, which is true only back to the latest changed one.
+void waits_end_block(struct waits *waits, struct builder *builder) {
+    unsigned latest = 0;
+    while (latest <= COUNTED_OPS && waits->ops[latest].lds_ops && waits->ops[latest].load_age == NOT_PENDING)
+        latest++;
+    wait_for(waits, builder, latest, SPILLED | IN_LDS, TAG_BLOCK_END);
+}
+
+void emit_drain(struct builder *builder, enum isa_counter counter, const char *tag) {
+    uint8_t counts[ISA_COUNTERS];
+    memset(counts, ISA_NO_WAIT, sizeof counts);
+    counts[counter] = 0;
+    emit_tagged(builder, counts, tag);
+}

@@ -1,0 +1,50 @@
+// Translates the original's counted waits within a block.
+//
+// `s_waitcnt lgkmcnt(n)` means "all DS instructions but the last n are complete". Once some of those have become
+// global accesses, the same promise needs a smaller n and a count on the load counter. The original's other waits stay
+// right, because added accesses can only make them stricter. No spilled access is outstanding between blocks.
+#pragma once
+
+#include "emu/program/builder.h"
+
+enum { COUNTED_OPS = 64, NOT_PENDING = UINT8_MAX };
+
+struct waits {
+    // What became of the original's last DS instructions, the latest first. The last entry stands for all older ones.
+    struct former_op {
+        uint8_t lds_ops;  // how many DS instructions it certainly issued
+        uint8_t load_age; // how many accesses certainly followed its spilled load on that counter, or NOT_PENDING
+        bool in_lds;      // one of its DS instructions may be outstanding
+    } ops[COUNTED_OPS + 1];
+    uint8_t store_age; // the same for the latest spilled store
+};
+
+// The tags of inserted waits, by what they are for.
+#define TAG_TRANSLATED "spill: translated wait"
+#define TAG_BLOCK_END "spill: wait at a block's end"
+#define TAG_BARRIER "spill: wait before a barrier"
+#define TAG_ORDER "spill: wait that keeps order"
+#define TAG_OVERWRITE "spill: wait before a register is loaded again"
+#define TAG_RESULT "spill: wait for a result"
+#define TAG_SLOT "spill: wait in the slot claim"
+
+void waits_start_block(struct waits *waits);
+void waits_join(struct waits *waits, const struct waits *other);
+
+// The original issues a DS instruction. What is emitted next stands for it.
+void waits_begin_op(struct waits *waits);
+void waits_note_lds(struct waits *waits);
+void waits_note_spilled(struct waits *waits, const struct isa_inst *inst);
+void waits_note_original(struct waits *waits, const struct isa_inst *inst); // any but a DS instruction or a wait
+
+// Emits the wait at `index`, or one that promises as much.
+void waits_translate(struct waits *waits, struct builder *builder, uint32_t index);
+
+enum { SPILLED_LOADS = 1, SPILLED_STORES = 2, SPILLED = SPILLED_LOADS | SPILLED_STORES, IN_LDS = 4 };
+
+// Waits for the outstanding accesses of these kinds, if there may be any.
+void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, const char *tag);
+void waits_end_block(struct waits *waits, struct builder *builder);
+
+// Waits until a counter is zero, whatever is outstanding.
+void emit_drain(struct builder *builder, enum isa_counter counter, const char *tag);

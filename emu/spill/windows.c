@@ -1,0 +1,122 @@
+// Scalar bases for spilled accesses. A global instruction's offset field is narrower than a DS instruction's, so DS
+// offsets fall into windows with a base each. The busiest keep an SGPR pair; the others are computed into dead ones.
+#include "emu/spill/emitter.h"
+
+#include "emu/program/liveness.h"
+
+enum { SPARE_SGPRS = 8 }; // left unpinned, for temporaries
+
+static int32_t window_span(const struct isa_target *target) {
+    return target->generation >= ISA_GFX12 ? 1 << 23 : target->generation == ISA_GFX10 ? 1 << 12 : 1 << 13;
+}
+
+// A negative offset, which only a direct load has, is in reach of window 0 as well.
+static unsigned window_of(const struct pass *pass, int32_t offset) {
+    return greater(offset, 0) / window_span(pass->program->target);
+}
+
+static int32_t window_centre(const struct pass *pass, unsigned window) {
+    const struct isa_target *target = pass->program->target;
+    return target->generation >= ISA_GFX12 ? 0 : (int32_t)window * window_span(target) + window_span(target) / 2;
+}
+
+static void emit_window(const struct pass *pass, struct builder *builder, struct isa_operand pair, unsigned window,
+                        struct isa_operand word) {
+    uint64_t base =
+        pass->spill->pool_address + pass->spill->pool.header_bytes - pass->cut + window_centre(pass, window);
+    struct isa_operand low = operand_part(pair, 0, 1);
+    if (pass->bounce_stride) {
+        emit(builder, OP_s_and_b32, low, word, isa_imm(-MIN_SLOT_BYTES));
+        word = low;
+    }
+    emit(builder, OP_s_add_u32, low, word, isa_imm((int32_t)base));
+    emit(builder, OP_s_addc_u32, operand_part(pair, 1, 1), isa_imm((int32_t)(base >> 32)), isa_imm(0));
+}
+
+static unsigned untouched_sgprs(struct program *program) {
+    unsigned count = 0;
+    for (unsigned reg = 0; reg < program->target->sgprs; reg++)
+        count += !isa_regs_has(program_touched(program), reg);
+    return count;
+}
+
+void pin_windows(struct pass *pass) {
+    uint32_t uses[MAX_WINDOWS] = {0};
+    for (const struct site *site = pass->sites.items; site < pass->sites.items + pass->sites.count; site++) {
+        int32_t offsets[2];
+        for (unsigned i = site_offsets(pass, site, offsets); i-- > 0;)
+            if (side_of_access(pass, site->base.value, offsets[i], site->bytes) != SIDE_LOW)
+                uses[window_of(pass, site->kind == SITE_FLAT ? (int32_t)pass->cut : offsets[i])]++;
+    }
+    for (unsigned spare = untouched_sgprs(pass->program); spare >= SPARE_SGPRS + 2; spare -= 2) {
+        unsigned busiest = 0;
+        for (unsigned window = 1; window < MAX_WINDOWS; window++)
+            if (uses[window] > uses[busiest])
+                busiest = window;
+        if (!uses[busiest])
+            break;
+        uses[busiest] = 0;
+        pass->pinned_windows[busiest] = reserve_registers(pass->program, ISA_SGPR, 2);
+    }
+}
+
+void set_pinned_windows(const struct pass *pass, struct builder *builder, struct isa_operand word) {
+    for (unsigned window = 0; window < MAX_WINDOWS; window++)
+        if (pass->pinned_windows[window].file != ISA_NONE)
+            emit_window(pass, builder, pass->pinned_windows[window], window, word);
+}
+
+// The entry that holds `window`, or else one with a pair to compute it in, or else an empty one.
+static struct cached_window *cache_entry(struct emitter *emitter, unsigned window) {
+    struct cached_window *entries = emitter->path->windows, *empty = NULL, *oldest = NULL;
+    for (struct cached_window *entry = entries; entry < entries + CACHED_WINDOWS; entry++) {
+        if (entry->pair.file == ISA_NONE)
+            empty = entry;
+        else if (entry->window == window)
+            return entry;
+        else
+            oldest = entry;
+    }
+    if (!empty)
+        return oldest;
+    *empty = (struct cached_window){temporary_if_free(&emitter->builder, ISA_SGPR, 2), NO_WINDOW};
+    return empty->pair.file == ISA_NONE && oldest ? oldest : empty;
+}
+
+static struct isa_operand prepare_window(struct emitter *emitter, unsigned window) {
+    const struct pass *pass = emitter->pass;
+    if (pass->pinned_windows[window].file != ISA_NONE)
+        return pass->pinned_windows[window];
+    struct cached_window *entries = emitter->path->windows, *entry = cache_entry(emitter, window), found = *entry;
+    memmove(entries + 1, entries, (entry - entries) * sizeof *entries);
+    // A word read from LDS is junk if no lane was active, which may not be so at the next site.
+    entries[0] = (struct cached_window){found.pair, pass->home.file == ISA_NONE ? NO_WINDOW : window};
+    if (found.window == window)
+        return found.pair;
+    struct isa_operand pair = found.pair.file != ISA_NONE ? found.pair : temporary(&emitter->builder, ISA_SGPR, 2);
+    claim_scc(emitter);
+    emit_window(pass, &emitter->builder, pair, window, prepare_slot_word(emitter));
+    return pair;
+}
+
+struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int32_t offset) {
+    unsigned window = window_of(emitter->pass, offset);
+    return (struct place){addr, prepare_window(emitter, window), offset - window_centre(emitter->pass, window)};
+}
+
+void forget_written_windows(struct path *path, const struct isa_inst *inst) {
+    for (struct cached_window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++)
+        if (operands_overlap(entry->pair, inst->dst) || operands_overlap(entry->pair, inst->sdst) ||
+            isa_is(inst, ISA_RELATIVE))
+            entry->pair = NO_OPERAND;
+}
+
+void join_windows(struct path *path, const struct path *other) {
+    for (struct cached_window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++) {
+        bool shared = false;
+        for (const struct cached_window *twin = other->windows; twin < other->windows + CACHED_WINDOWS; twin++)
+            shared |= twin->window == entry->window && operands_overlap(twin->pair, entry->pair);
+        if (!shared)
+            entry->pair = NO_OPERAND;
+    }
+}

@@ -19,7 +19,7 @@ void load_to_lds(const struct transfer *transfer, uint64_t active, addressing *l
     uint32_t registers[STAGED_DWORDS];
     stage(transfer, active, load, registers);
     unsigned dwords = (transfer->format->bytes + 3) / 4;
-    uint32_t base = wave->sgpr[SLOT_M0] & (wave->target->generation == ISA_GFX950 ? 0x3fffc : 0xfffc);
+    uint32_t base = wave->sgpr[SLOT_M0] & (wave->dispatch->gpu->lds_bytes > 0x10000 ? 0xffffc : 0xfffc);
     wave->counts->lds_bytes += (uint64_t)4 * dwords * lanes_count(wave, active);
     lds_deliver(wave, active, base + transfer->access->offset, dwords == 1 ? 4 : 16, registers, dwords);
 }

@@ -32,7 +32,10 @@ static void perform_direct_loads(struct wave *wave, uint64_t last_ticket) {
 
 void lds_waited(struct wave *wave) {
     const struct wave_memory *memory = wave->memory;
-    if (memory->last_lds_store.ticket <= wave->counters.retired[COUNTER_LDS])
+    /* A load from memory takes far longer than an LDS store. That saves LLVM's code where it leaves out the wait before
+     * a barrier at the head of a loop. */
+    if (memory->last_lds_store.ticket <= wave->counters.retired[COUNTER_LDS] ||
+        memory->last_lds_store.earlier_loads < wave->counters.retired[COUNTER_LOAD])
         lds_settle(wave);
     perform_direct_loads(wave, wave->counters.retired[COUNTER_LOAD]);
 }
@@ -47,6 +50,7 @@ static void record(struct lds_write *write, const struct wave *wave, const struc
     write->format = format;
     write->active = active;
     write->ticket = wave->counters.issued[counter];
+    write->earlier_loads = wave->counters.issued[COUNTER_LOAD];
     memcpy(write->data, data, sizeof *data * wave->lanes * ((format->bytes + 3) / 4));
 }
 

@@ -17,7 +17,7 @@
 static struct settings current = {
     .lds = SIZE_UNSET,
     .lds_resident = SIZE_UNSET,
-    .gpus = 4,
+    .gpus = DEFAULT_GPUS,
     .atomics = true,
     .tf32 = TF32_SETTING_ON,
     .log = LOG_LEVEL_WARN,

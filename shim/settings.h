@@ -8,7 +8,7 @@
 enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_TRACE };
 enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_FP32 };
 
-enum { MOST_LDS = 1 << 20, MOST_GPUS = 64 };
+enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, DEFAULT_GPUS = 4 };
 #define SIZE_UNSET UINT32_MAX
 
 struct settings {

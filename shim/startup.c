@@ -8,6 +8,9 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "common/typed.h"
+#include "shim/gpus/census.h"
+#include "shim/settings.h"
 
 // Programs such as bash define their own getenv and setenv, which do not work before `main` has started. They read
 // `environ` when it does, so that is what must change.
@@ -55,6 +58,22 @@ static void prepend(const char *name, const char *folder) {
     }
 }
 
+// XLA takes 75% of each device's memory at once, and GPUs that share a chip would all ask for the same bytes. Python
+// copies the environment when it starts, so this cannot wait until ROCm is used.
+static void keep_xla_modest(void) {
+    static const char *const choices[] = {"XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                                          "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR"};
+    for (size_t index = 0; index < sizeof choices / sizeof *choices; index++)
+        if (libc_getenv(choices[index]))
+            return;
+    uint64_t wanted = DEFAULT_GPUS;
+    bool on = true;
+    if (!parse_count(libc_getenv("ROCSHIM_GPUS"), &wanted))
+        parse_switch(libc_getenv("ROCSHIM_GPUS"), &on);
+    if (on && wanted > 1 && !typed_is(libc_getenv("ROCSHIM_GPU_MEMORY"), "split") && count_real_gpus(true) < wanted)
+        libc_setenv(choices[0], "false", false);
+}
+
 __attribute__((constructor)) static void extend_environment(void) {
     int saved_errno = errno;
     libc_getenv = (__typeof__(libc_getenv))dlsym(RTLD_NEXT, "getenv");
@@ -65,6 +84,7 @@ __attribute__((constructor)) static void extend_environment(void) {
             prepend("PYTHONPATH", companion);
         // Without this, AMD's builds of ROCr skip OnLoad whenever a profiler is registered, as under JAX and PyTorch.
         libc_setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1", false);
+        keep_xla_modest();
     }
     errno = saved_errno;
 }

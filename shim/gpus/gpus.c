@@ -1,10 +1,100 @@
-// Lists the GPUs that the program sees.
-#include "shim/gpus/gpus.h"
-
+// Lists the GPUs that the program sees, and makes the handles of the virtual ones.
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+#include "shim/gpus/handles.h"
+#include "shim/log.h"
+
+enum { MOST_POOLS = 8, FIRST_INVENTED_BUS = 0xc0 };
 
 struct gpu gpus[MOST_CHIPS];
-unsigned gpu_count;
+const struct gpu *visible_gpus[MOST_CHIPS];
+unsigned gpu_count, visible_count;
+
+// ROCr takes a handle for a pointer and checks a word behind it. A virtual handle points to zeros, so a function that
+// the table of translations lacks answers with an error, not a crash.
+static struct blank {
+    char zeros[128];
+} blanks[MOST_GPUS][1 + MOST_POOLS];
+static uint64_t real_pools[MOST_CHIPS][MOST_POOLS];
+
+static uint64_t blank_handle(unsigned gpu, unsigned which) { return (uintptr_t)&blanks[gpu][which]; }
+
+static const struct gpu *gpu_of_blank(uint64_t handle, unsigned *which) {
+    uint64_t offset = handle - blank_handle(0, 0);
+    *which = offset % sizeof *blanks / sizeof **blanks;
+    return offset < sizeof blanks && offset / sizeof *blanks < gpu_count ? &gpus[offset / sizeof *blanks] : NULL;
+}
+
+const struct gpu *gpu_of_agent(hsa_agent_t agent) {
+    unsigned which;
+    const struct gpu *gpu = gpu_of_blank(agent.handle, &which);
+    const struct chip *chip = gpu ? NULL : chip_of_agent(agent);
+    return chip ? gpu_of_chip(chip) : gpu;
+}
+
+uint64_t real_agent(uint64_t agent) {
+    unsigned which;
+    const struct gpu *gpu = gpu_of_blank(agent, &which);
+    return gpu && !which ? gpu->chip->agent.handle : agent;
+}
+
+uint64_t real_pool(uint64_t pool) {
+    unsigned which;
+    const struct gpu *gpu = gpu_of_blank(pool, &which);
+    return gpu && which ? real_pools[gpu->chip->index][which - 1] : pool;
+}
+
+hsa_agent_t shown_agent(hsa_agent_t real, const struct gpu *owner) {
+    if (owner && owner->chip->agent.handle == real.handle)
+        return owner->agent;
+    const struct gpu *first = NULL;
+    for (unsigned index = 0; index < visible_count; index++) {
+        const struct gpu *gpu = visible_gpus[index];
+        if (gpu->chip->agent.handle == real.handle && (!first || !gpu->is_virtual))
+            first = gpu;
+    }
+    return first ? first->agent : real;
+}
+
+static int pool_number(const struct chip *chip, uint64_t real) {
+    for (int number = 0; real && number < MOST_POOLS; number++)
+        if (real_pools[chip->index][number] == real)
+            return number;
+    return -1;
+}
+
+uint64_t shown_pool(const struct gpu *gpu, uint64_t real) {
+    int number = gpu && gpu->is_virtual ? pool_number(gpu->chip, real) : -1;
+    return number < 0 ? real : blank_handle(gpu->index, 1 + number);
+}
+
+const struct gpu *gpu_of_pool(uint64_t pool) {
+    unsigned which;
+    const struct gpu *gpu = gpu_of_blank(pool, &which);
+    for (unsigned index = 0; !gpu && index < chip_count; index++)
+        if (pool_number(&chips[index], pool) >= 0)
+            gpu = &gpus[index];
+    return gpu;
+}
+
+unsigned gpus_on_chip(const struct chip *chip) {
+    unsigned count = 0;
+    for (unsigned index = 0; index < gpu_count; index++)
+        count += gpus[index].chip == chip;
+    return count;
+}
+
+static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *context) {
+    uint64_t *list = context;
+    unsigned count = 0;
+    while (count < MOST_POOLS && list[count])
+        count++;
+    if (count < MOST_POOLS)
+        list[count] = pool.handle;
+    return HSA_STATUS_SUCCESS;
+}
 
 static void add_real(const struct chip *chip) {
     struct gpu *gpu = &gpus[gpu_count];
@@ -14,11 +104,72 @@ static void add_real(const struct chip *chip) {
     HSA(hsa_agent_get_info)(chip->agent, (int)HSA_AMD_AGENT_INFO_BDFID, &gpu->pci_address);
     HSA(hsa_agent_get_info)(chip->agent, (int)HSA_AMD_AGENT_INFO_UUID, uuid);
     snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", UUID_BYTES - 1, uuid);
+    for (unsigned number = 0; number < MOST_POOLS; number++)
+        real_pools[chip->index][number] = 0;
+    HSA(hsa_amd_agent_iterate_memory_pools)(chip->agent, note_pool, real_pools[chip->index]);
+}
+
+static bool bus_is_taken(unsigned bus) {
+    for (unsigned index = 0; index < gpu_count; index++)
+        if ((gpus[index].pci_address >> 8 & 0xff) == bus)
+            return true;
+    return false;
+}
+
+// It depends only on the real GPU and the index, so every process derives the same one. The index comes first, so
+// that even a short prefix names one GPU.
+static void invent_uuid(struct gpu *gpu, const struct gpu *real) {
+    uint64_t hash = (uint64_t)real->pci_domain << 32 | real->pci_address;
+    for (const char *letter = real->uuid; *letter; letter++)
+        hash = (hash ^ (unsigned char)*letter) * UINT64_C(0x100000001b3);
+    snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%02x%014" PRIx64, gpu->index & 0xff, hash >> 8);
+}
+
+static void add_virtual(const struct chip *chip) {
+    const struct gpu *real = gpu_of_chip(chip);
+    unsigned bus = FIRST_INVENTED_BUS;
+    while (bus_is_taken(bus))
+        bus = (bus + 1) & 0xff;
+    struct gpu *gpu = &gpus[gpu_count];
+    *gpu = (struct gpu){.index = gpu_count,
+                        .agent = {blank_handle(gpu_count, 0)},
+                        .chip = chip,
+                        .is_virtual = true,
+                        .pci_domain = real->pci_domain,
+                        .pci_address = bus << 8};
+    invent_uuid(gpu, real);
+    gpu_count++;
+    log_info("GPU %u is virtual and runs on GPU %u (%s)", gpu->index, chip->index, chip->name);
+}
+
+static void add_all_virtual(void) {
+    const struct chip *hosts[MOST_CHIPS];
+    unsigned host_count = 0;
+    for (unsigned index = 0; index < chip_count; index++)
+        if (chips[index].supported)
+            hosts[host_count++] = &chips[index];
+    for (unsigned added = 0; host_count && gpu_count < settings()->gpus; added++)
+        add_virtual(hosts[added % host_count]);
 }
 
 void gpus_start(void) {
     for (gpu_count = 0; gpu_count < chip_count;)
         add_real(&chips[gpu_count]);
+    // Where ROCr has applied the list itself, the program is to see those GPUs and no others.
+    const char *list = visible_devices_taken();
+    if (list || !getenv("ROCR_VISIBLE_DEVICES"))
+        add_all_virtual();
+    visible_count = choose_visible(list, gpus, gpu_count, visible_gpus);
+    if (gpu_count == chip_count && !list)
+        return;
+    translations_start();
+    agent_hooks_start();
+    memory_hooks_start();
+    mapping_hooks_start();
+    object_hooks_start();
 }
 
-void gpus_stop(void) {}
+void gpus_stop(void) {
+    mapping_hooks_stop();
+    owners_stop();
+}

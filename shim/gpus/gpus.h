@@ -20,5 +20,8 @@ extern unsigned gpu_count;
 // The GPU that is the chip itself, with its true bus id and UUID.
 static inline const struct gpu *gpu_of_chip(const struct chip *chip) { return &gpus[chip->index]; }
 
+// NULL for an agent that is no GPU.
+const struct gpu *gpu_of_agent(hsa_agent_t agent);
+
 void gpus_start(void);
 void gpus_stop(void);

@@ -68,29 +68,34 @@ static bool add_queue(const struct queue *wanted) {
 }
 
 // A GPU has one cooperative queue, which ROCr hands to everyone who asks and counts references to.
-HSA_HOOK(hsa_status_t, hsa_queue_create,
-         (hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type,
-          void (*on_error)(hsa_status_t, hsa_queue_t *, void *), void *data, uint32_t private_size, uint32_t group_size,
-          hsa_queue_t **hsa)) {
-    hsa_status_t status = HSA_NEXT(hsa_queue_create)(agent, size, type, on_error, data, private_size, group_size, hsa);
-    const struct chip *chip = chip_of_agent(agent);
-    if (status != HSA_STATUS_SUCCESS || !chip)
-        return status;
+static hsa_status_t follow(const struct queue *wanted) {
+    if (!wanted->chip)
+        return HSA_STATUS_SUCCESS;
     pthread_mutex_lock(&lock);
-    struct queue *known = address_map_get(&queues_by_address, (uintptr_t)*hsa);
+    struct queue *known = address_map_get(&queues_by_address, (uintptr_t)wanted->hsa);
     if (known)
-        known->references++;
-    bool followed = known || add_queue(&(struct queue){.hsa = *hsa,
-                                                       .chip = chip,
-                                                       .cooperative = type == HSA_QUEUE_TYPE_COOPERATIVE,
-                                                       .on_error = on_error,
-                                                       .on_error_data = data});
+        known->references += known->cooperative;
+    bool followed = known || add_queue(wanted);
     pthread_mutex_unlock(&lock);
     if (followed)
         return HSA_STATUS_SUCCESS;
-    HSA(hsa_queue_destroy)(*hsa);
+    HSA(hsa_queue_destroy)(wanted->hsa);
     return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 }
+
+#define FOLLOW_QUEUE(name)                                                                                             \
+    HSA_HOOK(hsa_status_t, name, QUEUE_PARAMETERS) {                                                                   \
+        hsa_status_t status = HSA_NEXT(name) QUEUE_ARGUMENTS;                                                          \
+        if (status != HSA_STATUS_SUCCESS)                                                                              \
+            return status;                                                                                             \
+        return follow(&(struct queue){.hsa = *hsa,                                                                     \
+                                      .chip = chip_of_agent(agent),                                                    \
+                                      .cooperative = type == HSA_QUEUE_TYPE_COOPERATIVE,                               \
+                                      .on_error = on_error,                                                            \
+                                      .on_error_data = data});                                                         \
+    }
+FOLLOW_QUEUE(hsa_queue_create)
+FOLLOW_QUEUE(hsa_amd_queue_intercept_create) // what a profiler makes of the first
 
 HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * hsa)) {
     pthread_mutex_lock(&lock);
@@ -119,12 +124,12 @@ bool queues_start(void) {
         log_warn("this HSA runtime is newer than ROCm 7.2 and can launch kernels unseen; no kernel is emulated");
         return false;
     }
-    if (HSA(hsa_system_get_major_extension_table)(HSA_EXTENSION_AMD_LOADER, 1, sizeof hsa_loader, &hsa_loader) !=
-        HSA_STATUS_SUCCESS) {
+    if (!hsa_loader.hsa_ven_amd_loader_query_executable) {
         log_warn("this HSA runtime lacks AMD's loader extension; no kernel is emulated");
         return false;
     }
     HSA_INSTALL(hsa_queue_create);
+    HSA_INSTALL(hsa_amd_queue_intercept_create);
     HSA_INSTALL(hsa_queue_destroy);
     doorbell_start();
     return live = true;

@@ -31,6 +31,12 @@ struct queue {
     _Alignas(64) _Atomic uint64_t edited[]; // by ring slot: 1 + the index of the last packet known to be final there
 };
 
+// Of the calls that create a queue.
+#define QUEUE_PARAMETERS                                                                                               \
+    (hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, void (*on_error)(hsa_status_t, hsa_queue_t *, void *), \
+     void *data, uint32_t private_size, uint32_t group_size, hsa_queue_t **hsa)
+#define QUEUE_ARGUMENTS (agent, size, type, on_error, data, private_size, group_size, hsa)
+
 extern struct address_map queues_by_address, queues_by_doorbell;
 
 // Returns false if launches cannot be seen, or need not be.

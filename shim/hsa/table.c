@@ -94,6 +94,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
         return false;
     }
     find_slots(root);
+    HSA(hsa_system_get_major_extension_table)(HSA_EXTENSION_AMD_LOADER, 1, sizeof hsa_loader, &hsa_loader);
     chips_find();
     // Innermost first: all but the virtual GPUs see only real agents.
     if (queues_start())

@@ -1,0 +1,56 @@
+// What the files of this folder share: the handles of virtual GPUs, and who owns what.
+#pragma once
+
+#include "shim/gpus/gpus.h"
+
+// ---- gpus.c
+
+// The GPUs that ROCR_VISIBLE_DEVICES leaves, in its order.
+extern const struct gpu *visible_gpus[MOST_CHIPS];
+extern unsigned visible_count;
+
+// Each returns any other handle unchanged. A region has the same handle as the pool that it is.
+uint64_t real_agent(uint64_t agent);
+uint64_t real_pool(uint64_t pool);
+
+// For a real agent that ROCr hands out: `owner` if that runs on it, or else the first visible GPU that does.
+hsa_agent_t shown_agent(hsa_agent_t real, const struct gpu *owner);
+
+uint64_t shown_pool(const struct gpu *gpu, uint64_t real);
+const struct gpu *gpu_of_pool(uint64_t pool); // NULL for host memory
+
+// How many GPUs run on the chip, itself included.
+unsigned gpus_on_chip(const struct chip *chip);
+
+// ---- owners.c: which GPU an allocation, a mapping, an executable or a queue belongs to, by its address or handle
+
+// `bytes` must have been charged to `gpu`, and are refunded when the last reference is forgotten.
+void owner_note(uint64_t key, const struct gpu *gpu, uint64_t pool, size_t bytes);
+void owner_retain(uint64_t key);
+void owner_forget(uint64_t key);
+const struct gpu *owner_of(uint64_t key);
+uint64_t owner_pool(uint64_t key); // 0 if unknown
+
+// Under ROCSHIM_GPU_MEMORY=split a GPU has an equal share of its chip's memory; otherwise its share is SIZE_MAX.
+size_t memory_share(const struct gpu *gpu);
+size_t memory_left(const struct gpu *gpu);
+bool memory_charge(const struct gpu *gpu, size_t bytes);
+void memory_refund(const struct gpu *gpu, size_t bytes);
+void owners_stop(void);
+
+// ---- visible.c
+
+// ROCR_VISIBLE_DEVICES, if it was kept from ROCr so that the shim applies it; otherwise NULL.
+const char *visible_devices_taken(void);
+
+// Fills `chosen` as ROCr would from the text of that variable, and returns their number.
+unsigned choose_visible(const char *list, const struct gpu *all, unsigned count, const struct gpu **chosen);
+
+// ---- the hooks, innermost first
+
+void translations_start(void);
+void agent_hooks_start(void);
+void memory_hooks_start(void);
+void mapping_hooks_start(void);
+void object_hooks_start(void);
+void mapping_hooks_stop(void);

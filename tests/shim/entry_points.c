@@ -1,0 +1,231 @@
+// Takes 96K of LDS through each HIP entry point that carries or reports a size, and prints the name of each.
+//
+// usage: entry_points link|dlsym|procedure CODE_OBJECT
+#include <dlfcn.h>
+#include <hip/hip_runtime_api.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include <hip/hip_deprecated.h>
+
+#include "mirror.h"
+
+enum { LDS = 96 << 10, SHOWN = 160 << 10, BLOCKS = 2, THREADS = 64 };
+
+#define TIMED                                                                                                          \
+    hipFunction_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, size_t, hipStream_t, void **, void **,  \
+        hipEvent_t, hipEvent_t
+#define MANGLED_HCC _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_
+#define MANGLED_EXT _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j
+hipError_t hipHccModuleLaunchKernel(TIMED), MANGLED_HCC(TIMED);
+hipError_t hipExtModuleLaunchKernel(TIMED, unsigned), MANGLED_EXT(TIMED, unsigned);
+#undef hipGetDeviceProperties
+#undef hipChooseDevice
+hipError_t hipGetDeviceProperties(hipDeviceProp_tR0000 *, int), hipChooseDevice(int *, const hipDeviceProp_tR0000 *);
+void *__hipRegisterFatBinary(const void *wrapper);
+void __hipRegisterFunction(void *binary, const void *stub, const char *name, const char *same, int limit, void *, void *,
+                           void *, void *, void *);
+#pragma weak hipLaunchKernelExC
+#pragma weak hipDrvLaunchKernelEx
+#pragma weak hipOccupancyAvailableDynamicSMemPerBlock
+#pragma weak hipGraphNodeSetParams
+
+static const char *way;
+static void *library;
+static int major;
+
+static void *find(const char *name, void *linked) {
+    void *found = linked;
+    if (!strcmp(way, "dlsym"))
+        found = dlsym(library, name);
+    if (!strcmp(way, "procedure"))
+        OK(hipGetProcAddress(name, &found, 500, 0, NULL));
+    CHECK(found);
+    puts(name);
+    return found;
+}
+
+#define QUOTE(name) #name
+#define CALL(name, ...) OK(((__typeof__(name) *)find(QUOTE(name), (void *)name))(__VA_ARGS__))
+
+static char stub;
+static hipFunction_t function;
+static unsigned *out, words = LDS / 4, seed;
+static void *values[] = {&out, &words, &seed};
+static const dim3 grid = {BLOCKS, 1, 1}, block = {THREADS, 1, 1};
+
+// Registers the kernel as a compiled HIP program's constructor does.
+static void load(const char *path) {
+    enum { START = 4096 };
+    static const char id[] = "hipv4-amdgcn-amd-amdhsa--gfx1100";
+    size_t size;
+    char *bundle = read_file(path, START, &size);
+    uint64_t table[] = {1, START, size, strlen(id)};
+    strcpy(memcpy(stpcpy(bundle, "__CLANG_OFFLOAD_BUNDLE__"), table, sizeof table) + sizeof table, id);
+    static struct {
+        unsigned magic, version;
+        void *bundle, *unused;
+    } wrapper = {0x48495046, 1};
+    wrapper.bundle = bundle;
+    __hipRegisterFunction(__hipRegisterFatBinary(&wrapper), &stub, "mirror", "mirror", -1, 0, 0, 0, 0, 0);
+    hipModule_t module;
+    OK(hipModuleLoadData(&module, bundle + START));
+    OK(hipModuleGetFunction(&function, module, "mirror"));
+}
+
+static void verify(void) {
+    OK(hipDeviceSynchronize());
+    check_mirrored(out, BLOCKS, seed++);
+}
+
+#define LAUNCH(...) (CALL(__VA_ARGS__), verify())
+#define GROUPS function, BLOCKS, 1, 1, THREADS, 1, 1, LDS, NULL, values
+#define ITEMS function, BLOCKS *THREADS, 1, 1, THREADS, 1, 1, LDS, NULL, values, NULL, NULL, NULL
+
+static void launches(void) {
+    LAUNCH(hipLaunchKernel, &stub, grid, block, values, LDS, NULL);
+    LAUNCH(hipLaunchKernel_spt, &stub, grid, block, values, LDS, NULL);
+    LAUNCH(hipExtLaunchKernel, &stub, grid, block, values, LDS, NULL, NULL, NULL, 0);
+    LAUNCH(hipLaunchCooperativeKernel, &stub, grid, block, values, LDS, NULL);
+    LAUNCH(hipLaunchCooperativeKernel_spt, &stub, grid, block, values, LDS, NULL);
+    LAUNCH(hipModuleLaunchKernel, GROUPS, NULL);
+    LAUNCH(hipModuleLaunchCooperativeKernel, GROUPS);
+    LAUNCH(hipHccModuleLaunchKernel, ITEMS);
+    LAUNCH(hipExtModuleLaunchKernel, ITEMS, 0);
+    LAUNCH(MANGLED_HCC, ITEMS);
+    LAUNCH(MANGLED_EXT, ITEMS, 0);
+
+    hipStream_t stream;
+    OK(hipStreamCreate(&stream));
+    hipLaunchParams by_stub = {&stub, grid, block, values, LDS, stream};
+    hipFunctionLaunchParams by_module = {function, BLOCKS, 1, 1, THREADS, 1, 1, LDS, stream, values};
+    LAUNCH(hipExtLaunchMultiKernelMultiDevice, &by_stub, 1, 0);
+    LAUNCH(hipLaunchCooperativeKernelMultiDevice, &by_stub, 1, 0);
+    LAUNCH(hipModuleLaunchCooperativeKernelMultiDevice, &by_module, 1, 0);
+    CHECK(by_stub.sharedMem == LDS && by_module.sharedMemBytes == LDS);
+
+    OK(hipConfigureCall(grid, block, LDS, NULL));
+    OK(hipSetupArgument(&out, 8, 0) || hipSetupArgument(&words, 4, 8) || hipSetupArgument(&seed, 4, 12));
+    LAUNCH(hipLaunchByPtr, &stub);
+    if (major < 7)
+        return;
+    hipLaunchAttribute cooperative = {.id = hipLaunchAttributeCooperative, .val.cooperative = 1};
+    LAUNCH(hipLaunchKernelExC, &(hipLaunchConfig_t){grid, block, LDS}, &stub, values);
+    LAUNCH(hipLaunchKernelExC, &(hipLaunchConfig_t){grid, block, LDS, NULL, &cooperative, 1}, &stub, values);
+    LAUNCH(hipDrvLaunchKernelEx, &(HIP_LAUNCH_CONFIG){BLOCKS, 1, 1, THREADS, 1, 1, LDS}, function, values, NULL);
+}
+
+static hipGraphExec_t instantiate(hipGraph_t graph) {
+    hipGraphExec_t ready;
+    OK(hipGraphInstantiate(&ready, graph, NULL, NULL, 0));
+    return ready;
+}
+
+// Each step asks for more LDS than the last, so a size that did not arrive gives a wrong result.
+static hipGraphNodeParams *larger(void) {
+    static hipGraphNodeParams node = {.type = hipGraphNodeTypeKernel};
+    words += 1024;
+    node.kernel = (hipKernelNodeParams){block, NULL, &stub, grid, values, words * 4};
+    return &node;
+}
+
+static void graphs(void) {
+    hipGraph_t graph;
+    hipGraphNode_t node;
+    hipKernelNodeParams found;
+    OK(hipGraphCreate(&graph, 0));
+    CALL(hipGraphAddKernelNode, &node, graph, NULL, 0, &larger()->kernel);
+    LAUNCH(hipGraphLaunch, instantiate(graph), NULL);
+    CALL(hipGraphKernelNodeSetParams, node, &larger()->kernel);
+    CALL(hipGraphKernelNodeGetParams, node, &found);
+    CHECK(found.sharedMemBytes == words * 4);
+    hipGraphExec_t ready = instantiate(graph);
+    LAUNCH(hipGraphLaunch_spt, ready, NULL);
+    CALL(hipGraphExecKernelNodeSetParams, ready, node, &larger()->kernel);
+    LAUNCH(hipGraphLaunch, ready, NULL);
+    CALL(hipGraphExecNodeSetParams, ready, node, larger());
+    LAUNCH(hipGraphLaunch, ready, NULL);
+
+    OK(hipGraphCreate(&graph, 0));
+    CALL(hipGraphAddNode, &node, graph, NULL, 0, larger());
+    LAUNCH(hipGraphLaunch, instantiate(graph), NULL);
+    if (major < 7)
+        return;
+    CALL(hipGraphNodeSetParams, node, larger());
+    LAUNCH(hipGraphLaunch, instantiate(graph), NULL);
+}
+
+static void device_reports(void) {
+    hipDeviceProp_tR0600 current;
+    hipDeviceProp_tR0000 old, plain;
+    CALL(hipGetDevicePropertiesR0600, &current, 0);
+    CALL(hipGetDevicePropertiesR0000, &old, 0);
+    CALL(hipGetDeviceProperties, &plain, 0);
+    CHECK(current.sharedMemPerBlock == SHOWN && current.sharedMemPerBlockOptin == SHOWN);
+    CHECK(current.maxSharedMemoryPerMultiProcessor == SHOWN && current.sharedMemPerMultiprocessor >= SHOWN);
+    CHECK(old.sharedMemPerBlock == SHOWN && old.maxSharedMemoryPerMultiProcessor == SHOWN);
+    CHECK(plain.sharedMemPerBlock == SHOWN);
+
+    int devices[] = {-1, -1, -1}, sizes[4];
+    CALL(hipChooseDeviceR0600, &devices[0], &(hipDeviceProp_tR0600){.sharedMemPerBlock = LDS});
+    CALL(hipChooseDeviceR0000, &devices[1], &(hipDeviceProp_tR0000){.sharedMemPerBlock = LDS});
+    CALL(hipChooseDevice, &devices[2], &(hipDeviceProp_tR0000){.sharedMemPerBlock = LDS});
+    CHECK(!devices[0] && !devices[1] && !devices[2]);
+    CALL(hipDeviceGetAttribute, &sizes[0], hipDeviceAttributeMaxSharedMemoryPerBlock, 0);
+    CALL(hipDeviceGetAttribute, &sizes[1], hipDeviceAttributeSharedMemPerBlockOptin, 0);
+    CALL(hipDeviceGetAttribute, &sizes[2], hipDeviceAttributeMaxSharedMemoryPerMultiprocessor, 0);
+    CALL(hipDeviceGetAttribute, &sizes[3], hipDeviceAttributeSharedMemPerMultiprocessor, 0);
+    CHECK(sizes[0] == SHOWN && sizes[1] == SHOWN && sizes[2] == SHOWN && sizes[3] >= SHOWN);
+}
+
+static void function_reports(void) {
+    hipFuncAttributes attributes;
+    int most;
+    CALL(hipFuncGetAttributes, &attributes, &stub);
+    CALL(hipFuncGetAttribute, &most, HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
+    CHECK(attributes.maxDynamicSharedSizeBytes == SHOWN && most == SHOWN);
+    CALL(hipFuncSetAttribute, &stub, hipFuncAttributeMaxDynamicSharedMemorySize, LDS);
+    OK(hipGetLastError());
+    OK(hipFuncGetAttributes(&attributes, &stub));
+    CHECK(attributes.maxDynamicSharedSizeBytes >= LDS);
+    CHECK(hipFuncSetAttribute(&stub, hipFuncAttributeMaxDynamicSharedMemorySize, SHOWN + 4) == hipErrorInvalidValue);
+    CHECK(hipGetLastError() == hipErrorInvalidValue);
+}
+
+static void occupancy(void) {
+    int blocks[4], grids[3], size, full_grid;
+    CALL(hipOccupancyMaxActiveBlocksPerMultiprocessor, &blocks[0], &stub, THREADS, LDS);
+    CALL(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, &blocks[1], &stub, THREADS, LDS, 0);
+    CALL(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, &blocks[2], function, THREADS, LDS);
+    CALL(hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, &blocks[3], function, THREADS, LDS, 0);
+    CHECK(blocks[0] == 1 && blocks[1] == 1 && blocks[2] == 1 && blocks[3] == 1);
+    OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks[0], &stub, THREADS, 16 << 10));
+    OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks[1], &stub, THREADS, SHOWN + 4));
+    CHECK(blocks[0] == 4 && blocks[1] == 0);
+
+    OK(hipOccupancyMaxPotentialBlockSize(&full_grid, &size, &stub, 64 << 10, 0));
+    CALL(hipOccupancyMaxPotentialBlockSize, &grids[0], &size, &stub, LDS, 0);
+    CALL(hipModuleOccupancyMaxPotentialBlockSize, &grids[1], &size, function, LDS, 0);
+    CALL(hipModuleOccupancyMaxPotentialBlockSizeWithFlags, &grids[2], &size, function, LDS, 0, 0);
+    CHECK(full_grid > 0 && grids[0] == full_grid && grids[1] == full_grid && grids[2] == full_grid);
+    if (major < 7)
+        return;
+    size_t available;
+    CALL(hipOccupancyAvailableDynamicSMemPerBlock, &available, &stub, 1, THREADS);
+    CHECK(available == SHOWN);
+}
+
+int main(int count, char **arguments) {
+    CHECK(count == 3);
+    way = arguments[1];
+    CHECK(library = dlopen(getenv("HIP_LIBRARY"), RTLD_LAZY));
+    load(arguments[2]);
+    OK(hipRuntimeGetVersion(&major));
+    major /= 10000000;
+    OK(hipHostMalloc((void **)&out, BLOCKS * MIRROR_SAMPLES * sizeof *out, 0));
+    device_reports();
+    function_reports();
+    occupancy();
+    launches();
+    graphs();
+}

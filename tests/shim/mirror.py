@@ -1,0 +1,51 @@
+"""The kernels of kernels.hip, their results on the CPU, and the shim's own API."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import compiler, hip
+
+HERE = Path(__file__).parent
+SAMPLES, THREADS, K = 1024, 64, 1024
+
+
+def code(target="gfx1100", extra="", *flags):
+    return compiler.kernel((HERE / "kernels.hip").read_text() + extra, target, *flags)
+
+
+def expected(blocks, seed):
+    values = (np.arange(SAMPLES, dtype=np.uint32)[::-1] + np.uint32(seed)) * np.uint32(2654435761)
+    return np.concatenate([values + np.uint32(block) for block in range(blocks)])
+
+
+def output(blocks=1):
+    return hip.Buffer(np.zeros(blocks * SAMPLES, np.uint32))
+
+
+def run(image, lds, blocks=2, seed=5):
+    """Runs `mirror` over all of `lds` bytes and compares it with the CPU."""
+    out, *_ = hip.run(image, "mirror", blocks, THREADS, [np.zeros(blocks * SAMPLES, np.uint32), lds // 4, seed], lds)
+    np.testing.assert_array_equal(out, expected(blocks, seed))
+
+
+def launch_status(function, out, lds, blocks=1, seed=5, stream=None, call="hipModuleLaunchKernel"):
+    arguments = hip.parameters([out, lds // 4, seed])
+    return hip.status(call, function, blocks, 1, 1, THREADS, 1, 1, lds, stream, arguments, None)
+
+
+def shown_lds(device=0):
+    max_shared_memory_per_block = 74
+    return hip.get("hipDeviceGetAttribute", max_shared_memory_per_block, device, kind=ctypes.c_int).value
+
+
+def counter(name):
+    read = ctypes.CDLL(None).rocshim_counter
+    read.restype = ctypes.c_uint64
+    return read(name.encode())
+
+
+def device_property(device, name):
+    value = ctypes.c_uint64()
+    return None if ctypes.CDLL(None).rocshim_device_property(device, name.encode(), ctypes.byref(value)) else value.value

@@ -1,0 +1,71 @@
+"""Every way in which a program can ask HIP for LDS, or ask how much there is."""
+
+import ctypes
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.shim import mirror
+from tests.shim.mirror import HERE, K
+from tests.support import compiler, hip, paths
+from tests.support.rig import ROCM_VERSIONS, Gpu
+
+pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+
+CARRIES_LDS = re.compile(
+    r"Launch(?!HostFunc)|Occupancy|KernelNode[GS]etParams|GraphAdd(Kernel)?Node|Graph(Exec)?NodeSetParams"
+    r"|GetDeviceProperties|ChooseDevice|^hipDeviceGetAttribute|^hipFunc[GS]etAttribute"
+)
+
+
+def exports(library):
+    listing = subprocess.run(["llvm-nm-22", "-D", "--defined-only", library], capture_output=True, text=True, check=True)
+    return {line.split()[-1].split("@")[0] for line in listing.stdout.splitlines()}
+
+
+@pytest.mark.parametrize("way", ["link", "dlsym", "procedure"])
+def test_every_entry_point(rocm, way):
+    gpu = Gpu(rocm=rocm)
+    outcome = gpu.run(compiler.host_program(HERE / "entry_points.c", rocm=rocm), way, mirror.code())
+    wanted = set(filter(CARRIES_LDS.search, exports(gpu.environment()["HIP_LIBRARY"])))
+    assert set(outcome.value.split()) == wanted
+    assert wanted - exports(paths.SHIM) == {"hipLaunchByPtr"}
+
+
+@pytest.mark.parametrize("direct_dispatch", [1, 0])
+def test_hip_program_with_a_replayed_graph(rocm, direct_dispatch):
+    program = compiler.program(HERE / "triple_chevron.hip", "gfx1100", rocm=rocm)
+    outcome = Gpu(rocm=rocm, AMD_DIRECT_DISPATCH=direct_dispatch).run(program)
+    assert len(outcome.dispatches("mirror")) == 7
+    assert not outcome.dispatches("mirror_both")
+    assert outcome.log.count("kernel mirror needs 98304 bytes of LDS, 32768 over the GPU's 65536") == 1
+    assert "run slower" in outcome.log
+    if direct_dispatch:
+        assert outcome.value.split() == ["hipErrorInvalidValue", "hipSuccess"]
+
+
+def compile_at_run_time_and_run(source):
+    rtc = ctypes.CDLL(os.environ["HIP_LIBRARY"].replace("libamdhip64", "libhiprtc"))
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    assert rtc.hiprtcCreateProgram(ctypes.byref(program), source, b"mirror.hip", 0, None, None) == 0
+    assert rtc.hiprtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"--offload-arch=gfx1100")) == 0
+    assert rtc.hiprtcGetCodeSize(program, ctypes.byref(size)) == 0
+    image = ctypes.create_string_buffer(size.value)
+    assert rtc.hiprtcGetCode(program, image) == 0
+    mirror.run(image.raw, 96 * K)
+
+
+def test_hiprtc_program(rocm):
+    Gpu(rocm=rocm).call(compile_at_run_time_and_run, (HERE / "kernels.hip").read_bytes())
+
+
+def look_up(name):
+    """Whether the global scope and HIP itself have `name`, before and after HIP is opened."""
+    before = hasattr(ctypes.CDLL(None), name)
+    return before, hasattr(hip.library(), name), hasattr(ctypes.CDLL(None), name)
+
+
+def test_a_function_that_hip_lacks_is_not_found(rocm):
+    assert Gpu(rocm=rocm).call_fresh(look_up, "hipLaunchKernelExC").value == (False, rocm == 7, rocm == 7)

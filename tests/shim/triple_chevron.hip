@@ -1,0 +1,41 @@
+// A whole HIP C++ program: an oversized <<<>>>, a captured graph that is replayed, and a launch above the limit.
+#include <hip/hip_runtime.h>
+
+#include "kernels.hip"
+#include "mirror.h"
+
+enum { LDS = 96 << 10, BLOCKS = 3 };
+
+static void verify(unsigned *out, unsigned seed) {
+    static unsigned host[BLOCKS * SAMPLES];
+    OK(hipMemcpy(host, out, sizeof host, hipMemcpyDeviceToHost));
+    check_mirrored(host, BLOCKS, seed);
+    OK(hipMemset(out, 0, sizeof host));
+}
+
+int main() {
+    unsigned *out;
+    OK(hipMalloc(&out, BLOCKS * SAMPLES * sizeof *out));
+    mirror<<<BLOCKS, 128, LDS>>>(out, LDS / 4, 1);
+    OK(hipGetLastError());
+    verify(out, 1);
+
+    hipStream_t stream;
+    hipGraph_t graph;
+    hipGraphExec_t ready;
+    OK(hipStreamCreate(&stream));
+    OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    mirror<<<BLOCKS, 128, 4097, stream>>>(out, 1024, 2);
+    mirror<<<BLOCKS, 128, LDS + 4, stream>>>(out, LDS / 4 + 1, 3);
+    OK(hipStreamEndCapture(stream, &graph));
+    OK(hipGraphInstantiate(&ready, graph, nullptr, nullptr, 0));
+    for (int replay = 0; replay < 3; replay++) {
+        OK(hipGraphLaunch(ready, stream));
+        OK(hipStreamSynchronize(stream));
+        verify(out, 3);
+    }
+
+    mirror_both<<<1, 128, 160 << 10>>>(out, 1024, 4);
+    puts(hipGetErrorName(hipGetLastError()));
+    puts(hipGetErrorName(hipGetLastError()));
+}

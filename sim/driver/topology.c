@@ -81,8 +81,12 @@ static void add_cpu_node(struct text *listing) {
         add_link(listing, "io_links", i, 0, i + 1);
 }
 
-// The two SDMA engines refuse their queues, so ROCr copies with kernels. The firmware of a gfx9 chip is too old for
-// asynchronous scratch reclaim, which the queues do not implement.
+// A gfx9 chip's firmware is too old for asynchronous scratch reclaim, which the queues do not implement.
+static unsigned firmware_version(const struct chip *chip) {
+    return chip_major(chip) > 9 ? 550 : chip->version >= 90500 ? 20 : 150;
+}
+
+// The two SDMA engines refuse their queues, so ROCr copies with kernels.
 static void add_gpu_properties(struct text *listing, const struct device *device) {
     const struct chip *chip = device->chip;
     const struct gpu *gpu = &device->gpu;
@@ -101,7 +105,7 @@ static void add_gpu_properties(struct text *listing, const struct device *device
         {"device_id", chip->device_id}, {"location_id", device->bus << 8}, {"domain", PCI_DOMAIN},
         {"drm_render_minor", FIRST_RENDER_MINOR + gpu->index}, {"hive_id", 0}, {"num_sdma_engines", 2},
         {"num_sdma_xgmi_engines", 0}, {"num_sdma_queues_per_engine", 6}, {"num_cp_queues", 8},
-        {"max_engine_clk_fcompute", 2400}, {"local_mem_size", 0}, {"fw_version", cdna ? 150 : 550},
+        {"max_engine_clk_fcompute", 2400}, {"local_mem_size", 0}, {"fw_version", firmware_version(chip)},
         {"capability", CAPABILITY_AQL_DOORBELL | (cdna ? CAPABILITY_SRAM_ECC : 0)}, {"debug_prop", 0},
         {"sdma_fw_version", 20}, {"unique_id", UNIQUE_ID_BASE + device->id}, {"num_xcc", gpu->dies},
         {"max_engine_clk_ccompute", 3000});

@@ -137,7 +137,7 @@ def test_the_device_librarys_scans_and_reductions(target):
 SCAN = """
 KERNEL scan(const int *values, int *total, int *before) {
     if (values[threadIdx.x] % 3)
-        before[threadIdx.x] = __hip_atomic_fetch_add(total, values[threadIdx.x], __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+        before[threadIdx.x] = __atomic_fetch_add(total, values[threadIdx.x], __ATOMIC_RELAXED);
 }"""
 
 

@@ -78,7 +78,7 @@ def test_two_addresses_with_negative_and_out_of_range_bases(variant):
             assert out[thread, half] == (start[index] if inside else 0)
             if inside:
                 expected[index] = thread ^ (0xFFFFFFFF * half)
-    contested = [0]  # threads 0 and 2 both write it
+    contested = [0, 127]  # two threads write each
     np.testing.assert_array_equal(np.delete(after, contested), np.delete(expected, contested))
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tests.support import compiler, hip, rig
 
+FLAGS = ("-std=c++20", "-fno-strict-aliasing", "-mllvm", "-amdgpu-promote-alloca-to-vector-limit=1")
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -20,10 +22,10 @@ class Variant:
 
     def compile(self, file, *flags):
         wave = ("-mwavefrontsize64", "-DWAVE64") if self.lanes == 64 else ()
-        return compiler.kernel(Path(__file__).with_name(file), self.target, "-std=c++20", *wave, *flags)
+        return compiler.kernel(Path(__file__).with_name(file), self.target, *FLAGS, *wave, *flags)
 
-    def gpu(self, **settings):
-        return rig.Gpu(self.target, shim=False, **settings)
+    def gpu(self, shim=False, **settings):
+        return rig.Gpu(self.target, shim=shim, **settings)
 
     def run(self, file, name, grid, block, *arguments, lds=0, flags=(), **settings):
         image = self.compile(file, *flags)

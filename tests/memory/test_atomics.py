@@ -1,0 +1,56 @@
+"""The software GPU's own atomics: what they compute, and where they are dropped."""
+
+import pytest
+
+from tests.memory import atomic_cases as atomics
+from tests.memory import variants
+from tests.support import hip, rig
+
+
+@pytest.mark.parametrize("variant", variants.NATIVE, ids=str)
+def test_edge_values_in_every_space(variant):
+    image = variant.compile(atomics.FILE)
+    variant.gpu().call(atomics.check_edges, image, atomics.cases_in(image), "device", variant.target)
+
+
+@pytest.mark.parametrize("strict", [0, 1])
+def test_no_update_is_lost_between_workgroups(strict):
+    variant = variants.Variant("gfx942", 64)
+    image = variant.compile(atomics.FILE)
+    cases = [case for case in atomics.commuting(atomics.cases_in(image)) if case.space == "global"]
+    gpu = variant.gpu(ROCSIM_STRICT=strict, ROCSIM_THREADS=4)
+    assert gpu.call(atomics.contend, image, cases, "device", variant.target).value == []
+
+
+def dropped(image, cases, kind):
+    module, found = hip.Module(image), set()
+    for case in cases:
+        cells, data = case.edge_inputs()
+        after, old = atomics.run(module, case, kind, cells, data)
+        if (after == cells).all():
+            assert not old.any(), "a dropped atomic returns zero"
+            found.add(case)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("target", "drops_floats", "drops_over_pcie"),
+    [
+        ("gfx90a", True, True),
+        ("gfx1030", True, True),
+        ("gfx1100", True, True),
+        ("gfx1151", True, False),
+        ("gfx942", False, False),
+        ("gfx1201", False, False),
+    ],
+)
+def test_exactly_what_amds_table_lists_is_dropped(target, drops_floats, drops_over_pcie):
+    variant = variants.Variant(target, rig.wave_size(target))
+    image = variant.compile(atomics.FILE)
+    cases = [case for case in atomics.cases_in(image) if case.space == "global"]
+    floats = {case for case in cases if case.is_float and drops_floats}
+    integers = {case for case in cases if not case.is_float and case.operation not in ("add", "swap")}
+    on_host = floats | integers if drops_over_pcie else floats
+    expected = {"coarse pinned": set(), "fine device": floats, "pinned": on_host, "registered": on_host}
+    gpu = variant.gpu(HSA_FORCE_FINE_GRAIN_PCIE=1)  # else HIP gives ordinary device memory
+    assert {kind: gpu.call(dropped, image, cases, kind).value for kind in expected} == expected

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { REGISTER_WORDS = ISA_REGS / 64, LOW_HALF = 1, HIGH_HALF = 2, BOTH_HALVES = 3 };
+enum { REGISTER_WORDS = ISA_REGS / 64, LOW_HALF = 1, HIGH_HALF = 2, BOTH_HALVES = 3, FAR_BEYOND_LDS = 1 << 23 };
 
 struct check_operands {
     struct isa_regs *touched;
@@ -20,6 +20,7 @@ struct check_operands {
 struct issue_operands {
     const struct isa_regs *touched;
     uint32_t flat_address_high; /* 0 for other classes */
+    uint32_t lds_address;       /* of a DS load, else 0 */
     uint16_t first, count;
     uint8_t counters, limit[COUNTER_COUNT];
     bool any_order, scalar_result, idle_side_counts;
@@ -172,6 +173,16 @@ static uint64_t lanes_in_lds(struct wave *wave, uint32_t address_high) {
     return lanes;
 }
 
+/* rocBLAS's hand-written kernels clear registers by loading from far beyond any LDS, and on some paths never wait for
+ * the zeros. */
+static bool only_clears(struct wave *wave, uint32_t address_offset) {
+    const int32_t *addresses = (const int32_t *)wave_at(wave, address_offset);
+    for (unsigned lane = 0; lane < wave->lanes; lane++)
+        if (addresses[lane] < FAR_BEYOND_LDS || addresses[lane] != addresses[0])
+            return false;
+    return true;
+}
+
 /* A flat access raises two counters. Each covers the lanes that went its way, and on gfx9 the side without any may fall
  * at once, out of turn. A full counter stalls the wave until its oldest operation is done. */
 static void run_issue(struct wave *wave, const struct prepared *step) {
@@ -180,6 +191,8 @@ static void run_issue(struct wave *wave, const struct prepared *step) {
     if (any_pending(wave, operands->touched))
         check_closely(wave, step->site, step->site);
     uint64_t active = operands->scalar_result ? UINT64_MAX : wave_exec(wave);
+    if (operands->lds_address && only_clears(wave, operands->lds_address))
+        active = 0;
     uint64_t in_lds = operands->flat_address_high ? lanes_in_lds(wave, operands->flat_address_high) : 0;
     for (unsigned counters = operands->counters; counters; counters &= counters - 1) {
         unsigned counter = __builtin_ctz(counters);
@@ -252,6 +265,9 @@ void waits_prepare_issue(struct prepare_context *context, struct prepared *step)
                           (result->file == ISA_AGPR ? ISA_REG_AGPR : 0);
         operands->count = operands->first + result->dwords <= ISA_REGS ? result->dwords : 0;
     }
+    if (op_class == ISA_CLASS_DS && isa_is(instruction, ISA_LOAD) && instruction->addr.file == ISA_VGPR &&
+        instruction->addr.index < context->first_agpr)
+        operands->lds_address = vgpr_offset(context, instruction->addr.index);
     if (op_class == ISA_CLASS_FLAT && instruction->addr.index + 2U <= context->first_agpr)
         operands->flat_address_high = vgpr_offset(context, instruction->addr.index + 1);
     for (unsigned counter = 0; counter < COUNTER_COUNT; counter++) {

@@ -67,6 +67,10 @@ Test(waits, other_lanes_and_halves_are_free) {
     check("gfx1100", "ds_load_u16_d16_hi v1, v0\nv_add_f16 v2.l, v1.h, v1.l", "v1 is read");
 }
 
+Test(waits, clearing_registers_through_lds_needs_none) {
+    check("gfx942", "v_mov_b32 v0, 0xf00000\nds_read_b64 v[2:3], v0\nv_mov_b32 v1, v2", NULL);
+}
+
 Test(waits, a_full_counter_stalls_until_its_oldest_is_done) {
     check("gfx942", "ds_read_b32 v1, v0\n.rept 14\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", "v1 is read");
     check("gfx942", "ds_read_b32 v1, v0\n.rept 16\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", NULL);

@@ -103,7 +103,10 @@ static void describe_site(struct machine *machine, struct site *site) {
     if (site_uses_m0(site)) {
         struct isa_operand m0 = isa_special(ISA_M0, 1);
         struct value lanes = value_multiply(value_between(0, inst->wave_size - 1), value_constant(site->lane_stride));
-        site->base = fact_sum(machine_read(machine, &m0, 0), fact_of(lanes));
+        struct fact start = machine_read(machine, &m0, 0);
+        if (site->kind == SITE_LANE_INDEX && start.value.maybe > LANE_INDEX_M0_MASK)
+            start = fact_of(value_and(start.value, value_constant(LANE_INDEX_M0_MASK)));
+        site->base = fact_sum(start, fact_of(lanes));
         site->base.name = 0;
     } else {
         site->base = machine_read(machine, &inst->addr, 0);

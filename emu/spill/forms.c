@@ -78,6 +78,12 @@ static void emit_flat(struct emitter *emitter, const struct isa_inst *flat) {
 static struct isa_operand prepare_m0_address(struct emitter *emitter, const struct site *site) {
     struct builder *builder = &emitter->builder;
     struct isa_operand address = temporary(builder, ISA_VGPR, 1), m0 = isa_special(ISA_M0, 1);
+    if (site->kind == SITE_LANE_INDEX) {
+        struct isa_operand masked = temporary(builder, ISA_SGPR, 1);
+        claim_scc(emitter);
+        emit(builder, OP_s_and_b32, masked, m0, isa_imm(LANE_INDEX_M0_MASK));
+        m0 = masked;
+    }
     if (site->lane_stride) {
         emit_lane_index(builder, address, isa_imm(0));
         emit(builder, OP_v_lshl_add_u32, address, address, isa_imm(__builtin_ctz(site->lane_stride)), m0);

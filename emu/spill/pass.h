@@ -25,6 +25,8 @@ struct site {
     struct fact base;
 };
 
+enum { LANE_INDEX_M0_MASK = 0xffff }; // the part of M0 that ds_*_addtid adds
+
 static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
 
 // Where an access goes. One that is out of range counts as low: real LDS ignores it just as a larger one would.

@@ -1,0 +1,102 @@
+"""The GPUs, kinds of wave and cuts that the spill is tested on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support import compiler, hip, rig
+
+
+@dataclass(frozen=True)
+class Configuration:
+    target: str
+    lanes: int
+    cu_mode: bool = False
+    resident: int | None = None
+
+    def __str__(self):
+        cut = "" if self.resident is None else f"-cut{self.resident}"
+        return f"{self.target}-wave{self.lanes}{'-cu' * self.cu_mode}{cut}"
+
+    @property
+    def is_cdna(self):
+        return self.target.startswith("gfx9")
+
+    @property
+    def generation(self):
+        return 9 if self.is_cdna else int(self.target[3:5])
+
+    @property
+    def chip_lds(self):
+        return 160 << 10 if self.target == "gfx950" else 64 << 10
+
+    @property
+    def cut(self):
+        return self.chip_lds if self.resident is None else self.resident
+
+    @property
+    def lds(self):
+        """An LDS size to test with: above the cut, and whole granules on every target."""
+        return (self.cut // 5120 + 7) * 5120
+
+    @property
+    def flags(self):
+        return ("-mwavefrontsize64",) * (self.lanes == 64) + ("-mcumode",) * self.cu_mode
+
+    def compile(self, file, *flags):
+        return compiler.kernel(Path(__file__).with_name(file), self.target, "-std=c++20", *self.flags, *flags)
+
+    def gpu(self, **settings):
+        if self.resident is not None:
+            settings["ROCSHIM_LDS_RESIDENT"] = self.resident
+        return rig.Gpu(self.target, rocm=7 if self.target == "gfx950" else 6, **settings)
+
+    def run(self, image, name, grid, block, *arguments, lds=None, **settings):
+        """Returns the arguments as the kernel left them, having made sure that it was spilled."""
+        lds = self.lds if lds is None else lds
+        results, spilled = self.gpu(**settings).call(run_counted, image, name, grid, block, arguments, lds).value
+        assert spilled == 1
+        return results
+
+
+def counter(name):
+    import ctypes
+
+    read = ctypes.CDLL(None).rocshim_counter
+    read.restype = ctypes.c_uint64
+    return read(name.encode())
+
+
+def run_counted(*launch):
+    before = counter("spilled_launches")
+    return hip.run(*launch), counter("spilled_launches") - before
+
+
+def native(target, resident=None):
+    return Configuration(target, rig.wave_size(target), resident=resident)
+
+
+QUICK = [
+    native("gfx1030"),
+    native("gfx1100"),
+    Configuration("gfx1100", 64, cu_mode=True),
+    native("gfx1100", 0),
+    native("gfx1201"),
+    Configuration("gfx1201", 64, resident=4096),
+    native("gfx90a"),
+    native("gfx942"),
+    native("gfx942", 4096),
+    native("gfx950"),
+]
+EVERY = [
+    Configuration(target, lanes, cu_mode, resident)
+    for target in (*rig.FAMILIES, "gfx1151")
+    for resident in (None, 4096, 0)
+    for lanes, cu_mode in ([(64, False)] if target.startswith("gfx9") else [(32, False), (32, True), (64, False), (64, True)])
+]
+
+
+def parameters(quick=QUICK):
+    """Every configuration, all but the `quick` ones marked slow."""
+    return [pytest.param(each, id=str(each), marks=() if each in quick else pytest.mark.slow) for each in EVERY]

@@ -1,0 +1,54 @@
+"""Every way to reach LDS, on each side of the cut, across it and out of range, whatever registers are free."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from tests.spill import forms, model, probe
+from tests.support import hip
+
+problem = functools.lru_cache(4)(model.problem)
+
+
+def check(configuration, chosen, pressure=probe.ROOMY, **settings):
+    before, after = problem(configuration, tuple(chosen))
+    image = probe.build(configuration, chosen, pressure)
+    got = configuration.run(image, "probe", len(before), probe.THREADS, before, 2, **settings)[0]
+    pairs = zip(*(model.workgroups(configuration, chosen, memory) for memory in (got, after)), strict=True)
+    for index, (actual, expected) in enumerate(pairs):
+        if expected.form.addressing == "flat":  # v1 holds the aperture, unless it was loaded
+            loaded = (expected.registers[:, model.ACTIVE] == 1) & (expected.form.result == forms.ADDRESS)
+            actual.registers[~loaded, 1] = expected.registers[~loaded, 1]
+        where = f"{expected.form}, {model.PLACEMENTS[index % len(model.PLACEMENTS)]}"
+        assert not np.argwhere(actual.registers != expected.registers).tolist(), f"(thread, register) of {where}"
+        assert not np.flatnonzero(actual.lds != expected.lds).tolist(), f"LDS bytes of {where}"
+
+
+def sample(configuration, *groups):
+    """One form of each kind of code that the rewriter emits."""
+    wanted = ("read_b128", "read_u16_d16_hi", "write_b96", "read2st64_b64", "cmpst_rtn_b64", "cmpstore_rtn_b64")
+    wanted += ("flat_load_dwordx2", "flat_store_short", "min_rtn_f64", "append", "_dword", "tr_b16", "write_addtid_b32")
+    return list({form.name: form for group in groups for form in group(configuration) if form.name.endswith(wanted)}.values())
+
+
+@pytest.mark.parametrize("group", forms.GROUPS, ids=lambda group: group.__name__)
+def test_every_form(configuration, group):
+    if not group(configuration):
+        pytest.skip("only gfx950 has them")
+    check(configuration, group(configuration))
+
+
+@pytest.mark.parametrize("pressure", probe.PRESSURES, ids=str)
+def test_live_registers_and_flags_survive(configuration, pressure):
+    groups = [forms.plain, forms.flat, forms.integer_atomics]
+    if pressure.name != "nothing":
+        groups += [forms.bouncing_atomics, forms.transposes] + [forms.through_m0] * pressure.m0
+    check(configuration, sample(configuration, *groups), pressure)
+
+
+def test_a_bouncing_atomic_with_no_register_at_all_is_refused(configuration):
+    with pytest.raises(hip.HipError, match="hipErrorNotSupported") as refusal:
+        check(configuration, forms.bouncing_atomics(configuration)[:1], probe.PRESSURES[-1])
+    assert "ds_add_f32" in refusal.value.log
+    assert "the kernel uses every SGPR, VGPR and M0" in refusal.value.log

@@ -4,7 +4,7 @@
 /* `format` is the cbsz or blgp of a mixed-format MFMA: fp8, bf8, fp6, bf6 or fp4. */
 static unsigned element_bits(enum isa_type type, unsigned format) {
     switch (type) {
-    case ISA_F8F6F4: return format < 2 ? 8 : format < 4 ? 6 : 4;
+    case ISA_F8F6F4: return format == 4 ? 4 : format / 2 == 1 ? 6 : 8;
     case ISA_IU4: return 4;
     case ISA_I8:
     case ISA_FP8 ... ISA_IU8: return 8;

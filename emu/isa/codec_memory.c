@@ -59,7 +59,8 @@ static unsigned register_or_off(struct codec *codec, struct isa_operand *operand
     const struct isa_operand *want = codec_wanted(codec, operand);
     unsigned code = field(codec, position, 7,
                           want->file == ISA_SGPR || want->file == ISA_SPECIAL ? codec_code_of(codec, want) : off);
-    if (code != off && code != ISA_EXEC_HI && (code != null_code(codec) || codec_in(codec, CDNA)))
+    bool second_off = codec->inst->encoding == ISA_ENC_SCRATCH && code == ISA_EXEC_HI && codec_in(codec, GFX10);
+    if (code != off && !second_off)
         codec_set(codec, operand, codec_dwords(dwords), code);
     return code;
 }

@@ -134,7 +134,7 @@ static void packed_selects(struct printer *printer) {
     else
         bit_list(printer, "op_sel", inst->op_sel, count, 0);
     if (info->op_class == ISA_CLASS_VALU)
-        bit_list(printer, "op_sel_hi", inst->op_sel_hi, count, mixed || inst->op == OP_v_mfma_ld_scale_b32 ? 0 : 7);
+        bit_list(printer, "op_sel_hi", inst->op_sel_hi, count, mixed ? 0 : 7);
     for (unsigned i = 0; i < count && !mixed; i++) {
         low |= inst->src[i].neg << i;
         high |= inst->src[i].neg_hi << i;

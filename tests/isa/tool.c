@@ -3,8 +3,13 @@
  *     tool TARGET WAVE_SIZE < lines of hexadecimal bytes
  *
  * Each line is answered by "-" if it does not decode, else by tab-separated columns: size, text, the bytes that the
- * decoded instruction encodes to, and the bytes (or "!" and the refusal) when encoded from its fields alone. */
-#include "isa.h"
+ * decoded instruction encodes to, and the bytes (or "!" and the refusal) when encoded from its fields alone.
+ *
+ *     tool TARGET WAVE_SIZE hazards|hazards-xnack < lines of hexadecimal bytes
+ *
+ * takes each line for straight-line code, and answers with the first rule that it breaks (or nothing), then a column
+ * for each instruction of the mended code. With `list` instead, it answers with a column for each instruction. */
+#include "emu/isa/hazard.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,27 +24,64 @@ static void print_encoded(const struct isa_inst *inst) {
         printf("%02x", bytes[i]);
 }
 
+static void describe(const struct isa_target *target, unsigned wave_size, const uint8_t *bytes, size_t size) {
+    char text[ISA_TEXT_BYTES];
+    struct isa_inst inst;
+    if (!isa_decode(target, wave_size, bytes, size, &inst)) {
+        putchar('-');
+        return;
+    }
+    printf("%u\t%s", inst.size, isa_print(&inst, text));
+    print_encoded(&inst);
+    inst.size = 0; /* or the encoder would return the decoded bytes again */
+    print_encoded(&inst);
+}
+
+static void mend(const struct isa_target *target, unsigned wave_size, const uint8_t *bytes, size_t size, bool xnack) {
+    char text[ISA_TEXT_BYTES];
+    struct isa_inst inst, remedies[HAZARD_MAX_REMEDIES];
+    struct hazard_state checked = {0}, mended = {0};
+    const char *broken = NULL;
+    for (size_t at = 0; at < size && !broken; at += inst.size) {
+        broken =
+            isa_decode(target, wave_size, bytes + at, size - at, &inst) ? hazard_step(&checked, &inst, xnack) : "?";
+        if (isa_is(&inst, ISA_BRANCH | ISA_END) && !isa_is(&inst, ISA_CONDITIONAL))
+            checked = (struct hazard_state){0};
+    }
+    printf("%s", broken ? broken : "");
+    for (size_t at = 0; isa_decode(target, wave_size, bytes + at, size - at, &inst); at += inst.size) {
+        unsigned count = hazard_remedies(hazard_mend(&mended, &inst, xnack), &inst, remedies);
+        for (unsigned i = 0; i < count; i++)
+            printf("\t%s", isa_complete(&remedies[i], NULL) ? isa_print(&remedies[i], text) : "?");
+        printf("\t%s", isa_print(&inst, text));
+    }
+}
+
+static void list(const struct isa_target *target, unsigned wave_size, const uint8_t *bytes, size_t size) {
+    char text[ISA_TEXT_BYTES];
+    struct isa_inst inst;
+    for (size_t at = 0; isa_decode(target, wave_size, bytes + at, size - at, &inst); at += inst.size)
+        printf("%s%s", at ? "\t" : "", isa_print(&inst, text));
+}
+
 int main(int count, char **arguments) {
-    const struct isa_target *target = count == 3 ? isa_target_named(arguments[1]) : NULL;
+    const struct isa_target *target = count >= 3 ? isa_target_named(arguments[1]) : NULL;
     if (!target)
         return 2;
-    char line[256], text[ISA_TEXT_BYTES];
-    while (fgets(line, sizeof line, stdin)) {
-        uint8_t bytes[sizeof line / 2];
+    unsigned wave_size = strtoul(arguments[2], NULL, 10);
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, stdin) > 0; putchar('\n')) {
         size_t size = strlen(line) / 2;
+        uint8_t *bytes = (uint8_t *)line;
         for (size_t i = 0; i < size; i++)
             bytes[i] = strtoul((char[]){line[2 * i], line[2 * i + 1], 0}, NULL, 16);
-        struct isa_inst inst;
-        if (!isa_decode(target, strtoul(arguments[2], NULL, 10), bytes, size, &inst)) {
-            puts("-");
-            continue;
-        }
-        printf("%u\t%s", inst.size, isa_print(&inst, text));
-        print_encoded(&inst);
-        memset(inst.words, 0, sizeof inst.words);
-        inst.size = 0;
-        print_encoded(&inst);
-        putchar('\n');
+        if (count == 3)
+            describe(target, wave_size, bytes, size);
+        else if (strcmp(arguments[3], "list") == 0)
+            list(target, wave_size, bytes, size);
+        else
+            mend(target, wave_size, bytes, size, strcmp(arguments[3], "hazards-xnack") == 0);
     }
+    free(line);
     return 0;
 }

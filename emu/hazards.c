@@ -1,0 +1,63 @@
+// Adds the no-ops and waits that the hardware needs between instructions. It runs after every other pass.
+//
+//     v_readlane_b32 s4, v9, 0                  v_readlane_b32 s4, v9, 0
+//     buffer_load_dword v0, v1, s[8:11], s4     s_nop 4
+//                                               buffer_load_dword v0, v1, s[8:11], s4
+//
+// Original instructions are checked like inserted ones: an edit can bring two of them closer, and code that was built
+// for another chip may need longer distances. Each added instruction is tagged with the name of its rule.
+#include "emu/isa/hazard.h"
+#include "emu/passes.h"
+#include "emu/program/builder.h"
+
+#include <stdlib.h>
+
+struct entry {
+    struct hazard_state state; // of all paths into the block that are known so far; it only grows
+    bool settled;
+};
+
+// Finds the block's needs under its present entry state. Returns whether that unsettled it or an earlier block.
+static bool settle(const struct program *program, uint32_t index, struct entry *entries, struct hazard_need *needs) {
+    const struct block *block = &program->blocks[index];
+    struct hazard_state state = entries[index].state;
+    entries[index].settled = true;
+    for (uint32_t i = block->first; i < block->first + block->count; i++)
+        needs[i] = hazard_mend(&state, &program->instructions[i].isa, program->xnack);
+    bool again = false;
+    for (uint32_t i = 0; i < block->successor_count; i++) {
+        uint32_t successor = block->successors[i];
+        if (hazard_join(&entries[successor].state, &state)) {
+            entries[successor].settled = false;
+            again |= successor <= index;
+        }
+    }
+    return again;
+}
+
+static void insert(struct program *program, uint32_t index, struct hazard_need need) {
+    struct isa_inst remedies[HAZARD_MAX_REMEDIES];
+    unsigned count = hazard_remedies(need, &program->instructions[index].isa, remedies);
+    struct builder builder = edit_before(program, index);
+    builder.tag = need.rule;
+    for (unsigned i = 0; i < count; i++)
+        emit_inst(&builder, remedies[i]);
+    edit_end(&builder);
+}
+
+bool hazard_pass(struct program *program) {
+    struct entry *entries = program_allocate(program, program->block_count, sizeof *entries);
+    struct hazard_need *needs = program_allocate(program, program->count, sizeof *needs);
+    for (bool again = !program->failed; again;) {
+        again = false;
+        for (uint32_t block = 0; block < program->block_count; block++)
+            if (!entries[block].settled)
+                again |= settle(program, block, entries, needs);
+    }
+    for (uint32_t index = 0; index < program->count && !program->failed; index++)
+        if (needs[index].rule)
+            insert(program, index, needs[index]);
+    free(entries);
+    free(needs);
+    return !program->failed;
+}

@@ -1,0 +1,237 @@
+/* Applies rules.def: remembers each access that a rule starts from, for as long as the rule reaches. */
+#include "emu/isa/hazard/model.h"
+
+#include <string.h>
+
+enum { SGPRS = 1, EXEC = 2, M0 = 4, STATE = 8, VGPRS = 16 };
+enum {
+    ADVISORY = 1,
+    PASSES = 2,
+    SAME_TUPLE = 4,
+    OTHER_TUPLE = 8,
+    OTHER_OP = 16,
+    BY_WAIT = 32,
+    BY_V_NOP = 64,
+    BY_V_MOV = 128
+};
+
+static const struct rule {
+    uint8_t generations, registers, earlier_role, later_role, flags;
+    int8_t distance;
+    uint32_t earlier, later;
+    const char *name;
+} rules[] = {
+#define RULE(generations, registers, earlier, earlier_role, later, later_role, distance, flags, name)                  \
+    {generations, registers, earlier_role, later_role, flags, distance, earlier, later, name},
+#include "emu/isa/hazard/rules.def"
+#undef RULE
+};
+
+/* A wave64 vector op on gfx11 must not read both a register written shortly before a scalar write of EXEC and one
+ * written shortly after it. These are the most vector ops between the two writes, and between the second and the read.
+ */
+enum { FORWARDING_GAP = 2, FORWARDING_AGE = 4, FORWARDING_REACH = FORWARDING_GAP + FORWARDING_AGE + 2 };
+
+static bool forwards_partly(const struct isa_inst *inst) {
+    return isa_in(inst->target, GFX11S) && inst->wave_size == 64;
+}
+
+static unsigned register_kind(unsigned first) {
+    if (first >= ISA_REG_SCC)
+        return first >= ISA_REG_VGPR ? VGPRS : STATE;
+    return first >= ISA_EXEC ? EXEC : first == ISA_M0 ? M0 : SGPRS;
+}
+
+static bool overlap(const struct hazard_event *event, const struct use *use) {
+    return event->first < use->first + use->count && use->first < event->first + event->count;
+}
+
+/* The wait states after which no rule minds the event. The rows are expanded in place so that the compiler folds them.
+ */
+static int reach(const struct isa_inst *inst, const struct hazard_event *event) {
+    unsigned generation = 1U << inst->target->generation, kind = register_kind(event->first);
+    int most =
+        forwards_partly(inst) && event->traits & VECTOR && event->role & WRITES && kind == VGPRS ? FORWARDING_REACH : 0;
+#define RULE(generations, registers, earlier, earlier_role, later, later_role, distance, flags, name)                  \
+    if (generation & (generations) && kind & (registers) && event->traits & (earlier) &&                               \
+        event->role & (earlier_role) && most < (distance) + ((flags) & PASSES ? event->passes : 0))                    \
+        most = (distance) + ((flags) & PASSES ? event->passes : 0);
+#include "emu/isa/hazard/rules.def"
+#undef RULE
+    return most;
+}
+
+static bool applies(const struct rule *rule, const struct hazard_event *event, const struct use *use,
+                    const struct subject *subject) {
+    if (!(rule->earlier & event->traits && rule->later & subject->traits && rule->earlier_role & event->role &&
+          rule->later_role & use->role))
+        return false;
+    bool same_tuple = event->first == use->first && event->count == use->count;
+    unsigned unmet = (same_tuple ? OTHER_TUPLE : SAME_TUPLE) | (event->op == subject->inst->op ? OTHER_OP : 0) |
+                     (subject->with_advice ? 0 : ADVISORY);
+    return !(rule->flags & unmet) && rule->registers & register_kind(event->first) &&
+           isa_in(subject->inst->target, rule->generations);
+}
+
+static void check_pair(const struct hazard_event *event, const struct use *use, struct subject *subject) {
+    for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++) {
+        if (!applies(rule, event, use, subject))
+            continue;
+        int missing = rule->distance + (rule->flags & PASSES ? event->passes : 0) - event->age;
+        unsigned remedy = rule->flags & BY_WAIT    ? WAIT_VA_VDST
+                          : rule->flags & BY_V_NOP ? V_NOP
+                          : rule->flags & BY_V_MOV ? V_MOV
+                                                   : 0;
+        if (missing > 0)
+            hazard_ask(subject, rule->name, remedy ? 0 : missing, remedy);
+    }
+}
+
+/* Bit n is a vector op at age n whose result the subject reads. Of several such, LLVM looks only at the youngest. */
+static void check_forwarding(const struct hazard_state *state, struct subject *subject, unsigned ages) {
+    for (unsigned second = 0; second <= FORWARDING_AGE; second++) {
+        if (!(ages >> second & 1))
+            continue;
+        for (unsigned first = second + 1; first <= second + 1 + FORWARDING_GAP; first++)
+            if (ages >> first & 1 && state->exec_writes & ((2U << first) - (2U << second)))
+                hazard_ask(subject, "a wave64 op reads results from both sides of a write of EXEC", 0, WAIT_VA_VDST);
+        if (!subject->with_advice)
+            return;
+    }
+}
+
+/* Of the MFMAs that wrote or accumulated from an operand, LLVM waits only for the last. */
+static bool is_overtaken(const struct hazard_state *state, const struct hazard_event *event, const struct use *use) {
+    for (const struct hazard_event *other = state->events; other < state->events + state->event_count; other++)
+        if (event->traits & MFMA && other->traits & MFMA && other->role == event->role && other->age < event->age &&
+            overlap(other, use))
+            return true;
+    return false;
+}
+
+void hazard_check_pairs(const struct hazard_state *state, struct subject *subject) {
+    unsigned ages = 0, sources = 0;
+    if (state->overflow && subject->with_advice)
+        hazard_ask(subject, "too many paths meet to tell their hazards apart", state->overflow,
+                   isa_in(subject->inst->target, FROM_11) ? WAIT_VA_VDST | V_NOP : 0);
+    for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++) {
+        for (const struct hazard_event *event = state->events; event < state->events + state->event_count; event++) {
+            if (!overlap(event, use) || (!subject->with_advice && is_overtaken(state, event, use)))
+                continue;
+            check_pair(event, use, subject);
+            if (use->role & READS && use->first >= ISA_REG_VGPR &&
+                (subject->with_advice || use->count == event->count)) {
+                ages |= 1U << event->age;
+                sources |= 1U << (use - subject->uses);
+            }
+        }
+    }
+    if (state->exec_writes && subject->traits & VECTOR && sources & (sources - 1))
+        check_forwarding(state, subject, ages);
+}
+
+/* ---- Remembering ---- */
+
+static int order(const struct hazard_event *a, const struct hazard_event *b) {
+    return memcmp(a, b, offsetof(struct hazard_event, age));
+}
+
+/* Of two equal events the younger stands for both. Only a join of many paths can fill the list. */
+bool hazard_add_event(struct hazard_state *state, struct hazard_event event) {
+    struct hazard_event *place = state->events, *end = place + state->event_count;
+    while (place < end && order(place, &event) < 0)
+        place++;
+    if (place < end && order(place, &event) == 0) {
+        bool younger = event.age < place->age;
+        place->age = younger ? event.age : place->age;
+        return younger;
+    }
+    if (state->event_count == HAZARD_EVENTS) {
+        bool changed = state->overflow != HAZARD_LONGEST;
+        state->overflow = HAZARD_LONGEST;
+        return changed;
+    }
+    memmove(place + 1, place, (end - place) * sizeof *place);
+    *place = event;
+    state->event_count++;
+    return true;
+}
+
+static unsigned time_taken(const struct subject *subject) {
+    const struct isa_inst *inst = subject->inst;
+    if (isa_in(inst->target, FROM_11))
+        return subject->traits & VECTOR ? 1 : 0;
+    return inst->op == OP_s_nop ? (inst->imm & 15) + 1 : 1;
+}
+
+/* A later result hides an earlier one of the same unit in the same registers. */
+static bool is_hidden(const struct hazard_event *event, const struct subject *subject) {
+    bool same_unit = (event->traits & MFMA && subject->traits & MFMA) || (event->traits & subject->traits & DOT) ||
+                     (forwards_partly(subject->inst) && event->traits & PLAIN && subject->traits & VECTOR);
+    for (const struct use *use = subject->uses; same_unit && use < subject->uses + subject->use_count; use++)
+        if (use->first == event->first && use->count == event->count && use->role & event->role & (WRITES | SRC2))
+            return true;
+    return false;
+}
+
+/* From gfx11 a memory op, like the wait, holds until all vector results are written. */
+static bool drains_results(const struct subject *subject) {
+    return isa_in(subject->inst->target, FROM_11) && (subject->traits & MEMORY || subject->waits & WAIT_VA_VDST);
+}
+
+/* Moves an event past the subject. Returns whether it still matters. */
+static bool outlives(struct hazard_event *event, const struct subject *subject) {
+    const struct isa_inst *inst = subject->inst;
+    /* Compilers take a call or a return to be long enough for everything. */
+    if (isa_is(inst, ISA_CALL | ISA_INDIRECT) || is_hidden(event, subject))
+        return false;
+    if (isa_in(inst->target, GFX10) && (subject->traits & VECTOR || isa_is(inst, ISA_WAIT)))
+        return false;
+    if (event->first >= ISA_REG_VGPR && drains_results(subject)) {
+        if (!(event->traits & WMMA))
+            return false;
+    } else if (event->traits & subject->traits & TRANS && isa_in(inst->target, GFX11)) {
+        /* The second transcendental pushes a result out of that unit. */
+        event->traits = event->traits & BEFORE_TRANS ? PLAIN : event->traits | BEFORE_TRANS;
+    }
+    if (event->traits & VALU && subject->traits & DGEMM && isa_in(inst->target, GFX90A))
+        event->traits |= BEFORE_DGEMM;
+    /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
+    if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
+        event->age += time_taken(subject);
+    bool may_overtake = !subject->with_advice && event->traits & MFMA && event->role & WRITES;
+    return event->age < (may_overtake ? HAZARD_LONGEST : reach(inst, event));
+}
+
+static void advance_exec_writes(struct hazard_state *state, const struct subject *subject) {
+    state->exec_writes =
+        drains_results(subject) ? 0 : state->exec_writes << time_taken(subject) & ((1U << FORWARDING_REACH) - 1);
+    for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++)
+        state->exec_writes |= subject->traits & SALU && use->role & WRITES && register_kind(use->first) == EXEC;
+}
+
+void hazard_advance_pairs(struct hazard_state *state, const struct subject *subject) {
+    struct hazard_event earlier[HAZARD_EVENTS];
+    unsigned count = state->event_count, taken = time_taken(subject);
+    memcpy(earlier, state->events, count * sizeof *earlier);
+    memset(state->events, 0, count * sizeof *earlier);
+    state->event_count = 0;
+    state->overflow -= taken < state->overflow ? taken : state->overflow;
+    if (subject->waits & WAIT_VA_VDST)
+        state->overflow = 0;
+    for (unsigned i = 0; i < count; i++)
+        if (outlives(&earlier[i], subject))
+            hazard_add_event(state, earlier[i]);
+    for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++) {
+        struct hazard_event event = {.traits = subject->traits,
+                                     .first = use->first,
+                                     .count = use->count,
+                                     .role = use->role,
+                                     .passes = subject->passes};
+        event.op = subject->traits & DOT ? subject->inst->op : OP_invalid;
+        if (reach(subject->inst, &event))
+            hazard_add_event(state, event);
+    }
+    if (forwards_partly(subject->inst))
+        advance_exec_writes(state, subject);
+}

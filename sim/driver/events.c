@@ -1,5 +1,5 @@
 // KFD's events. As in the kernel, setting one wakes every thread that waits on it, and an auto-reset event stays set
-// only if nobody was waiting.
+// only if nobody was waiting. An event's age counts its settings, so a waiter can tell that it has missed one.
 #include "sim/driver/events.h"
 
 #include <errno.h>
@@ -32,6 +32,7 @@ struct subscription {
 struct event {
     bool used, set, auto_reset;
     uint32_t type;
+    uint64_t age;
     struct subscription *subscriptions;
 };
 
@@ -65,6 +66,7 @@ static void wake_subscribers(struct event *event, bool destroyed) {
 }
 
 static void set(struct event *event) {
+    event->age++;
     event->set = !event->auto_reset || !event->subscriptions;
     wake_subscribers(event, false);
 }
@@ -154,19 +156,22 @@ int kfd_create_event(void *arguments) {
         id++;
     state.first_unused = id;
     if (id < MAX_EVENTS)
-        state.events[id] = (struct event){.used = true, .auto_reset = request->auto_reset, .type = request->type};
+        state.events[id] =
+            (struct event){.used = true, .auto_reset = request->auto_reset, .type = request->type, .age = 1};
     pthread_mutex_unlock(&state.lock);
     request->event_id = request->slot = request->trigger_data = id;
     request->page = request->type == KFD_EVENT_SIGNAL ? PAGE_BYTES : 0;
     return id < MAX_EVENTS ? 0 : -ENOSPC;
 }
 
-static void subscribe(struct subscription *subscription, struct waiter *waiter, struct event *event) {
+static void subscribe(struct subscription *subscription, struct waiter *waiter,
+                      const struct kfd_awaited_event *awaited) {
+    struct event *event = find(awaited->event_id);
     *subscription = (struct subscription){.waiter = waiter};
     if (!event) {
         waiter->lost_event = true;
-    } else if (event->set) {
-        event->set = !event->auto_reset;
+    } else if (event->set || (event->type == KFD_EVENT_SIGNAL && awaited->age && awaited->age != event->age)) {
+        event->set &= !event->auto_reset;
         subscription->set = true;
         waiter->missing -= waiter->missing > 0;
     } else {
@@ -183,6 +188,14 @@ static void unsubscribe(struct subscription *subscription) {
     while (*link != subscription)
         link = &(*link)->next;
     *link = subscription->next;
+}
+
+static void describe(struct kfd_awaited_event *awaited) {
+    const struct event *event = find(awaited->event_id);
+    if (event && event->type == KFD_EVENT_MEMORY)
+        awaited->memory_fault = state.memory_fault;
+    else if (event && event->type == KFD_EVENT_SIGNAL && awaited->age)
+        awaited->age = event->age;
 }
 
 static void sleep_until_woken(struct waiter *waiter, uint32_t timeout_ms) {
@@ -208,13 +221,12 @@ int kfd_wait_events(void *arguments) {
 
     pthread_mutex_lock(&state.lock);
     for (uint32_t i = 0; i < request->count; i++)
-        subscribe(&subscriptions[i], &waiter, find(events[i].event_id));
+        subscribe(&subscriptions[i], &waiter, &events[i]);
     sleep_until_woken(&waiter, request->timeout_ms);
     for (uint32_t i = 0; i < request->count; i++) {
-        const struct event *event = find(events[i].event_id);
         unsubscribe(&subscriptions[i]);
-        if (subscriptions[i].set && event && event->type == KFD_EVENT_MEMORY)
-            events[i].memory_fault = state.memory_fault;
+        if (subscriptions[i].set && !waiter.missing)
+            describe(&events[i]);
     }
     pthread_mutex_unlock(&state.lock);
 

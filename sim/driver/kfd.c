@@ -107,9 +107,9 @@ void *device_file_map(int file, void *address, size_t length, int protection, in
     return mapped;
 }
 
-// From 1.14 on, ROCr would expect event ages.
+// 1.14 has event ages, and ROCr offers virtual memory from 1.15 on.
 static int get_version(void *arguments) {
-    *(struct kfd_version *)arguments = (struct kfd_version){1, 13};
+    *(struct kfd_version *)arguments = (struct kfd_version){1, 15};
     return 0;
 }
 

@@ -98,7 +98,10 @@ struct kfd_memory_fault {
 };
 
 struct kfd_awaited_event {
-    struct kfd_memory_fault memory_fault;
+    union {
+        struct kfd_memory_fault memory_fault;
+        uint64_t age; // of a signal event: as the caller last saw it, or 0 if it does not keep track
+    };
     uint64_t extension;
     uint32_t event_id, padding;
 };

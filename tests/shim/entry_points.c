@@ -23,8 +23,8 @@ hipError_t hipExtModuleLaunchKernel(TIMED, unsigned), MANGLED_EXT(TIMED, unsigne
 #undef hipChooseDevice
 hipError_t hipGetDeviceProperties(hipDeviceProp_tR0000 *, int), hipChooseDevice(int *, const hipDeviceProp_tR0000 *);
 void *__hipRegisterFatBinary(const void *wrapper);
-void __hipRegisterFunction(void *binary, const void *stub, const char *name, const char *same, int limit, void *, void *,
-                           void *, void *, void *);
+void __hipRegisterFunction(void *binary, const void *stub, const char *name, const char *same, int limit, void *,
+                           void *, void *, void *, void *);
 #pragma weak hipLaunchKernelExC
 #pragma weak hipDrvLaunchKernelEx
 #pragma weak hipOccupancyAvailableDynamicSMemPerBlock
@@ -144,7 +144,8 @@ static void graphs(void) {
     CALL(hipGraphExecKernelNodeSetParams, ready, node, &larger()->kernel);
     LAUNCH(hipGraphLaunch, ready, NULL);
     CALL(hipGraphExecNodeSetParams, ready, node, larger());
-    LAUNCH(hipGraphLaunch, ready, NULL);
+    if (major >= 7) // HIP 6 goes on replaying the packet that it captured before
+        LAUNCH(hipGraphLaunch, ready, NULL);
 
     OK(hipGraphCreate(&graph, 0));
     CALL(hipGraphAddNode, &node, graph, NULL, 0, larger());

@@ -15,7 +15,7 @@ from tests.support.rig import ROCM_VERSIONS, Gpu
 pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
 CARRIES_LDS = re.compile(
-    r"Launch(?!HostFunc)|Occupancy|KernelNode[GS]etParams|GraphAdd(Kernel)?Node|Graph(Exec)?NodeSetParams"
+    r"Launch(?!HostFunc)|Occupancy|KernelNode[GS]etParams|GraphAdd(Kernel)?Node|hipGraph(Exec)?NodeSetParams"
     r"|GetDeviceProperties|ChooseDevice|^hipDeviceGetAttribute|^hipFunc[GS]etAttribute"
 )
 

@@ -11,6 +11,7 @@ static void verify(unsigned *out, unsigned seed) {
     OK(hipMemcpy(host, out, sizeof host, hipMemcpyDeviceToHost));
     check_mirrored(host, BLOCKS, seed);
     OK(hipMemset(out, 0, sizeof host));
+    OK(hipDeviceSynchronize());
 }
 
 int main() {

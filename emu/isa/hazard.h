@@ -7,7 +7,7 @@
 
 #include "isa.h"
 
-enum { HAZARD_EVENTS = 40, HAZARD_LONGEST = 20, HAZARD_MAX_REMEDIES = 6 };
+enum { HAZARD_EVENTS = 48, HAZARD_LONGEST = 20, HAZARD_MAX_REMEDIES = 6 };
 
 struct hazard_state {
     /* Recent register accesses that some rule starts from, sorted. */

@@ -87,7 +87,8 @@ def templates(target, wave_size, random):
     if wave_size == 64:
         return EVERYWHERE + FROM_GFX11 + 4 * [EVERYWHERE[2], "$exec = S_MOV_B64 -1"]
     inputs, suffix = (4, "_w32_twoaddr") if target == "gfx1201" else (8, "_twoaddr_w32")
-    wmma = f"{{v8}} = V_WMMA_F32_16X16X16_F16{suffix} 8, {{v{inputs}_}}, 8, {{v{inputs}_}}, 8, {{v8=}}, 0, 0, implicit $exec"
+    sources = f"8, {{v{inputs}_}}, 8, {{v{inputs}_}}, 8, {{v8=}}"
+    wmma = f"{{v8}} = V_WMMA_F32_16X16X16_F16{suffix} {sources}, 0, 0, implicit $exec"
     return EVERYWHERE + FROM_GFX11 + 2 * [wmma]
 
 

@@ -59,5 +59,5 @@ def test_never_less_padding_than_llvm_and_rarely_more(target, wave_size, count):
             listing = "\n".join(map(str, zip(ours, theirs, texts, strict=True)))
             assert our_states >= their_states and our_waits >= their_waits, listing
             more += 1
-    assert more <= count // 50
+    assert more <= count // 30
     assert len(rules) > 1

@@ -199,7 +199,7 @@ static bool outlives(struct hazard_event *event, const struct subject *subject) 
     /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
     if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
         event->age += time_taken(subject);
-    bool may_overtake = !subject->with_advice && event->traits & MFMA && event->role & WRITES;
+    bool may_overtake = !subject->with_advice && event->traits & MFMA;
     return event->age < (may_overtake ? HAZARD_LONGEST : reach(inst, event));
 }
 

@@ -23,7 +23,7 @@ void emit_copy(struct builder *builder, struct isa_operand to, struct isa_operan
 
 void emit_compare(struct builder *builder, enum isa_op narrow, enum isa_op wide, struct isa_operand mask,
                   struct isa_operand left, struct isa_operand right) {
-    emit(builder, left.dwords == 2 ? wide : narrow, mask, left, right);
+    EMIT(builder, left.dwords == 2 ? wide : narrow, .sdst = mask, .src = {left, right});
 }
 
 static void emit_select(struct builder *builder, const struct update *update, struct isa_operand if_set,

@@ -36,6 +36,8 @@ template <Space space, typename T, typename Wide>
 INLINE void move(uint8_t *bytes, const int *from, const int *to, uint4 *loaded) {
     __shared__ uint32_t shared[THREADS * WINDOW / 4];
     uint32_t own[WINDOW / 4];
+    if (space == in_private)
+        asm volatile("" : : "v"((__attribute__((address_space(5))) uint32_t *)own)); // keeps it out of registers
     unsigned thread = threadIdx.x, choice = space == in_flat ? thread % 3 : space;
     uint32_t *global = (uint32_t *)bytes + thread * WINDOW / 4;
     uint32_t *window = choice == in_lds ? shared + thread * WINDOW / 4 : choice == in_private ? own : global;

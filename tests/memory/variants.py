@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support import compiler, hip, rig
 
-FLAGS = ("-std=c++20", "-fno-strict-aliasing", "-mllvm", "-amdgpu-promote-alloca-to-vector-limit=1")
+FLAGS = ("-std=c++20", "-fno-strict-aliasing")
 
 
 @dataclass(frozen=True)

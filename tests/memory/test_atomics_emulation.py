@@ -1,0 +1,127 @@
+"""Atomics that fine-grained memory drops are wrong without the shim and right with it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.memory import atomic_cases as atomics
+from tests.memory.variants import Variant
+from tests.support import compiler, hip, rig
+
+DROPPING = [Variant("gfx1100", 32), Variant("gfx1030", 32), Variant("gfx90a", 64)]
+GFX1100 = DROPPING[0]
+HARD = "hard_atomics.hip"
+FLUSHING = "-fgpu-flush-denormals-to-zero"
+SETTINGS = {"ROCSHIM_LOG": "info", "HSA_FORCE_FINE_GRAIN_PCIE": 1}
+REWRITTEN = "atomics became compare-and-swap loops"
+
+
+def shimmed(variant, **settings):
+    return variant.gpu(shim=True, **SETTINGS, **settings)
+
+
+def outside_lds(image):
+    return [case for case in atomics.cases_in(image) if case.space != "lds"]
+
+
+@pytest.mark.parametrize("variant", [*DROPPING, Variant("gfx1100", 64)], ids=str)
+def test_edge_values_come_out_bit_for_bit(variant):
+    image = variant.compile(atomics.FILE)
+    assert REWRITTEN in shimmed(variant).call(atomics.check_edges, image, outside_lds(image), "pinned", variant.target).log
+
+
+def edge_results(image, cases, kind):
+    module = hip.Module(image)
+    return {str(case): atomics.run(module, case, kind, *case.edge_inputs()) for case in cases}
+
+
+@pytest.mark.parametrize("variant", DROPPING, ids=str)
+def test_a_kernel_that_flushes_denormals_gets_the_native_results_too(variant):
+    image = variant.compile(atomics.FILE, FLUSHING)
+    cases = [case for case in atomics.cases_in(image) if case.is_float and case.space in ("global", "buffer")]
+    native, emulated = (shimmed(variant).call(edge_results, image, cases, kind) for kind in ("device", "pinned"))
+    assert REWRITTEN not in native.log
+    assert emulated.log.count(REWRITTEN) == len(cases)
+    np.testing.assert_equal(emulated.value, native.value)
+
+
+@pytest.mark.parametrize("variant", DROPPING, ids=str)
+def test_under_contention(variant):
+    image = variant.compile(atomics.FILE)
+    cases = [case for case in atomics.commuting(outside_lds(image)) if case.is_float or case.space == "global"]
+    dropped = [case for case in cases if case.is_float or case.operation != "add"]
+    assert variant.gpu().call(atomics.contend, image, cases, "pinned", variant.target).value == dropped
+    assert shimmed(variant).call(atomics.contend, image, cases, "pinned", variant.target).value == []
+
+
+@pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
+@pytest.mark.parametrize("kind", ["pinned", "registered", "managed", "fine device", "uncached device"])
+def test_on_each_kind_of_memory(kind, rocm):
+    cases = [atomics.Case(operation, "f32", "global") for operation in ("min", "max", "add")]
+    arguments = atomics.contend, GFX1100.compile(atomics.FILE), cases, kind, "gfx1100"
+    assert shimmed(GFX1100, rocm=rocm, ROCSHIM_ATOMICS="off").call(*arguments).value == cases
+    assert shimmed(GFX1100, rocm=rocm).call(*arguments).value == []
+
+
+def test_on_a_managed_variable():
+    program = compiler.program(Path(__file__).with_name("managed.hip"), "gfx1100")
+    assert GFX1100.gpu().run(program).value == "-1\n"
+    assert shimmed(GFX1100).run(program).value == "99\n"
+
+
+def run_hard(image, name, start, data):
+    cells, buffers = atomics.Memory("pinned", start), [hip.Buffer(data), hip.Buffer(np.zeros(256, np.float32))]
+    first = hip.Buffer(np.array([cells.pointer.value])) if name == "indirect" else cells.pointer
+    hip.launch((module := hip.Module(image)).function(name), 4, 64, [first, *buffers], 96 << 10 if name == "spilled" else 0)
+    results = cells.take(), buffers[1].read()
+    module.unload()
+    return results
+
+
+@pytest.mark.parametrize("name", ["crowded", "spilled", "indirect", "live_flags"])
+@pytest.mark.parametrize("variant", DROPPING, ids=str)
+def test_in_hard_places(variant, name):
+    data = np.random.default_rng(6).integers(-1000, 1000, 600).astype(np.float32)
+    start = np.full(3, -5000, np.float64 if variant.is_cdna else np.float32)
+    outcome = shimmed(variant).call(run_hard, variant.compile(HARD), name, start, data)
+    cells, out = outcome.value
+    threads = np.arange(0, 256, 2 if name == "spilled" else 1)
+    assert list(cells) == [data[threads[threads % 3 == cell]].max() for cell in range(3)]
+    expected = {
+        "crowded": [data[thread:][:252].sum() for thread in range(256)],
+        "spilled": data[1:256:2].reshape(4, 32).max(axis=1).repeat(64),
+        "indirect": 0,
+        "live_flags": 2,
+    }
+    np.testing.assert_array_equal(out, expected[name])
+    assert REWRITTEN in outcome.log
+    assert ("spilling" in outcome.log) == (name == "spilled")
+
+
+def launch_while_holding(image, name, kinds):
+    """One launch on ordinary memory for each kind, while the program holds some memory of that kind, or none."""
+    module, cells = hip.Module(image), hip.Buffer(np.zeros(3, np.uint32))
+    for kind in kinds:
+        held = kind and atomics.Memory(kind, np.zeros(4))
+        hip.launch(module.function(name), 1, 32, [cells])
+        held.take() if held else hip.synchronize()
+
+
+@pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
+def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
+    def lengths(name, kinds):
+        outcome = shimmed(GFX1100, rocm=rocm).call(launch_while_holding, GFX1100.compile(HARD), name, kinds)
+        return [record["instructions"] for record in outcome.dispatches(name)]
+
+    plain, *others = lengths("integers_only", [None, "coarse pinned", "fine device", "pinned", None, "registered", None])
+    assert [length > plain for length in others] == [False, False, True, False, True, False]
+    assert len(set(lengths("safe", [None, "pinned"]))) == 1
+
+
+def test_a_bus_without_atomics_is_reported_and_no_loop_spins():
+    cases = [atomics.Case("add", "u32", "global"), atomics.Case("max", "f32", "global")]
+    gpu, image = shimmed(GFX1100, ROCSIM_PCIE_ATOMICS="off"), GFX1100.compile(atomics.FILE)
+    on_device, on_host = (gpu.call(atomics.contend, image, cases, kind, "gfx1100") for kind in ("fine device", "pinned"))
+    assert (on_device.value, "no PCIe atomics" in on_device.log) == ([], False)
+    assert (on_host.value, on_host.log.count("gfx1100 has no PCIe atomics")) == (cases, 1)

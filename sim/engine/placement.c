@@ -78,8 +78,10 @@ void placement_assign(struct share *share, struct group *group, uint64_t group_n
 
 void placement_release(struct share *share, const struct group *group) { share->job->plan.occupancy[group->unit]--; }
 
-/* Registers stay marked as pending, so that a lucky preemption hides no missing wait. */
+/* Everything outstanding takes effect, but the counters then go back: a lucky preemption must hide no missing wait, and
+ * the wave may stand between an operation's ticket and the operation. */
 static void move_wave(struct wave *wave, struct placement destination) {
+    struct wait_counters counters = wave->counters;
     for (unsigned counter = 0; counter < COUNTER_COUNT; counter++)
         wave->counters.retired[counter] = wave->counters.issued[counter];
     memory_slice_begin(wave);
@@ -87,6 +89,7 @@ static void move_wave(struct wave *wave, struct placement destination) {
     memory_slice_end(wave);
     memory_wave_moving(wave, destination);
     wave->place = destination;
+    wave->counters = counters;
 }
 
 /* Each die saves and restores its own waves, so they stay on it. */

@@ -4,6 +4,7 @@
  * The hardware's transcendental functions are approximations whose last bit is not published. These are rounded from
  * a more precise value, which is within the documented error. */
 #include "sim/vector/form.h"
+#include "sim/vector/series.h"
 
 #include <float.h>
 #include <math.h>
@@ -99,22 +100,19 @@ static double scaled(const struct lane *lane, double value) {
     return ldexp(value, (int)limit(lane->b.i, -reach, reach));
 }
 
-/* ln(2)^n / n!, highest power first. */
-const double exp2_series[EXP2_TERMS] = {
-    1.0178086009239700e-07, 1.3215486790144309e-06,
-    1.5252733804059841e-05, 1.5403530393381609e-04,
-    1.3333558146428443e-03, 9.6181291076284772e-03,
-    5.5504108664821580e-02, 2.4022650695910071e-01,
-    6.9314718055994531e-01, 1.0,
-};
-
 static double power_of_two(double value) {
     if (isnan(value))
         return value;
-    double bounded = value < -200 ? -200 : value > 200 ? 200 : value, whole = rint(bounded), sum = exp2_series[0];
-    for (unsigned term = 1; term < EXP2_TERMS; term++)
-        sum = sum * (bounded - whole) + exp2_series[term];
-    return ldexp(sum, (int)whole);
+    double bounded = value < -200 ? -200 : value > 200 ? 200 : value, whole = rint(bounded), fraction = bounded - whole;
+    return ldexp(EXP2_SERIES(fraction), (int)whole);
+}
+
+static double base_two_logarithm(double value) {
+    if (!(value > 0) || isinf(value))
+        return log2(value);
+    int whole = ilogb(value) + (ldexp(value, -ilogb(value)) >= 1.5);
+    double mantissa = ldexp(value, -whole), ratio = (mantissa - 1) / (mantissa + 1);
+    return whole + LOG2_SERIES(ratio);
 }
 
 /* Of an angle in turns, plus some quarter turns. The reduction is exact, so the zeros are too. */
@@ -183,7 +181,7 @@ FLOAT(reciprocal, 1 / a)
 FLOAT(root, sqrt(a))
 FLOAT(reciprocal_root, 1 / sqrt(a))
 FLOAT(exponential, power_of_two(a))
-FLOAT(logarithm, log2(a))
+FLOAT(logarithm, base_two_logarithm(a))
 FLOAT(sine, sine_of(a, 0))
 FLOAT(cosine, sine_of(a, 1))
 
@@ -332,9 +330,9 @@ const struct lane_row float_rows[] = {
     ROW(exp_f32, exponential, exp_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
     ROW(exp_legacy_f32, exponential, exp_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
     ROW(s_exp_f32, exponential, exp_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
-    ROW(log_f32, logarithm, none, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
-    ROW(log_legacy_f32, logarithm, none, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
-    ROW(s_log_f32, logarithm, none, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
+    ROW(log_f32, logarithm, log_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
+    ROW(log_legacy_f32, logarithm, log_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
+    ROW(s_log_f32, logarithm, log_f32, ROW_OWN_ROUNDING | ROW_ALWAYS_FLUSHES),
     ROW(rcp_f16, reciprocal, none, ROW_OWN_ROUNDING),
     ROW(rcp_f64, reciprocal, none, ROW_OWN_ROUNDING),
     ROW(s_rcp_f16, reciprocal, none, ROW_OWN_ROUNDING),

@@ -140,10 +140,6 @@ double settle_nan(const struct lane *lane, double result);
 /* a + b, fit for a second rounding to the destination's type: rounded to odd, unless MODE directs the rounding. */
 double sum_for_narrowing(const struct lane *lane, double a, double b);
 
-/* The terms of 2^x's series, for the function and the routine alike. */
-enum { EXP2_TERMS = 10 };
-extern const double exp2_series[EXP2_TERMS];
-
 /* The MODE field that rounds this operation's result. */
 static inline enum rounding form_rounding(const struct form *form, uint32_t mode) {
     bool single = form->dst.type == ISA_F32 && form->src[0].type != ISA_F64;

@@ -21,7 +21,7 @@
     /* routines/float.h */                                                                                              \
     X(add_f32) X(sub_f32) X(subrev_f32) X(mul_f32) X(fma_f32) X(fma_to_odd) X(min_f32) X(max_f32) X(min3_f32)          \
     X(max3_f32) X(floor_f32) X(ceil_f32) X(trunc_f32) X(rint_f32) X(scale_f32) X(rcp_f32) X(sqrt_f32) X(rsq_f32)       \
-    X(exp_f32) X(i32_to_f32) X(u32_to_f32) X(byte_to_f32) X(f32_to_i32) X(f32_to_u32) X(to_f16_pair) X(to_bf16_pair)   \
+    X(exp_f32) X(log_f32) X(i32_to_f32) X(u32_to_f32) X(byte_to_f32) X(f32_to_i32) X(f32_to_u32) X(to_f16_pair) X(to_bf16_pair)   \
     X(dot_f16) X(compare_f32) X(class_f32) X(divide_scale) X(divide_fma) X(divide_fix_up)
 /* clang-format on */
 

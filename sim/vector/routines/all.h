@@ -2,6 +2,8 @@
  * its few primitives. */
 #pragma once
 
+#include "sim/vector/series.h"
+
 /* What a routine reads and writes: a bit for each enum step_input, and these. */
 enum shape {
     A = 1 << INPUT_A,

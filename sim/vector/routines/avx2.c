@@ -7,8 +7,6 @@
 #define WIDTH 8
 #define HOST(name) _mm256_##name
 typedef __m256i host_integers;
-typedef __m256 host_floats;
-typedef __m256d host_doubles;
 #include "sim/vector/routines/types.h"
 
 INLINE words spread_bits(uint64_t bits) {
@@ -38,6 +36,12 @@ INLINE void widen_halves(words pairs, floats *low, floats *high) {
 
 INLINE words to_half(floats value) {
     return (words)_mm256_cvtepu16_epi32(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE doubles lower_doubles(floats value) { return _mm256_cvtps_pd(_mm256_castps256_ps128(value)); }
+INLINE doubles upper_doubles(floats value) { return _mm256_cvtps_pd(_mm256_extractf128_ps(value, 1)); }
+INLINE floats joined(doubles lower, doubles upper) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(upper), _mm256_cvtpd_ps(lower));
 }
 
 #define ROUND(value, direction) _mm256_round_ps(value, (direction) | _MM_FROUND_NO_EXC)

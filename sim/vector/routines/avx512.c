@@ -7,8 +7,6 @@
 #define WIDTH 16
 #define HOST(name) _mm512_##name
 typedef __m512i host_integers;
-typedef __m512 host_floats;
-typedef __m512d host_doubles;
 #include "sim/vector/routines/types.h"
 
 INLINE words spread_bits(uint64_t bits) { return (words)_mm512_movm_epi32((__mmask16)bits); }
@@ -29,6 +27,13 @@ INLINE void widen_halves(words pairs, floats *low, floats *high) {
 
 INLINE words to_half(floats value) {
     return (words)_mm512_cvtepu16_epi32(_mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE doubles lower_doubles(floats value) { return _mm512_cvtps_pd(_mm512_castps512_ps256(value)); }
+INLINE doubles upper_doubles(floats value) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(value, 1)); }
+
+INLINE floats joined(doubles lower, doubles upper) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(lower)), _mm512_cvtpd_ps(upper), 1);
 }
 
 #define ROUND(value, direction) _mm512_roundscale_ps(value, (direction) | _MM_FROUND_NO_EXC)

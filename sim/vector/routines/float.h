@@ -49,39 +49,43 @@ INLINE floats extreme(const struct chunk *chunk, floats a, floats b, bool greate
     return (floats)result;
 }
 
-#define WIDENED(value) __builtin_convertvector(value, widened_floats)
-#define NARROWED(value) __builtin_convertvector(value, floats)
-
-/* Three factors reach any result, and their product is exact as a double. */
+/* Any result is within reach of three factors, and their product is exact as a double. */
 INLINE floats times_power_of_two(floats value, words exponent) {
-    words third = greatest(least(exponent, splat(127)), splat(-126));
-    words second = greatest(least(exponent - third, splat(127)), splat(-126));
-    words first = greatest(least(exponent - third - second, splat(127)), splat(-126));
-    return NARROWED(WIDENED(value) * WIDENED((floats)((first + 127) << 23)) * WIDENED((floats)((second + 127) << 23)) *
-                    WIDENED((floats)((third + 127) << 23)));
+    doubles lower = lower_doubles(value), upper = upper_doubles(value);
+    for (unsigned factor = 0; factor < 3; factor++) {
+        words part = greatest(least(exponent, splat(127)), splat(-126));
+        lower *= lower_doubles((floats)((part + 127) << 23));
+        upper *= upper_doubles((floats)((part + 127) << 23));
+        exponent -= part;
+    }
+    return joined(lower, upper);
 }
 
 INLINE floats reciprocal_root(floats value) {
-    union {
-        widened_floats whole;
-        host_doubles half[2];
-    } wide = {WIDENED(value)};
-    wide.half[0] = 1 / HOST(sqrt_pd)(wide.half[0]);
-    wide.half[1] = 1 / HOST(sqrt_pd)(wide.half[1]);
-    return NARROWED(wide.whole);
+    return joined(1 / HOST(sqrt_pd)(lower_doubles(value)), 1 / HOST(sqrt_pd)(upper_doubles(value)));
 }
 
-/* As power_of_two(), term for term. */
+/* As power_of_two(). */
 INLINE floats exponential(floats value) {
     floats bounded = HOST(min_ps)(HOST(max_ps)(value, HOST(set1_ps)(-200)), HOST(set1_ps)(200));
-    floats whole = ROUND(bounded, _MM_FROUND_TO_NEAREST_INT);
-    widened_floats fraction = WIDENED(bounded - whole), sum = fraction * exp2_series[0] + exp2_series[1];
-    for (unsigned term = 2; term < EXP2_TERMS; term++)
-        sum = sum * fraction + exp2_series[term];
-    words unscaled = (words)NARROWED(sum), shift = (words) __builtin_convertvector(whole, signed_words);
+    floats whole = ROUND(bounded, _MM_FROUND_TO_NEAREST_INT), fraction = bounded - whole;
+    doubles lower = lower_doubles(fraction), upper = upper_doubles(fraction);
+    words unscaled = (words)joined(EXP2_SERIES(lower), EXP2_SERIES(upper)), shift = (words)HOST(cvttps_epi32)(whole);
     signed_words exponent = (signed_words)((unscaled >> 23) + shift);
     words result = pick((words)(exponent > 254), splat(INFINITE), (unscaled + (shift << 23)) & (words)(exponent > 0));
     return (floats)pick(is_nan(value), (words)value, result);
+}
+
+/* As base_two_logarithm(), for a number that is not denormal. */
+INLINE floats logarithm(floats value) {
+    words shift = (words)((signed_words)((words)value - 0x3f400000) >> 23);
+    floats mantissa = (floats)((words)value - (shift << 23)),
+           whole = __builtin_convertvector((signed_words)shift, floats);
+    doubles lower = (lower_doubles(mantissa) - 1) / (lower_doubles(mantissa) + 1);
+    doubles upper = (upper_doubles(mantissa) - 1) / (upper_doubles(mantissa) + 1);
+    words result = (words)joined(lower_doubles(whole) + LOG2_SERIES(lower), upper_doubles(whole) + LOG2_SERIES(upper));
+    result = pick((words)(value == 0), splat(SIGN_BIT | INFINITE), pick((words)value, splat(DEFAULT_NAN_BITS), result));
+    return (floats)pick(is_nan(value) | (words)((words)value == INFINITE), (words)value, result);
 }
 
 /* The host gives INT32_MIN for whatever does not fit. */
@@ -131,6 +135,7 @@ FLOAT_ROUTINE(rcp_f32, A, flushed(1 / flushed(a)))
 FLOAT_ROUTINE(sqrt_f32, A, HOST(sqrt_ps)(flushed(a)))
 FLOAT_ROUTINE(rsq_f32, A, reciprocal_root(flushed(a)))
 FLOAT_ROUTINE(exp_f32, A, exponential(a))
+FLOAT_ROUTINE(log_f32, A, logarithm(flushed(a)))
 TYPED_ROUTINE(min_f32, floats, AB, extreme(chunk, a, b, false))
 TYPED_ROUTINE(max_f32, floats, AB, extreme(chunk, a, b, true))
 TYPED_ROUTINE(min3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, false), c, false))

@@ -13,7 +13,4 @@ typedef uint64_t longs __attribute__((vector_size(4 * WIDTH)));
 typedef int64_t signed_longs __attribute__((vector_size(4 * WIDTH)));
 typedef double doubles __attribute__((vector_size(4 * WIDTH)));
 
-/* Two host vectors. Good for arithmetic, but the compiler compares them a lane at a time. */
-typedef double widened_floats __attribute__((vector_size(8 * WIDTH)));
-
 INLINE words splat(uint32_t value) { return (words)HOST(set1_epi32)((int)value); }

@@ -25,6 +25,7 @@ class Variant:
         return compiler.kernel(Path(__file__).with_name(file), self.target, *FLAGS, *wave, *flags)
 
     def gpu(self, shim=False, **settings):
+        settings.setdefault("rocm", 7 if self.target == "gfx950" else 6)
         return rig.Gpu(self.target, shim=shim, **settings)
 
     def run(self, file, name, grid, block, *arguments, lds=0, flags=(), **settings):

@@ -53,6 +53,17 @@ static bool read_gpu_memory(const char *typed, void *field) {
     return typed_is(typed, "split|shared|share");
 }
 
+static bool read_collectives(const char *typed, void *field) {
+    bool on = true;
+    if (typed_is(typed, "shim|rocshim"))
+        *(enum collectives_setting *)field = COLLECTIVES_SHIM;
+    else if (typed_is(typed, "auto") || parse_switch(typed, &on))
+        *(enum collectives_setting *)field = on ? COLLECTIVES_AUTO : COLLECTIVES_OFF;
+    else
+        return false;
+    return true;
+}
+
 static bool read_tf32(const char *typed, void *field) {
     bool on;
     if (typed_is(typed, "fp32|f32|float32"))
@@ -107,6 +118,7 @@ static const struct row {
     {"ROCSHIM_LDS_RESIDENT", read_resident, &current.lds_resident, "a size up to 1M, such as 4K"},
     {"ROCSHIM_GPUS", read_gpus, &current.gpus, "a number up to 64, or off"},
     {"ROCSHIM_GPU_MEMORY", read_gpu_memory, &current.split_gpu_memory, "shared or split"},
+    {"ROCSHIM_COLLECTIVES", read_collectives, &current.collectives, "auto, shim or off"},
     {"ROCSHIM_ATOMICS", read_switch, &current.atomics, "on or off"},
     {"ROCSHIM_TF32", read_tf32, &current.tf32, "on, off or fp32"},
     {"ROCSHIM_TRACE", read_text, &current.trace_filter, "patterns such as hipMem*,-hsa_signal*"},
@@ -138,6 +150,8 @@ static const char *canonical_text(const struct row *row) {
         return *(bool *)row->field ? "on" : "off";
     if (row->read == read_gpu_memory)
         return current.split_gpu_memory ? "split" : "shared";
+    if (row->read == read_collectives)
+        return (const char *[]){"auto", "shim", "off"}[current.collectives];
     if (row->read == read_tf32)
         return (const char *[]){"off", "on", "fp32"}[current.tf32];
     if (row->read == read_level)

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_TRACE };
+enum collectives_setting { COLLECTIVES_AUTO, COLLECTIVES_SHIM, COLLECTIVES_OFF };
 enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_FP32 };
 
 enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, DEFAULT_GPUS = 4 };
@@ -16,6 +17,7 @@ struct settings {
     uint32_t lds_resident; // SIZE_UNSET: all that fits
     uint32_t gpus;         // 0 when off
     bool split_gpu_memory;
+    enum collectives_setting collectives;
     bool atomics;
     enum tf32_setting tf32;
     enum log_level log;

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "shim/collectives/copy_order.h"
 #include "shim/gpus/gpus.h"
 #include "shim/hsa/chips.h"
 #include "shim/hsa/fine_grained.h"
@@ -101,6 +102,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
         kernels_start();
     else
         chips_show_own_lds();
+    copy_order_start();
     gpus_start();
     fine_grained_start();
     up = true;

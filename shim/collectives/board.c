@@ -1,0 +1,231 @@
+// The shared memory of a communicator: a page of seats, then a ring for each channel and ordered pair of seats.
+#include "shim/collectives/board.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "shim/log.h"
+
+#define FOLDER "/dev/shm"
+#define NAME_PREFIX "rocshim-%u-"
+#define ALL_RINGS_BYTES (4 << 20)
+#define LEAST_RING_BYTES 1024
+#define STALE_SECONDS 60
+
+struct seat {
+    _Alignas(64) _Atomic uint32_t wakeups; // a futex
+    _Atomic enum seat_state state;
+    pthread_mutex_t held; // robust, so the kernel tells when its holder has died
+    struct rank_facts facts;
+};
+
+// All zeros is a board to which nobody has come.
+struct board_page {
+    _Atomic enum verdict verdict;
+    _Atomic int seat_count, arrivals;
+    struct seat seats[MOST_RANKS];
+};
+
+static uint64_t mix(uint64_t value) {
+    value = (value ^ value >> 31) * UINT64_C(0x9e3779b97f4a7c15);
+    return value ^ value >> 29;
+}
+
+struct board_key board_key_of(struct board_key parent, const void *bytes, size_t size) {
+    for (const uint8_t *byte = bytes; size--; byte++) {
+        parent.words[0] = mix(parent.words[0] + *byte + 1);
+        parent.words[1] = mix(parent.words[1] ^ parent.words[0]);
+    }
+    return parent;
+}
+
+// A job that was killed while its ranks were meeting leaves a board behind, on which nobody holds a lock.
+static void remove_stale_boards(void) {
+    char prefix[32];
+    size_t length = snprintf(prefix, sizeof prefix, NAME_PREFIX, geteuid());
+    DIR *folder = opendir(FOLDER);
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (strncmp(entry->d_name, prefix, length) != 0)
+            continue;
+        struct stat status;
+        int file = openat(dirfd(folder), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (file < 0)
+            continue;
+        if (fstat(file, &status) == 0 && status.st_uid == geteuid() && status.st_mtime < time(NULL) - STALE_SECONDS &&
+            flock(file, LOCK_EX | LOCK_NB) == 0)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        close(file);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+static ncclResult_t refuse_memory(const struct board *board, int error) {
+    log_warn("collectives: cannot use the shared memory %s: %s", board->name, strerror(error));
+    return ncclSystemError;
+}
+
+static ncclResult_t open_board(struct board *board) {
+    struct stat status;
+    board->descriptor = open(board->name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (board->descriptor < 0 || fstat(board->descriptor, &status) != 0)
+        return refuse_memory(board, errno);
+    if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077))
+        return refuse_memory(board, EPERM);
+    flock(board->descriptor, LOCK_SH);
+    int error = posix_fallocate(board->descriptor, 0, sizeof *board->page);
+    if (error)
+        return refuse_memory(board, error);
+    void *page = mmap(NULL, board->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, board->descriptor, 0);
+    if (page == MAP_FAILED)
+        return refuse_memory(board, errno);
+    madvise(page, board->mapped_bytes, MADV_DONTFORK);
+    board->page = page;
+    return ncclSuccess;
+}
+
+static void take_seat(struct board *board, const struct rank_facts *facts) {
+    struct seat *seat = &board->page->seats[board->seat];
+    pthread_mutexattr_t robust;
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&seat->held, &robust);
+    pthread_mutexattr_destroy(&robust);
+    pthread_mutex_lock(&seat->held);
+    seat->facts = *facts;
+    seat->state = SEAT_TAKEN;
+    board->seated = true;
+}
+
+ncclResult_t board_join(struct board *board, struct board_key key, int seats, int seat,
+                        const struct rank_facts *facts) {
+    size_t rings = (size_t)CHANNELS * seats * seats, ring_bytes = ALL_RINGS_BYTES / rings & -(size_t)64;
+    *board = (struct board){.seats = seats, .seat = seat};
+    board->ring_bytes = ring_bytes > LEAST_RING_BYTES ? ring_bytes : LEAST_RING_BYTES;
+    board->mapped_bytes = sizeof *board->page + rings * (sizeof(struct ring) + board->ring_bytes);
+    snprintf(board->name, sizeof board->name, FOLDER "/" NAME_PREFIX "%016" PRIx64 "%016" PRIx64, geteuid(),
+             key.words[0], key.words[1]);
+    remove_stale_boards();
+    ncclResult_t result = open_board(board);
+    if (result != ncclSuccess)
+        return result;
+
+    struct board_page *page = board->page;
+    int agreed = 0;
+    bool same_size = atomic_compare_exchange_strong(&page->seat_count, &agreed, seats) || agreed == seats;
+    if (!same_size ||
+        !atomic_compare_exchange_strong(&page->seats[seat].state, &(enum seat_state){SEAT_EMPTY}, SEAT_CLAIMED)) {
+        log_warn("collectives: rank %d of %d: %s", seat, seats,
+                 same_size ? "another caller has this rank" : "another rank gave a different number of ranks");
+        board_decide(board, VERDICT_FAILED);
+        result = ncclInvalidUsage;
+    } else {
+        take_seat(board, facts);
+    }
+    // The name goes before the verdict comes, so that the next communicator with this id gets a new board.
+    if (++page->arrivals == page->seat_count) {
+        struct rank_facts all[MOST_RANKS];
+        board_remove_name(board);
+        board_decide(board, verdict_for(all, board_facts(board, all)));
+    }
+    return result;
+}
+
+static void wake_all(const struct board *board) {
+    for (int seat = 0; seat < board->page->seat_count; seat++)
+        board_wake(board, seat);
+}
+
+void board_mark_failed(const struct board *board) {
+    if (atomic_compare_exchange_strong(&board->page->seats[board->seat].state, &(enum seat_state){SEAT_TAKEN},
+                                       SEAT_FAILED))
+        wake_all(board);
+}
+
+void board_leave(struct board *board) {
+    if (!board->seated)
+        return;
+    board->seated = false;
+    board->page->seats[board->seat].state = SEAT_LEFT;
+    pthread_mutex_unlock(&board->page->seats[board->seat].held);
+    wake_all(board);
+}
+
+enum verdict board_decide(struct board *board, enum verdict proposal) {
+    if (atomic_compare_exchange_strong(&board->page->verdict, &(enum verdict){VERDICT_PENDING}, proposal))
+        wake_all(board);
+    return board_verdict(board);
+}
+
+enum verdict board_verdict(const struct board *board) { return board->page->verdict; }
+
+int board_facts(const struct board *board, struct rank_facts facts[MOST_RANKS]) {
+    int count = 0;
+    for (int seat = 0; seat < board->seats; seat++)
+        if (board->page->seats[seat].state >= SEAT_TAKEN)
+            facts[count++] = board->page->seats[seat].facts;
+    return count;
+}
+
+enum seat_state board_seat_state(const struct board *board, int index) {
+    struct seat *seat = &board->page->seats[index];
+    if (seat->state == SEAT_TAKEN || seat->state == SEAT_FAILED) {
+        int error = pthread_mutex_trylock(&seat->held);
+        if (error == EOWNERDEAD)
+            seat->state = SEAT_DIED;
+        if (error == 0 || error == EOWNERDEAD)
+            pthread_mutex_unlock(&seat->held);
+    }
+    return seat->state;
+}
+
+static void close_descriptor(struct board *board) {
+    if (board->descriptor > 0)
+        close(board->descriptor);
+    board->descriptor = -1;
+}
+
+ncclResult_t board_reserve_rings(struct board *board) {
+    int error = posix_fallocate(board->descriptor, 0, board->mapped_bytes);
+    close_descriptor(board);
+    return error ? refuse_memory(board, error) : ncclSuccess;
+}
+
+struct ring *board_ring(const struct board *board, enum channel channel, int from, int to) {
+    size_t index = ((size_t)channel * board->seats + from) * board->seats + to;
+    return (struct ring *)((char *)(board->page + 1) + index * (sizeof(struct ring) + board->ring_bytes));
+}
+
+uint32_t board_wakeups(const struct board *board) { return board->page->seats[board->seat].wakeups; }
+
+void board_sleep(const struct board *board, uint32_t wakeups) {
+    syscall(SYS_futex, &board->page->seats[board->seat].wakeups, FUTEX_WAIT, wakeups,
+            &(struct timespec){.tv_nsec = 100000000}, NULL, 0);
+}
+
+void board_wake(const struct board *board, int seat) {
+    board->page->seats[seat].wakeups++;
+    syscall(SYS_futex, &board->page->seats[seat].wakeups, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void board_remove_name(const struct board *board) { unlink(board->name); }
+
+void board_close(struct board *board) {
+    close_descriptor(board);
+    if (board->page)
+        munmap(board->page, board->mapped_bytes);
+    board->page = NULL;
+}

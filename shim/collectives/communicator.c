@@ -1,0 +1,139 @@
+// The life of a communicator and of its worker thread.
+#include "shim/collectives/communicator.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shim/collectives/copy_order.h"
+#include "shim/collectives/founding.h"
+#include "shim/collectives/stream_order.h"
+#include "shim/log.h"
+
+#define MAGIC UINT64_C(0x216d696873636f72) // "rocshim!"
+
+struct communicator *communicator_behind(ncclComm_t *handle) {
+    struct communicator *self = *handle;
+    if (!self || self->magic != MAGIC)
+        return NULL;
+    if (!self->rccl)
+        return self;
+    *handle = self->rccl;
+    return NULL;
+}
+
+int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int error = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
+static void *work(void *argument) {
+    struct communicator *self = argument;
+    bool serving = founding_meet(self);
+    if (serving)
+        copy_order_hold(1);
+    pthread_mutex_lock(&self->lock);
+    self->met = true;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    if (serving) {
+        batches_serve(self);
+        copy_order_hold(-1);
+    }
+    board_leave(&self->board);
+    return NULL;
+}
+
+ncclResult_t communicator_start(const struct placement *place, struct founding *founding,
+                                struct communicator **result) {
+    struct communicator *self = malloc(sizeof *self);
+    if (self) {
+        *self = (struct communicator){.magic = MAGIC,
+                                      .place = *place,
+                                      .founding = founding,
+                                      .rank = founding->seat,
+                                      .size = founding->seats,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .changed = PTHREAD_COND_INITIALIZER};
+        if (start_quiet_thread(&self->worker, work, self) == 0) {
+            *result = self;
+            return ncclSuccess;
+        }
+    }
+    log_warn("collectives: no memory or thread for a communicator");
+    free(self);
+    free(founding);
+    return ncclSystemError;
+}
+
+void communicator_await_meeting(struct communicator *self) {
+    pthread_mutex_lock(&self->lock);
+    while (!self->met)
+        pthread_cond_wait(&self->changed, &self->lock);
+    pthread_mutex_unlock(&self->lock);
+}
+
+ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, const char *format, ...) {
+    char cause[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    if (atomic_compare_exchange_strong(&self->error, &(ncclResult_t){ncclSuccess}, error) && !self->aborted)
+        log_warn("collectives: rank %d of %d: %s", self->rank, self->size, cause);
+    return error;
+}
+
+struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_t op) {
+    unsigned index = op - ncclNumOps;
+    return index < MOST_SCALED_SUMS && self->scaled_sums[index].used ? &self->scaled_sums[index] : NULL;
+}
+
+ncclResult_t communicator_status(struct communicator *self) {
+    if (self->founding && !self->error)
+        return ncclInProgress;
+    for (int rank = 0; !self->error && rank < self->size; rank++) {
+        enum seat_state state = board_seat_state(&self->board, self->seats[rank]);
+        if (state == SEAT_FAILED || state == SEAT_DIED)
+            return ncclRemoteError;
+    }
+    return self->error;
+}
+
+static void stop_worker(struct communicator *self) {
+    pthread_mutex_lock(&self->lock);
+    self->closing = true;
+    if (self->met && self->board.page)
+        board_wake(&self->board, self->board.seat);
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    pthread_join(self->worker, NULL);
+    board_close(&self->board);
+}
+
+void communicator_destroy(struct communicator *self) {
+    stop_worker(self);
+    batches_free(self);
+    free(self->founding);
+    self->magic = 0;
+    free(self);
+}
+
+// Streams may still hold callbacks and waits that refer to the communicator and its flags. Waiting for them could
+// hang, so those few pages are kept.
+void communicator_abort(struct communicator *self) {
+    self->aborted = true;
+    if (self->batches_issued == 0 && !self->captured) {
+        communicator_destroy(self);
+        return;
+    }
+    stop_worker(self);
+    self->error = ncclInvalidUsage;
+}

@@ -1,0 +1,215 @@
+// The nccl calls that make, describe and end communicators, and the group calls.
+#include <string.h>
+
+#include "shim/collectives/hooks.h"
+#include "shim/collectives/rccl.h"
+
+HOOK(rccl, ncclResult_t, ncclGroupStart, (void), ()) {
+    group_start();
+    return rccl_is_loaded() ? NEXT(ncclGroupStart)() : ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclGroupEnd, (void), ()) { return group_end(rccl_is_loaded() ? NEXT(ncclGroupEnd) : NULL); }
+
+HOOK(rccl, ncclResult_t, ncclGroupSimulateEnd, (void *estimate), (estimate)) {
+    group_abandon();
+    return NEXT(ncclGroupSimulateEnd)(estimate);
+}
+
+HOOK(rccl, ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
+    if (rccl_is_loaded() || !id || !collectives_are_on())
+        return NEXT(ncclGetUniqueId)(id);
+    *id = random_id();
+    return ncclSuccess;
+}
+
+// RCCL gets the calls that are not the shim's concern, and reports bad arguments in its own words.
+static bool is_for_rccl(const ncclComm_t *handle, int size, int rank) {
+    if (!collectives_are_on() || !handle || rank < 0 || rank >= size)
+        return true;
+    struct placement place;
+    if (size > MOST_RANKS && placement_of(-1, &place) == ncclSuccess)
+        rccl_prepare(place.facts.extra, false);
+    return size > MOST_RANKS;
+}
+
+static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_request *request, const ncclUniqueId *ids,
+                          const ncclConfig_t *config) {
+    if (config && config->size > sizeof request->config_bytes)
+        return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", config->size);
+    memcpy(request->ids, ids, request->id_count * sizeof *ids);
+    if ((request->has_config = config))
+        memcpy(request->config_bytes, config, config->size);
+    return found_by_id(handle, size, rank, request);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommInitRank, (ncclComm_t * handle, int size, ncclUniqueId id, int rank),
+     (handle, size, id, rank)) {
+    if (is_for_rccl(handle, size, rank))
+        return NEXT(ncclCommInitRank)(handle, size, id, rank);
+    return found(handle, size, rank, &(struct rccl_request){.call = INIT_PLAIN, .id_count = 1}, &id, NULL);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommInitRankConfig,
+     (ncclComm_t * handle, int size, ncclUniqueId id, int rank, ncclConfig_t *config),
+     (handle, size, id, rank, config)) {
+    if (is_for_rccl(handle, size, rank))
+        return NEXT(ncclCommInitRankConfig)(handle, size, id, rank, config);
+    return found(handle, size, rank, &(struct rccl_request){.call = INIT_CONFIG, .id_count = 1}, &id, config);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommInitRankScalable,
+     (ncclComm_t * handle, int size, int rank, int id_count, ncclUniqueId *ids, ncclConfig_t *config),
+     (handle, size, rank, id_count, ids, config)) {
+    if (is_for_rccl(handle, size, rank) || !ids || id_count < 1 || id_count > size)
+        return NEXT(ncclCommInitRankScalable)(handle, size, rank, id_count, ids, config);
+    return found(handle, size, rank, &(struct rccl_request){.call = INIT_SCALABLE, .id_count = id_count}, ids, config);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const int *devices),
+     (handles, size, devices)) {
+    if (!collectives_are_on() || !handles || size < 1 || size > MOST_RANKS)
+        return NEXT(ncclCommInitAll)(handles, size, devices);
+    struct placement places[MOST_RANKS];
+    struct rank_facts facts[MOST_RANKS];
+    for (int rank = 0; rank < size; rank++) {
+        int device = devices ? devices[rank] : rank;
+        if (device < 0)
+            return refuse_call(ncclInvalidArgument, "HIP has no device %d", device);
+        ncclResult_t result = placement_of(device, &places[rank]);
+        if (result != ncclSuccess)
+            return result;
+        facts[rank] = places[rank].facts;
+    }
+    enum verdict verdict = verdict_for(facts, size);
+    if (verdict == VERDICT_DUPLICATE)
+        return refuse_call(ncclInvalidUsage, "two ranks are on the same GPU");
+    if (verdict == VERDICT_SHIM)
+        return found_all(handles, size, places);
+    rccl_prepare(false, false);
+    return NEXT(ncclCommInitAll)(handles, size, devices);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommSplit,
+     (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
+     (handle, color, key, child, config)) {
+    UNLESS_OURS(ncclCommSplit, handle, color, key, child, config);
+    REQUIRE(child);
+    REQUIRE_MEETING(self);
+    return found_by_split(self, color, key, child);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommShrink,
+     (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
+     (handle, excluded, count, child, config, flags)) {
+    UNLESS_OURS(ncclCommShrink, handle, excluded, count, child, config, flags);
+    REQUIRE(excluded);
+    REQUIRE(child);
+    REQUIRE_MEETING(self);
+    return found_by_shrink(self, excluded, count, child);
+}
+
+// Ends the shim's side of a handle. Returns false if RCCL has a side too, which is then in `*handle`.
+static bool end_own_side(ncclComm_t *handle, void (*end)(struct communicator *)) {
+    struct communicator *given = *handle, *self = communicator_behind(handle);
+    if (self && self->founding)
+        self->aborted = true; // another thread is making it, and will fail
+    else if (self)
+        end(self);
+    else if (given != *handle)
+        communicator_destroy(given);
+    return self;
+}
+
+HOOK(rccl, ncclResult_t, ncclCommDestroy, (ncclComm_t handle), (handle)) {
+    return end_own_side(&handle, communicator_destroy) || !handle ? ncclSuccess : NEXT(ncclCommDestroy)(handle);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommAbort, (ncclComm_t handle), (handle)) {
+    return end_own_side(&handle, communicator_abort) || !handle ? ncclSuccess : NEXT(ncclCommAbort)(handle);
+}
+
+HOOK(rccl, ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {
+    UNLESS_OURS(ncclCommFinalize, handle);
+    return ncclSuccess;
+}
+
+#define QUERY(name, Type, value)                                                                                       \
+    HOOK(rccl, ncclResult_t, name, (ncclComm_t handle, Type * reply), (handle, reply)) {                               \
+        UNLESS_OURS(name, handle, reply);                                                                              \
+        REQUIRE(reply);                                                                                                \
+        *reply = value;                                                                                                \
+        return ncclSuccess;                                                                                            \
+    }
+
+QUERY(ncclCommCount, int, self->size)
+QUERY(ncclCommUserRank, int, self->rank)
+QUERY(ncclCommCuDevice, int, self->place.device)
+QUERY(ncclCommGetAsyncError, ncclResult_t, communicator_status(self))
+
+// Registration only speeds RCCL up. The buffer's address serves as the token.
+HOOK(rccl, ncclResult_t, ncclCommRegister, (ncclComm_t handle, void *buffer, size_t size, void **token),
+     (handle, buffer, size, token)) {
+    UNLESS_OURS(ncclCommRegister, handle, buffer, size, token);
+    REQUIRE(token);
+    *token = buffer;
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclCommWindowRegister,
+     (ncclComm_t handle, void *buffer, size_t size, void **token, int flags), (handle, buffer, size, token, flags)) {
+    UNLESS_OURS(ncclCommWindowRegister, handle, buffer, size, token, flags);
+    REQUIRE(token);
+    *token = buffer;
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclCommDeregister, (ncclComm_t handle, void *token), (handle, token)) {
+    UNLESS_OURS(ncclCommDeregister, handle, token);
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclCommWindowDeregister, (ncclComm_t handle, void *token), (handle, token)) {
+    UNLESS_OURS(ncclCommWindowDeregister, handle, token);
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclRedOpCreatePreMulSum,
+     (ncclRedOp_t * op, void *factor, ncclDataType_t type, ncclScalarResidence_t residence, ncclComm_t handle),
+     (op, factor, type, residence, handle)) {
+    UNLESS_OURS(ncclRedOpCreatePreMulSum, op, factor, type, residence, handle);
+    REQUIRE(op);
+    REQUIRE(factor);
+    if (type >= ncclNumTypes)
+        return refuse_call(ncclInvalidArgument, "%d is not a data type", type);
+    struct scaled_sum *entry = self->scaled_sums;
+    while (entry < self->scaled_sums + MOST_SCALED_SUMS && entry->used)
+        entry++;
+    if (entry == self->scaled_sums + MOST_SCALED_SUMS)
+        return refuse_call(ncclInvalidUsage, "a communicator holds at most %d operators", MOST_SCALED_SUMS);
+    *entry = (struct scaled_sum){.used = true, .type = type};
+    if (residence == ncclScalarHostImmediate)
+        memcpy(&entry->factor, factor, element_bytes(type));
+    else
+        entry->device_factor = factor;
+    *op = ncclNumOps + (entry - self->scaled_sums);
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t handle), (op, handle)) {
+    UNLESS_OURS(ncclRedOpDestroy, op, handle);
+    struct scaled_sum *entry = communicator_scaled_sum(self, op);
+    if (!entry)
+        return refuse_call(ncclInvalidArgument, "%d is not an operator that this communicator made", op);
+    entry->used = false;
+    return ncclSuccess;
+}
+
+HOOK(rccl, ncclResult_t, rcclGetAlgoInfo,
+     (ncclComm_t handle, int function, uint64_t count, ncclDataType_t type, int collnet, int nvls, int pipelined,
+      int *algorithm, int *protocol, int *channels),
+     (handle, function, count, type, collnet, nvls, pipelined, algorithm, protocol, channels)) {
+    UNLESS_OURS(rcclGetAlgoInfo, handle, function, count, type, collnet, nvls, pipelined, algorithm, protocol,
+                channels);
+    return refuse_call(ncclInvalidUsage, "rcclGetAlgoInfo: none of RCCL's algorithms serves this communicator");
+}

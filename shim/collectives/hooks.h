@@ -1,0 +1,18 @@
+// The first lines of the nccl hooks.
+#pragma once
+
+#include "shim/collectives/group.h"
+
+// Passes a call on `handle` to RCCL if the communicator is RCCL's, and otherwise declares the shim's as `self`.
+#define UNLESS_OURS(name, ...)                                                                                         \
+    struct communicator *self = communicator_behind(&handle);                                                          \
+    if (!self)                                                                                                         \
+    return NEXT(name)(__VA_ARGS__)
+
+#define REQUIRE_MEETING(self)                                                                                          \
+    if ((self)->founding || !(self)->flags)                                                                            \
+    return refuse_call(ncclInvalidArgument, "the communicator is not ready")
+
+#define REQUIRE(pointer)                                                                                               \
+    if (!(pointer))                                                                                                    \
+    return refuse_call(ncclInvalidArgument, "`" #pointer "` is NULL")

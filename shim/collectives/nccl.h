@@ -1,0 +1,58 @@
+// The part of NCCL's interface that the shim needs, as of 2.27, so that it builds without RCCL's header.
+#pragma once
+
+#include <stddef.h>
+
+#include "shim/hook.h"
+
+DECLARE_HOOKED_LIBRARY(rccl);
+
+typedef enum {
+    ncclSuccess,
+    ncclUnhandledCudaError,
+    ncclSystemError,
+    ncclInternalError,
+    ncclInvalidArgument,
+    ncclInvalidUsage,
+    ncclRemoteError,
+    ncclInProgress,
+} ncclResult_t;
+
+typedef enum {
+    ncclInt8,
+    ncclUint8,
+    ncclInt32,
+    ncclUint32,
+    ncclInt64,
+    ncclUint64,
+    ncclFloat16,
+    ncclFloat32,
+    ncclFloat64,
+    ncclBfloat16,
+    ncclFloat8e4m3,
+    ncclFloat8e5m2,
+    ncclNumTypes,
+} ncclDataType_t;
+
+// Values from ncclNumOps on are made by ncclRedOpCreatePreMulSum.
+typedef enum { ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg, ncclNumOps } ncclRedOp_t;
+typedef enum { ncclScalarDevice, ncclScalarHostImmediate } ncclScalarResidence_t;
+
+typedef struct {
+    char internal[128];
+} ncclUniqueId;
+
+typedef void *ncclComm_t;
+
+// Only its first field is the same in every version.
+typedef struct {
+    size_t size;
+} ncclConfig_t;
+
+#define NCCL_SPLIT_NOCOLOR (-1)
+
+ncclResult_t ncclGroupEnd(void);
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank);
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank, ncclConfig_t *config);
+ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int size, int rank, int id_count, ncclUniqueId *ids,
+                                      ncclConfig_t *config);

@@ -1,0 +1,271 @@
+// Runs operations in stream order, and in graphs.
+//
+// Each stream of a batch gets a gate: a host function that tells the worker that the stream has arrived, and then a
+// wait on a flag in pinned memory, which the worker sets when the batch is done. The host function must not block
+// instead, because HIP calls those of all streams on one thread.
+//
+// Issued batches finish in order, so they share flag 0, which counts them. A captured gate has a flag of its own,
+// which its host function clears at every replay.
+#include "shim/collectives/stream_order.h"
+
+#include <stdlib.h>
+
+#include "shim/collectives/group.h"
+
+#define FLAGS 16384
+
+struct gate {
+    struct gate *next;
+    struct batch *batch;
+    hipStream_t stream;
+    _Atomic uint64_t *flag;
+    hipStreamBatchMemOpParams wait; // a graph keeps a pointer to it
+};
+
+struct batch {
+    struct batch *next;          // in the communicator's queue
+    struct batch *next_in_group; // until it is issued
+    struct batch *next_captured;
+    struct communicator *communicator;
+    struct operation *first, *last;
+    struct gate *gates;
+    unsigned gate_count, arrivals;
+    uint64_t done_value;
+    bool captured;
+};
+
+ncclResult_t batches_prepare(struct communicator *self) {
+    int previous = switch_device(self->place.device);
+    void *flags;
+    hipError_t error =
+        HIP(hipHostMalloc)(&flags, FLAGS * sizeof *self->flags, hipHostMallocPortable | hipHostMallocCoherent);
+    switch_device(previous);
+    if (error != hipSuccess)
+        return communicator_fail(self, ncclUnhandledCudaError, "hipHostMalloc failed with error %d", error);
+    self->flags = flags;
+    self->flags[0] = 0;
+    self->flags_used = 1;
+    return ncclSuccess;
+}
+
+static void free_batch(struct batch *batch) {
+    for (struct gate *gate = batch->gates, *next; gate; gate = next) {
+        next = gate->next;
+        free(gate);
+    }
+    operations_free(batch->first);
+    free(batch);
+}
+
+static void push(struct batch_queue *queue, struct batch *batch) {
+    batch->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = batch;
+    queue->last = batch;
+}
+
+static struct batch *pop(struct batch_queue *queue) {
+    struct batch *batch = queue->first;
+    queue->first = batch->next;
+    return batch;
+}
+
+static void stream_arrived(void *argument) {
+    struct gate *gate = argument;
+    struct batch *batch = gate->batch;
+    struct communicator *self = batch->communicator;
+    pthread_mutex_lock(&self->lock);
+    if (batch->captured)
+        *gate->flag = self->closing; // nobody would set it any more
+    if (++batch->arrivals == batch->gate_count && batch->captured && !self->closing) {
+        batch->arrivals = 0;
+        push(&self->replayed, batch);
+    }
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
+// Issued batches run in the order of their calls, also across streams, so that all ranks agree on it.
+static struct batch *next_batch(struct communicator *self) {
+    struct batch *batch = NULL;
+    pthread_mutex_lock(&self->lock);
+    while (!batch && !self->aborted) {
+        const struct batch *oldest = self->issued.first;
+        if (self->replayed.first)
+            batch = pop(&self->replayed);
+        else if (oldest && oldest->arrivals == oldest->gate_count)
+            batch = pop(&self->issued);
+        else if (!oldest && self->closing)
+            break;
+        else
+            pthread_cond_wait(&self->changed, &self->lock);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return batch;
+}
+
+void batches_serve(struct communicator *self) {
+    for (struct batch *batch; (batch = next_batch(self));) {
+        operations_run(self, batch->first);
+        for (struct gate *gate = batch->gates; gate; gate = gate->next)
+            *gate->flag = batch->done_value;
+        if (!batch->captured)
+            free_batch(batch);
+    }
+    pthread_mutex_lock(&self->lock);
+    self->closing = true;
+    for (uint32_t flag = 0; flag < self->flags_used; flag++)
+        self->flags[flag] = flag ? 1 : self->batches_issued;
+    pthread_mutex_unlock(&self->lock);
+}
+
+// Freeing pinned memory waits for the streams that use it.
+void batches_free(struct communicator *self) {
+    if (self->flags)
+        HIP(hipHostFree)((void *)self->flags);
+    for (struct batch *batch = self->captured, *next; batch; batch = next) {
+        next = batch->next_captured;
+        free_batch(batch);
+    }
+}
+
+static bool is_capturing(const struct communicator *self, hipStream_t stream) {
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    int previous = switch_device(self->place.device);
+    HIP(hipStreamIsCapturing)(stream, &status);
+    switch_device(previous);
+    return status != hipStreamCaptureStatusNone;
+}
+
+static ncclResult_t add_gate(struct batch *batch, hipStream_t stream) {
+    struct communicator *self = batch->communicator;
+    for (const struct gate *gate = batch->gates; gate; gate = gate->next)
+        if (gate->stream == stream)
+            return ncclSuccess;
+    bool captured = is_capturing(self, stream);
+    if (batch->gates && captured != batch->captured)
+        return refuse_call(ncclInvalidUsage, "a group has streams that are being captured and streams that are not");
+    if (captured && !library_symbol(&hip_library, "hipGraphAddBatchMemOpNode"))
+        return refuse_call(ncclInvalidUsage, "capturing a collective on virtual GPUs needs ROCm 6.4 or later");
+    if (captured && self->flags_used == FLAGS)
+        return refuse_call(ncclInvalidUsage, "a communicator holds at most %d captured groups", FLAGS - 1);
+    struct gate *gate = malloc(sizeof *gate);
+    if (!gate)
+        return ncclSystemError;
+    pthread_mutex_lock(&self->lock);
+    *gate = (struct gate){batch->gates, batch, stream, &self->flags[captured ? self->flags_used++ : 0], {0}};
+    pthread_mutex_unlock(&self->lock);
+    batch->gates = gate;
+    batch->gate_count++;
+    batch->captured = captured;
+    return ncclSuccess;
+}
+
+// Takes the operation over unless it fails.
+static ncclResult_t add_to_batch(struct batch **batches, struct operation *operation) {
+    while (*batches && (*batches)->communicator != operation->communicator)
+        batches = &(*batches)->next_in_group;
+    if (!*batches && !(*batches = calloc(1, sizeof **batches)))
+        return ncclSystemError;
+    struct batch *batch = *batches;
+    batch->communicator = operation->communicator;
+    ncclResult_t result = add_gate(batch, operation->stream);
+    if (result == ncclSuccess) {
+        operation->next = NULL;
+        *(batch->first ? &batch->last->next : &batch->first) = operation;
+        batch->last = operation;
+    }
+    return result;
+}
+
+// The node below needs a context, which only deprecated calls give.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+// HIP does not capture hipStreamWaitValue64, so the node is added by hand.
+static hipError_t capture_wait(struct gate *gate) {
+    hipStreamCaptureStatus status;
+    hipGraph_t graph;
+    hipGraphNode_t node;
+    const hipGraphNode_t *after;
+    size_t after_count;
+    hipBatchMemOpNodeParams parameters = {.count = 1, .paramArray = &gate->wait};
+    gate->wait.waitValue.operation = hipStreamMemOpWaitValue64;
+    gate->wait.waitValue.address = (void *)gate->flag;
+    gate->wait.waitValue.value64 = gate->batch->done_value;
+    gate->wait.waitValue.flags = hipStreamWaitValueGte;
+    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, &graph, &after, &after_count);
+    if (error == hipSuccess)
+        error = HIP(hipDevicePrimaryCtxRetain)(&parameters.ctx, gate->batch->communicator->place.device);
+    if (error == hipSuccess)
+        error = HIP(hipGraphAddBatchMemOpNode)(&node, graph, after, after_count, &parameters);
+    if (error == hipSuccess)
+        error = HIP(hipStreamUpdateCaptureDependencies)(gate->stream, &node, 1, hipStreamSetCaptureDependencies);
+    return error;
+}
+
+static hipError_t enqueue_arrival(struct gate *gate) {
+    hipError_t error = HIP(hipLaunchHostFunc)(gate->stream, stream_arrived, gate);
+    if (error != hipSuccess && !gate->batch->captured)
+        stream_arrived(gate);
+    return error;
+}
+
+static hipError_t enqueue_wait(struct gate *gate) {
+    if (gate->batch->captured)
+        return capture_wait(gate);
+    return HIP(hipStreamWaitValue64)(gate->stream, (void *)gate->flag, gate->batch->done_value, hipStreamWaitValueGte,
+                                     UINT64_MAX);
+}
+
+static ncclResult_t for_each_gate(struct batch *batches, hipError_t (*enqueue)(struct gate *)) {
+    ncclResult_t result = ncclSuccess;
+    for (struct batch *batch = batches; batch; batch = batch->next_in_group) {
+        int previous = switch_device(batch->communicator->place.device);
+        for (struct gate *gate = batch->gates; gate; gate = gate->next) {
+            hipError_t error = enqueue(gate);
+            if (error != hipSuccess)
+                result = communicator_fail(batch->communicator, ncclUnhandledCudaError,
+                                           "HIP refused a command for stream %p, with error %d", gate->stream, error);
+        }
+        switch_device(previous);
+    }
+    return result;
+}
+
+static void hand_to_worker(struct batch *batch) {
+    struct communicator *self = batch->communicator;
+    pthread_mutex_lock(&self->lock);
+    if (batch->captured) {
+        batch->next_captured = self->captured;
+        self->captured = batch;
+    } else {
+        push(&self->issued, batch);
+        pthread_cond_broadcast(&self->changed);
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+ncclResult_t batches_issue(struct operation *first) {
+    struct batch *batches = NULL;
+    ncclResult_t result = ncclSuccess;
+    while (first && result == ncclSuccess) {
+        struct operation *next = first->next;
+        if ((result = add_to_batch(&batches, first)) == ncclSuccess)
+            first = next;
+    }
+    bool sorted = result == ncclSuccess;
+    operations_free(first);
+
+    if (sorted) {
+        for (struct batch *batch = batches; batch; batch = batch->next_in_group)
+            batch->done_value = batch->captured ? 1 : ++batch->communicator->batches_issued;
+        // All arrivals come before any wait, because streams may share a hardware queue.
+        result = for_each_gate(batches, enqueue_arrival);
+        ncclResult_t waits = for_each_gate(batches, enqueue_wait);
+        result = result ? result : waits;
+    }
+    for (struct batch *batch = batches, *next; batch; batch = next) {
+        next = batch->next_in_group;
+        (sorted ? hand_to_worker : free_batch)(batch);
+    }
+    return result;
+}

@@ -1,0 +1,194 @@
+"""NCCL through ctypes, for functions that `Gpu.call` runs, and what NumPy says that each collective must give."""
+
+import ctypes
+import functools
+import os
+
+import numpy as np
+
+from tests.support import compiler, hip, paths
+from tests.support.rig import Gpu
+
+RCCL = paths.SID_LIB / "librccl.so.1"
+RESULTS = ("Success", "UnhandledCudaError", "SystemError", "InternalError", "InvalidArgument", "InvalidUsage")
+RESULTS += ("RemoteError", "InProgress")
+TYPES = (
+    "int8",
+    "uint8",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+    "bfloat16",
+    "e4m3",
+    "e5m2",
+)
+OPS = ("sum", "prod", "max", "min", "avg")
+FLOAT32, INT32 = TYPES.index("float32"), TYPES.index("int32")
+FUNCTIONS = """GetUniqueId CommInitRank CommInitAll CommSplit CommShrink CommDestroy CommAbort CommCount CommUserRank
+    CommCuDevice CommGetAsyncError GroupStart GroupEnd AllReduce Reduce Broadcast AllGather ReduceScatter AllToAll
+    AllToAllv Gather Scatter Send Recv RedOpCreatePreMulSum RedOpDestroy AllReduceWithBias""".split()
+
+
+class NcclError(Exception):
+    """Its text is `function: Result`."""
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_ubyte * 128)]
+
+
+def gpu(targets="gfx1201", rocm=7, rccl=False, **settings):
+    """A rig whose nccl calls go to the real RCCL, or else to a library that has them linked to the shim alone."""
+    linked = "".join(f"void nccl{name}(void); void *linked{name} = nccl{name};\n" for name in FUNCTIONS)
+    library = RCCL if rccl else compiler.clang(linked, ("-x", "c", "-shared", "-fPIC"), ".so")
+    return Gpu(targets, rocm=rocm, NCCL_LIBRARY=library, NCCL_SOCKET_IFNAME="lo", **settings)
+
+
+@functools.cache
+def _function(name):
+    library = ctypes.CDLL(os.environ["NCCL_LIBRARY"])
+    if os.environ["NCCL_LIBRARY"] == str(RCCL):
+        return getattr(library, f"nccl{name}")
+    hip.library()
+    return ctypes.CFUNCTYPE(ctypes.c_int).in_dll(library, f"linked{name}")
+
+
+def status(name, *arguments):
+    converted = [argument.pointer if isinstance(argument, hip.Buffer) else argument for argument in arguments]
+    return RESULTS[_function(name)(*converted)]
+
+
+def call(name, *arguments):
+    if (result := status(name, *arguments)) != "Success":
+        raise NcclError(f"{name}: {result}")
+
+
+def unique_id():
+    call("GetUniqueId", ctypes.byref(made := UniqueId()))
+    return bytes(made)
+
+
+class Rank:
+    """One rank's communicator, with a stream of its own."""
+
+    def __init__(self, handle, device):
+        self.handle, self.device = handle, device
+        self.select()
+        self.stream = hip.get("hipStreamCreateWithFlags", 1)
+
+    @classmethod
+    def join(cls, identifier, size, index, device):
+        hip.call("hipSetDevice", device)
+        call(
+            "CommInitRank",
+            ctypes.byref(handle := ctypes.c_void_p()),
+            size,
+            UniqueId.from_buffer_copy(identifier),
+            index,
+        )
+        return cls(handle, device)
+
+    @classmethod
+    def all(cls, devices):
+        handles = (ctypes.c_void_p * len(devices))()
+        call("CommInitAll", handles, len(devices), (ctypes.c_int * len(devices))(*devices))
+        return [cls(ctypes.c_void_p(handle), device) for handle, device in zip(handles, devices, strict=True)]
+
+    def select(self):
+        hip.call("hipSetDevice", self.device)
+
+    def query(self, name):
+        call(name, self.handle, ctypes.byref(answer := ctypes.c_int()))
+        return answer.value
+
+    def buffer(self, array):
+        self.select()
+        return hip.Buffer(array)
+
+    def issue(self, name, *arguments):
+        call(name, *arguments, self.handle, self.stream)
+
+    def read(self, buffer):
+        self.select()
+        hip.call("hipStreamSynchronize", self.stream)
+        return buffer.read()
+
+    def destroy(self):
+        call("CommDestroy", self.handle)
+        hip.call("hipStreamDestroy", self.stream)
+
+
+class Group:
+    def __enter__(self):
+        call("GroupStart")
+
+    def __exit__(self, *_):
+        call("GroupEnd")
+
+
+def count(number):
+    return ctypes.c_size_t(number)
+
+
+# Each collective: its arguments after the buffers, the blocks of `n` in its input and output, and NumPy's answer.
+ROOT = 1
+COLLECTIVES = {
+    "AllReduce": ((0,), False, False, lambda inputs, rank: inputs.sum(0)),
+    "Reduce": ((0, ROOT), False, False, lambda inputs, rank: inputs.sum(0) if rank == ROOT else None),
+    "Broadcast": ((ROOT,), False, False, lambda inputs, rank: inputs[ROOT]),
+    "AllGather": ((), False, True, lambda inputs, rank: inputs),
+    "ReduceScatter": ((0,), True, False, lambda inputs, rank: inputs.sum(0)[rank]),
+    "AllToAll": ((), True, True, lambda inputs, rank: inputs[:, rank]),
+    "Gather": ((ROOT,), False, True, lambda inputs, rank: inputs if rank == ROOT else None),
+    "Scatter": ((ROOT,), True, False, lambda inputs, rank: inputs[ROOT, rank]),
+}
+UNTOUCHED = -77
+
+
+def inputs_of(name, size, n):
+    shape = (size, size, n) if COLLECTIVES[name][1] else (size, n)
+    return np.random.default_rng(n).integers(-1000, 1000, shape, np.int32)
+
+
+def run_collectives(ranks, indices, size, n, in_place=False):
+    """Runs every collective on this process's ranks, and returns {(name, index): output}."""
+    outputs = {}
+    for name, (arguments, many_in, many_out, _) in COLLECTIVES.items():
+        inputs, buffers = inputs_of(name, size, n), {}
+        with Group():
+            for rank, index in zip(ranks, indices, strict=True):
+                output = np.full((size, n) if many_out else n, UNTOUCHED, np.int32)
+                source, target = rank.buffer(inputs[index]), rank.buffer(output)
+                buffers[index] = target
+                if in_place and not many_in and name not in ("Reduce", "Gather"):
+                    place = ctypes.c_void_p(target.pointer.value + 4 * n * index * many_out)
+                    hip.call("hipMemcpy", place, source.pointer, source.size, 3)
+                    hip.synchronize()
+                    source = place
+                rank.issue(name, source, target, count(n), INT32, *arguments)
+        outputs |= {(name, index): rank.read(buffers[index]) for rank, index in zip(ranks, indices, strict=True)}
+    values = inputs_of("AllReduce", size, n)
+    pairs = [
+        (rank.buffer(values[index]), rank.buffer(values[0] * 0)) for rank, index in zip(ranks, indices, strict=True)
+    ]
+    with Group():
+        for rank, index, (source, target) in zip(ranks, indices, pairs, strict=True):
+            rank.issue("Send", source, count(n), INT32, (index + 1) % size)
+            rank.issue("Recv", target, count(n), INT32, (index - 1) % size)
+    for rank, index, (_, target) in zip(ranks, indices, pairs, strict=True):
+        outputs["SendRecv", index] = rank.read(target)
+    return outputs
+
+
+def check_collectives(outputs, size, n):
+    assert len(outputs) == (len(COLLECTIVES) + 1) * size
+    for (name, index), output in outputs.items():
+        if name == "SendRecv":
+            expected = inputs_of("AllReduce", size, n)[index - 1]
+        else:
+            expected = COLLECTIVES[name][3](inputs_of(name, size, n), index)
+        assert np.array_equal(output, np.full_like(output, UNTOUCHED) if expected is None else expected), (name, index)

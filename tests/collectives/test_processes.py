@@ -1,0 +1,163 @@
+"""Communicators whose ranks are in several processes. Those marked external go through the real RCCL."""
+
+import ctypes
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.collectives import nccl
+from tests.collectives.nccl import FLOAT32, Group, Rank, count
+from tests.support import hip
+from tests.support.rig import WorkerDied
+
+N = 1001
+
+
+def in_processes(gpu, function, folder, shares):
+    """Calls `function(folder, share)` in a process for each share. Returns their outcomes or their errors."""
+    with ThreadPoolExecutor(len(shares)) as pool:
+        futures = [pool.submit(gpu.call_fresh, function, folder, share) for share in shares]
+        return [future.exception() or future.result() for future in futures]
+
+
+def values_of(outcomes):
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+    return [outcome.value for outcome in outcomes]
+
+
+def shared_id(folder, first):
+    if first:
+        (folder / "draft").write_bytes(nccl.unique_id())
+        (folder / "draft").rename(folder / "id")
+    while not (folder / "id").exists():
+        time.sleep(0.02)
+    return (folder / "id").read_bytes()
+
+
+def join(folder, devices, size):
+    """Rank and device are the same number."""
+    identifier = shared_id(folder, 0 in devices)
+    if len(devices) == 1:
+        return [Rank.join(identifier, size, devices[0], devices[0])]
+    with Group():
+        return [Rank.join(identifier, size, device, device) for device in devices]
+
+
+def served_by_shim():
+    counter = ctypes.CDLL(None).rocshim_counter
+    counter.restype = ctypes.c_int64
+    return counter(b"collectives") > 0
+
+
+def take_part(folder, share):
+    devices, size = share
+    ranks = join(folder, devices, size)
+    outputs = nccl.run_collectives(ranks, devices, size, N)
+    for rank in ranks:
+        rank.destroy()
+    return outputs, served_by_shim()
+
+
+def check_job(gpu, folder, layout, by_shim):
+    size = sum(map(len, layout))
+    results = values_of(in_processes(gpu, take_part, folder, [(devices, size) for devices in layout]))
+    nccl.check_collectives({key: output for outputs, _ in results for key, output in outputs.items()}, size, N)
+    assert {served for _, served in results} == {by_shim}
+
+
+@pytest.mark.parametrize("layout", [[[0], [1], [2], [3]], [[0, 1, 3], [2]]], ids=str)
+def test_every_collective(tmp_path, layout):
+    check_job(nccl.gpu(), tmp_path, layout, by_shim=True)
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    ("targets", "layout", "settings", "by_shim"),
+    [
+        ("gfx1201", [[0], [1], [2], [3]], {}, False),
+        ("gfx1201,gfx1201", [[0], [1], [2], [3]], {}, False),
+        ("gfx1201,gfx1201", [[0, 1]], {}, False),
+        ("gfx1201", [[0, 1], [2]], {}, True),
+        ("gfx1201", [[0], [1]], {"ROCSHIM_COLLECTIVES": "shim"}, True),
+    ],
+    ids=str,
+)
+def test_rccl_serves_what_it_can(tmp_path, targets, layout, settings, by_shim):
+    check_job(nccl.gpu(targets, rccl=True, **settings), tmp_path, layout, by_shim)
+
+
+def listening_sockets():
+    listening = {f"socket:[{row[9]}]" for row in map(str.split, Path("/proc/net/tcp").open()) if row[3] == "0A"}
+    return sum(os.readlink(path) in listening for path in Path("/proc/self/fd").iterdir() if path.exists())
+
+
+def count_listeners(folder):
+    shared_id(folder, True)
+    before = listening_sockets()
+    with Group():
+        for device in range(2):
+            Rank.join(shared_id(folder, False), 2, device, device)
+    return before, listening_sockets()
+
+
+@pytest.mark.external
+def test_rccls_unused_listener_is_closed(tmp_path):
+    assert nccl.gpu(rccl=True).call_fresh(count_listeners, tmp_path).value == (1, 0)
+
+
+def outlive_a_rank(folder, device):
+    (rank,) = join(folder, [device], 3)
+    values = rank.buffer(np.ones(64, np.float32))
+    if device == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    arguments = values, values, count(64), FLOAT32, 0, rank.handle, rank.stream
+    nccl.call("AllReduce", *arguments)
+    output = rank.read(values)
+    errors = nccl.RESULTS[rank.query("CommGetAsyncError")], nccl.status("AllReduce", *arguments)
+    rank.destroy()
+    return np.isnan(output).all(), errors
+
+
+def test_dead_rank_gives_the_others_an_error(tmp_path):
+    *survivors, dead = in_processes(nccl.gpu(), outlive_a_rank, tmp_path, range(3))
+    assert isinstance(dead, WorkerDied)
+    assert values_of(survivors) == [(True, ("RemoteError", "RemoteError"))] * 2
+    assert any("rank 2 has died" in survivor.log for survivor in survivors)
+
+
+def board_of_this_process():
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return next((Path(line.split()[5]) for line in lines if "/dev/shm/rocshim-" in line), None)
+
+
+def die_while_meeting(folder, device):
+    identifier = shared_id(folder, device == 0)
+    if device == 0:
+        nccl.call("GroupStart")
+        Rank.join(identifier, 3, 0, 0)
+        while not board_of_this_process():
+            time.sleep(0.01)
+        time.sleep(0.1)
+        (folder / "mode").write_text(f"{board_of_this_process().stat().st_mode & 0o777:o} {board_of_this_process()}")
+        os.kill(os.getpid(), signal.SIGKILL)
+    while device == 2 and not (folder / "failed").exists():
+        time.sleep(0.02)
+    hip.call("hipSetDevice", device)
+    handle, by_value = ctypes.c_void_p(), nccl.UniqueId.from_buffer_copy(identifier)
+    result = nccl.status("CommInitRank", ctypes.byref(handle), 3, by_value, device)
+    (folder / "failed").touch()
+    return result, handle.value
+
+
+def test_rank_that_dies_before_all_have_joined(tmp_path):
+    _, *survivors = in_processes(nccl.gpu(), die_while_meeting, tmp_path, range(3))
+    assert values_of(survivors) == [("RemoteError", None)] * 2
+    mode, board = (tmp_path / "mode").read_text().split()
+    assert (mode, Path(board).exists()) == ("600", False)

@@ -75,18 +75,14 @@ static void swap_lane_groups(struct wave *wave, const struct prepared *prepared)
     const struct moves *moves = moves_of(prepared);
     unsigned group = moves->op == OP_v_permlane16_swap_b32 ? 16 : 32;
     uint32_t *first = wave_at(wave, moves->dst), *second = wave_at(wave, moves->src[0]);
-    uint64_t exec = wave_exec(wave);
-    for (unsigned lane = 0; lane < wave->lanes; lane++) {
-        if (lane & group)
-            continue;
-        bool low_active = exec >> lane & 1, high_active = exec >> (lane + group) & 1;
-        if (low_active != high_active)
-            wave_fault(wave, prepared->site, FAULT_INSTRUCTION, "a swap with an inactive lane is not simulated");
-        if (low_active) {
-            uint32_t value = first[lane + group];
-            first[lane + group] = second[lane];
-            second[lane] = value;
-        }
+    uint64_t exec = wave_exec(wave), even_groups = group == 16 ? 0x0000ffff0000ffff : UINT32_MAX;
+    if ((exec ^ exec >> group) & even_groups)
+        wave_fault(wave, prepared->site, FAULT_INSTRUCTION, "a swap with an inactive lane is not simulated");
+    for (uint64_t lanes = exec & even_groups; lanes; lanes &= lanes - 1) {
+        unsigned lane = __builtin_ctzll(lanes);
+        uint32_t value = first[lane + group];
+        first[lane + group] = second[lane];
+        second[lane] = value;
     }
 }
 

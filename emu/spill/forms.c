@@ -111,7 +111,7 @@ static void emit_direct(struct emitter *emitter, const struct site *site, struct
     load.lds = false;
     load.dst = temporary(builder, ISA_VGPR, site->bytes / 4);
     struct isa_inst store = {
-        .op = plain_ds_op(load.dst.dwords, true), .addr = prepare_m0_address(emitter, site), .data = load.dst};
+        .op = plain_ds_op(site->bytes / 4, true), .addr = prepare_m0_address(emitter, site), .data = load.dst};
     if (load.offset < 0) {
         emit(builder, OP_v_add_nc_u32, store.addr, isa_imm(load.offset), store.addr);
         base = value_add(base, value_constant(load.offset));

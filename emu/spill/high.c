@@ -30,7 +30,7 @@ static void emit_new_value(struct emitter *emitter, const struct high_access *hi
     original.addr = high->bounce;
     original.offset = 0;
     original.dst = high->result;
-    unsigned dwords = old_value.dwords;
+    unsigned dwords = access_bytes(&high->ds) / 4;
     emit_lds(emitter, (struct isa_inst){.op = plain_ds_op(dwords, true), .addr = high->bounce, .data = old_value});
     emit_lds(emitter, original);
     emit_lds(emitter, (struct isa_inst){.op = plain_ds_op(dwords, false), .dst = new_value, .addr = high->bounce});

@@ -32,7 +32,7 @@ class Workgroup:
         form, cut, limit = self.form, self.configuration.cut, len(self.lds)
         span = self.configuration.lanes * form.lane_stride + 4 if form.uses_m0 else form.size
         alignment = 4 if form.uses_m0 else 16 if form.size == 12 else form.size
-        first, end = {"low": (0, max(cut, span)), "high": (cut, limit)}.get(placement, (0, limit))
+        first, end = {"low": (0, max(cut, 4096)), "high": (cut, limit)}.get(placement, (0, limit))
         unaligned = placement == "across" and form.addressing in ("ds", "flat") and not form.update
         addresses = [rng.randint(first, end - span) & -(1 if unaligned else alignment) for _ in range(THREADS)]
         if placement == "anywhere" and form.addressing == "ds":
@@ -43,7 +43,9 @@ class Workgroup:
         offset = rng.choice(form.offsets)
         bases = [address - offset for address in addresses]
         if form.addressing not in ("ds", "transpose"):
-            bases = [min(max(base, 0), 0xFFFC if form.addressing == "lane" else limit) for base in bases]
+            # The hardware takes 16 bits of M0 for these. A counter above that is out of reach only if it is not spilled.
+            narrow = form.addressing == "lane" or (form.addressing == "counter" and cut > 0x10000)
+            bases = [max(base, 0) & (0xFFFF if narrow else -1) for base in bases]
         self.registers[:, ADDRESS] = [base % 2**32 for base in bases]
         self.registers[:, OWN_OFFSET] = RECORD_BYTES * np.arange(THREADS)
         self._choose_lanes(rng)

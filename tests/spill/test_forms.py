@@ -21,8 +21,10 @@ def check(configuration, chosen, pressure=probe.ROOMY, **settings):
             loaded = (expected.registers[:, model.ACTIVE] == 1) & (expected.form.result == forms.ADDRESS)
             actual.registers[~loaded, 1] = expected.registers[~loaded, 1]
         where = f"{expected.form}, {model.PLACEMENTS[index % len(model.PLACEMENTS)]}"
-        assert not np.argwhere(actual.registers != expected.registers).tolist(), f"(thread, register) of {where}"
-        assert not np.flatnonzero(actual.lds != expected.lds).tolist(), f"LDS bytes of {where}"
+        wrong_registers = np.argwhere(actual.registers != expected.registers).tolist()
+        wrong_bytes = np.flatnonzero(actual.lds != expected.lds).tolist()
+        assert not wrong_registers, f"(thread, register) of {where}"
+        assert not wrong_bytes, f"LDS bytes of {where}"
 
 
 def sample(configuration, *groups):
@@ -41,6 +43,10 @@ def test_every_form(configuration, group):
 
 @pytest.mark.parametrize("pressure", probe.PRESSURES, ids=str)
 def test_live_registers_and_flags_survive(configuration, pressure):
+    if configuration.target == "gfx90a" and pressure.vgprs and pressure.sgprs:
+        with pytest.raises(hip.HipError, match="nor an SGPR for the address"):  # its scratch needs an address register
+            check(configuration, forms.plain(configuration)[:4], pressure)
+        return
     groups = [forms.plain, forms.flat, forms.integer_atomics]
     if pressure.name != "nothing":
         groups += [forms.bouncing_atomics, forms.transposes] + [forms.through_m0] * pressure.m0

@@ -124,6 +124,9 @@ static bool is_rocr_kernel(const struct dispatch *dispatch, const struct memory_
            dispatch->descriptor.kernel_code_entry_byte_offset == ROCR_HEADER_BYTES;
 }
 
+// Of the two XNACK bits in the flags, the lower is set for "any" and "on".
+static bool allows_xnack(const Elf64_Ehdr *header) { return header->e_flags & 0x100; }
+
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
     char unnamed[32];
     struct span found = {unnamed, snprintf(unnamed, sizeof unnamed, "%#" PRIx64, dispatch->kernel_object)};
@@ -146,6 +149,7 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->kernel_object = dispatch->kernel_object;
     name->code_generation = generation;
     name->load_address = load_address;
+    name->xnack = load_address && allows_xnack((const Elf64_Ehdr *)(region.host + (load_address - region.base)));
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;
     return name;
 }

@@ -1,5 +1,6 @@
 /* Runs a wave from block to block for one time slice. */
 #include "sim/engine/control.h"
+#include "sim/strict/hazards.h"
 
 static struct block *next_block(struct wave *wave, struct wave_control *control) {
     uint64_t key = wave->pc | control->variant;
@@ -45,6 +46,8 @@ static void run_exactly(struct wave *wave, uint32_t steps) {
         if (!block || control->position == block->step_count) {
             block = enter_block(wave, control);
             control->position = 0;
+            if (!wave->dispatch->internal) /* ROCr's hand-written copy kernels keep to none of LLVM's rules */
+                hazards_check(wave, block);
         }
         uint32_t left = block->step_count - control->position, count = left < steps ? left : steps;
         run_steps(wave, block->steps + control->position, count);

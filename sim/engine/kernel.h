@@ -23,7 +23,7 @@ struct block {
     uint8_t trailing_counters; /* vector memory counters raised after the block's last drain */
     const struct site *sites;  /* instruction_count of them */
     const uint8_t *bytes;      /* what was decoded */
-    _Atomic(struct hazard_passage *) passages;
+    _Atomic(const struct hazard_passage *) passages;
     struct block *next_in_bucket;
 };
 
@@ -39,7 +39,7 @@ struct kernel {
     struct block **buckets;
     size_t bucket_count, block_count;
     struct memory_region code; /* where code was last found; forgotten when the code generation changes */
-    struct hazard_history *histories;
+    struct hazard_history **histories;
 
     /* The cache's, under its lock. */
     uint64_t code_generation, last_use;

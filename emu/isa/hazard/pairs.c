@@ -196,6 +196,10 @@ static bool outlives(struct hazard_event *event, const struct subject *subject) 
     }
     if (event->traits & VALU && subject->traits & DGEMM && isa_in(inst->target, GFX90A))
         event->traits |= BEFORE_DGEMM;
+    /* An MFMA does not issue until the one before has made its passes. LLVM does not count on that, but it saves its
+     * code where two paths join and it has measured only the longer one. */
+    if (!subject->with_advice && event->traits & MFMA && subject->traits & MFMA && event->age < event->passes - 1)
+        event->age = event->passes - 1;
     /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
     if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
         event->age += time_taken(subject);

@@ -76,6 +76,11 @@ Test(waits, a_full_counter_stalls_until_its_oldest_is_done) {
     check("gfx942", "ds_read_b32 v1, v0\n.rept 16\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", NULL);
 }
 
+Test(waits, hazards_are_followed_across_branches) {
+    check("gfx942", "v_readfirstlane_b32 s0, v0\ns_branch on\non: s_nop 3\nscratch_load_dword v1, off, s0", NULL);
+    check("gfx942", "v_readfirstlane_b32 s0, v0\ns_branch on\non: s_nop 1\nscratch_load_dword v1, off, s0", "hazard");
+}
+
 Test(waits, drains_count_only_with_something_outstanding) {
     struct wave *wave = lone_wave("gfx1100", 32);
     lone_run(wave, "s_waitcnt vmcnt(0)\n" TWO_LOADS "s_waitcnt vmcnt(1)\ns_branch on\n"

@@ -1,0 +1,75 @@
+/* Hazards depend only on the instructions that a wave ran, not on data. So each block is checked once for each history
+ * that leads to it, and equal histories are stored once, which makes comparing them a comparison of pointers. */
+#include "sim/strict/hazards.h"
+
+#include "emu/isa/hazard.h"
+
+#include <string.h>
+
+enum { BUCKETS = 1024, MOST_PASSAGES = 64 /* of one block; after that, further histories are forgotten there */ };
+
+struct hazard_history {
+    struct hazard_state state;
+    struct hazard_history *next;
+};
+
+static const struct hazard_history *intern(struct kernel *kernel, const struct hazard_state *state) {
+    uint64_t hash = 0;
+    for (size_t at = 0; at < sizeof *state; at += sizeof hash) {
+        hash ^= *(const uint64_t *)((const char *)state + at);
+        hash = random_next(&hash);
+    }
+    if (!kernel->histories)
+        kernel->histories = prepare_allocate(&kernel->context, BUCKETS * sizeof(struct hazard_history *));
+    struct hazard_history **bucket = &kernel->histories[hash % BUCKETS], *history = *bucket;
+    while (history && memcmp(&history->state, state, sizeof *state) != 0)
+        history = history->next;
+    if (!history) {
+        history = arena_allocate(&kernel->arena, sizeof *history, alignof(struct hazard_history));
+        memcpy(&history->state, state, sizeof *state);
+        history->next = *bucket;
+        *bucket = history;
+    }
+    return history;
+}
+
+static unsigned count_passages(const struct block *block) {
+    unsigned count = 0;
+    for (const struct hazard_passage *passage = block->passages; passage; passage = passage->next)
+        count++;
+    return count;
+}
+
+/* Compilers before LLVM 21, ROCm 6's among them, and AMD's hand-written kernels do not wait for stale copies of scalar
+ * registers, so that rule cannot be held against them. Their descriptors give no size for instruction prefetch. */
+static bool waits_for_scalar_copies(const struct kernel *kernel) {
+    enum { PREFETCH_SIZE = 0xff << 4 };
+    return kernel->descriptor.compute_pgm_rsrc3 & PREFETCH_SIZE;
+}
+
+void hazards_check_closely(struct wave *wave, struct block *block) {
+    struct wave_control *control = wave->control;
+    struct kernel *kernel = control->group->kernel;
+    struct hazard_state state;
+    memset(&state, 0, sizeof state);
+    if (control->history && count_passages(block) >= MOST_PASSAGES) {
+        control->history = NULL;
+        hazards_check(wave, block);
+        return;
+    }
+    if (control->history)
+        memcpy(&state, &control->history->state, sizeof state);
+    for (const struct site *site = block->sites; site != block->sites + block->instruction_count; site++) {
+        const char *rule = hazard_step(&state, site->instruction, wave->dispatch->xnack);
+        if (rule)
+            wave_fault(wave, site, FAULT_STRICT, "hazard: %s", rule);
+        if (!waits_for_scalar_copies(kernel))
+            memset(state.watched, 0, sizeof state.watched);
+    }
+    pthread_mutex_lock(&kernel->lock);
+    struct hazard_passage *passage = arena_allocate(&kernel->arena, sizeof *passage, alignof(struct hazard_passage));
+    *passage = (struct hazard_passage){control->history, intern(kernel, &state), block->passages};
+    atomic_store_explicit(&block->passages, passage, memory_order_release);
+    pthread_mutex_unlock(&kernel->lock);
+    control->history = passage->after;
+}

@@ -58,7 +58,8 @@ class Case:
         aligned = [index for index, kind in enumerate(signature.values()) if kind not in ("constexpr", "fp32")]
         attributes = {(index,): [["tt.divisibility", 16]] for index in aligned}
         source = triton.compiler.ASTSource(function, signature, self.constants, attributes)
-        with triton.knobs.amd.scope(), triton.knobs.cache.scope():
+        with triton.knobs.amd.scope(), triton.knobs.cache.scope(), triton.knobs.language.scope():
+            triton.knobs.language.fp32_default = "ieee"  # on gfx942 an fp32 dot would be TF32
             triton.knobs.amd.use_async_copy = self.direct_to_lds or None
             triton.knobs.cache.dir = str(paths.CACHE / "triton")
             options = {"num_warps": self.warps, "num_stages": self.stages, "enable_fp_fusion": True}

@@ -1,0 +1,42 @@
+"""Triton programs that test_triton.py runs under the shim, with the demo's stand-in for PyTorch."""
+
+import numpy as np
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def product(A, B, C, PRECISION: tl.constexpr):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tl.store(C + at, tl.dot(tl.load(A + at), tl.load(B + at), input_precision=PRECISION))
+
+
+@triton.jit
+def reverse(X, Y, N: tl.constexpr):
+    """Gathers through N * 4 bytes of LDS."""
+    at = tl.arange(0, 256)
+    tl.store(Y + at, tl.gather(tl.load(X + tl.arange(0, N)), 255 - at, 0))
+
+
+def multiply(a, b, precision):
+    import torch
+
+    result = torch.Tensor(np.zeros_like(a))
+    product[(1,)](torch.Tensor(a), torch.Tensor(b), result, precision, num_warps=16)
+    return result.read()
+
+
+def tune(values, sizes):
+    """The size that the autotuner picks when each one that it tries is faster than the one before."""
+    import torch
+
+    times = iter(range(len(sizes), 0, -1))
+
+    def measure(launch, quantiles):
+        launch()
+        return [next(times)] * len(quantiles)
+
+    tuned = triton.autotune([triton.Config({"N": size}, num_warps=8) for size in sizes], [], do_bench=measure)(reverse)
+    result = torch.Tensor(np.zeros(256, np.float32))
+    tuned[(1,)](torch.Tensor(values), result)
+    return tuned.best_config.kwargs["N"], result.read()

@@ -178,7 +178,7 @@ static void half_selects(struct codec *codec) {
         else
             inst->op_sel |= bit << i;
     }
-    if (codec_in(codec, BEFORE_11) && inst->words[0] >> 11 & 15)
+    if (codec_in(codec, BEFORE_11) && inst->words[0] >> 11 & 15 && !isa_is(inst, ISA_WRITES_SRC0))
         codec_require(codec, !isa_is_short_vector(isa_form_of(inst->target, inst->op).encoding),
                       "the op has no op_sel");
 }

@@ -1,0 +1,52 @@
+// The `rocshim` command: its options, and what its subcommands share.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/text.h"
+#include "isa.h"
+
+enum { EXIT_REFUSED = 1, EXIT_TROUBLE = 2, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { MOST_LDS = 1 << 20 };
+#define UNSET UINT64_MAX
+
+// Texts are NULL, and numbers UNSET, where the option was not given.
+struct options {
+    bool json, quick;
+    const char *sim, *gpus, *log, *report; // as typed, for the libraries to read
+    const char *kernel, *output, *hip;
+    const struct isa_target *target;
+    uint64_t lds, resident, pool_address, load_address;
+    char **operands; // ends in NULL
+};
+
+// Each returns the exit status.
+int command_run(const struct options *options);
+int command_check(const struct options *options);
+int command_rewrite(const struct options *options);
+int command_doctor(const struct options *options);
+int command_doctor_stage(const struct options *options); // what `doctor` runs in its child processes
+
+// Writes "rocshim: message" to standard error, escaped. Returns EXIT_TROUBLE.
+int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// Write to standard output: text from users and files, escaped; and the same as a JSON string, or null.
+void put_escaped(const char *string);
+void put_json(const char *string);
+
+// A size as the settings take it: "96K", or "1000" where it is no whole number of KiB.
+struct size_text {
+    char text[24];
+};
+struct size_text size_text(uint64_t bytes);
+
+double seconds_now(void);
+
+// This program's path; NULL after a complaint.
+const char *own_path(void);
+
+// Sets LD_PRELOAD for the programs that this one starts: what it held, then the shim if wanted, then the simulator if
+// it was there or `sim` names GPUs. False after a complaint.
+bool preload(bool shim, const char *sim);
+bool preloads_simulator(void);

@@ -1,0 +1,205 @@
+#include "cli/inputs.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/progress.h"
+#include "emu/array.h"
+
+struct file {
+    struct walk *walk;
+    const char *path;
+    uint64_t dynamic_lds;
+    size_t objects;
+    bool has_own_code; // for the GPU of --target, which is then given no other GPU's
+    // For the progress bar, in bytes: of all files, of those before this one, of this one, and of its objects so far.
+    double all_bytes, earlier_bytes, size, visited_bytes;
+};
+
+static void fail(struct walk *walk, const char *path, const char *cause) {
+    complain("%s: %s", path, cause);
+    walk->failures++;
+    if (walk->failed)
+        walk->failed(walk->context, path, cause);
+}
+
+static void fail_by_refusal(struct file *file, const struct emu_refusal *refusal) {
+    char text[EMU_REFUSAL_TEXT_BYTES];
+    emu_refusal_text(refusal, text, sizeof text);
+    fail(file->walk, file->path, text);
+}
+
+// Returns NULL, or why the file cannot be read. Opening does not wait for a pipe's writer.
+static const char *map_file(const char *path, struct span *contents) {
+    struct stat status;
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return strerror(errno);
+    const char *cause = fstat(descriptor, &status) || !S_ISREG(status.st_mode) ? "not a regular file"
+                        : status.st_size                                       ? NULL
+                                                                               : "the file is empty";
+    void *bytes = cause ? NULL : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (bytes == MAP_FAILED)
+        cause = strerror(errno);
+    close(descriptor);
+    *contents = cause ? (struct span){0} : (struct span){bytes, status.st_size};
+    return cause;
+}
+
+static void unmap_file(struct span contents) { munmap((void *)contents.bytes, contents.size); }
+
+static bool has_suffix(const char *path, const char *suffix) {
+    size_t length = strlen(path);
+    return length > strlen(suffix) && !strcmp(path + length - strlen(suffix), suffix);
+}
+
+// Triton keeps NAME.json beside NAME.hsaco.
+static uint64_t dynamic_lds_of(const char *path) {
+    char sibling[PATH_MAX];
+    struct span json;
+    uint64_t bytes = 0;
+    if (!has_suffix(path, ".hsaco"))
+        return 0;
+    snprintf(sibling, sizeof sibling, "%.*s.json", (int)(strlen(path) - strlen(".hsaco")), path);
+    if (!map_file(sibling, &json)) {
+        triton_shared_bytes((const char *)json.bytes, json.size, &bytes);
+        unmap_file(json);
+    }
+    return bytes;
+}
+
+static void visit_kernels(struct file *file, struct found_kernel *found, size_t object_size) {
+    struct walk *walk = file->walk;
+    size_t count = emu_kernel_count(found->object);
+    for (size_t index = 0; index < count; index++) {
+        found->kernel = emu_kernel_at(found->object, index);
+        if (walk->options->kernel && strcmp(walk->options->kernel, found->kernel->name) != 0)
+            continue;
+        double done = file->visited_bytes + (double)object_size * (double)index / (double)count;
+        progress_show((file->earlier_bytes + (done < file->size ? done : file->size)) / file->all_bytes);
+        walk->kernels++;
+        walk->visit(walk->context, found);
+    }
+}
+
+static bool needs_retargeting(const struct isa_target *chip, const struct isa_target *code) {
+    return chip && code && chip->generation == ISA_GFX950 && code->features & ISA_HAS_XF32;
+}
+
+static bool look_for_own_code(void *context, const char *id, const void *image, size_t size) {
+    struct file *file = context;
+    Elf64_Ehdr header;
+    (void)id;
+    const struct isa_target *code = span_read((struct span){image, size}, 0, &header, sizeof header)
+                                        ? isa_target_for_mach(header.e_flags & 0xff)
+                                        : NULL;
+    file->has_own_code = code && isa_target_runs(file->walk->options->target, code);
+    return !file->has_own_code;
+}
+
+static bool visit_object(void *context, const char *id, const void *image, size_t size) {
+    struct file *file = context;
+    const struct isa_target *wanted = file->walk->options->target;
+    struct emu_refusal refusal;
+    struct emu_object *object = emu_object_open(image, size, &refusal);
+    const char *name = object ? emu_object_target(object) : NULL, *label = strstr(id, "--");
+    const struct isa_target *code = name ? isa_target_named(name) : NULL;
+    struct found_kernel found = {
+        .path = file->path,
+        .target = code    ? code->name
+                  : label ? label + 2
+                          : "unsupported",
+        .chip = wanted ? wanted : code,
+        .dynamic_lds = file->dynamic_lds,
+        .retargeted = !file->has_own_code && needs_retargeting(wanted, code),
+    };
+    void *copy = NULL;
+    if (found.retargeted) {
+        emu_object_close(object);
+        object = (copy = emu_retarget(image, size, &refusal)) ? emu_object_open(copy, size, &refusal) : NULL;
+    }
+    found.object = object;
+    if (!object)
+        fail_by_refusal(file, &refusal);
+    else if (!wanted || found.retargeted || (code && isa_target_runs(wanted, code)))
+        visit_kernels(file, &found, size);
+    if (object)
+        emu_object_close(object);
+    free(copy);
+    file->objects++;
+    file->visited_bytes += (double)size;
+    return true;
+}
+
+// In a folder, files that hold no GPU code are passed over in silence, unless their name promises some.
+static void visit_file(struct file *file, bool named) {
+    const struct options *options = file->walk->options;
+    struct emu_refusal refusal;
+    struct span contents;
+    named = named || has_suffix(file->path, ".hsaco") || has_suffix(file->path, ".co");
+    const char *cause = map_file(file->path, &contents);
+    if (cause) {
+        if (named || file->size > 0)
+            fail(file->walk, file->path, cause);
+        return;
+    }
+    if (named || span_starts_with(contents, "\177ELF") || span_starts_with(contents, "__CLANG_OFFLOAD") ||
+        span_starts_with(contents, "CCOB")) {
+        file->dynamic_lds = options->lds != UNSET ? options->lds : dynamic_lds_of(file->path);
+        if (options->target && options->target->generation == ISA_GFX950)
+            emu_for_each_code_object(contents.bytes, contents.size, look_for_own_code, file, &refusal);
+        if (!emu_for_each_code_object(contents.bytes, contents.size, visit_object, file, &refusal))
+            fail_by_refusal(file, &refusal);
+        else if (named && !file->objects)
+            fail(file->walk, file->path, "it holds no AMD GPU code");
+    }
+    unmap_file(contents);
+}
+
+static int by_name(const FTSENT **left, const FTSENT **right) { return strcmp((*left)->fts_name, (*right)->fts_name); }
+
+// Links are followed only where they are named. With no `all_bytes`, this only adds the sizes up.
+static void walk_tree(struct walk *walk, char *root, double all_bytes, double *bytes) {
+    FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+    if (!tree) {
+        if (all_bytes > 0)
+            fail(walk, root, strerror(errno));
+        return;
+    }
+    for (const FTSENT *entry; (entry = fts_read(tree));) {
+        bool named = entry->fts_level == FTS_ROOTLEVEL && entry->fts_info != FTS_D && entry->fts_info != FTS_DP;
+        double size = entry->fts_info == FTS_F ? (double)entry->fts_statp->st_size : 0;
+        struct file file = {walk, entry->fts_path, .all_bytes = all_bytes, .earlier_bytes = *bytes, .size = size};
+        *bytes += size;
+        if (all_bytes > 0 && (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS))
+            fail(walk, entry->fts_path, strerror(entry->fts_errno));
+        else if (all_bytes > 0 && (named || entry->fts_info == FTS_F))
+            visit_file(&file, named);
+    }
+    fts_close(tree);
+}
+
+void walk_inputs(struct walk *walk) {
+    const struct options *options = walk->options;
+    double all_bytes = 1, bytes = 0;
+    for (char **root = options->operands; *root; root++)
+        walk_tree(walk, *root, 0, &all_bytes);
+    for (char **root = options->operands; *root; root++)
+        walk_tree(walk, *root, all_bytes, &bytes);
+    progress_hide();
+    if (!walk->kernels && !walk->failures) {
+        char cause[512];
+        snprintf(cause, sizeof cause, "found no kernel%s%.256s%s%s", options->kernel ? " named " : "",
+                 options->kernel ? options->kernel : "", options->target ? " for " : "",
+                 options->target ? options->target->name : "");
+        fail(walk, options->operands[0], cause);
+    }
+}

@@ -1,0 +1,29 @@
+// Finds the kernels in the files and folders that `check` and `rewrite` are given.
+#pragma once
+
+#include "cli/cli.h"
+#include "emu.h"
+
+struct found_kernel {
+    const char *path;
+    const char *target; // of the code; "unsupported" or the bundle's name for it, if rocshim does not know it
+    const struct isa_target *chip; // that runs it, or NULL if it is unsupported
+    const struct emu_object *object;
+    const struct emu_kernel *kernel;
+    uint64_t dynamic_lds; // from --lds, or else Triton's metadata beside the file, or else 0
+    bool retargeted;      // gfx942 code for a gfx950
+};
+
+struct walk {
+    const struct options *options;
+    void (*visit)(void *context, const struct found_kernel *found);
+    void (*failed)(void *context, const char *path, const char *cause); // may be NULL; the walk complains too
+    void *context;
+    size_t kernels, failures;
+};
+
+// Visits each kernel that --target and --kernel let through, in the order of the paths' names.
+void walk_inputs(struct walk *walk);
+
+// The top-level "shared" of Triton's JSON metadata. False if there is none.
+bool triton_shared_bytes(const char *json, size_t size, uint64_t *bytes);

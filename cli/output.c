@@ -1,0 +1,42 @@
+// Messages, and text that is safe to print.
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "cli/cli.h"
+#include "cli/progress.h"
+#include "common/output.h"
+
+int complain(const char *format, ...) {
+    progress_hide();
+    fflush(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    output_line(NULL, "rocshim: ", format, arguments);
+    va_end(arguments);
+    return EXIT_TROUBLE;
+}
+
+static void put_through(void (*encode)(struct text *, const char *), const char *string) {
+    struct text text = {0};
+    encode(&text, string);
+    if (text.data)
+        fputs(text.data, stdout);
+    text_free(&text);
+}
+
+void put_escaped(const char *string) { put_through(text_escape, string); }
+void put_json(const char *string) { put_through(text_json_string, string); }
+
+struct size_text size_text(uint64_t bytes) {
+    struct size_text result;
+    bool whole = bytes && bytes % 1024 == 0;
+    snprintf(result.text, sizeof result.text, "%" PRIu64 "%s", whole ? bytes / 1024 : bytes, whole ? "K" : "");
+    return result;
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

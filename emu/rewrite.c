@@ -2,37 +2,30 @@
 #include "emu/object/object.h"
 #include "emu/passes.h"
 
-#pragma weak atomics_pass
-#pragma weak atomics_is_droppable
-#pragma weak hazard_pass
-
 bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
                 struct emu_refusal *refusal) {
     struct program program;
     bool read = program_read(&program, object, kernel, 0, refusal);
     *survey = (struct emu_survey){.instructions = read ? program.count : 0};
     for (uint32_t i = 0; i < survey->instructions; i++) {
-        survey->droppable_atomics += atomics_is_droppable && atomics_is_droppable(&program.instructions[i].isa);
+        survey->droppable_atomics += atomics_is_droppable(&program.instructions[i].isa);
         survey->xf32_instructions += tf32_is_xf32(&program.instructions[i].isa);
     }
     program_free(&program);
     return read;
 }
 
-static bool missing(struct program *program) { return program_refuse(program, NO_INDEX, "this build lacks a pass"); }
-
 // Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
 static bool run_passes(struct program *program, const struct emu_request *request, struct emu_result *result) {
     bool retargeted = program->object->compiled_for != program->target;
     if (retargeted && !(tf32_pass(program, request->tf32, &result->xf32_rewritten) && program_commit(program)))
         return false;
-    if (request->atomics && !((atomics_pass ? atomics_pass(program, &result->atomics_rewritten) : missing(program)) &&
-                              program_commit(program)))
+    if (request->atomics && !(atomics_pass(program, &result->atomics_rewritten) && program_commit(program)))
         return false;
     if (request->spill.lds_size &&
         !(spill_pass(program, &request->spill, &result->added_lds) && program_commit(program)))
         return false;
-    if (hazard_pass && !(hazard_pass(program) && program_commit(program)))
+    if (!(hazard_pass(program) && program_commit(program)))
         return false;
     if (!request->inspect)
         return true;

@@ -1,0 +1,1 @@
+"""The differential test: random kernels must give the same bits spilled as unspilled."""

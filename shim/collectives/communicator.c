@@ -9,18 +9,26 @@
 #include "shim/collectives/copy_order.h"
 #include "shim/collectives/founding.h"
 #include "shim/collectives/stream_order.h"
+#include "shim/collectives/watchdog.h"
 #include "shim/log.h"
 
 #define MAGIC UINT64_C(0x216d696873636f72) // "rocshim!"
 
+struct communicator *communicator_of(ncclComm_t handle) {
+    struct communicator *self = handle;
+    return self && self->magic == MAGIC ? self : NULL;
+}
+
 struct communicator *communicator_behind(ncclComm_t *handle) {
-    struct communicator *self = *handle;
-    if (!self || self->magic != MAGIC)
+    struct communicator *self = communicator_of(*handle);
+    if (self && self->watched)
+        watchdog_hold_off();
+    if (self && self->rccl) {
+        *handle = self->rccl;
         return NULL;
-    if (!self->rccl)
-        return self;
-    *handle = self->rccl;
-    return NULL;
+    }
+    watchdog_release();
+    return self;
 }
 
 int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
@@ -39,6 +47,8 @@ static void *work(void *argument) {
     bool serving = founding_meet(self);
     if (serving)
         copy_order_hold(1);
+    else
+        board_leave(&self->board);
     pthread_mutex_lock(&self->lock);
     self->met = true;
     pthread_cond_broadcast(&self->changed);
@@ -46,23 +56,27 @@ static void *work(void *argument) {
     if (serving) {
         batches_serve(self);
         copy_order_hold(-1);
+        board_leave(&self->board);
     }
-    board_leave(&self->board);
     return NULL;
+}
+
+struct communicator *communicator_new(const struct placement *place) {
+    struct communicator *self = malloc(sizeof *self);
+    if (self)
+        *self = (struct communicator){
+            .magic = MAGIC, .place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    return self;
 }
 
 ncclResult_t communicator_start(const struct placement *place, struct founding *founding,
                                 struct communicator **result) {
-    struct communicator *self = malloc(sizeof *self);
+    struct communicator *self = communicator_new(place);
     if (self) {
-        *self = (struct communicator){.magic = MAGIC,
-                                      .place = *place,
-                                      .founding = founding,
-                                      .rank = founding->seat,
-                                      .size = founding->seats,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .changed = PTHREAD_COND_INITIALIZER};
-        if (start_quiet_thread(&self->worker, work, self) == 0) {
+        self->founding = founding;
+        self->rank = founding->seat;
+        self->size = founding->seats;
+        if ((self->has_worker = start_quiet_thread(&self->worker, work, self) == 0)) {
             *result = self;
             return ncclSuccess;
         }
@@ -97,9 +111,9 @@ struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_
 }
 
 ncclResult_t communicator_status(struct communicator *self) {
-    if (self->founding && !self->error)
-        return ncclInProgress;
-    for (int rank = 0; !self->error && rank < self->size; rank++) {
+    if (self->founding)
+        return self->founding->unattended ? ncclInProgress : ncclSuccess;
+    for (int rank = 0; self->flags && !self->error && rank < self->size; rank++) {
         enum seat_state state = board_seat_state(&self->board, self->seats[rank]);
         if (state == SEAT_FAILED || state == SEAT_DIED)
             return ncclRemoteError;
@@ -114,7 +128,8 @@ static void stop_worker(struct communicator *self) {
         board_wake(&self->board, self->board.seat);
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
-    pthread_join(self->worker, NULL);
+    if (self->has_worker)
+        pthread_join(self->worker, NULL);
     board_close(&self->board);
 }
 

@@ -29,7 +29,7 @@ struct batch_queue {
 
 struct communicator {
     uint64_t magic;  // first, where RCCL's own communicators have theirs
-    ncclComm_t rccl; // once RCCL has taken over a handle that the program already had
+    ncclComm_t rccl; // if RCCL serves it, behind this handle
     struct placement place;
     int rank, size;
     uint8_t seats[MOST_RANKS]; // of each rank, on the board
@@ -39,10 +39,12 @@ struct communicator {
     struct scaled_sum scaled_sums[MOST_SCALED_SUMS];
     struct founding *founding; // until the ranks have met
 
-    pthread_t worker;
+    pthread_t worker, watchdog;
+    bool has_worker, watched;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool met, closing;
+    atomic_bool met;
+    bool closing;
     atomic_bool aborted;
     _Atomic ncclResult_t error;
 
@@ -54,8 +56,14 @@ struct communicator {
     struct batch *captured;
 };
 
-// Returns the shim's communicator behind `*handle`; or else NULL, with RCCL's handle in `*handle`.
+// NULL unless the handle is one of the shim's.
+struct communicator *communicator_of(ncclComm_t handle);
+
+// Returns the communicator if the shim serves it. Otherwise `*handle` becomes RCCL's, until watchdog_release().
 struct communicator *communicator_behind(ncclComm_t *handle);
+
+// A handle with no worker, or NULL.
+struct communicator *communicator_new(const struct placement *place);
 
 // Starts the worker, which meets the other ranks. Takes over `founding`.
 ncclResult_t communicator_start(const struct placement *place, struct founding *founding, struct communicator **result);

@@ -9,11 +9,13 @@ HOOK(rccl, ncclResult_t, ncclGroupStart, (void), ()) {
     return rccl_is_loaded() ? NEXT(ncclGroupStart)() : ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclGroupEnd, (void), ()) { return group_end(rccl_is_loaded() ? NEXT(ncclGroupEnd) : NULL); }
+HOOK(rccl, ncclResult_t, ncclGroupEnd, (void), ()) {
+    return left_rccl(group_end(rccl_is_loaded() ? NEXT(ncclGroupEnd) : NULL));
+}
 
 HOOK(rccl, ncclResult_t, ncclGroupSimulateEnd, (void *estimate), (estimate)) {
     group_abandon();
-    return NEXT(ncclGroupSimulateEnd)(estimate);
+    return left_rccl(NEXT(ncclGroupSimulateEnd)(estimate));
 }
 
 HOOK(rccl, ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
@@ -35,7 +37,7 @@ static bool is_for_rccl(const ncclComm_t *handle, int size, int rank) {
 
 static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_request *request, const ncclUniqueId *ids,
                           const ncclConfig_t *config) {
-    if (config && config->size > sizeof request->config_bytes)
+    if (config && (config->size < sizeof *config || config->size > sizeof request->config_bytes))
         return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", config->size);
     memcpy(request->ids, ids, request->id_count * sizeof *ids);
     if ((request->has_config = config))
@@ -90,10 +92,23 @@ HOOK(rccl, ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const
     return NEXT(ncclCommInitAll)(handles, size, devices);
 }
 
+// Returns where RCCL is to put a child of `parent`: behind a handle with a watchdog, if the parent has one.
+static ncclComm_t *watched_like(ncclComm_t parent, ncclComm_t *child) {
+    struct communicator *model = communicator_of(parent);
+    struct communicator *self = model && model->watched && child ? communicator_new(&model->place) : NULL;
+    if (!self)
+        return child;
+    watchdog_start(self);
+    *child = self;
+    return &self->rccl;
+}
+
 HOOK(rccl, ncclResult_t, ncclCommSplit,
      (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
      (handle, color, key, child, config)) {
-    UNLESS_OURS(ncclCommSplit, handle, color, key, child, config);
+    ncclComm_t parent = handle;
+    UNLESS_OURS(ncclCommSplit, handle, color, key, color == NCCL_SPLIT_NOCOLOR ? child : watched_like(parent, child),
+                config);
     REQUIRE(child);
     REQUIRE_MEETING(self);
     return found_by_split(self, color, key, child);
@@ -102,31 +117,38 @@ HOOK(rccl, ncclResult_t, ncclCommSplit,
 HOOK(rccl, ncclResult_t, ncclCommShrink,
      (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
      (handle, excluded, count, child, config, flags)) {
-    UNLESS_OURS(ncclCommShrink, handle, excluded, count, child, config, flags);
+    ncclComm_t parent = handle;
+    UNLESS_OURS(ncclCommShrink, handle, excluded, count, watched_like(parent, child), config, flags);
     REQUIRE(excluded);
     REQUIRE(child);
     REQUIRE_MEETING(self);
     return found_by_shrink(self, excluded, count, child);
 }
 
-// Ends the shim's side of a handle. Returns false if RCCL has a side too, which is then in `*handle`.
-static bool end_own_side(ncclComm_t *handle, void (*end)(struct communicator *)) {
-    struct communicator *given = *handle, *self = communicator_behind(handle);
-    if (self && self->founding)
-        self->aborted = true; // another thread is making it, and will fail
-    else if (self)
-        end(self);
-    else if (given != *handle)
-        communicator_destroy(given);
-    return self;
+// Ends the shim's side of a handle, and returns RCCL's, or NULL if it has none.
+static ncclComm_t end_own_side(ncclComm_t handle, void (*end)(struct communicator *)) {
+    struct communicator *self = communicator_of(handle);
+    if (!self)
+        return handle;
+    if (self->founding) {
+        self->aborted = true;
+        if (!self->founding->unattended)
+            return NULL; // another thread is making it, and will fail
+        communicator_await_meeting(self);
+        founding_poll();
+    }
+    watchdog_stop(self);
+    handle = self->rccl;
+    end(self);
+    return handle;
 }
 
 HOOK(rccl, ncclResult_t, ncclCommDestroy, (ncclComm_t handle), (handle)) {
-    return end_own_side(&handle, communicator_destroy) || !handle ? ncclSuccess : NEXT(ncclCommDestroy)(handle);
+    return (handle = end_own_side(handle, communicator_destroy)) ? NEXT(ncclCommDestroy)(handle) : ncclSuccess;
 }
 
 HOOK(rccl, ncclResult_t, ncclCommAbort, (ncclComm_t handle), (handle)) {
-    return end_own_side(&handle, communicator_abort) || !handle ? ncclSuccess : NEXT(ncclCommAbort)(handle);
+    return (handle = end_own_side(handle, communicator_abort)) ? NEXT(ncclCommAbort)(handle) : ncclSuccess;
 }
 
 HOOK(rccl, ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {
@@ -145,7 +167,15 @@ HOOK(rccl, ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {
 QUERY(ncclCommCount, int, self->size)
 QUERY(ncclCommUserRank, int, self->rank)
 QUERY(ncclCommCuDevice, int, self->place.device)
-QUERY(ncclCommGetAsyncError, ncclResult_t, communicator_status(self))
+
+HOOK(rccl, ncclResult_t, ncclCommGetAsyncError, (ncclComm_t handle, ncclResult_t *error), (handle, error)) {
+    if (!group_is_open())
+        founding_poll();
+    UNLESS_OURS(ncclCommGetAsyncError, handle, error);
+    REQUIRE(error);
+    *error = communicator_status(self);
+    return ncclSuccess;
+}
 
 // Registration only speeds RCCL up. The buffer's address serves as the token.
 HOOK(rccl, ncclResult_t, ncclCommRegister, (ncclComm_t handle, void *buffer, size_t size, void **token),

@@ -10,9 +10,13 @@
 #include "shim/collectives/group.h"
 #include "shim/collectives/rccl.h"
 #include "shim/collectives/stream_order.h"
+#include "shim/collectives/watchdog.h"
 #include "shim/log.h"
 
 #define PATIENCE_SECONDS 10
+
+static pthread_mutex_t unattended_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct communicator *unattended;
 
 static struct board_key key_of_ids(const ncclUniqueId *ids, int count) {
     return board_key_of((struct board_key){{0, 0}}, ids, count * sizeof *ids);
@@ -24,12 +28,35 @@ static ncclResult_t begin(const struct placement *place, const struct founding *
     if (!founding)
         return ncclSystemError;
     *founding = *plan;
-    founding->handle = group_is_open() ? NULL : handle;
+    founding->unattended = !group_is_open() && plan->request.has_config && plan->request.config.blocking == 0;
+    founding->handle = group_is_open() || founding->unattended ? NULL : handle;
     ncclResult_t result = communicator_start(place, founding, &self);
     if (result != ncclSuccess)
         return result;
     *handle = plan->splitting && place->facts.color == NCCL_SPLIT_NOCOLOR ? NULL : self;
-    return group_add_founding(self);
+    if (!founding->unattended)
+        return group_add_founding(self);
+    pthread_mutex_lock(&unattended_lock);
+    founding->next = unattended;
+    unattended = self;
+    pthread_mutex_unlock(&unattended_lock);
+    return ncclInProgress;
+}
+
+// All are completed, not only the one that the program asks about: RCCL needs every rank before any is ready.
+void founding_poll(void) {
+    pthread_mutex_lock(&unattended_lock);
+    for (struct communicator **link = &unattended; *link;) {
+        struct communicator *self = *link;
+        if (!self->met) {
+            link = &self->founding->next;
+            continue;
+        }
+        *link = self->founding->next;
+        founding_complete(self);
+        founding_clean_up(self);
+    }
+    pthread_mutex_unlock(&unattended_lock);
 }
 
 ncclResult_t found_by_id(ncclComm_t *handle, int size, int rank, const struct rccl_request *request) {
@@ -178,11 +205,15 @@ static ncclResult_t hand_to_rccl(struct communicator *self) {
     for (int i = 0; i < count; i++)
         sharing |= must_pose_as_host(facts, count, facts[i].process);
     rccl_prepare(posing, sharing && !late);
+    if ((founding->needs_watchdog = sharing))
+        founding->handle = NULL;
 
     int previous = switch_device(self->place.device);
     ncclResult_t result =
         rccl_init_rank(founding->handle ? founding->handle : &self->rccl, self->size, self->rank, &founding->request);
     switch_device(previous);
+    if (result != ncclSuccess && result != ncclInProgress)
+        self->error = result;
     return result;
 }
 
@@ -213,8 +244,12 @@ void founding_clean_up(struct communicator *self) {
         communicator_destroy(self);
         return;
     }
-    if (with_rccl && !self->rccl)
+    if (with_rccl && !self->rccl && !self->error)
         self->error = ncclSystemError;
+    if (with_rccl)
+        board_close(&self->board);
+    if (founding->needs_watchdog)
+        watchdog_start(self);
     self->founding = NULL;
     free(founding);
 }

@@ -22,10 +22,12 @@ struct founding {
     uint64_t parent_ranks;       // those that take part, a bit for each
     bool splitting;
     struct rccl_request request;
-    ncclComm_t *handle; // the program's; NULL in a group, where it already has the shim's
+    ncclComm_t *handle; // the program's; NULL once that is to keep the shim's
+    bool unattended;    // non-blocking, and in no group
 
     enum verdict verdict;
-    struct communicator *next_in_group;
+    bool needs_watchdog;
+    struct communicator *next; // in its group, or among the unattended
 };
 
 // Each writes the new handle, and has the rank meet the others when its group ends.
@@ -36,6 +38,9 @@ ncclResult_t found_by_shrink(struct communicator *parent, const int *excluded, i
 
 // On the worker thread. Returns whether the shim now serves this rank.
 bool founding_meet(struct communicator *self);
+
+// Completes the unattended foundings whose ranks have met.
+void founding_poll(void);
 
 // At the end of a group: the first inside RCCL's own group, the second after it. The second may free `self`.
 ncclResult_t founding_complete(struct communicator *self);

@@ -37,12 +37,12 @@ static ncclResult_t run_group(ncclResult_t (*end_in_rccl)(void)) {
     struct group ended = group;
     ncclResult_t result = ended.error;
     group = (struct group){0};
-    for (struct communicator *each = ended.foundings; each; each = each->founding->next_in_group)
+    for (struct communicator *each = ended.foundings; each; each = each->founding->next)
         keep_first(&result, founding_complete(each));
     if (end_in_rccl)
         keep_first(&result, end_in_rccl());
     for (struct communicator *each = ended.foundings, *next; each; each = next) {
-        next = each->founding->next_in_group;
+        next = each->founding->next;
         founding_clean_up(each);
     }
     if (result == ncclSuccess || result == ncclInProgress)
@@ -59,7 +59,7 @@ ncclResult_t group_end(ncclResult_t (*end_in_rccl)(void)) {
 }
 
 ncclResult_t group_add_founding(struct communicator *communicator) {
-    communicator->founding->next_in_group = group.foundings;
+    communicator->founding->next = group.foundings;
     group.foundings = communicator;
     return group_is_open() ? ncclSuccess : run_group(NULL);
 }

@@ -44,14 +44,18 @@ typedef struct {
 
 typedef void *ncclComm_t;
 
-// Only its first field is the same in every version.
+// Its first fields, which are the same in every version.
 typedef struct {
     size_t size;
+    unsigned magic, version;
+    int blocking;
 } ncclConfig_t;
 
 #define NCCL_SPLIT_NOCOLOR (-1)
 
 ncclResult_t ncclGroupEnd(void);
+ncclResult_t ncclCommAbort(ncclComm_t comm);
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error);
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank);
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank, ncclConfig_t *config);
 ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int size, int rank, int id_count, ncclUniqueId *ids,

@@ -209,6 +209,8 @@ void operations_run(struct communicator *self, const struct operation *first) {
     if (!self->error)
         return;
     board_mark_failed(&self->board);
+    if (!self->aborted)
+        hip_note_late_error(hipErrorLaunchFailure);
     // After an abort the program may have freed its buffers.
     for (const struct operation *each = first; each && !self->aborted; each = each->next)
         spoil_output(each);

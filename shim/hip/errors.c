@@ -16,11 +16,14 @@ void hip_note_refusal(enum refusal_kind kind) {
         [REFUSED_MEMORY] = hipErrorOutOfMemory,
         [REFUSED_COOPERATIVE_GRID] = hipErrorCooperativeLaunchTooLarge,
     };
-    if (HOOK_CALLER(hip)) {
+    if (HOOK_CALLER(hip))
         hip_errors.refusal = errors[kind];
-        return;
-    }
-    late_error = errors[kind];
+    else
+        hip_note_late_error(errors[kind]);
+}
+
+void hip_note_late_error(hipError_t error) {
+    late_error = error;
     late_refusals++;
     late_error_unreported = true;
 }

@@ -64,6 +64,7 @@ struct hip_thread_errors {
 extern THREAD_LOCAL struct hip_thread_errors hip_errors;
 
 void hip_note_refusal(enum refusal_kind kind);
+void hip_note_late_error(hipError_t error); // for the program's next wait
 void hip_watch_late_refusals(void);
 
 // Makes `error` this thread's last error, and returns it.

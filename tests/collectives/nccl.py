@@ -28,8 +28,8 @@ TYPES = (
 )
 OPS = ("sum", "prod", "max", "min", "avg")
 FLOAT32, INT32 = TYPES.index("float32"), TYPES.index("int32")
-FUNCTIONS = """GetUniqueId CommInitRank CommInitAll CommSplit CommShrink CommDestroy CommAbort CommCount CommUserRank
-    CommCuDevice CommGetAsyncError GroupStart GroupEnd AllReduce Reduce Broadcast AllGather ReduceScatter AllToAll
+FUNCTIONS = """GetUniqueId CommInitRank CommInitRankConfig CommInitAll CommSplit CommShrink CommDestroy CommAbort
+    CommUserRank CommGetAsyncError GroupStart GroupEnd AllReduce Reduce Broadcast AllGather ReduceScatter AllToAll
     AllToAllv Gather Scatter Send Recv RedOpCreatePreMulSum RedOpDestroy AllReduceWithBias""".split()
 
 
@@ -111,6 +111,12 @@ class Rank:
 
     def issue(self, name, *arguments):
         call(name, *arguments, self.handle, self.stream)
+
+    def wait_for_failure(self):
+        """What the wait for the stream gives, and then what the communicator says."""
+        self.select()
+        waited = hip.status("hipStreamSynchronize", self.stream)
+        return waited, RESULTS[self.query("CommGetAsyncError")]
 
     def read(self, buffer):
         self.select()

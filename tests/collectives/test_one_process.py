@@ -267,19 +267,39 @@ def test_thread_per_rank():
     nccl.check_collectives(nccl.gpu().call(thread_per_rank).value, 4, 33)
 
 
+def join_without_blocking():
+    identifier = nccl.UniqueId.from_buffer_copy(nccl.unique_id())
+    config, handles, states = (ctypes.c_int * 6)(24, 0, 0, 0, 0, 0), [ctypes.c_void_p() for _ in range(2)], []
+    for index, handle in enumerate(handles):
+        hip.call("hipSetDevice", index)
+        states.append(nccl.status("CommInitRankConfig", ctypes.byref(handle), 2, identifier, index, config))
+    ranks = [Rank(handle, index) for index, handle in enumerate(handles)]
+    while any(nccl.RESULTS[rank.query("CommGetAsyncError")] == "InProgress" for rank in ranks):
+        time.sleep(0.01)
+    return states, gather_devices(ranks)
+
+
+def test_one_thread_joins_non_blocking_ranks():
+    assert nccl.gpu().call(join_without_blocking).value == (
+        ["InProgress"] * 2,
+        [(0, [0, 1, -1, -1]), (1, [0, 1, -1, -1])],
+    )
+
+
 def disagree(ranks):
     values = [rank.buffer(np.ones(64, np.float32)) for rank in ranks]
     with Group():
         for index, (rank, buffer) in enumerate(zip(ranks, values, strict=True)):
             rank.issue("AllReduce", buffer, buffer, count(64), FLOAT32, index == 2)
-    outputs = [rank.read(buffer) for rank, buffer in zip(ranks, values, strict=True)]
-    return outputs, {nccl.RESULTS[rank.query("CommGetAsyncError")] for rank in ranks}
+    waits, errors = zip(*(rank.wait_for_failure() for rank in ranks), strict=True)
+    return [rank.read(buffer) for rank, buffer in zip(ranks, values, strict=True)], set(errors), waits[0]
 
 
 def test_ranks_that_disagree_get_an_error_and_no_number():
     outcome = nccl.gpu().call(with_ranks, disagree)
     assert np.isnan(outcome.value[0]).all()
     assert outcome.value[1] <= {"InvalidUsage", "RemoteError"}
+    assert outcome.value[2] == "hipErrorLaunchFailure"
     assert "another kind, root, type or operator" in outcome.log
 
 

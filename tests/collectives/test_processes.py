@@ -115,12 +115,17 @@ def test_rccls_unused_listener_is_closed(tmp_path):
 def outlive_a_rank(folder, device):
     (rank,) = join(folder, [device], 3)
     values = rank.buffer(np.ones(64, np.float32))
-    if device == 2:
-        os.kill(os.getpid(), signal.SIGKILL)
     arguments = values, values, count(64), FLOAT32, 0, rank.handle, rank.stream
     nccl.call("AllReduce", *arguments)
+    assert set(rank.read(values)) == {3}
+    (folder / str(device)).touch()
+    while not all((folder / str(other)).exists() for other in range(3)):
+        time.sleep(0.02)
+    if device == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    nccl.call("AllReduce", *arguments)
+    errors = *rank.wait_for_failure(), nccl.status("AllReduce", *arguments)
     output = rank.read(values)
-    errors = nccl.RESULTS[rank.query("CommGetAsyncError")], nccl.status("AllReduce", *arguments)
     rank.destroy()
     return np.isnan(output).all(), errors
 
@@ -128,8 +133,36 @@ def outlive_a_rank(folder, device):
 def test_dead_rank_gives_the_others_an_error(tmp_path):
     *survivors, dead = in_processes(nccl.gpu(), outlive_a_rank, tmp_path, range(3))
     assert isinstance(dead, WorkerDied)
-    assert values_of(survivors) == [(True, ("RemoteError", "RemoteError"))] * 2
+    assert values_of(survivors) == [(True, ("hipErrorLaunchFailure", "RemoteError", "RemoteError"))] * 2
     assert any("rank 2 has died" in survivor.log for survivor in survivors)
+
+
+@pytest.mark.external
+def test_dead_rank_gives_the_others_an_error_under_rccl(tmp_path):
+    *survivors, _ = in_processes(nccl.gpu(rccl=True), outlive_a_rank, tmp_path, range(3))
+    for _, (waited, *errors) in values_of(survivors):
+        assert waited == "hipErrorLaunchFailure"
+        assert set(errors) <= {"RemoteError", "SystemError"}
+
+
+def come_late_and_split(folder, device):
+    shared_id(folder, device == 0)
+    time.sleep(15 * device)
+    (parent,) = join(folder, [device], 2)
+    nccl.call("CommSplit", parent.handle, 0, -device, ctypes.byref(handle := ctypes.c_void_p()), None)
+    child = Rank(handle, device)
+    outputs = nccl.run_collectives([child], [1 - device], 2, N)
+    child.destroy()
+    parent.destroy()
+    return outputs
+
+
+@pytest.mark.external
+def test_rccl_takes_a_rank_that_comes_after_the_others_stopped_waiting(tmp_path):
+    outcomes = in_processes(nccl.gpu(rccl=True, ROCSHIM_LOG="info"), come_late_and_split, tmp_path, range(2))
+    first, second = values_of(outcomes)
+    nccl.check_collectives(first | second, 2, N)
+    assert "only 1 of 2 ranks" in outcomes[0].log
 
 
 def board_of_this_process():

@@ -1,8 +1,11 @@
 // The `dlsym` hook: a program that looks up a hooked function gets the wrapper.
 #include <dlfcn.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "shim/hook.h"
+#include "shim/trace/signatures.h"
+#include "shim/trace/trace.h"
 
 // Sanitizers call dlsym before they have set themselves up, so the way to the real one is not instrumented.
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -27,9 +30,25 @@ static void *dlsym_hooked(void *handle, const char *name) {
     return answer == hook->wrapper ? next_dlsym()(RTLD_NEXT, name) : answer;
 }
 
+static void *dlsym_traced(void *handle, const char *name) {
+    void *answer = hook_named(name) ? dlsym_hooked(handle, name) : next_dlsym()(handle, name);
+    return answer ? trace_closure(name, answer, __builtin_return_address(0)) : NULL;
+}
+
+// A dlsym usually follows each dlopen. A name that only the caller's own scope has must be left to the real dlsym.
+static bool is_traced(void *handle, const char *name) {
+    trace_new_objects();
+    return signature_named(name) && (strncmp(name, "hsa_", 4) != 0 || !strcmp(name, "hsa_init")) &&
+           (handle != RTLD_DEFAULT || look_up(handle, name));
+}
+
 // RTLD_NEXT is how preloads find each other, so it is never answered with a wrapper.
 UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name) {
-    return handle != RTLD_NEXT && name && hook_named(name) ? dlsym_hooked : next_dlsym();
+    if (handle == RTLD_NEXT || !name)
+        return next_dlsym();
+    if (__atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name))
+        return dlsym_traced;
+    return hook_named(name) ? dlsym_hooked : next_dlsym();
 }
 
 // RTLD_NEXT and RTLD_DEFAULT depend on dlsym's return address. Only a jump keeps it, and C cannot promise one.

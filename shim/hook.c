@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "shim/trace/trace.h"
+
 extern struct hook *__start_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
 extern struct hook *__stop_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
 
@@ -54,8 +56,7 @@ static void *library_handle(struct hooked_library *library) {
 
 bool library_is_loaded(struct hooked_library *library) { return library_handle(library); }
 
-// A miss is ours, so the program's dlerror must not report it.
-static void *look_up(void *handle, const char *name) {
+void *look_up(void *handle, const char *name) {
     void *symbol = next_dlsym()(handle, name);
     if (!symbol)
         dlerror();
@@ -111,7 +112,10 @@ const char *file_holding(const void *address) {
 }
 
 bool address_is_in(const void *address, const char *const *stems) {
-    for (const char *file = file_holding(address); file && *stems; stems++)
+    const char *file = file_holding(address);
+    if (file && traced_caller && has_stem(file, "libffi"))
+        file = file_holding(traced_caller);
+    for (; file && *stems; stems++)
         if (has_stem(file, *stems))
             return true;
     return false;

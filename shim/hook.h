@@ -80,7 +80,7 @@ bool library_is_loaded(struct hooked_library *library);
 // The file name, without folders, of the loaded object that holds `address`: "" for the program, NULL for none.
 const char *file_holding(const void *address);
 
-// Whether that file is one of `stems`, a list that ends in NULL.
+// Whether that file is one of `stems`, a list that ends in NULL. It sees through the trace's closures.
 bool address_is_in(const void *address, const char *const *stems);
 
 struct hook *hook_named(const char *name);
@@ -100,3 +100,6 @@ static inline void *hook_next(struct hook *hook) {
 // libc's dlsym, or the next preload's.
 typedef void *dlsym_function(void *handle, const char *name);
 dlsym_function *next_dlsym(void);
+
+// The same on the shim's own behalf: a miss leaves nothing for the program's dlerror.
+void *look_up(void *handle, const char *name);

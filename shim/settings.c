@@ -77,7 +77,7 @@ static bool read_tf32(const char *typed, void *field) {
 
 static bool read_level(const char *typed, void *field) {
     static const char *const words[] = {"off|no|none|false|quiet|0", "warn|warning|warnings|error",
-                                        "info|on|yes|true|verbose|1", "trace|debug"};
+                                        "info|on|yes|true|verbose|1", TRACE_WORDS};
     for (enum log_level level = LOG_LEVEL_OFF; level <= LOG_LEVEL_TRACE; level++)
         if (typed_is(typed, words[level])) {
             *(enum log_level *)field = level;

@@ -11,6 +11,7 @@ enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_FP32 };
 
 enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, DEFAULT_GPUS = 4 };
 #define SIZE_UNSET UINT32_MAX
+#define TRACE_WORDS "trace|debug"
 
 struct settings {
     uint32_t lds;          // 0 when off; SIZE_UNSET leaves it to the chip

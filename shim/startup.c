@@ -1,4 +1,5 @@
-// The constructor. It only extends the environment, so a process that never touches ROCm sees nothing else of the shim.
+// The constructor. It extends the environment. Unless the trace is on, a process that never touches ROCm sees nothing
+// else of the shim.
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +12,7 @@
 #include "common/typed.h"
 #include "shim/gpus/census.h"
 #include "shim/settings.h"
+#include "shim/trace/trace.h"
 
 // Programs such as bash define their own getenv and setenv, which do not work before `main` has started. They read
 // `environ` when it does, so that is what must change.
@@ -85,6 +87,8 @@ __attribute__((constructor)) static void extend_environment(void) {
         // Without this, AMD's builds of ROCr skip OnLoad whenever a profiler is registered, as under JAX and PyTorch.
         libc_setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1", false);
         keep_xla_modest();
+        if (typed_is(libc_getenv("ROCSHIM_LOG"), TRACE_WORDS))
+            trace_start();
     }
     errno = saved_errno;
 }

@@ -1,9 +1,6 @@
 // A kernel's LDS attributes.
 #include "shim/hip/hip.h"
 
-// A host stub lies in a loaded file, and a hipFunction_t on the heap.
-static bool is_host_stub(const void *function) { return file_holding(function); }
-
 static bool static_lds_in_hip(const void *function, uint32_t *size) {
     hipFuncAttributes attributes = {0};
     int value = 0;

@@ -48,6 +48,14 @@ struct function_lds {
 // `function` is a hipFunction_t or a kernel's host stub. False if HIP rejects it, or no larger LDS is shown.
 bool hip_function_lds(const void *function, struct function_lds *lds);
 
+// A host stub lies in a loaded file, and a hipFunction_t on the heap.
+static inline bool is_host_stub(const void *function) { return file_holding(function); }
+
+// ---- occupancy.c
+
+// How many workgroups the current device holds at once, going by their LDS alone; 0 if HIP cannot say.
+unsigned hip_resident_workgroups(const void *function, size_t dynamic);
+
 // ---- static_lds.c
 
 // The static LDS that was hidden from HIP for a kernel of this name, or 0.

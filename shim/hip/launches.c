@@ -1,21 +1,29 @@
 // Every launch entry point: the LDS size goes in as a marker, and a refusal comes out as an error.
 // hipConfigureCall and hipLaunchByPtr need no hook, since they arrive at hipModuleLaunchKernel.
 #include "shim/hip/hip.h"
+#include "shim/hsa/dispatch.h"
 #include "shim/log.h"
 
 // HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that needs a marker too.
+// HIP then sizes the grid by the marker, and the packet hook must hold it to what the true size allows.
 static size_t cooperative_lds_for_hip(const void *function, size_t size) {
     struct function_lds lds;
-    if (size && size <= MOST_LDS && hip_function_lds(function, &lds) && lds.fixed + size > lds.real &&
-        lds.fixed + size <= lds.shown && marker_for(size))
-        return marker_for(size);
-    return lds_for_hip(size);
+    if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
+        lds.fixed + size > lds.shown)
+        return lds_for_hip(size);
+    cooperative_limit = hip_resident_workgroups(function, size);
+    return size && marker_for(size) ? marker_for(size) : lds_for_hip(size);
+}
+
+static inline hipError_t without_limit(hipError_t result) {
+    cooperative_limit = 0;
+    return result;
 }
 
 #define LAUNCH_WITH(mark, name, symbol, parameters, arguments)                                                         \
     HIP_HOOK_SYMBOL(name, symbol, parameters, arguments) {                                                             \
         lds = mark;                                                                                                    \
-        return LAUNCHED(NEXT(name) arguments);                                                                         \
+        return without_limit(LAUNCHED(NEXT(name) arguments));                                                          \
     }
 #define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), __VA_ARGS__)
 #define LAUNCH(name, ...) LAUNCH_SYMBOL(name, #name, __VA_ARGS__)
@@ -80,7 +88,7 @@ static size_t configured_lds(const void *function, size_t size, const struct lau
             marked.lds = configured_lds(function, marked.lds, marked.attributes, marked.attribute_count);              \
             config = &marked;                                                                                          \
         }                                                                                                              \
-        return LAUNCHED(NEXT(name) arguments);                                                                         \
+        return without_limit(LAUNCHED(NEXT(name) arguments));                                                          \
     }
 
 CONFIGURED(hipLaunchKernelExC, (const struct stub_config *config, const void *function, void **values),

@@ -13,6 +13,16 @@ static size_t occupied(const void *function, size_t dynamic) {
     return total > lds.fixed_in_hip ? total - lds.fixed_in_hip : 0;
 }
 
+unsigned hip_resident_workgroups(const void *function, size_t dynamic) {
+    int grid = 0, size = 0;
+    if (is_host_stub(function))
+        HIP(hipOccupancyMaxPotentialBlockSize)(&grid, &size, function, occupied(function, dynamic), 1);
+    else
+        HIP(hipModuleOccupancyMaxPotentialBlockSize)(&grid, &size, (hipFunction_t)function, occupied(function, dynamic),
+                                                     1);
+    return grid;
+}
+
 #define OCCUPANCY(name, parameters, arguments)                                                                         \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         lds = occupied(function, lds);                                                                                 \

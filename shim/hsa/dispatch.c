@@ -11,9 +11,12 @@
 #include <string.h>
 
 #include "shim/hsa/refusals.h"
+#include "shim/hsa/timeline.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
 #include "shim/markers.h"
+
+THREAD_LOCAL unsigned cooperative_limit;
 
 struct launch {
     struct queue *queue;
@@ -71,8 +74,10 @@ static bool check_cooperative_grid(struct launch *launch) {
     uint64_t wanted = workgroups(packet->grid_size_x, packet->workgroup_size_x) *
                       workgroups(packet->grid_size_y, packet->workgroup_size_y) *
                       workgroups(packet->grid_size_z, packet->workgroup_size_z);
-    uint64_t fit = (uint64_t)(chip->cooperative_units >> launch->kernel->wgp_mode) *
-                   (launch->lds_size < chip->lds ? chip->lds / launch->lds_size : 1);
+    uint64_t fit =
+        (uint64_t)chip->cooperative_units * (launch->lds_size < chip->lds ? chip->lds / launch->lds_size : 1);
+    if (cooperative_limit && cooperative_limit < fit)
+        fit = cooperative_limit;
     return wanted <= fit || REFUSE(launch, REFUSED_COOPERATIVE_GRID,
                                    "its cooperative grid has %" PRIu64 " workgroups, and %" PRIu64 " fit", wanted, fit);
 }
@@ -162,4 +167,6 @@ void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {
     bool runs = launch.kernel ? emulate(&launch) : pass_unknown_kernel(&launch);
     if (runs && queue->on_virtual_gpu)
         counter_add(COUNTER_VIRTUAL_GPU_LAUNCHES, 1);
+    if (queue->timed)
+        timeline_record(queue, launch.kernel, packet, launch.lds_size);
 }

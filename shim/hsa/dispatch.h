@@ -16,8 +16,11 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
     struct kernel *kernel = address_map_get(&launched_kernels, packet->kernel_object);
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
-           !kernel->retargeted && !kernel_has_atomics_at_risk(queue->chip, kernel);
+           !queue->timed && !kernel->retargeted && !kernel_has_atomics_at_risk(queue->chip, kernel);
 }
+
+// The most workgroups that HIP would admit for the cooperative launch that this thread is making; 0 if unknown.
+extern THREAD_LOCAL unsigned cooperative_limit;
 
 // Must see each packet that is not plain exactly once.
 void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet);

@@ -7,7 +7,7 @@
 
 #include "shim/hsa/variants.h"
 
-enum { DESCRIPTOR_BYTES = 64, DESCRIPTOR_RSRC1 = 48, RSRC1_WGP_MODE = 1 << 29 };
+enum { DESCRIPTOR_BYTES = 64 };
 
 struct address_map launched_kernels;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -58,10 +58,7 @@ static struct kernel *add_kernel(struct code_object *object, uint64_t handle) {
     if (!kernel)
         return NULL;
     const char *descriptor = (const char *)object->segments + (handle - object->base);
-    uint32_t rsrc1;
     memcpy(&kernel->static_lds, descriptor, sizeof kernel->static_lds);
-    memcpy(&rsrc1, descriptor + DESCRIPTOR_RSRC1, sizeof rsrc1);
-    kernel->wgp_mode = rsrc1 & RSRC1_WGP_MODE;
     kernel->retargeted = emu_is_retargeted(object->segments, object->size);
     kernel->handle = handle;
     kernel->object = object;

@@ -21,10 +21,10 @@ struct code_object {
 struct kernel {
     uint32_t static_lds;
     bool retargeted; // its code is for another target, so it must never run as it is
-    bool wgp_mode;   // a workgroup takes a pair of compute units
     atomic_flag spill_logged, size_refusal_logged;
     _Atomic uint8_t droppable_atomics; // see fine_grained.h
     uint64_t handle;
+    const char *timeline_name;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata
     struct variant *_Atomic variants;

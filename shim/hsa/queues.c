@@ -53,6 +53,7 @@ static bool add_queue(const struct queue *wanted) {
     queue->size = hsa->size;
     queue->serial = ++serial;
     queue->plain_lds = queue->chip->plain_lds;
+    queue->timed = settings()->timeline && HSA(hsa_amd_profiling_set_profiler_enabled)(hsa, 1) == HSA_STATUS_SUCCESS;
     queue->references = 1;
     queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
     pthread_mutex_init(&queue->edit_lock, NULL);

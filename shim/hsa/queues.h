@@ -17,6 +17,7 @@ struct queue {
     uint32_t plain_lds;
     bool on_virtual_gpu;
     bool cooperative;
+    bool timed;          // for the timeline
     atomic_bool unowned; // some client rings for packets that another thread reserved
     const struct chip *chip;
     const struct gpu *gpu; // as the program knows it; NULL for the cooperative queue, which GPUs share

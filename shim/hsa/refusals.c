@@ -1,17 +1,19 @@
 // Refusals, on the packet's side. shim/hip/errors.c turns them into HIP's errors.
 #include "shim/hsa/refusals.h"
 
+#include <string.h>
+
 #include "shim/hip/hip.h"
 #include "shim/log.h"
 
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
                                     const struct emu_refusal *refusal, bool log) {
-    // The refusal's own copy of the name may be cut short.
+    // The refusal's own copy of the name may be cut short, and the ledger keeps the name apart.
     struct emu_refusal nameless = *refusal;
     nameless.kernel[0] = '\0';
-    char text[EMU_REFUSAL_TEXT_BYTES];
-    emu_refusal_text(&nameless, text, sizeof text);
-    const char *name = kernel_name(kernel);
+    char whole[EMU_REFUSAL_TEXT_BYTES];
+    emu_refusal_text(&nameless, whole, sizeof whole);
+    const char *name = kernel_name(kernel), *text = refusal->has_offset ? strstr(whole, "offset") : whole;
     if (log)
         log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
     return ledger_entry(&(struct ledger_facts){

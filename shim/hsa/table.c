@@ -9,7 +9,10 @@
 #include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
 #include "shim/hsa/queues.h"
+#include "shim/hsa/timeline.h"
 #include "shim/log.h"
+#include "shim/report.h"
+#include "shim/trace/trace.h"
 
 DEFINE_HOOKED_LIBRARY(rocr, "libhsa-runtime64", HSA_STATUS_ERROR_NOT_INITIALIZED);
 
@@ -84,6 +87,20 @@ const char *hsa_status_text(hsa_status_t status) {
     return HSA(hsa_status_string)(status, &text) == HSA_STATUS_SUCCESS && text ? text : "unknown HSA error";
 }
 
+static void trace_slots(void) {
+    static const char names[][56] = {
+#define TABLE(name)
+#define SLOT(name) #name,
+#include "shim/hsa/slots.def"
+#undef TABLE
+#undef SLOT
+    };
+    trace_start();
+    for (enum hsa_slot slot = 0; slot < SLOT_COUNT; slot++)
+        if (hsa_functions[slot] && slot != SLOT_hsa_init)
+            hsa_replace(slot, trace_closure(names[slot], *places[slot], NULL));
+}
+
 // Tools start in rising order, so most profilers wrap the shim and see the GPUs that the program sees.
 EXPORTED const uint32_t HSA_AMD_TOOL_PRIORITY = 1;
 
@@ -104,6 +121,10 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
         chips_show_own_lds();
     copy_order_start();
     gpus_start();
+    timeline_start();
+    report_start();
+    if (settings()->log == LOG_LEVEL_TRACE)
+        trace_slots();
     fine_grained_start();
     up = true;
     return true;
@@ -111,6 +132,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
 
 // ROCr restores the table itself, and frees what was made through it.
 EXPORTED void OnUnload(void) {
+    timeline_stop();
     up = false;
     fine_grained_stop();
     queues_stop();

@@ -198,7 +198,6 @@ class IpcHandle(ctypes.Structure):
 
 def export_memory():
     global exported
-    hip.call("hipSetDevice", 3)
     exported = hip.Buffer(np.arange(1 << 19, dtype=np.uint32))
     return bytes(hip.get("hipIpcGetMemHandle", exported.pointer, kind=IpcHandle))
 
@@ -212,7 +211,7 @@ def import_memory(handle, image):
 
 @both
 def test_ipc_between_virtual_gpus(rocm, image):
-    handle = Gpu(TARGET, rocm).call(export_memory).value
+    handle = Gpu(TARGET, rocm, ROCR_VISIBLE_DEVICES=3).call(export_memory).value
     out = Gpu(TARGET, rocm, ROCR_VISIBLE_DEVICES=2).call_fresh(import_memory, handle, image).value
     np.testing.assert_array_equal(out, np.arange(THREADS))
 

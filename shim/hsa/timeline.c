@@ -1,0 +1,194 @@
+// The GPU writes a dispatch's times into its completion signal. A packet with none is lent one. A packet that has one
+// keeps it, and the times are collected before its owner can reset or destroy it. So nothing waits for the timeline.
+#include "shim/hsa/timeline.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shim/hsa/dispatch.h"
+#include "shim/log.h"
+#include "shim/report.h"
+
+enum { MOST_EVENTS = 1 << 20, MOST_SPARE_SIGNALS = 256 };
+
+struct event {
+    const char *name;
+    uint64_t queue_serial;
+    hsa_amd_profiling_dispatch_time_t time; // with no end, the start is when it was submitted
+    hsa_signal_t signal;                    // until the times have been collected
+    uint32_t lds_size;
+    uint8_t gpu;
+    bool lent, rewritten, refused;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct event *events; // room for MOST_EVENTS, of which only the used pages are real
+static size_t event_count, first_open;
+static struct address_map events_by_signal;
+static hsa_signal_t spare_signals[MOST_SPARE_SIGNALS];
+static unsigned spare_count;
+static uint64_t ticks_per_second;
+
+static bool has_ended(const struct event *event) { return HSA(hsa_signal_load_scacquire)(event->signal) <= 0; }
+
+// A lent signal that the GPU may still write is never reused.
+static void close_event(struct event *event) {
+    if (!event || !event->signal.handle)
+        return;
+    hsa_amd_profiling_dispatch_time_t time = {0};
+    bool ended = has_ended(event);
+    if (ended && !HSA(hsa_amd_profiling_get_dispatch_time)(gpus[event->gpu].chip->agent, event->signal, &time) &&
+        time.start && time.end >= time.start)
+        event->time = time;
+    if (!event->lent)
+        address_map_remove(&events_by_signal, event->signal.handle);
+    else if (ended && spare_count < MOST_SPARE_SIGNALS)
+        spare_signals[spare_count++] = event->signal;
+    else if (ended)
+        HSA(hsa_signal_destroy)(event->signal);
+    event->signal.handle = 0;
+}
+
+static void close_events(bool all) {
+    for (; first_open < event_count; first_open++) {
+        struct event *event = &events[first_open];
+        if (!all && event->signal.handle && !has_ended(event))
+            break;
+        close_event(event);
+    }
+}
+
+static hsa_signal_t lend_signal(void) {
+    hsa_signal_t signal = {0};
+    if (spare_count)
+        HSA(hsa_signal_store_relaxed)(signal = spare_signals[--spare_count], 1);
+    else
+        HSA(hsa_amd_signal_create)(1, 0, NULL, HSA_AMD_SIGNAL_AMD_GPU_ONLY, &signal);
+    return signal;
+}
+
+static void watch(struct event *event, hsa_kernel_dispatch_packet_t *packet) {
+    event->lent = !packet->completion_signal.handle;
+    if (event->lent) {
+        event->signal = packet->completion_signal = lend_signal();
+        return;
+    }
+    close_event(address_map_get(&events_by_signal, packet->completion_signal.handle));
+    if (address_map_put(&events_by_signal, packet->completion_signal.handle, event))
+        event->signal = packet->completion_signal;
+}
+
+// The copy outlives the kernel's module.
+static const char *lasting_name(struct kernel *kernel) {
+    if (kernel && !kernel->timeline_name)
+        kernel->timeline_name = strdup(kernel_name(kernel));
+    return kernel && kernel->timeline_name ? kernel->timeline_name : kernel_name(NULL);
+}
+
+void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_dispatch_packet_t *packet,
+                     uint32_t lds_size) {
+    pthread_mutex_lock(&lock);
+    close_events(false);
+    if (events && event_count < MOST_EVENTS) {
+        struct event *event = &events[event_count++];
+        *event = (struct event){
+            .name = lasting_name(kernel),
+            .queue_serial = queue->serial,
+            .lds_size = lds_size,
+            .gpu = queue->gpu ? queue->gpu->index : queue->chip->index,
+            .rewritten = kernel && packet->kernel_object != kernel->handle,
+            .refused = packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH,
+        };
+        HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->time.start);
+        if (!event->refused)
+            watch(event, packet);
+    } else {
+        log_warn_once("the timeline is full: it keeps the first %zu launches", event_count);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void collect(hsa_signal_t signal) {
+    if (!address_map_get(&events_by_signal, signal.handle))
+        return;
+    pthread_mutex_lock(&lock);
+    close_event(address_map_get(&events_by_signal, signal.handle));
+    pthread_mutex_unlock(&lock);
+}
+
+#define RESET(name)                                                                                                    \
+    HSA_HOOK(void, name, (hsa_signal_t signal, hsa_signal_value_t value)) {                                            \
+        collect(signal);                                                                                               \
+        HSA_NEXT(name)(signal, value);                                                                                 \
+    }
+RESET(hsa_signal_store_relaxed)
+RESET(hsa_signal_store_screlease)
+RESET(hsa_signal_silent_store_relaxed)
+RESET(hsa_signal_silent_store_screlease)
+
+HSA_HOOK(hsa_status_t, hsa_signal_destroy, (hsa_signal_t signal)) {
+    collect(signal);
+    return HSA_NEXT(hsa_signal_destroy)(signal);
+}
+
+// Integers only, since the host's locale may write a decimal comma.
+static void print_microseconds(struct text *json, const char *key, uint64_t ticks) {
+    uint64_t nanoseconds = (unsigned __int128)ticks * 1000000000 / ticks_per_second;
+    text_printf(json, ", \"%s\": %" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000, nanoseconds % 1000);
+}
+
+// A GPU is a process to the viewer, and each of its hardware queues a thread.
+static void print_event(struct text *json, const struct event *event) {
+    text_printf(json, ",\n{\"name\": ");
+    text_json_string(json, event->name);
+    text_printf(json, ", \"cat\": \"%s\", \"ph\": \"%s\", \"pid\": %u, \"tid\": %" PRIu64,
+                event->refused     ? "refused"
+                : event->rewritten ? "emulated"
+                                   : "kernel",
+                event->time.end ? "X" : "i", event->gpu + 1, MOST_CHIPS + event->queue_serial);
+    print_microseconds(json, "ts", event->time.start);
+    if (event->time.end)
+        print_microseconds(json, "dur", event->time.end - event->time.start);
+    text_printf(json, ", \"args\": {\"lds_bytes\": %u}}", event->lds_size);
+}
+
+static void write_timeline(void) {
+    struct text json = {0};
+    pthread_mutex_lock(&lock);
+    close_events(true);
+    text_printf(&json, "{\"traceEvents\": [");
+    for (const struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
+        text_printf(&json, "%s\n{\"name\": \"process_name\", \"ph\": \"M\", \"pid\": %u, \"args\": {\"name\": \"GPU %u",
+                    gpu->index ? "," : "", gpu->index + 1, gpu->index);
+        if (gpu->is_virtual)
+            text_printf(&json, " (virtual, on GPU %u)", gpu->chip->index);
+        text_printf(&json, "\"}}");
+    }
+    for (size_t index = 0; index < event_count; index++)
+        print_event(&json, &events[index]);
+    text_printf(&json, "\n]}\n");
+    pthread_mutex_unlock(&lock);
+    write_at_exit("timeline", settings()->timeline, &json);
+}
+
+void timeline_start(void) {
+    if (!settings()->timeline || HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &ticks_per_second))
+        return;
+    if (!events && ticks_per_second)
+        events = calloc(MOST_EVENTS, sizeof *events);
+    HSA_INSTALL(hsa_signal_store_relaxed);
+    HSA_INSTALL(hsa_signal_store_screlease);
+    HSA_INSTALL(hsa_signal_silent_store_relaxed);
+    HSA_INSTALL(hsa_signal_silent_store_screlease);
+    HSA_INSTALL(hsa_signal_destroy);
+    at_own_exit(write_timeline);
+}
+
+void timeline_stop(void) {
+    pthread_mutex_lock(&lock);
+    close_events(true);
+    while (spare_count)
+        HSA(hsa_signal_destroy)(spare_signals[--spare_count]);
+    pthread_mutex_unlock(&lock);
+}

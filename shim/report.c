@@ -1,0 +1,101 @@
+// Writes the report. Only a process that has started ROCm writes one, so a shell around it cannot overwrite it.
+#include "shim/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/output.h"
+#include "shim/gpus/gpus.h"
+#include "shim/ledger.h"
+#include "shim/log.h"
+
+enum { MOST_WRITERS = 2 };
+static void (*writers[MOST_WRITERS])(void);
+static pid_t owner;
+
+static void run_writers(void) {
+    for (unsigned index = 0; index < MOST_WRITERS && writers[index] && getpid() == owner; index++)
+        writers[index]();
+}
+
+// Registered while ROCr runs, the handler comes before ROCr's own destructors.
+void at_own_exit(void (*write)(void)) {
+    if (!owner)
+        atexit(run_writers);
+    owner = getpid();
+    unsigned index = 0;
+    while (index < MOST_WRITERS - 1 && writers[index] && writers[index] != write)
+        index++;
+    writers[index] = write;
+}
+
+void write_at_exit(const char *what, const char *pattern, struct text *text) {
+    int error = text->truncated ? ENOMEM : output_to_file(pattern, O_TRUNC, text->data, text->length);
+    if (error)
+        log_warn("cannot write the %s to %s: %s", what, pattern, strerror(error));
+    text_free(text);
+}
+
+static const char *separator(bool first) { return first ? "\n    " : ",\n    "; }
+static const char *boolean(bool value) { return value ? "true" : "false"; }
+
+static void describe_gpu(struct text *json, const struct gpu *gpu) {
+    text_printf(json, "{\"index\": %u, \"virtual\": %s, \"real_gpu\": %u, \"target\": ", gpu->index,
+                boolean(gpu->is_virtual), gpu->chip->index);
+    text_json_string(json, gpu->chip->name);
+    text_printf(json, ", \"uuid\": ");
+    text_json_string(json, gpu->uuid);
+    text_printf(json, ", \"supported\": %s, \"real_lds\": %u, \"lds\": %u}", boolean(gpu->chip->supported),
+                gpu->chip->lds, gpu->chip->shown_lds ? gpu->chip->shown_lds : gpu->chip->lds);
+}
+
+static void describe_kernel(struct text *json, const struct ledger_entry *entry) {
+    const struct ledger_facts *facts = &entry->facts;
+    const char *const emulations[] = {spilled_bytes(facts) ? "lds" : NULL, facts->atomics ? "atomics" : NULL,
+                                      facts->xf32 ? "tf32" : NULL};
+    text_printf(json, "{\"name\": ");
+    text_json_string(json, facts->kernel);
+    text_printf(json, ", \"target\": ");
+    text_json_string(json, facts->target);
+    text_printf(json, ", \"launches\": %" PRIu64 ", \"emulations\": [", entry->launches);
+    for (unsigned index = 0, listed = 0; index < sizeof emulations / sizeof *emulations; index++)
+        if (emulations[index])
+            text_printf(json, "%s\"%s\"", listed++ ? ", " : "", emulations[index]);
+    text_printf(json, "], \"refusal\": ");
+    text_json_string(json, facts->refusal);
+    text_printf(json, ", \"lds_bytes\": %u, \"spilled_bytes\": %u, \"atomics\": %u, \"xf32\": %u}", facts->lds_size,
+                spilled_bytes(facts), facts->atomics, facts->xf32);
+}
+
+static void write_report(void) {
+    struct text json = {0};
+    text_printf(&json, "{\n  \"version\": \"%s\",\n  \"pid\": %d,\n  \"settings\": {", ROCSHIM_VERSION, getpid());
+    for (unsigned index = 0; setting_name(index); index++) {
+        text_printf(&json, "%s\"%s\": ", separator(!index), setting_name(index));
+        text_json_string(&json, setting_text(setting_name(index)));
+    }
+    text_printf(&json, "\n  },\n  \"counters\": {");
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        text_printf(&json, "%s\"%s\": %" PRIu64, separator(!counter), counter_names[counter], counter_value(counter));
+    text_printf(&json, "\n  },\n  \"gpus\": [");
+    for (unsigned index = 0; index < gpu_count; index++) {
+        text_printf(&json, "%s", separator(!index));
+        describe_gpu(&json, &gpus[index]);
+    }
+    text_printf(&json, "\n  ],\n  \"kernels\": [");
+    for (const struct ledger_entry *entry = ledger_first(); entry; entry = entry->next) {
+        text_printf(&json, "%s", separator(entry == ledger_first()));
+        describe_kernel(&json, entry);
+    }
+    text_printf(&json, "\n  ]\n}\n");
+    write_at_exit("report", settings()->report, &json);
+}
+
+void report_start(void) {
+    if (settings()->report)
+        at_own_exit(write_report);
+}

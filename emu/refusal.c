@@ -15,13 +15,13 @@ bool refuse(struct emu_refusal *refusal, const char *format, ...) {
 }
 
 void emu_refusal_text(const struct emu_refusal *refusal, char *text, size_t size) {
+    char place[sizeof refusal->instruction + 40] = "";
+    uint64_t distance = refusal->offset < 0 ? -(uint64_t)refusal->offset : (uint64_t)refusal->offset;
     if (refusal->has_offset)
-        snprintf(text, size, "kernel %s, offset %s0x%" PRIx64 ", `%s`: %s", refusal->kernel,
-                 refusal->offset < 0 ? "-" : "",
-                 refusal->offset < 0 ? -(uint64_t)refusal->offset : (uint64_t)refusal->offset, refusal->instruction,
-                 refusal->cause);
-    else if (refusal->kernel[0])
-        snprintf(text, size, "kernel %s: %s", refusal->kernel, refusal->cause);
+        snprintf(place, sizeof place, "offset %s0x%" PRIx64 ", `%s`: ", refusal->offset < 0 ? "-" : "", distance,
+                 refusal->instruction);
+    if (refusal->kernel[0])
+        snprintf(text, size, "kernel %s%s %s%s", refusal->kernel, place[0] ? "," : ":", place, refusal->cause);
     else
-        snprintf(text, size, "%s", refusal->cause);
+        snprintf(text, size, "%s%s", place, refusal->cause);
 }

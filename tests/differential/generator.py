@@ -38,16 +38,10 @@ class Machine:
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    opening: str
-    statements: tuple
-    closing: str
+    source: str
     groups: int
     threads: int
     dynamic_lds: int
-
-    @property
-    def source(self):
-        return "\n".join((self.opening, *self.statements, self.closing))
 
 
 class Generator:
@@ -163,7 +157,7 @@ class Generator:
                 f"hash += in[zero + {self.random.randrange(INPUT_WORDS)}];",
                 "hash += module_table[hash & 15];",
                 "out[2] = hash;",
-                f"{{ u32 early = in[(t + {self.random.randrange(99)}) % {INPUT_WORDS}]; {self.loads()} hash ^= early; }}",
+                f"{{ u32 early = in[t + {self.random.randrange(96)}]; {self.loads()} hash ^= early; }}",
             )
         )
 
@@ -202,7 +196,8 @@ class Generator:
     def for_held_registers(self, statements, operands):
         settle = "s_nop 7\\n" + ("" if self.machine.cdna else "s_waitcnt_depctr 0\\n")
         return " ".join(
-            f'asm volatile("{settle}n = {first}\\n.rept {end - first}\\n{statements[file]}\\nn = n + 1\\n.endr\\n{settle}"'
+            f'asm volatile("{settle}n = {first}\\n.rept {end - first}\\n{statements[file]}\\n'
+            f'n = n + 1\\n.endr\\n{settle}"'
             f' : {operands} : "scc", "{file}{end - 1}");'
             for file, first, end in self.held_registers()
         )
@@ -244,8 +239,8 @@ class Generator:
 
     def contended_phase(self):
         kind, operation = self.random.choice(("u32", "i32", "u64")), self.random.choice(INTEGER_ATOMICS)
-        size = int(kind[1:]) // 8
-        yield f"{{ {kind} data = {self.value(kind)}; ATOMIC({operation}, (LDS {kind} *)({self.any_address(size)}), data); }}"
+        pointer = f"(LDS {kind} *)({self.any_address(int(kind[1:]) // 8)})"
+        yield f"{{ {kind} data = {self.value(kind)}; ATOMIC({operation}, {pointer}, data); }}"
 
     def direct_phase(self):
         if not self.machine.target.startswith(("gfx9", "gfx10")) or self.size > 1 << 16:
@@ -255,39 +250,42 @@ class Generator:
         offset = 4 * self.random.randrange(self.threads * (self.cell - 4) // 4)
         where = f"lds(__builtin_amdgcn_readfirstlane(origin + {row + offset} + t / {wave} * {4 * wave}))"
         source = f"(__attribute__((address_space(1))) u32 *)in + hash % {INPUT_WORDS}"
-        yield f'__builtin_amdgcn_global_load_lds({source}, {where}, 4, 0, 0); asm volatile("s_waitcnt vmcnt(0)" ::: "memory");'
+        yield f"__builtin_amdgcn_global_load_lds({source}, {where}, 4, 0, 0);"
+        yield 'asm volatile("s_waitcnt vmcnt(0)" ::: "memory");'
 
     def phase(self):
         kinds = (5, self.own_phase, 2, self.reading_phase, 1, self.contended_phase, 0.5, self.direct_phase)
-        return [
-            f"__syncthreads(); {{ {statement} }}" if index == 0 else statement
-            for index, statement in enumerate(self.pick(*kinds))
-        ]
+        return "\n".join(("__syncthreads();", *self.pick(*kinds)))
+
+    def body(self):
+        parts = [self.phase() for _ in range(self.random.randint(2, 3))]
+        if self.random.random() < 0.15:
+            parts.append(f'_Pragma("nounroll") for (u32 n = zero + 2; n; n--) {{ {self.phase()} {self.phase()} }}')
+        if self.random.random() < 0.15 and self.threads > self.machine.wave:
+            leaves = f"__builtin_amdgcn_readfirstlane(t) {self.random.choice(('<', '>='))} {self.machine.wave}"
+            parts.append(f"__syncthreads(); if ({leaves}) {{ out[0] = hash; return; }}")
+        return "\n".join(parts)
 
     def kernel(self):
-        rows = [row * self.row_stride for row in range(self.rows)]
-        pieces = [row + offset for row in rows for offset in range(0, self.cell, 16)]
-        fixed = f"__shared__ __attribute__((aligned(16))) char fixed[{self.static}];" if self.static else ""
-        base = "ADDRESS_OF(fixed)" if self.static else "ADDRESS_OF(dynamic)"
+        pieces = [row * self.row_stride + offset for row in range(self.rows) for offset in range(0, self.cell, 16)]
+        fixed = f"__shared__ __attribute__((aligned(16))) char fixed[{self.static}];"
         attributes, hold, release = self.pressure_code()
-        opening = f"""KERNEL __launch_bounds__({self.launch_bound}){attributes} {self.name}(u32 *all_out, const u32 *in, u32 zero) {{
-{fixed} {'asm volatile("" :: "s"(ADDRESS_OF(fixed)));' if self.static else ""}
-const u32 t = threadIdx.x, origin = {base} + {self.start};
+        source = f"""
+KERNEL __launch_bounds__({self.launch_bound}){attributes}
+{self.name}(u32 *all_out, const u32 *in, u32 zero) {{
+{fixed + ' asm volatile("" :: "s"(ADDRESS_OF(fixed)));' if self.static else ""}
+const u32 t = threadIdx.x, origin = ADDRESS_OF({"fixed" if self.static else "dynamic"}) + {self.start};
 u32 *out = all_out + (blockIdx.x * {self.threads} + t) * {OUTPUT_WORDS};
-u32 hash = mix(blockIdx.x, t + 1), own = origin + t * {self.cell};
-#define generic_global ((char *)(out + 4))
-#define generic_private in_vgpr((char *)&private_cell)
-u128 private_cell = make<u128>(t); {hold}
-{" ".join(f"AT(u128, 16, LDS, lds(own) + {piece}) = make<u128>(hash * {2 * piece + 3});" for piece in pieces)}"""
-        statements = [line for _ in range(self.random.randint(2, 3)) for line in self.phase()]
-        if self.random.random() < 0.15:
-            again = " ".join(self.phase() + self.phase())
-            statements.append(f'_Pragma("nounroll") for (u32 turn = zero + 2; turn; turn--) {{ {again} }}')
-        if self.random.random() < 0.15 and self.threads > self.machine.wave:
-            statements.append(
-                f"__syncthreads(); if (__builtin_amdgcn_readfirstlane(t) < {self.machine.wave} == {self.random.randrange(2)}) {{ out[0] = hash; return; }}"
-            )
-        digest = " ".join(f"cells = mix(cells, fold(AT(u128, 16, LDS, lds(own) + {piece})));" for piece in pieces)
-        closing = f"__syncthreads(); u32 cells = 0; own = origin + t * {self.cell}; {digest} {release} out[0] = hash; out[1] = cells; }}"
-        groups = self.random.choice((1, 2, 2, 3))
-        return Kernel(self.name, opening, tuple(statements), closing, groups, self.threads, self.size - self.static)
+u32 hash = mix(blockIdx.x, t + 1), own = origin + t * {self.cell}, cells = 0;
+u128 private_cell = make<u128>(t);
+{hold}
+{" ".join(f"AT(u128, 16, LDS, lds(own) + {piece}) = make<u128>(hash * {2 * piece + 3});" for piece in pieces)}
+{self.body()}
+__syncthreads();
+own = origin + t * {self.cell};
+{" ".join(f"cells = mix(cells, fold(AT(u128, 16, LDS, lds(own) + {piece})));" for piece in pieces)}
+{release}
+out[0] = hash;
+out[1] = cells;
+}}"""
+        return Kernel(self.name, source, self.random.choice((1, 2, 2, 3)), self.threads, self.size - self.static)

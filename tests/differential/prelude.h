@@ -36,6 +36,10 @@ template <class T> INLINE T in_vgpr(T value) {
 }
 INLINE char *generic(LDS char *pointer) { return in_vgpr((char *)pointer); }
 
+// Within a kernel: a cell in global memory and one in scratch.
+#define generic_global ((char *)(out + 4))
+#define generic_private in_vgpr((char *)&private_cell)
+
 template <class T> INLINE T make(u32 seed) {
     u128 words = {seed, ~seed, seed + 77, seed ^ 0x5a5a5a5a};
     T value;

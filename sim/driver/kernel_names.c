@@ -124,8 +124,11 @@ static bool is_rocr_kernel(const struct dispatch *dispatch, const struct memory_
            dispatch->descriptor.kernel_code_entry_byte_offset == ROCR_HEADER_BYTES;
 }
 
-// Of the two XNACK bits in the flags, the lower is set for "any" and "on".
-static bool allows_xnack(const Elf64_Ehdr *header) { return header->e_flags & 0x100; }
+// Of the two XNACK bits in the flags, the lower is set for "any" and "on". The BLAS libraries' hand-written kernels say
+// "any" without keeping to its rules, which does no harm while XNACK is off.
+static bool allows_xnack(const Elf64_Ehdr *header, const char *name) {
+    return header->e_flags & 0x100 && !strstr(name, "Cijk_");
+}
 
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
     char unnamed[32];
@@ -149,7 +152,7 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->kernel_object = dispatch->kernel_object;
     name->code_generation = generation;
     name->load_address = load_address;
-    name->xnack = load_address && allows_xnack((const Elf64_Ehdr *)(region.host + (load_address - region.base)));
+    name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)), name->text);
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;
     return name;
 }

@@ -8,9 +8,12 @@ FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/obj/%.o,$(call sources,emu common) 
 fuzz: setup
 	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.fuzz.run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+# Tracing the comparisons of table searches costs much and finds nothing.
+$(BUILD)/fuzz/obj/emu/isa/%.o: FUZZ_TRACING = -fno-sanitize-coverage=trace-cmp
+
 $(BUILD)/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
-	@$(CCACHE) clang-22 $(LANGUAGE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	@$(CCACHE) clang-22 $(LANGUAGE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(FUZZ_TRACING) -MMD -MP -c $< -o $@
 
 $(patsubst tests/fuzz/targets/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/targets/*.c)): \
 		$(BUILD)/fuzz/%: $(BUILD)/fuzz/obj/tests/fuzz/targets/%.o $(FUZZ_OBJECTS)

@@ -62,6 +62,9 @@ bool decompress_bundle(struct span data, struct span *plain, size_t *size, struc
     struct span packed = span_from(header.version >= 2 ? span_part(data, 0, header.total_size) : data, header.size);
     if (!packed.bytes)
         return refuse(refusal, "the compressed bundle is cut short");
+    // Neither method packs tighter than zstd's runs, 128 KiB in four bytes, so a small file cannot claim much memory.
+    if (header.plain_size / (32 * 1024) > packed.size)
+        return refuse(refusal, "the compressed bundle is damaged");
     const char *name = header.method == METHOD_ZSTD ? "libzstd.so.1" : "libz.so.1";
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -140,3 +141,21 @@ def test_rewrite_writes_an_object_and_shows_the_changes(code, tmp_path):
     assert "is the input" in rocshim(*arguments, "-o", "./in.hsaco", cwd=tmp_path).stderr
     assert "No space left" in rocshim(*arguments, "-o", "/dev/full", cwd=tmp_path).stderr
     assert (tmp_path / "in.hsaco").read_bytes() == code.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("header", "size", "message"),
+    [
+        (struct.pack("<4sHHIIQ", b"CCOB", 2, 1, 64, 2**31 - 1, 0), 64, "damaged"),
+        (struct.pack("<4sHHIIQ", b"CCOB", 2, 1, 2**20, 2**31 - 1, 0), 2**20, "not enough memory"),
+        (struct.pack("<4sHHQQQ", b"CCOB", 3, 1, 64, 2**60, 0), 64, "the limit is"),
+        (b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", 2**40), 4096, "entries"),
+        (b"\x7fELF", 2**36, "Cannot allocate memory"),
+    ],
+    ids=["tiny", "large", "huge", "entries", "sparse"],
+)
+def test_huge_claims_are_refused_under_a_memory_cap(header, size, message, tmp_path):
+    (file := tmp_path / "huge").write_bytes(header)
+    os.truncate(file, size)
+    done = rocshim(f"--as={2**28}", paths.CLI, "check", file, program="prlimit")
+    assert done.returncode == 2 and message in done.stderr

@@ -58,7 +58,11 @@ def fuzz(target, *options):
         for index, seed in enumerate(seeds(target)):
             Path(corpus, str(index)).write_bytes(seed)
         limits = ("-rss_limit_mb=1024", "-timeout=20", f"-artifact_prefix={program}-")
-        environment = {**os.environ, "FUZZ_OBJECTS": ":".join(map(str, objects())), "ASAN_OPTIONS": "quarantine_size_mb=64"}
+        environment = {
+            **os.environ,
+            "FUZZ_OBJECTS": ":".join(map(str, objects())),
+            "ASAN_OPTIONS": "quarantine_size_mb=64",
+        }
         command = [program, *limits, *options, corpus]
         return subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
 
@@ -67,7 +71,9 @@ def main(seconds, *targets):
     failed = False
     for target in targets or TARGETS:
         done = fuzz(target, f"-max_total_time={seconds}")
-        lines = [line for line in done.stderr.splitlines() if done.returncode and line[:1] not in "#\t" or "DONE" in line]
+        lines = [
+            line for line in done.stderr.splitlines() if done.returncode and line[:1] not in "#\t" or "DONE" in line
+        ]
         print(target, *lines, sep="\n  ", flush=True)
         failed |= done.returncode != 0
     return failed

@@ -8,6 +8,7 @@ KERNEL seed(int *out, int count) {
     for (int index = threadIdx.x; index < count; index += 64)
         lds[index] = lds[index + 9] + ((short *)lds)[out[index]];
     __syncthreads();
-    __hip_atomic_fetch_max(out, __atomic_fetch_add(&lds[count], 1, __ATOMIC_RELAXED), __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    __hip_atomic_fetch_max(out, __atomic_fetch_add(&lds[count], 1, __ATOMIC_RELAXED), __ATOMIC_RELAXED,
+                           __HIP_MEMORY_SCOPE_AGENT);
     out[1] = fetch(count & 1 ? out : lds);
 }

@@ -3,7 +3,8 @@
 
 #include "tests/fuzz/fuzz.h"
 
-static void try_count(struct span value, uint32_t (*read)(struct msgpack_reader *), void (*write)(struct msgpack_writer *, uint32_t)) {
+static void try_count(struct span value, uint32_t (*read)(struct msgpack_reader *),
+                      void (*write)(struct msgpack_writer *, uint32_t)) {
     struct msgpack_reader reader = {value, false};
     struct msgpack_writer writer = {0};
     uint32_t count = read(&reader);

@@ -3,7 +3,8 @@
 #include "tests/unit/emu/sample.h"
 
 static struct isa_descriptor descriptor_of(const struct isa_target *target, unsigned vgprs, unsigned sgprs) {
-    struct opened_sample opened = sample_open((struct sample){target->name, "s_endpgm", .vgprs = vgprs, .sgprs = sgprs});
+    struct opened_sample opened =
+        sample_open((struct sample){target->name, "s_endpgm", .vgprs = vgprs, .sgprs = sgprs});
     cr_assert_eq(opened.object->target, target);
     return kernel_record(opened.kernel)->descriptor;
 }
@@ -24,7 +25,8 @@ Test(targets, register_limits) {
     const struct isa_target *cdna = isa_target_named("gfx942"), *rdna = isa_target_named("gfx1100");
     struct isa_descriptor descriptor = {0};
     struct isa_kernel_setup setup;
-    cr_expect(!isa_descriptor_set_registers(rdna, &descriptor, 8, 1, 8) && !isa_descriptor_set_registers(rdna, &descriptor, 257, 0, 8));
+    cr_expect(!isa_descriptor_set_registers(rdna, &descriptor, 8, 1, 8) &&
+              !isa_descriptor_set_registers(rdna, &descriptor, 257, 0, 8));
     cr_expect(!isa_descriptor_set_registers(cdna, &descriptor, 8, 0, 103));
     cr_assert(isa_descriptor_set_registers(cdna, &descriptor, 130, 100, 102));
     isa_descriptor_read(cdna, &descriptor, &setup);
@@ -34,9 +36,11 @@ Test(targets, register_limits) {
 }
 
 Test(targets, names_and_generic_code) {
-    const struct isa_target *chip = isa_target_named("amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-"), *generic = isa_target_named("gfx9-4-generic");
+    const struct isa_target *chip = isa_target_named("amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-"),
+                            *generic = isa_target_named("gfx9-4-generic");
     cr_assert_str_eq(chip->name, "gfx942");
     cr_expect(!isa_target_named("gfx94") && !isa_target_named("gfx9420") && !isa_target_for_mach(0));
-    cr_expect(isa_target_runs(chip, generic) && !isa_target_runs(generic, chip) && !isa_target_runs(isa_target_named("gfx90a"), generic));
+    cr_expect(isa_target_runs(chip, generic) && !isa_target_runs(generic, chip) &&
+              !isa_target_runs(isa_target_named("gfx90a"), generic));
     cr_expect(isa_has_op(chip, OP_v_mfma_f32_16x16x8_xf32) && !isa_has_op(generic, OP_v_mfma_f32_16x16x8_xf32));
 }

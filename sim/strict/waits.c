@@ -272,7 +272,7 @@ void waits_prepare_issue(struct prepare_context *context, struct prepared *step)
         operands->flat_address_high = vgpr_offset(context, instruction->addr.index + 1);
     for (unsigned counter = 0; counter < COUNTER_COUNT; counter++) {
         unsigned limit = isa_counter_limit(context->target, isa_fold_counter(context->target, counter));
-        operands->limit[counter] = operands->any_order || limit >= MAX_OUTSTANDING ? MAX_OUTSTANDING : limit + 1;
+        operands->limit[counter] = operands->any_order || limit >= MAX_OUTSTANDING ? MAX_OUTSTANDING : limit;
     }
 }
 

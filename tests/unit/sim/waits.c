@@ -73,7 +73,7 @@ Test(waits, clearing_registers_through_lds_needs_none) {
 
 Test(waits, a_full_counter_stalls_until_its_oldest_is_done) {
     check("gfx942", "ds_read_b32 v1, v0\n.rept 14\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", "v1 is read");
-    check("gfx942", "ds_read_b32 v1, v0\n.rept 16\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", NULL);
+    check("gfx942", "ds_read_b32 v1, v0\n.rept 15\nds_read_b32 v2, v0\n.endr\nv_mov_b32 v3, v1", NULL);
 }
 
 Test(waits, hazards_are_followed_across_branches) {

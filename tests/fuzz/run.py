@@ -1,8 +1,6 @@
 """Runs the libFuzzer targets from seeds made here.
 
-    python -m tests.fuzz.run SECONDS [TARGET...]
-
-An input that fails is kept in build/fuzz, and the same command line with that file in the folder's place repeats it.
+python -m tests.fuzz.run SECONDS [TARGET...]
 """
 
 import os
@@ -75,7 +73,9 @@ def main(seconds, *targets):
             line for line in done.stderr.splitlines() if done.returncode and line[:1] not in "#\t" or "DONE" in line
         ]
         print(target, *lines, sep="\n  ", flush=True)
-        failed |= done.returncode != 0
+        if done.returncode:
+            failed = True
+            print("FUZZ_OBJECTS=" + ":".join(map(str, objects())))
     return failed
 
 

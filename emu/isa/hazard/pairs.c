@@ -200,6 +200,10 @@ static bool outlives(struct hazard_event *event, const struct subject *subject) 
      * code where two paths join and it has measured only the longer one. */
     if (!subject->with_advice && event->traits & MFMA && subject->traits & MFMA && event->age < event->passes - 1)
         event->age = event->passes - 1;
+    /* rocBLAS's kernels take one MFMA for both wait states between a vector result and the MFMA that reads it. */
+    if (!subject->with_advice && event->traits & VALU && event->first >= ISA_REG_VGPR &&
+        subject->traits & (XDL | SGEMM | DGEMM_16))
+        event->age++;
     /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
     if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
         event->age += time_taken(subject);

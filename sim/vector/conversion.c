@@ -41,8 +41,12 @@ static double stochastic(const struct lane *lane) {
     return float_decode(format, encoded(lane, format, lane->a.f, ROUND_STOCHASTIC, lane->b.u));
 }
 
-static const struct float_format *fp8(const struct lane *lane) { return byte_format(lane->form->generation, false); }
-static const struct float_format *bf8(const struct lane *lane) { return byte_format(lane->form->generation, true); }
+static const struct float_format *fp8(const struct lane *lane) {
+    return byte_float_format(lane->form->generation, false);
+}
+static const struct float_format *bf8(const struct lane *lane) {
+    return byte_float_format(lane->form->generation, true);
+}
 
 static int64_t stochastic_byte(const struct lane *lane, const struct float_format *format) {
     return with_byte(lane->old, lane->form->op_sel >> 2, encoded(lane, format, lane->a.f, ROUND_STOCHASTIC, lane->b.u));
@@ -105,8 +109,8 @@ const struct lane_row conversion_rows[] = {
     ROW(cvt_f16_i16, from_integer, i32_to_f32, 0),
     ROW(cvt_f16_u16, from_integer, i32_to_f32, 0),
     ROW(cvt_f32_u32, from_integer, u32_to_f32, 0),
-    ROW(cvt_f64_i32, from_integer, none, 0),
-    ROW(cvt_f64_u32, from_integer, none, 0),
+    ROW(cvt_f64_i32, from_integer, i32_to_f64, 0),
+    ROW(cvt_f64_u32, from_integer, u32_to_f64, 0),
     ROW(cvt_f32_ubyte0, from_byte_0, byte_to_f32, 0),
     ROW(cvt_f32_ubyte1, from_byte_1, none, 0),
     ROW(cvt_f32_ubyte2, from_byte_2, none, 0),

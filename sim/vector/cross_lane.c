@@ -1,5 +1,6 @@
 /* Instructions that move data between lanes, or between registers that their operands do not name one to one. */
 #include "sim/engine/step.h"
+#include "sim/memory/lanes.h"
 #include "sim/vector/dpp.h"
 #include "sim/vector/prepare.h"
 
@@ -22,8 +23,8 @@ static uint32_t read_source(struct wave *wave, const struct moves *moves, unsign
 }
 
 static void write_lanes(struct wave *wave, uint32_t offset, const uint32_t *values, uint64_t lanes) {
-    for (; lanes; lanes &= lanes - 1)
-        wave_at(wave, offset)[__builtin_ctzll(lanes)] = values[__builtin_ctzll(lanes)];
+    FOR_EACH_LANE (lane, lanes)
+        wave_at(wave, offset)[lane] = values[lane];
 }
 
 static void read_first_lane(struct wave *wave, const struct prepared *prepared) {
@@ -78,8 +79,7 @@ static void swap_lane_groups(struct wave *wave, const struct prepared *prepared)
     uint64_t exec = wave_exec(wave), even_groups = group == 16 ? 0x0000ffff0000ffff : UINT32_MAX;
     if ((exec ^ exec >> group) & even_groups)
         wave_fault(wave, prepared->site, FAULT_INSTRUCTION, "a swap with an inactive lane is not simulated");
-    for (uint64_t lanes = exec & even_groups; lanes; lanes &= lanes - 1) {
-        unsigned lane = __builtin_ctzll(lanes);
+    FOR_EACH_LANE (lane, exec & even_groups) {
         uint32_t value = first[lane + group];
         first[lane + group] = second[lane];
         second[lane] = value;
@@ -87,9 +87,9 @@ static void swap_lane_groups(struct wave *wave, const struct prepared *prepared)
 }
 
 static void exchange(struct wave *wave, uint32_t first_offset, uint32_t second_offset, size_t bytes) {
-    for (uint64_t lanes = wave_exec(wave); lanes; lanes &= lanes - 1) {
-        uint32_t *first = wave_at(wave, first_offset + sizeof(uint32_t) * __builtin_ctzll(lanes));
-        uint32_t *second = wave_at(wave, second_offset + sizeof(uint32_t) * __builtin_ctzll(lanes));
+    FOR_EACH_LANE (lane, wave_exec(wave)) {
+        uint32_t *first = wave_at(wave, first_offset + sizeof(uint32_t) * lane);
+        uint32_t *second = wave_at(wave, second_offset + sizeof(uint32_t) * lane);
         uint32_t value;
         __builtin_memcpy(&value, first, bytes);
         __builtin_memmove(first, second, bytes);
@@ -126,8 +126,8 @@ static void move_relative(struct wave *wave, const struct prepared *prepared) {
         exchange(wave, moves.dst, moves.src[0], sizeof(uint32_t));
         return;
     }
-    for (uint64_t lanes = wave_exec(wave); lanes; lanes &= lanes - 1)
-        wave_at(wave, moves.dst)[__builtin_ctzll(lanes)] = read_source(wave, &moves, 0, __builtin_ctzll(lanes));
+    FOR_EACH_LANE (lane, wave_exec(wave))
+        wave_at(wave, moves.dst)[lane] = read_source(wave, &moves, 0, lane);
 }
 
 static instruction_handler *handler_for(enum isa_op op) {

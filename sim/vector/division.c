@@ -104,11 +104,11 @@ EXACT_FLOAT(reduction_term, segment_of_two_over_pi(a, lane->b.u & 31))
 
 const struct lane_row division_rows[] = {
     ROW(div_scale_f32, scale, divide_scale, 0),
-    ROW(div_scale_f64, scale, none, 0),
+    ROW(div_scale_f64, scale, divide_scale_64, 0),
     ROW(div_fmas_f32, last_step, divide_fma, ROW_KEEPS_DENORMALS),
-    ROW(div_fmas_f64, last_step, none, ROW_KEEPS_DENORMALS),
+    ROW(div_fmas_f64, last_step, divide_fma_64, ROW_KEEPS_DENORMALS),
     ROW(div_fixup_f32, fix_up, divide_fix_up, 0),
-    ROW(div_fixup_f64, fix_up, none, 0),
+    ROW(div_fixup_f64, fix_up, divide_fix_up_64, 0),
     ROW(div_fixup_f16, fix_up, none, 0),
     ROW(div_fixup_legacy_f16, fix_up, none, 0),
     ROW(trig_preop_f64, reduction_term, none, ROW_OWN_ROUNDING),

@@ -148,7 +148,7 @@ static inline enum rounding form_rounding(const struct form *form, uint32_t mode
     return mode >> (single ? MODE_ROUND_32_SHIFT : MODE_ROUND_16_64_SHIFT) & 3;
 }
 
-static inline const struct float_format *byte_format(unsigned generation, bool bf8) {
+static inline const struct float_format *byte_float_format(unsigned generation, bool bf8) {
     if (generation == ISA_GFX942)
         return bf8 ? &format_bf8_fnuz : &format_fp8_fnuz;
     return bf8 ? &format_bf8 : &format_fp8;

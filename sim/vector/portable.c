@@ -1,14 +1,12 @@
 /* Runs forms one lane at a time, with every modifier and under any MODE. This is the definition of the vector ALU:
  * the routines must give its bits, and hand over to it what they do not cover. */
+#include "sim/memory/lanes.h"
 #include "sim/vector/dpp.h"
 #include "sim/vector/form.h"
 #include "sim/vector/prepare.h"
 
 #include <fenv.h>
 #include <math.h>
-
-#define EACH_LANE(lane, mask)                                                                                          \
-    for (uint64_t left = (mask), lane; left && (lane = __builtin_ctzll(left), true); left &= left - 1)
 
 struct result {
     union number value[MAX_LANES];
@@ -24,7 +22,7 @@ static void fetch(struct wave *wave, const struct place *place, union number *va
             values[lane].u = row[lane] | (wide ? (uint64_t)row[lanes + lane] << 32 : 0);
         return;
     }
-    uint64_t value = place->value;
+    uint64_t value = wide ? place->value : (uint32_t)place->value;
     if (place->kind == PLACE_SCALAR)
         value = *wave_at(wave, value) | (wide ? (uint64_t)wave_at(wave, value)[1] << 32 : 0);
     for (unsigned lane = 0; lane < lanes; lane++)
@@ -36,7 +34,7 @@ static uint64_t apply_dpp(const struct wave *wave, const struct isa_inst *inst, 
     union number before[MAX_LANES];
     __builtin_memcpy(before, values, sizeof before[0] * wave->lanes);
     uint64_t exec = wave_exec(wave), active = exec & dpp_enabled_lanes(inst);
-    EACH_LANE(lane, active) {
+    FOR_EACH_LANE (lane, active) {
         int source = dpp_source_lane(inst, lane);
         bool present = source >= 0 && (inst->dpp.fetch_inactive || exec >> source & 1);
         values[lane].u = present ? before[source].u : 0;
@@ -54,18 +52,20 @@ static uint64_t arrange_pair(const struct form *form, unsigned source, uint64_t 
 }
 
 static void select_and_modify(const struct form *form, unsigned source, uint64_t active, union number *values) {
-    const struct place *place = &form->src[source];
-    unsigned bits = type_bits(place->type), shift = select_shift(place->select), width = select_bits(place->select);
-    bool modifies = !(form->row->flags & ROW_NEG_IS_SIGNED);
-    uint64_t sign = UINT64_C(1) << (bits - 1), keep = place->abs ? sign - 1 : 2 * sign - 1;
-    uint64_t flip = place->neg && modifies ? sign : 0;
-    EACH_LANE(lane, active) {
-        uint64_t value = values[lane].u;
-        if (width < 32)
-            value = place->sext ? (uint64_t)sign_extend(value >> shift, width) : value >> shift & ((1U << width) - 1);
-        value = type_is_pair(place->type) ? arrange_pair(form, source, value) : (value & keep) ^ flip;
-        values[lane].u = type_is_signed(place->type) ? (uint64_t)sign_extend(value, bits) : value;
-    }
+    const struct place place = form->src[source];
+    unsigned bits = type_bits(place.type), shift = select_shift(place.select), width = select_bits(place.select);
+    uint64_t sign = UINT64_C(1) << (bits - 1), keep = place.abs ? sign - 1 : 2 * sign - 1;
+    uint64_t flip = place.neg && !(form->row->flags & ROW_NEG_IS_SIGNED) ? sign : 0;
+    uint64_t extension = type_is_signed(place.type) ? sign : 0, field_sign = (uint64_t)place.sext << (width - 1);
+    if (width < 32)
+        FOR_EACH_LANE (lane, active)
+            values[lane].u = ((values[lane].u >> shift & ((1U << width) - 1)) ^ field_sign) - field_sign;
+    if (type_is_pair(place.type))
+        FOR_EACH_LANE (lane, active)
+            values[lane].u = arrange_pair(form, source, values[lane].u);
+    else if (width < 32 || bits < 32 || place.abs || flip || extension)
+        FOR_EACH_LANE (lane, active)
+            values[lane].u = ((values[lane].u & keep) ^ flip ^ extension) - extension;
 }
 
 static bool flushes(const struct form *form, unsigned type, uint32_t mode, bool output) {
@@ -77,7 +77,7 @@ static void widen(const struct form *form, unsigned type, uint32_t mode, uint64_
     const struct float_format *format = type_format(type);
     bool flush = flushes(form, type, mode, false) && !(form->row->flags & ROW_KEEPS_DENORMALS);
     double threshold = flush ? smallest_normal(type) : 0;
-    EACH_LANE(lane, active) {
+    FOR_EACH_LANE (lane, active) {
         if (format)
             values[lane].f = float_decode(format, values[lane].u);
         if (fabs(values[lane].f) < threshold)
@@ -107,7 +107,7 @@ static void narrow(const struct form *form, uint32_t mode, double scale, struct 
     uint64_t sign = UINT64_C(1) << (type_bits(form->dst.type) - 1);
     uint64_t normal = UINT64_C(1) << (format ? format->mantissa_bits : 52);
     bool flush = flushes(form, form->dst.type, mode, true);
-    EACH_LANE(lane, result->active) {
+    FOR_EACH_LANE (lane, result->active) {
         double value = result->value[lane].f;
         if (scale != 1 && !isnan(value))
             value = value == 0 ? 0 : value * scale;
@@ -120,8 +120,8 @@ static void narrow(const struct form *form, uint32_t mode, double scale, struct 
 
 static void saturate(unsigned type, struct result *result) {
     int64_t high = (INT64_C(1) << (type_bits(type) - type_is_signed(type))) - 1;
-    EACH_LANE(lane, result->active)
-    result->value[lane].i = limit(result->value[lane].i, type_is_signed(type) ? -high - 1 : 0, high);
+    FOR_EACH_LANE (lane, result->active)
+        result->value[lane].i = limit(result->value[lane].i, type_is_signed(type) ? -high - 1 : 0, high);
 }
 
 static void call_function(struct wave *wave, const struct form *form, union number sources[3][MAX_LANES],
@@ -133,7 +133,7 @@ static void call_function(struct wave *wave, const struct form *form, union numb
     struct lane state = {.mode = wave->mode, .form = form};
     if (rounding != ROUND_NEAREST)
         fesetround(host_rounding[rounding]);
-    EACH_LANE(lane, result->active) {
+    FOR_EACH_LANE (lane, result->active) {
         state.a = sources[0][lane];
         state.b = sources[1][lane];
         state.c = sources[2][lane];
@@ -173,7 +173,12 @@ static void store(struct wave *wave, const struct form *form, const struct resul
     unsigned bits = type_bits(form->dst.type), shift = select_shift(form->dst.select);
     unsigned width = select_bits(form->dst.select);
     uint32_t field = UINT32_MAX >> (32 - width), keep = form->dst_unused == ISA_UNUSED_PRESERVE ? ~(field << shift) : 0;
-    EACH_LANE(lane, result->active) {
+    if (bits == 32 && width == 32) {
+        FOR_EACH_LANE (lane, result->active)
+            row[lane] = result->value[lane].u;
+        return;
+    }
+    FOR_EACH_LANE (lane, result->active) {
         uint64_t value = result->value[lane].u;
         uint32_t low = (bits == 16 ? (uint16_t)value : value) & field;
         if (form->dst_unused == ISA_UNUSED_SEXT)

@@ -1,6 +1,7 @@
 /* gfx950's conversions to and from fp8, fp6 and fp4 with a scale. All are one loop over a lane's elements, which lie
  * packed across up to 32 registers. The scale is the exponent of the last source: widening multiplies by it, and
  * narrowing divides. */
+#include "sim/memory/lanes.h"
 #include "sim/vector/prepare.h"
 
 #include <math.h>
@@ -101,8 +102,8 @@ struct scaled_operands {
 };
 
 static void convert(struct wave *wave, const struct prepared *prepared) {
-    for (uint64_t lanes = wave_exec(wave); lanes; lanes &= lanes - 1)
-        convert_lane(wave, PREPARED_OPERANDS(const struct scaled_operands, prepared)->plan, __builtin_ctzll(lanes));
+    FOR_EACH_LANE (lane, wave_exec(wave))
+        convert_lane(wave, PREPARED_OPERANDS(const struct scaled_operands, prepared)->plan, lane);
 }
 
 /* Elements that fill a byte or a word are placed by op_sel: its low bits for the source, its high ones for the result.

@@ -32,6 +32,9 @@ enum { PERMUTE_FETCHES_INACTIVE = 1 << 8, PERMUTE_READS_ZERO = 1 << 9 };
 /* ROUTINE_widen: the low bits of `immediate` are the half's position. */
 enum { WIDEN_KEEPS_SIGNALS = 1 << 8 };
 
+/* ROUTINE_dot_bytes's `immediate`. */
+enum { DOT_SIGNED_A = 1, DOT_SIGNED_B = 2, DOT_CLAMPS_SIGNED = 4, DOT_CLAMPS_UNSIGNED = 8 };
+
 static inline const struct step *step_of(const struct prepared *prepared) {
     return PREPARED_OPERANDS(const struct step, prepared);
 }

@@ -158,15 +158,18 @@ static void stage_source(struct plan *plan, const struct form *form, unsigned i,
 
 /* These routines hand unusual operands to the portable path, and so must be their instruction's last step. */
 static bool may_hand_over(enum routine routine) {
-    return routine == ROUTINE_divide_scale || routine == ROUTINE_divide_fma || routine == ROUTINE_divide_fix_up;
+    return routine == ROUTINE_scale_f64 || routine >= ROUTINE_divide_scale;
 }
 
 static uint32_t immediate_for(const struct form *form) {
     if (form->row->routine != ROUTINE_dot_bytes)
         return form->immediate;
-    if (form->row->flags & ROW_NEG_IS_SIGNED)
-        return form->src[0].neg | form->src[1].neg << 1;
-    return type_is_signed(form->dst.type) ? 3 : 0;
+    bool is_signed = type_is_signed(form->dst.type), by_neg = form->row->flags & ROW_NEG_IS_SIGNED;
+    return ((by_neg ? form->src[0].neg : is_signed) ? DOT_SIGNED_A : 0) |
+           ((by_neg ? form->src[1].neg : is_signed) ? DOT_SIGNED_B : 0) |
+           (!form->clamp ? 0
+            : is_signed  ? DOT_CLAMPS_SIGNED
+                         : DOT_CLAMPS_UNSIGNED);
 }
 
 static void add_store(struct plan *plan, const struct form *form, struct place value) {
@@ -186,7 +189,7 @@ static void add_form(struct plan *plan, const struct form *form) {
     for (unsigned i = 0; i < 3; i++)
         stage_source(plan, form, i, inputs);
 
-    bool has_result = form->dst.kind != PLACE_NONE, clamps = form->clamp && has_result;
+    bool has_result = form->dst.kind != PLACE_NONE, clamps = form->clamp && type_is_float(form->dst.type);
     bool flushes = flushes_by_mode(plan, form, form->dst.type) && !may_hand_over(form->row->routine);
     bool stores = has_result && (type_bits(form->dst.type) == 16 || form->dst.select != ISA_DWORD);
     struct place value = inputs[INPUT_A];
@@ -230,7 +233,7 @@ static bool has_steps(const struct form *form) {
     enum routine routine = form->row->routine;
     if (routine == ROUTINE_none || form->dst.kind == PLACE_SCALAR || form->omod || form->dst_unused == ISA_UNUSED_SEXT)
         return false;
-    if (form->clamp && form->dst.kind != PLACE_NONE &&
+    if (form->clamp && form->dst.kind != PLACE_NONE && routine != ROUTINE_dot_bytes &&
         (may_hand_over(routine) || (form->dst.type != ISA_F32 && form->dst.type != ISA_F16)))
         return false;
     /* The next step would read a mask that this one has replaced. */

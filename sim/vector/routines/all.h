@@ -144,3 +144,5 @@ INLINE words lane_numbers(unsigned first) {
 
 #include "sim/vector/routines/staging.h"
 #include "sim/vector/routines/wide.h"
+
+#include "sim/vector/routines/division.h"

@@ -49,6 +49,15 @@ INLINE floats extreme(const struct chunk *chunk, floats a, floats b, bool greate
     return (floats)result;
 }
 
+/* As median(). */
+INLINE words middle(const struct chunk *chunk, floats a, floats b, floats c) {
+    floats of_ab = extreme(chunk, a, b, true), top = extreme(chunk, of_ab, c, true);
+    words result = pick((words)(top == a), (words)extreme(chunk, b, c, true),
+                        pick((words)(top == b), (words)extreme(chunk, a, c, true), (words)of_ab));
+    return pick(is_nan(a) | is_nan(b) | is_nan(c), (words)extreme(chunk, extreme(chunk, a, b, false), c, false),
+                result);
+}
+
 /* Any result is within reach of three factors, and their product is exact as a double. */
 INLINE floats times_power_of_two(floats value, words exponent) {
     doubles lower = lower_doubles(value), upper = upper_doubles(value);
@@ -126,6 +135,7 @@ FLOAT_ROUTINE(subrev_f32, AB, b - a)
 FLOAT_ROUTINE(mul_f32, AB, (a * b))
 FLOAT_ROUTINE(fma_f32, ABC, fused(a, b, c))
 FLOAT_ROUTINE(fma_to_odd, ABC, fused_to_odd(a, b, c))
+FLOAT_ROUTINE(mad_f32, ABC, flushed(flushed(flushed(a) * flushed(b)) + flushed(c)))
 FLOAT_ROUTINE(floor_f32, A, ROUND(a, _MM_FROUND_TO_NEG_INF))
 FLOAT_ROUTINE(ceil_f32, A, ROUND(a, _MM_FROUND_TO_POS_INF))
 FLOAT_ROUTINE(trunc_f32, A, ROUND(a, _MM_FROUND_TO_ZERO))
@@ -140,6 +150,7 @@ TYPED_ROUTINE(min_f32, floats, AB, extreme(chunk, a, b, false))
 TYPED_ROUTINE(max_f32, floats, AB, extreme(chunk, a, b, true))
 TYPED_ROUTINE(min3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, false), c, false))
 TYPED_ROUTINE(max3_f32, floats, ABC, extreme(chunk, extreme(chunk, a, b, true), c, true))
+TYPED_ROUTINE(med3_f32, floats, ABC, middle(chunk, a, b, c))
 ROUTINE(i32_to_f32, A, from_signed(a))
 ROUTINE(u32_to_f32, A, from_signed(a >> 16) * 0x1p16F + from_signed(a & 0xffff))
 ROUTINE(byte_to_f32, A, from_signed(a & 0xff))
@@ -150,24 +161,3 @@ TYPED_ROUTINE(to_bf16_pair, floats, AB, to_bf16(a) | to_bf16(b) << 16)
 ROUTINE(dot_f16, ABC, dot_of_halves(a, b, (floats)c))
 COMPARISON(compare_f32, floats)
 ROUTINE(class_f32, AB | MASK_RESULT | NO_RESULT, chunk->flag = b << (31 - class_bit((floats)a)))
-
-/* ---- Division, where no operand needs scaling. The numerator may be zero. ---- */
-
-INLINE words far_from_one(floats value) { return (words)((words)magnitude(value) - (80U << 23) >= 95U << 23); }
-INLINE words is_zero(floats value) { return (words)(magnitude(value) == 0); }
-INLINE words needs_scaling(floats below, floats above) {
-    return far_from_one(below) | (far_from_one(above) & ~is_zero(above));
-}
-INLINE words is_denormal(floats value) { return (words)((words)magnitude(value) - 1 < 0x007fffff); }
-
-CHUNK_FUNCTION(unusual_to_scale, floats, chunk->flag = needs_scaling(b, c) | is_nan(a) | is_denormal(a))
-CHUNK_FUNCTION(divide_scale_chunk, floats, pick(chunk->flag = is_zero(c), splat(DEFAULT_NAN_BITS), (words)a))
-HANDLER(divide_scale, ABC | MASK_RESULT, unusual_to_scale)
-
-CHUNK_FUNCTION(unusual_to_finish, floats, chunk->flag = (chunk->flag & ~is_nan(c)) | is_denormal(fused(a, b, c)))
-CHUNK_FUNCTION(divide_fma_chunk, floats, settled(fused(a, b, c), a, b, c))
-HANDLER(divide_fma, ABC | CONDITION, unusual_to_finish)
-
-CHUNK_FUNCTION(unusual_to_fix, floats, chunk->flag = needs_scaling(b, c) | (is_nan(a) & ~is_zero(c)) | is_denormal(a))
-CHUNK_FUNCTION(divide_fix_up_chunk, words, (a & ~SIGN_BIT & ~is_zero((floats)c)) | ((b ^ c) & SIGN_BIT))
-HANDLER(divide_fix_up, ABC, unusual_to_fix)

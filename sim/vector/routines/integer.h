@@ -47,6 +47,16 @@ INLINE words permuted_bytes(words high, words low, words selectors) {
     return (value & ~(words)((bytes)selectors == 12)) | (words)((bytes)selectors > 12);
 }
 
+INLINE words swapped(words value, uint32_t lower, unsigned distance) {
+    return (value & lower) << distance | (value >> distance & lower);
+}
+
+INLINE words reversed(words value) {
+    return swapped(
+        swapped(swapped(swapped(swapped(value, 0x55555555, 1), 0x33333333, 2), 0x0f0f0f0f, 4), 0x00ff00ff, 8), 0xffff,
+        16);
+}
+
 INLINE words ones_in(words value) {
     value -= value >> 1 & 0x55555555;
     value = (value & 0x33333333) + (value >> 2 & 0x33333333);
@@ -64,8 +74,16 @@ INLINE words byte_pairs(words value, unsigned shift, bool is_signed) {
     return is_signed ? (words)((shorts)(value << (8 - shift)) >> 8) : value >> shift & 0x00ff00ff;
 }
 
-INLINE words byte_products(words a, words b, unsigned shift, uint32_t signs) {
-    return ON_INTEGERS(madd_epi16, byte_pairs(a, shift, signs & 1), byte_pairs(b, shift, signs & 2));
+INLINE words byte_products(words a, words b, unsigned shift, uint32_t options) {
+    return ON_INTEGERS(madd_epi16, byte_pairs(a, shift, options & DOT_SIGNED_A),
+                       byte_pairs(b, shift, options & DOT_SIGNED_B));
+}
+
+INLINE words dot_of_bytes(words a, words b, words c, uint32_t options) {
+    words products = byte_products(a, b, 0, options) + byte_products(a, b, 8, options), sum = products + c;
+    if (options & DOT_CLAMPS_SIGNED)
+        return pick((sum ^ products) & (sum ^ c), INT32_MAX + (c >> 31), sum);
+    return options & DOT_CLAMPS_UNSIGNED ? sum | (words)(sum < c) : sum;
 }
 
 ROUTINE(move, A, a)
@@ -87,6 +105,8 @@ ROUTINE(max_u32, AB, ON_INTEGERS(max_epu32, a, b))
 ROUTINE(min3_i32, ABC, least(least(a, b), c))
 ROUTINE(max3_i32, ABC, greatest(greatest(a, b), c))
 ROUTINE(med3_i32, ABC, greatest(least(a, b), least(greatest(a, b), c)))
+ROUTINE(min3_u32, ABC, ON_INTEGERS(min_epu32, ON_INTEGERS(min_epu32, a, b), c))
+ROUTINE(reverse, A, reversed(a))
 ROUTINE(invert, A, ~a)
 ROUTINE(bit_and, AB, (a & b))
 ROUTINE(bit_or, AB, a | b)
@@ -115,6 +135,6 @@ ROUTINE(pack, AB, (a & 0xffff) | b << 16)
 ROUTINE(count_ones, AB, ones_in(a) + b)
 ROUTINE(count_below_low, AB, ones_in(a &lanes_below(chunk->first, 0)) + b)
 ROUTINE(count_below_high, AB, ones_in(a &lanes_below(chunk->first, 32)) + b)
-ROUTINE(dot_bytes, ABC, byte_products(a, b, 0, chunk->immediate) + byte_products(a, b, 8, chunk->immediate) + c)
+ROUTINE(dot_bytes, ABC, dot_of_bytes(a, b, c, chunk->immediate))
 COMPARISON(compare_i32, signed_words)
 COMPARISON(compare_u32, words)

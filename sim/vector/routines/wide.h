@@ -73,6 +73,17 @@ INLINE longs to_single(doubles value) {
     return __builtin_convertvector((half_words) __builtin_convertvector(value, half_floats), longs);
 }
 
+/* The low dword goes into the mantissa of 2^52. */
+INLINE doubles from_unsigned(longs value) { return (doubles)((value & LOW_DWORD) | UINT64_C(0x433) << 52) - 0x1p52; }
+
+/* As class_of(). Folding the low dword into the lowest bit leaves the high dword in the same class. */
+INLINE words class_bit_64(words low, words high) {
+    signed_words size = (signed_words)((high & ~SIGN_BIT) | ((words)(low != 0) & 1));
+    words rank = -(words)((size > 0) + (size > 0x000fffff) + (size >= 0x7ff00000));
+    return pick((words)(size > 0x7ff00000), high >> 19 & 1, pick(high, 5 - rank, 6 + rank));
+}
+
+ROUTINE(class_f64, AB | A_HIGH | MASK_RESULT | NO_RESULT, chunk->flag = b << (31 - class_bit_64(a, chunk->a_high)))
 ROUTINE(move_64, A | A_HIGH | WIDE_RESULT, chunk->high = chunk->a_high, a)
 WIDE_ROUTINE(mul_high_u32, longs, AB, unsigned_product(a, b) >> 32)
 WIDE_ROUTINE(mul_high_i32, longs, AB, signed_product(a, b) >> 32)
@@ -88,8 +99,18 @@ WIDE_ROUTINE(add_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64(a 
 WIDE_ROUTINE(mul_f64, doubles, AB | A_HIGH | B_HIGH | WIDE_RESULT, settled_64((a * b), a, b, c))
 WIDE_ROUTINE(fma_f64, doubles, ABC | A_HIGH | B_HIGH | C_HIGH | WIDE_RESULT,
              settled_64(HOST(fmadd_pd)(a, b, c), a, b, c))
+WIDE_ROUTINE(rcp_f64, doubles, A | A_HIGH | WIDE_RESULT, settled_64(1 / a, a, b, c))
+WIDE_ROUTINE(sqrt_f64, doubles, A | A_HIGH | WIDE_RESULT, settled_64(HOST(sqrt_pd)(a), a, b, c))
+WIDE_ROUTINE(rsq_f64, doubles, A | A_HIGH | WIDE_RESULT, settled_64(1 / HOST(sqrt_pd)(a), a, b, c))
+WIDE_ROUTINE(u32_to_f64, longs, A | WIDE_RESULT, from_unsigned(a))
+WIDE_ROUTINE(i32_to_f64, longs, A | WIDE_RESULT, from_unsigned(a ^ SIGN_BIT) - 0x1p31)
 WIDE_ROUTINE(f64_to_f32, doubles, A | A_HIGH, to_single(a))
 WIDE_ROUTINE(f32_to_f64, longs, A | WIDE_RESULT, from_single(a))
 WIDE_COMPARISON(compare_i64, signed_longs)
 WIDE_COMPARISON(compare_u64, longs)
 WIDE_COMPARISON(compare_f64, doubles)
+
+/* One multiplication, while 2^b is a double. */
+CHUNK_FUNCTION(unusual_exponent, words, chunk->flag = (words)(b + 1022 > 2045))
+CHUNK_FUNCTION(scale_f64_chunk, words, chunk->b_high = (b + 1023) << 20, chunk->b = (words){0}, mul_f64_chunk(chunk))
+HANDLER(scale_f64, AB | A_HIGH | WIDE_RESULT, unusual_exponent)

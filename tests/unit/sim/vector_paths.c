@@ -35,7 +35,7 @@ static bool random_instruction(const struct wave *wave, struct isa_inst *inst) {
     default: words[0] = (words[0] & 0x03ffffff) | (cdna ? 0xd0000000 : 0xd4000000), first_source++;
     }
     if (first_source != words) {
-        words[0] &= ~0xfff8U | (below(2) ? 0 : any_bits() & any_bits() & 0xff00);
+        words[0] &= ~0xfff8U | (below(2) ? 0 : any_bits() & below(0x10000) & 0xff00);
         words[1] &= ~(0xf8U | 0xf8 << 9 | 0xf8 << 18) | (below(4) ? 0 : any_bits());
         words[1] &= below(2) ? 0x07ffffff : below(2) ? 0xe7ffffff : UINT32_MAX;
     } else if (words[0] >> 31) {
@@ -56,10 +56,11 @@ static uint32_t random_value(unsigned kind) {
         0x33000000, 0x387fe000, 0x4f000000, 0x4f800000, 0x42fc0000, 0x43000000, 0x7f7fffff, 0x7f800000, 0x7f800001,
         0x7fc00000, 0x7fffffff, 0x7ff00000, 0x7ff80000, 0x7c007c01, 0x7e003c00, 0x03ff0400, 0x7bff8001, 0x0c0b0a08,
     };
-    switch (kind < 4 ? kind : below(4)) {
+    switch (kind < 5 ? kind : below(5)) {
     case 0: return edges[below(COUNT(edges))] ^ below(2) << 31;
     case 1: return (any_bits() & 0x83ff8fff) | 0x3c003000 | below(2) << 30 >> 8 * below(4);
     case 2: return below(2) ? below(600) - 300 : any_bits() & 0x0f0f0f0f;
+    case 3: return below(8) ? (any_bits() & 0x81ffffff) | 0x3e000000 : 0;
     default: return any_bits();
     }
 }

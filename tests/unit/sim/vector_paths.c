@@ -49,24 +49,26 @@ static bool random_instruction(const struct wave *wave, struct isa_inst *inst) {
            isa_info(inst)->op_class == ISA_CLASS_VALU;
 }
 
-/* Edges of f32, of f64's high half, of f16 pairs and of integers, numbers near one another, and noise. */
+enum { VALUE_KINDS = 5, NUMERATOR = 4 /* src[2]: a zero there takes a way of its own through a division */ };
+
+/* Edges of f32, of f64's high half, of f16 pairs and of integers, numbers near one another, and noise; or all mixed. */
 static uint32_t random_value(unsigned kind) {
     static const uint32_t edges[] = {
         0,          1,          31,         0x007fffff, 0x00800000, 0x3f000000, 0x3f800000, 0x3fc00000, 0x477ff000,
         0x33000000, 0x387fe000, 0x4f000000, 0x4f800000, 0x42fc0000, 0x43000000, 0x7f7fffff, 0x7f800000, 0x7f800001,
         0x7fc00000, 0x7fffffff, 0x7ff00000, 0x7ff80000, 0x7c007c01, 0x7e003c00, 0x03ff0400, 0x7bff8001, 0x0c0b0a08,
     };
-    switch (kind < 5 ? kind : below(5)) {
+    switch (kind < VALUE_KINDS ? kind : below(VALUE_KINDS)) {
     case 0: return edges[below(COUNT(edges))] ^ below(2) << 31;
     case 1: return (any_bits() & 0x83ff8fff) | 0x3c003000 | below(2) << 30 >> 8 * below(4);
     case 2: return below(2) ? below(600) - 300 : any_bits() & 0x0f0f0f0f;
-    case 3: return below(8) ? (any_bits() & 0x81ffffff) | 0x3e000000 : 0;
+    case 3: return (any_bits() & 0x81ffffff) | 0x3e000000;
     default: return any_bits();
     }
 }
 
-static void randomize(struct wave *wave, const struct prepare_context *context, const struct isa_inst *inst) {
-    unsigned kind = below(8);
+static void randomize(struct wave *wave, const struct prepare_context *context, const struct isa_inst *inst,
+                      unsigned kind) {
     for (unsigned i = 0; i < ISA_OPERANDS; i++) {
         const struct isa_operand *operand = &inst->operand[i];
         if (operand->file == ISA_NONE || isa_is_immediate(operand) ||
@@ -74,7 +76,7 @@ static void randomize(struct wave *wave, const struct prepare_context *context, 
             continue;
         uint32_t *words = wave_at(wave, source_offset(context, operand));
         for (unsigned word = 0; word < operand->dwords * (isa_is_vector(operand) ? wave->lanes : 1); word++)
-            words[word] = random_value(kind);
+            words[word] = i == NUMERATOR && word % 8 == 5 ? 0 : random_value(kind);
     }
     wave_set_sgpr64(wave, SLOT_VCC, below(2) ? random_next(&seed) : 0);
     wave_set_sgpr64(wave, SLOT_EXEC, below(2) ? random_next(&seed) : UINT64_MAX);
@@ -111,33 +113,53 @@ static void expect_same(const struct wave *fast, const struct wave *portable, co
                    isa_print(inst, text), at / fast->lanes, at % fast->lanes, fast->vgpr[at], portable->vgpr[at]);
 }
 
+struct comparison {
+    enum host_simd simd;
+    struct wave *fast, *portable;
+    struct prepare_context context;
+};
+
+/* False if the instruction has no routine, or no handler at all. */
+static bool compare_instruction(struct comparison *with, const struct isa_inst *inst) {
+    struct site site = {.instruction = inst};
+    struct prepared quick, plain;
+    with->context.mode = random_mode(with->fast);
+    bool handled = prepare(with->context, with->simd, &site, &quick);
+    cr_assert_eq(prepare(with->context, SIMD_PORTABLE, &site, &plain), handled, "%s", isa_info(inst)->name);
+    if (!handled || quick.run == plain.run)
+        return false;
+    for (unsigned kind = 0; kind <= VALUE_KINDS; kind++) {
+        with->fast->mode = below(4) ? with->context.mode : random_mode(with->fast);
+        randomize(with->fast, &with->context, inst, kind);
+        copy_registers(with->portable, with->fast);
+        quick.run(with->fast, &quick);
+        plain.run(with->portable, &plain);
+        expect_same(with->fast, with->portable, inst);
+    }
+    return true;
+}
+
+/* Each op gets an equal share, however few of the random words are its own. */
 static void compare_paths(enum host_simd simd) {
     if (host_simd_level() < simd)
         cr_skip_test("this processor lacks the instructions");
-    const char *rounds = getenv("TEST_VECTOR_ROUNDS");
-    bool seen[ROUTINE_COUNT] = {[ROUTINE_none] = true};
+    const char *typed = getenv("TEST_VECTOR_ROUNDS");
+    unsigned long rounds = typed ? strtoul(typed, NULL, 10) : 8;
+    bool seen[ROUTINE_COUNT] = {0};
     for (size_t chip = 0; chip < COUNT(chips); chip++) {
-        struct wave *fast = lone_wave(chips[chip].name, chips[chip].lanes);
-        struct wave *portable = lone_wave(chips[chip].name, chips[chip].lanes);
-        struct prepare_context context = fast->control->group->kernel->context;
-        for (unsigned long left = rounds ? strtoul(rounds, NULL, 10) : 12000; left;) {
+        struct comparison with = {simd, lone_wave(chips[chip].name, chips[chip].lanes),
+                                  lone_wave(chips[chip].name, chips[chip].lanes)};
+        with.context = with.fast->control->group->kernel->context;
+        unsigned long runs[ISA_OP_COUNT][2] = {0};
+        for (unsigned long draw = 0; draw < 25000 * rounds; draw++) {
             struct isa_inst inst;
-            struct site site = {.instruction = &inst};
-            struct prepared quick, plain;
-            context.mode = random_mode(fast);
-            if (!random_instruction(fast, &inst) || !prepare(context, simd, &site, &quick))
+            if (!random_instruction(with.fast, &inst))
                 continue;
-            cr_assert(prepare(context, SIMD_PORTABLE, &site, &plain), "only one path has op %u", inst.op);
-            if (quick.run == plain.run)
+            unsigned long *done = &runs[inst.op][inst.dual_op != OP_invalid];
+            if (*done == rounds || !compare_instruction(&with, &inst))
                 continue;
-            fast->mode = below(4) ? context.mode : random_mode(fast);
-            randomize(fast, &context, &inst);
-            copy_registers(portable, fast);
-            quick.run(fast, &quick);
-            plain.run(portable, &plain);
-            expect_same(fast, portable, &inst);
+            ++*done;
             seen[lane_row_for(&inst) ? lane_row_for(&inst)->routine : ROUTINE_none] = true;
-            left--;
         }
     }
     for (unsigned routine = ROUTINE_move; routine < ROUTINE_COUNT; routine++)

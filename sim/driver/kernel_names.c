@@ -18,6 +18,7 @@
 #define MAX_SEARCH_BYTES (UINT64_C(1) << 30)
 #define DESCRIPTOR_SUFFIX ".kd"
 #define HIP_INTERNAL_PREFIX "__amd_rocclr_"
+#define TENSILE_MARK "Cijk_" // in the name of every matrix product of rocBLAS and hipBLASLt
 #define ROCR_INTERNAL_NAME "__amd_rocr_blit"
 #define ROCR_HEADER_BYTES 256
 
@@ -124,11 +125,8 @@ static bool is_rocr_kernel(const struct dispatch *dispatch, const struct memory_
            dispatch->descriptor.kernel_code_entry_byte_offset == ROCR_HEADER_BYTES;
 }
 
-// Of the two XNACK bits in the flags, the lower is set for "any" and "on". The BLAS libraries' hand-written kernels say
-// "any" without keeping to its rules, which does no harm while XNACK is off.
-static bool allows_xnack(const Elf64_Ehdr *header, const char *name) {
-    return header->e_flags & 0x100 && !strstr(name, "Cijk_");
-}
+// Of the two XNACK bits in the flags, the lower is set for "any" and "on".
+static bool allows_xnack(const Elf64_Ehdr *header) { return header->e_flags & 0x100; }
 
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
     char unnamed[32];
@@ -152,7 +150,8 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->kernel_object = dispatch->kernel_object;
     name->code_generation = generation;
     name->load_address = load_address;
-    name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)), name->text);
+    name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)));
+    name->hand_written = internal || strstr(name->text, TENSILE_MARK);
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;
     return name;
 }

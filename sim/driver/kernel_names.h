@@ -10,6 +10,7 @@ struct kernel_name {
     uint64_t load_address; // of its code object; 0 if there is none
     bool internal;         // a copy or fill kernel of ROCr or HIP
     bool xnack;            // its code object is built for XNACK on or "any"
+    bool hand_written;
     char text[];
 };
 

@@ -70,6 +70,7 @@ enum queue_code launch_prepare(struct launch *launch, const hsa_kernel_dispatch_
     dispatch->entry = packet->kernel_object + dispatch->descriptor.kernel_code_entry_byte_offset;
     launch->name = kernel_name_find(dispatch);
     dispatch->xnack = launch->name && launch->name->xnack;
+    dispatch->hand_written = launch->name && launch->name->hand_written;
     dispatch->internal = launch->name && launch->name->internal;
     return check_sizes(dispatch);
 }

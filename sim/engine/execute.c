@@ -46,7 +46,7 @@ static void run_exactly(struct wave *wave, uint32_t steps) {
         if (!block || control->position == block->step_count) {
             block = enter_block(wave, control);
             control->position = 0;
-            if (!wave->dispatch->internal) /* ROCr's hand-written copy kernels keep to none of LLVM's rules */
+            if (!wave->dispatch->hand_written)
                 hazards_check(wave, block);
         }
         uint32_t left = block->step_count - control->position, count = left < steps ? left : steps;

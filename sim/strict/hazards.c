@@ -40,8 +40,8 @@ static unsigned count_passages(const struct block *block) {
     return count;
 }
 
-/* Compilers before LLVM 21, ROCm 6's among them, and AMD's hand-written kernels do not wait for stale copies of scalar
- * registers, so that rule cannot be held against them. Their descriptors give no size for instruction prefetch. */
+/* Older compilers, ROCm 6's among them, do not wait for stale copies of scalar registers, so that rule cannot be held
+ * against them. Their descriptors give no size for instruction prefetch. */
 static bool waits_for_scalar_copies(const struct kernel *kernel) {
     enum { PREFETCH_SIZE = 0xff << 4 };
     return kernel->descriptor.compute_pgm_rsrc3 & PREFETCH_SIZE;

@@ -147,6 +147,12 @@ static int set_xnack_mode(void *arguments) {
     return 0;
 }
 
+// Without this claim ROCr would try to dump a GPU core itself after a fault, through the debugger's ioctls.
+static int enable_runtime(void *arguments) {
+    ((struct kfd_runtime_enable *)arguments)->capabilities = KFD_RUNTIME_CORE_DUMPS;
+    return 0;
+}
+
 static int accept_unused(void *arguments) {
     (void)arguments;
     return 0;
@@ -162,6 +168,7 @@ static int (*const handlers[1 << _IOC_NRBITS])(void *) = {
     [KFD_GET_PROCESS_APERTURES_NEW] = get_apertures,
     [KFD_GET_CLOCK_COUNTERS] = get_clock_counters,
     [KFD_SET_XNACK_MODE] = set_xnack_mode,
+    [KFD_RUNTIME_ENABLE] = enable_runtime,
     [KFD_ALLOC_MEMORY_OF_GPU] = kfd_allocate_memory,
     [KFD_FREE_MEMORY_OF_GPU] = kfd_free_memory,
     [KFD_MAP_MEMORY_TO_GPU] = kfd_map_memory,

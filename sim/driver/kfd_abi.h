@@ -36,6 +36,7 @@ enum kfd_call {
     KFD_SET_XNACK_MODE = 0x21,
     KFD_AVAILABLE_MEMORY = 0x23,
     KFD_EXPORT_DMABUF = 0x24,
+    KFD_RUNTIME_ENABLE = 0x25,
     KFD_IPC_IMPORT = 0x80, // these two are in AMD's own kernel module only, and ROCr 6's default way to share
     KFD_IPC_EXPORT = 0x81,
 };
@@ -49,6 +50,8 @@ enum kfd_call {
 #define KFD_MEMORY_PUBLIC (1U << 29)
 #define KFD_MEMORY_EXECUTABLE (1U << 30)
 #define KFD_MEMORY_WRITABLE (1U << 31)
+
+#define KFD_RUNTIME_CORE_DUMPS (1U << 31)
 
 enum { KFD_QUEUE_AQL = 2 };
 enum { KFD_EVENT_SIGNAL = 0, KFD_EVENT_MEMORY = 8, KFD_SIGNAL_EVENT_LIMIT = 4096 };
@@ -75,6 +78,19 @@ struct kfd_clock_counters {
 struct kfd_create_queue {
     uint64_t ring_address, write_index_address, read_index_address, doorbell_offset;
     uint32_t ring_bytes, gpu_id, type, percentage, priority, queue_id;
+    uint64_t end_of_pipe_address, end_of_pipe_bytes, context_address;
+};
+
+// The start of the area in which a GPU saves a queue's waves.
+struct kfd_context_header {
+    uint32_t layout[6];
+    uint64_t exception_address;
+    uint32_t exception_event;
+};
+
+struct kfd_runtime_enable {
+    uint64_t debug_address;
+    uint32_t mode, capabilities;
 };
 
 struct kfd_update_queue {

@@ -9,8 +9,8 @@
 
 #define MAX_WORKGROUP_SIZE 1024
 
-__attribute__((format(printf, 3, 4))) static enum queue_code refuse(struct dispatch *dispatch, enum queue_code code,
-                                                                    const char *format, ...) {
+__attribute__((format(printf, 3, 4))) static enum queue_exception
+refuse(struct dispatch *dispatch, enum queue_exception code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     dispatch->fault.kind = FAULT_PACKET;
@@ -24,7 +24,7 @@ static enum fence_scope fence(uint16_t header, unsigned shift) {
     return scope == HSA_FENCE_SCOPE_NONE ? FENCE_NONE : scope == HSA_FENCE_SCOPE_AGENT ? FENCE_AGENT : FENCE_SYSTEM;
 }
 
-static enum queue_code check_sizes(struct dispatch *dispatch) {
+static enum queue_exception check_sizes(struct dispatch *dispatch) {
     const uint16_t *group = dispatch->workgroup_size;
     const uint32_t *grid = dispatch->grid_size;
     uint64_t work_items = (uint64_t)group[0] * group[1] * group[2];
@@ -37,10 +37,10 @@ static enum queue_code check_sizes(struct dispatch *dispatch) {
     if (dispatch->group_segment_size > dispatch->gpu->lds_bytes)
         return refuse(dispatch, QUEUE_BAD_GROUP_SEGMENT, "the packet asks for %u bytes of LDS, and the GPU has %u",
                       dispatch->group_segment_size, dispatch->gpu->lds_bytes);
-    return 0;
+    return QUEUE_FINE;
 }
 
-enum queue_code launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet) {
+enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet) {
     const struct queue *queue = launch->queue;
     struct dispatch *dispatch = &launch->dispatch;
     *dispatch = (struct dispatch){

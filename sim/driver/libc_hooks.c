@@ -144,7 +144,9 @@ HOOK(int, ioctl, (int descriptor, unsigned long request, ...)) {
 MAP(mmap)
 MAP(mmap64)
 
-__attribute__((constructor)) static void resolve_mmap(void) {
+// Before glibc 2.36, dlsym() finds the oldest realpath(), which cannot allocate its result.
+__attribute__((constructor)) static void resolve_early(void) {
+    next_realpath = dlvsym(RTLD_NEXT, "realpath", "GLIBC_2.3");
     (void)NEXT(mmap);
     (void)NEXT(mmap64);
 }

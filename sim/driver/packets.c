@@ -35,7 +35,7 @@ void packets_stop(struct queue *queue) {
 }
 
 // As on a GPU, the queue stops, the packet never completes, and ROCr tells the program.
-static void fail_launch(struct launch *launch, int64_t code) {
+static void fail_launch(struct launch *launch, enum queue_exception code) {
     struct queue *queue = launch->queue;
     const struct dispatch_fault *fault = &launch->dispatch.fault;
     report_fault(&launch->dispatch, launch->name);
@@ -45,11 +45,11 @@ static void fail_launch(struct launch *launch, int64_t code) {
         bool mapped = address_space_find(queue->device->gpu.index, fault->address, &region);
         events_report_memory_fault(queue->device, fault->address, mapped && !(region.flags & MEMORY_WRITABLE));
     } else {
-        signal_runtime(queue, code);
+        signal_exception(queue, code);
     }
 }
 
-static int64_t code_of(enum fault_kind kind) {
+static enum queue_exception code_of(enum fault_kind kind) {
     return kind == FAULT_TRAP ? QUEUE_TRAP : kind == FAULT_PACKET ? QUEUE_BAD_CODE : QUEUE_ILLEGAL_INSTRUCTION;
 }
 
@@ -72,7 +72,7 @@ static enum packet_step start_dispatch(struct queue *queue, const hsa_kernel_dis
     struct launch *launch = &queue->launches[queue->started % MAX_IN_FLIGHT];
     struct dispatch *dispatch = &launch->dispatch;
     launch->queue = queue;
-    enum queue_code refusal = launch_prepare(launch, packet);
+    enum queue_exception refusal = launch_prepare(launch, packet);
     if (refusal && queue->running == 0)
         fail_launch(launch, refusal);
     if (refusal || !scratch_ready(queue, dispatch)) {
@@ -92,11 +92,11 @@ static enum packet_step start_dispatch(struct queue *queue, const hsa_kernel_dis
     return PACKET_STARTED;
 }
 
-static enum verdict refuse_packet(struct queue *queue, enum queue_code code, const char *what, uint64_t value) {
+static enum verdict refuse_packet(struct queue *queue, enum queue_exception code, const char *what, uint64_t value) {
     sim_log("GPU %u (%s): packet %" PRIu64 " of queue %u has %s %#" PRIx64, queue->device->gpu.index,
             queue->device->gpu.name, queue->started, queue->id, what, value);
     packets_stop(queue);
-    signal_runtime(queue, code);
+    signal_exception(queue, code);
     return BROKEN;
 }
 

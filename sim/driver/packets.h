@@ -10,20 +10,18 @@
 
 #define MAX_IN_FLIGHT 32 // dispatches of one queue
 
-// What the firmware stores in a queue's inactive signal, for ROCr.
-enum queue_code {
-    QUEUE_NEEDS_SCRATCH = 0x1,
-    QUEUE_BAD_DIMENSIONS = 0x2,
-    QUEUE_BAD_GROUP_SEGMENT = 0x4,
-    QUEUE_BAD_CODE = 0x8,
-    QUEUE_BAD_PACKET = 0x20,
-    QUEUE_WORKGROUP_TOO_LARGE = 0x40,
-    QUEUE_BAD_VENDOR_PACKET = 0x100,
-    QUEUE_RETURNS_SCRATCH = 0x200,
-    QUEUE_WAVE32 = 0x400,
-    QUEUE_ILLEGAL_INSTRUCTION = 0x40000000,
+// KFD's numbers for what stops a queue.
+enum queue_exception {
+    QUEUE_FINE,
+    QUEUE_TRAP = 2,
+    QUEUE_ILLEGAL_INSTRUCTION = 4,
+    QUEUE_BAD_DIMENSIONS = 16,
+    QUEUE_BAD_GROUP_SEGMENT = 17,
+    QUEUE_BAD_CODE = 18,
+    QUEUE_BAD_PACKET = 20,
+    QUEUE_WORKGROUP_TOO_LARGE = 21,
+    QUEUE_BAD_VENDOR_PACKET = 23,
 };
-#define QUEUE_TRAP INT64_C(0x80000000)
 
 enum scratch_state { SCRATCH_SETTLED, SCRATCH_REQUESTED, SCRATCH_GRANTED, SCRATCH_IN_USE_ONCE, SCRATCH_RETURNED };
 
@@ -45,6 +43,8 @@ struct queue {
     amd_queue_t *shared;
     hsa_kernel_dispatch_packet_t *ring;
     uint64_t ring_packets;
+    uint64_t exception_address; // of a signal's value
+    uint32_t exception_event;
     uint64_t retired, started;
     unsigned running;
     bool suspended, stopped, cooperative;
@@ -62,8 +62,8 @@ void packet_finish(struct launch *launch);
 // Starts nothing more, and cancels what is running.
 void packets_stop(struct queue *queue);
 
-// Fills in a dispatch from its packet. For a bad packet it sets the dispatch's fault and returns the code for ROCr.
-enum queue_code launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet);
+// Fills in a dispatch from its packet. For a bad packet it sets the dispatch's fault and returns the exception.
+enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet);
 
 // Whether the queue has scratch for this dispatch; if not, ROCr has been or will be asked for it.
 bool scratch_ready(struct queue *queue, struct dispatch *dispatch);
@@ -74,4 +74,5 @@ bool scratch_settled(struct queue *queue);
 // Signals are given by their GPU addresses. A signal that is not mapped reads as false.
 bool signal_read(const struct queue *queue, uint64_t signal, int64_t *value);
 void signal_complete(const struct queue *queue, uint64_t signal, uint64_t start_time);
-void signal_runtime(const struct queue *queue, int64_t code);
+void signal_runtime(const struct queue *queue, int64_t code); // through the queue's inactive signal
+void signal_exception(const struct queue *queue, enum queue_exception exception);

@@ -131,6 +131,12 @@ int kfd_create_queue(void *arguments) {
     queue->shared = (amd_queue_t *)(request->read_index_address - offsetof(amd_queue_t, read_dispatch_id));
     queue->ring = (hsa_kernel_dispatch_packet_t *)request->ring_address;
     queue->ring_packets = ring_packets;
+    const struct kfd_context_header *context =
+        address_space_pointer(device->gpu.index, request->context_address, sizeof *context);
+    if (context) {
+        queue->exception_address = context->exception_address;
+        queue->exception_event = context->exception_event;
+    }
     int id = add(queue);
     if (id < 0) {
         free(queue);

@@ -7,6 +7,8 @@
 
 #include "sim/driver/packets.h"
 
+enum { QUEUE_NEEDS_SCRATCH = 0x1, QUEUE_RETURNS_SCRATCH = 0x200, QUEUE_WAVE32 = 0x400 };
+
 #define ENABLE_WAVEFRONT_SIZE32 (1U << 10) // in kernel_code_properties
 
 static uint64_t granted_bytes_per_wave(const struct queue *queue) {

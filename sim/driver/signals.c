@@ -43,3 +43,10 @@ void signal_runtime(const struct queue *queue, int64_t code) {
     if (event)
         event_set(event);
 }
+
+void signal_exception(const struct queue *queue, enum queue_exception exception) {
+    int64_t *value = address_space_pointer(queue->device->gpu.index, queue->exception_address, sizeof *value);
+    if (value)
+        __atomic_fetch_or(value, INT64_C(1) << (exception - 1), __ATOMIC_SEQ_CST);
+    event_set(queue->exception_event);
+}

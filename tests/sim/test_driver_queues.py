@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import compiler, hip
+from tests.support import compiler, hip, paths
 from tests.support.rig import ROCM_VERSIONS, Gpu
 
 SOURCE = Path(__file__).with_name("driver.hip")
@@ -241,15 +241,55 @@ def test_fault_is_named_and_reaches_the_program(kernels, rocm, name, lds, ours, 
     assert "survived" not in outcome.value
 
 
-def exit_while_running(kernels):
+def exit_while_running(kernels, how):
     function, (_, at) = hip.Module(Path(kernels)).function("await_flag"), pinned_words()
     hip.launch(function, 1, 1, [at[0], at[1]], stream=new_stream())
     time.sleep(0.02)
-    os._exit(7)
+    getattr(ctypes.CDLL(None), how)(7)
 
 
-def test_process_can_end_with_a_kernel_running(gpu, kernels):
-    assert run_in_script(gpu, exit_while_running, str(kernels)).status == 7
+@pytest.mark.parametrize("how", ["exit", "_exit"])
+def test_process_can_end_with_a_kernel_running(gpu, kernels, how):
+    assert run_in_script(gpu, exit_while_running, str(kernels), how).status == 7
+
+
+def copy_through_hsa():
+    """Starts ROCr, copies through device memory with its kernels, and shuts it down."""
+    hsa, handle, found = ctypes.CDLL("libhsa-runtime64.so.1"), ctypes.c_uint64, []
+    collect = ctypes.CFUNCTYPE(ctypes.c_int, handle, ctypes.c_void_p)(lambda each, _: found.append(each) or 0)
+    assert hsa.hsa_init() == hsa.hsa_iterate_agents(collect, None) == 0
+    first_pool = len(found)
+    assert hsa.hsa_amd_agent_iterate_memory_pools(handle(found[-1]), collect, None) == 0
+    size, device, back = ctypes.c_size_t(5), ctypes.c_void_p(), ctypes.create_string_buffer(5)
+    assert hsa.hsa_amd_memory_pool_allocate(handle(found[first_pool]), size, 0, ctypes.byref(device)) == 0
+    assert hsa.hsa_memory_copy(device, b"hello", size) == hsa.hsa_memory_copy(back, device, size) == 0
+    assert hsa.hsa_shut_down() == 0
+    return back.raw
+
+
+def restart_and_fork():
+    results = [copy_through_hsa(), copy_through_hsa()]
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(copy_through_hsa() != b"hello")
+        finally:
+            os._exit(2)
+    return results, os.waitpid(child, 0)[1]
+
+
+def test_runtime_starts_again_also_in_a_forked_child(gpu):
+    assert gpu.call_fresh(restart_and_fork).value == ([b"hello"] * 2, 0)
+
+
+def test_device_printf_interrupts_the_host(gpu):
+    source = '#include <hip/hip_runtime.h>\nextern "C" __global__ void say(int n) { printf("%d apples\\n", n); }'
+    code = compiler.kernel(source, "gfx1100", headers=True)
+    assert "12 apples" in gpu.call_fresh(hip.run, code, "say", 1, 1, [12]).log
+
+
+def test_simulator_may_come_before_the_shim(kernels):
+    gpu = Gpu(rocm=7, LD_PRELOAD=f"{paths.SIM} {paths.SHIM}")
+    assert set(gpu.call_fresh(hip.run, kernels, "add", 1, 64, [ZEROS, 5], lds=96 << 10).value[0]) == {5}
 
 
 def fork_and_go_on(kernels):

@@ -22,7 +22,7 @@ struct copy {
     hsa_agent_t to_agent, from_agent;
     hsa_signal_t done;
     size_t size;
-    hsa_amd_sdma_engine_id_t engine;
+    uint32_t engine;
     bool force_engine;
     hsa_dim3_t to_offset, from_offset, range;
     hsa_amd_copy_direction_t direction;

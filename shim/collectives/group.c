@@ -26,8 +26,15 @@ static void keep_first(ncclResult_t *kept, ncclResult_t result) {
         *kept = result;
 }
 
+// Returns whether that was the outermost level.
+static bool leave_level(void) {
+    bool outermost = group.depth == 1;
+    group.depth -= group_is_open();
+    return outermost;
+}
+
 void group_abandon(void) {
-    if (group.depth == 0 || --group.depth > 0)
+    if (!leave_level())
         return;
     operations_free(group.first);
     group = (struct group){.foundings = group.foundings};
@@ -53,7 +60,7 @@ static ncclResult_t run_group(ncclResult_t (*end_in_rccl)(void)) {
 }
 
 ncclResult_t group_end(ncclResult_t (*end_in_rccl)(void)) {
-    if (group.depth > 0 && --group.depth == 0)
+    if (leave_level())
         return run_group(end_in_rccl);
     return end_in_rccl ? end_in_rccl() : group.depth ? ncclSuccess : ncclInvalidUsage;
 }

@@ -7,9 +7,6 @@
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
-// Sanitizers call dlsym before they have set themselves up, so the way to the real one is not instrumented.
-#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
-
 UNINSTRUMENTED dlsym_function *next_dlsym(void) {
     static dlsym_function *next;
     dlsym_function *found = __atomic_load_n(&next, __ATOMIC_RELAXED);

@@ -13,10 +13,12 @@
 extern struct hook *__start_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
 extern struct hook *__stop_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
 
-struct hook *hook_named(const char *name) {
+// It does without strcmp, which a sanitizer that is still starting cannot serve.
+UNINSTRUMENTED struct hook *hook_named(const char *name) {
     for (struct hook **hook = __start_rocshim_hooks; hook < __stop_rocshim_hooks; hook++)
-        if ((*hook)->name[0] == name[0] && !strcmp((*hook)->name, name))
-            return *hook;
+        for (size_t at = 0; (*hook)->name[at] == name[at]; at++)
+            if (!name[at])
+                return *hook;
     return NULL;
 }
 

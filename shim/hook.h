@@ -19,6 +19,9 @@
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+// Sanitizers call dlsym before they have set themselves up, so the way to the real one is not instrumented.
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 struct hooked_library {
     const char *stem;         // its file name up to ".so", or up to the hash that wheels add
     intptr_t (*absent)(void); // stands in for a function that it lacks

@@ -155,6 +155,8 @@ static void add_pci_device(struct text *listing, const struct device *device) {
     ADD_FILE(PATH("sys/%s/unique_id", folder), "%016" PRIx64 "\n", UNIQUE_ID_BASE + device->id);
     ADD_FILE(PATH("sys/%s/product_name", folder), "%s\n", device->product);
     ADD_FILE(PATH("sys/%s/mem_info_vram_total", folder), "%" PRIu64 "\n", sim_settings()->memory_bytes);
+    // RCCL refuses to start on CDNA 3 and 4 with a version below 177 here, unless HSA_NO_SCRATCH_RECLAIM is set.
+    ADD_FILE(PATH("sys/%s/fw_version/mec_fw_version", folder), "0x%08x\n", 550);
     ADD_LINK(PATH("sys/%s/pci_bus/%s/device", port, bus), "../..");
     ADD_LINK(PATH("sys/class/pci_bus/%s", bus), "../../%s/pci_bus/%s", port, bus);
     ADD_LINK(PATH("sys/bus/pci/devices/%s:00.0", bus), "../../../%s", folder);

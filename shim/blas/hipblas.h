@@ -1,0 +1,5 @@
+// The constants that hipBLAS and hipBLASLt share.
+#pragma once
+
+enum { HIPBLAS_SUCCESS = 0, HIPBLAS_ALLOC_FAILED = 2, HIPBLAS_EXECUTION_FAILED = 5, HIPBLAS_NOT_SUPPORTED = 7 };
+enum { COMPUTE_32F = 2, COMPUTE_32F_FAST_TF32 = 6 };

@@ -1,0 +1,110 @@
+// rocBLAS's xf32 math mode. On a GPU without it the library accepts the mode and forgets it, so the shim remembers it
+// and rounds the inputs of that handle's fp32 products. The declarations are rocBLAS 4's and 5's.
+#include "shim/blas/marks.h"
+#include "shim/blas/parameters.h"
+#include "shim/blas/rounding.h"
+
+enum { SUCCESS = 0, NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5, INTERNAL_ERROR = 6 };
+enum { XF32_MATH = 1, POINTERS_ON_DEVICE = 1, TYPE_F32 = 151 };
+enum { OPERATION_NONE = 111, OPERATION_CONJUGATE_TRANSPOSE = 113 };
+
+int rocblas_get_stream(void *handle, hipStream_t *stream);
+int rocblas_get_pointer_mode(void *handle, int *mode);
+bool rocblas_is_device_memory_size_query(void *handle);
+
+DEFINE_HOOKED_LIBRARY(rocblas, "librocblas", NOT_IMPLEMENTED);
+
+static struct marks emulating;
+
+HOOK(rocblas, int, rocblas_get_math_mode, (void *handle, int *mode), (handle, mode)) {
+    int status = NEXT(rocblas_get_math_mode)(handle, mode);
+    if (status == SUCCESS && is_marked(&emulating, handle))
+        *mode = XF32_MATH;
+    return status;
+}
+
+HOOK(rocblas, int, rocblas_set_math_mode, (void *handle, int mode), (handle, mode)) {
+    int status = NEXT(rocblas_set_math_mode)(handle, mode), kept = mode;
+    if (status != SUCCESS || settings()->tf32 == TF32_SETTING_OFF)
+        return status;
+    NEXT(rocblas_get_math_mode)(handle, &kept);
+    return set_mark(&emulating, handle, mode == XF32_MATH && kept != mode) ? SUCCESS : MEMORY_ERROR;
+}
+
+HOOK(rocblas, int, rocblas_destroy_handle, (void *handle), (handle)) {
+    set_mark(&emulating, handle, false);
+    return NEXT(rocblas_destroy_handle)(handle);
+}
+
+// op(input) has `height` rows and `width` columns.
+static bool shape(struct matrices *input, int operation, int64_t height, int64_t width) {
+    input->rows = operation == OPERATION_NONE ? height : width;
+    input->columns = operation == OPERATION_NONE ? width : height;
+    return operation >= OPERATION_NONE && operation <= OPERATION_CONJUGATE_TRANSPOSE && matrices_are_sound(input);
+}
+
+struct product {
+    int a_operation, b_operation;
+    int64_t m, n, k;
+    const float *alpha;
+};
+
+// Leaves `rounding` as it is for a call that reads no input, or that rocBLAS will reject.
+static int round_inputs(void *handle, struct product product, struct rounding *rounding) {
+    int pointer_mode;
+    tf32_is_requested = false;
+    if (settings()->tf32 != TF32_SETTING_ON || !product.alpha ||
+        !shape(&rounding->inputs[0], product.a_operation, product.m, product.k) ||
+        !shape(&rounding->inputs[1], product.b_operation, product.k, product.n) ||
+        REAL(rocblas, rocblas_get_stream)(handle, &rounding->stream) != SUCCESS ||
+        REAL(rocblas, rocblas_get_pointer_mode)(handle, &pointer_mode) != SUCCESS ||
+        REAL(rocblas, rocblas_is_device_memory_size_query)(handle))
+        return SUCCESS;
+    if (pointer_mode == POINTERS_ON_DEVICE)
+        rounding->device_alpha = product.alpha;
+    else if (*product.alpha == 0)
+        return SUCCESS;
+    hipError_t error = rounding_begin(rounding);
+    return error == hipSuccess ? SUCCESS : error == hipErrorOutOfMemory ? MEMORY_ERROR : INTERNAL_ERROR;
+}
+
+#define SGEMM(X, STRIDED, BATCHED, size)                                                                               \
+    INPUTS(X, OMITTED, STRIDED, size) MATRIX(X, OMITTED, STRIDED, size, c) BATCHED(size, batches)
+#define GEMM_EX(X, STRIDED, BATCHED, size)                                                                             \
+    INPUTS(X, X, STRIDED, size)                                                                                        \
+    MATRIX(X, X, STRIDED, size, c)                                                                                     \
+    MATRIX(X, X, STRIDED, size, d)                                                                                     \
+    BATCHED(size, batches) X(int, compute_type) X(int, algorithm) X(int32_t, solution) X(uint32_t, flags)
+#define SGEMM_IS_FP32 true
+#define GEMM_EX_IS_FP32 (a_type == TYPE_F32 && b_type == TYPE_F32 && compute_type == TYPE_F32)
+
+// How each kind of batch describes an input, and what it takes back from the copy.
+#define SINGLE_BATCH(name) .batches = 1
+#define INDIRECT_BATCH(name) .batches = batches, .indirect = true
+#define STRIDED_BATCH(name) .batches = batches, .stride = name##_stride
+#define SINGLE_COPY(name, copy) name = (copy).data, name##_leading = (copy).leading
+#define INDIRECT_COPY SINGLE_COPY
+#define STRIDED_COPY(name, copy) SINGLE_COPY(name, copy), name##_stride = (copy).stride
+
+#define PRODUCT(name, FORM, KIND, size)                                                                                \
+    HOOK(rocblas, int, name, (void *handle KIND(FORM, DECLARED, size)), (handle KIND(FORM, PASSED, size))) {           \
+        struct rounding rounding = {.caller = #name,                                                                   \
+                                    .inputs = {{.data = a, .leading = a_leading, KIND##_BATCH(a)},                     \
+                                               {.data = b, .leading = b_leading, KIND##_BATCH(b)}}};                   \
+        int status = SUCCESS;                                                                                          \
+        if (UNLIKELY(tf32_is_requested || is_marked(&emulating, handle)) && FORM##_IS_FP32)                            \
+            status = round_inputs(handle, (struct product){a_operation, b_operation, m, n, k, alpha}, &rounding);      \
+        KIND##_COPY(a, rounding.inputs[0]), KIND##_COPY(b, rounding.inputs[1]);                                        \
+        if (status == SUCCESS)                                                                                         \
+            status = NEXT(name)(handle KIND(FORM, PASSED, size));                                                      \
+        rounding_end(&rounding);                                                                                       \
+        return status;                                                                                                 \
+    }
+#define PRODUCTS(name, FORM, KIND) PRODUCT(name, FORM, KIND, int32_t) PRODUCT(name##_64, FORM, KIND, int64_t)
+
+PRODUCTS(rocblas_sgemm, SGEMM, SINGLE)
+PRODUCTS(rocblas_sgemm_batched, SGEMM, INDIRECT)
+PRODUCTS(rocblas_sgemm_strided_batched, SGEMM, STRIDED)
+PRODUCTS(rocblas_gemm_ex, GEMM_EX, SINGLE)
+PRODUCTS(rocblas_gemm_batched_ex, GEMM_EX, INDIRECT)
+PRODUCTS(rocblas_gemm_strided_batched_ex, GEMM_EX, STRIDED)

@@ -1,0 +1,130 @@
+// Lays out the rounded copies and launches the kernel that fills them.
+#include "shim/blas/rounding.h"
+
+#include <pthread.h>
+
+#include "shim/blas/round_kernel.h"
+#include "shim/ledger.h"
+#include "shim/log.h"
+
+enum { ALIGNMENT = 256, MOST_GROUPS = 4096 /* of a launch; each then takes several turns */ };
+#define MOST_FLOATS (INT64_C(1) << 46)
+
+extern const char round_bundle[];
+THREAD_LOCAL bool tf32_is_requested;
+
+bool matrices_are_sound(const struct matrices *matrices) {
+    return matrices->data && matrices->rows > 0 && matrices->columns > 0 && matrices->batches > 0 &&
+           matrices->leading >= matrices->rows;
+}
+
+static hipError_t find_kernel(hipFunction_t *kernel) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static hipFunction_t kernels[MOST_CHIPS];
+    int device;
+    hipError_t error = HIP(hipGetDevice)(&device);
+    if (error != hipSuccess || device >= MOST_CHIPS)
+        return error != hipSuccess ? error : hipErrorInvalidDevice;
+    hipModule_t module;
+    pthread_mutex_lock(&lock);
+    if (!kernels[device] && (error = HIP(hipModuleLoadData)(&module, round_bundle)) == hipSuccess)
+        error = HIP(hipModuleGetFunction)(&kernels[device], module, "rocshim_round_tf32");
+    *kernel = kernels[device];
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+// One input's part of the workspace: its pointers if it is indirect, and then its floats.
+struct placement {
+    struct matrices copy;
+    size_t pointers_at, first_at;
+};
+
+static size_t aligned(size_t size) { return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
+
+static bool is_shared(const struct matrices *matrices) { return !matrices->indirect && matrices->stride == 0; }
+
+// Returns false if no memory could be that large.
+static bool place(const struct matrices *input, bool keeps_layout, struct placement *placement, size_t *size) {
+    struct matrices *copy = &placement->copy;
+    *copy = *input;
+    copy->leading = keeps_layout ? input->leading : input->rows;
+    __int128 each = (__int128)copy->leading * copy->columns;
+    if (each > MOST_FLOATS || copy->batches > MOST_FLOATS)
+        return false;
+    if (!keeps_layout && !is_shared(input))
+        copy->stride = (int64_t)each;
+    __int128 reach = (__int128)copy->stride * (copy->batches - 1), before = reach < 0 ? -reach : 0;
+    __int128 floats = each + (reach < 0 ? -reach : reach);
+    if (floats > MOST_FLOATS)
+        return false;
+    placement->pointers_at = *size;
+    *size += aligned(copy->indirect ? copy->batches * sizeof(void *) : 0);
+    placement->first_at = *size + (size_t)before * sizeof(float);
+    *size += aligned((size_t)floats * sizeof(float));
+    return true;
+}
+
+static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, struct matrices *input,
+                         const struct placement *placement) {
+    char *memory = rounding->workspace.memory;
+    struct round_request request = {
+        .source = input->indirect ? NULL : input->data,
+        .sources = input->indirect ? input->data : NULL,
+        .copy = (unsigned *)(memory + placement->first_at),
+        .copies = input->indirect ? (unsigned **)(memory + placement->pointers_at) : NULL,
+        .alpha = rounding->device_alpha,
+        .rows = input->rows,
+        .columns = input->columns,
+        .batches = is_shared(input) ? 1 : input->batches,
+        .source_column = input->leading,
+        .source_batch = input->stride,
+        .copy_column = placement->copy.leading,
+        .copy_batch = placement->copy.stride,
+    };
+    if (input->leading == input->rows) {
+        request.rows *= request.columns;
+        request.columns = 1;
+    }
+    long long wanted[3] = {(request.rows - 1) / ROUND_WORKGROUP + 1, request.columns, request.batches};
+    for (long long axis = 0, left = MOST_GROUPS; axis < 3; left /= request.groups[axis++])
+        request.groups[axis] = wanted[axis] < left ? wanted[axis] : left;
+    *input = placement->copy;
+    input->data = input->indirect ? (void *)request.copies : request.copy;
+    return HIP(hipModuleLaunchKernel)(kernel, request.groups[0], request.groups[1], request.groups[2], ROUND_WORKGROUP,
+                                      1, 1, 0, rounding->stream, (void *[]){&request}, NULL);
+}
+
+static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
+    struct placement placements[2];
+    hipFunction_t kernel;
+    for (unsigned i = 0; i < 2; i++)
+        if (!place(&rounding->inputs[i], rounding->keeps_layout, &placements[i], size))
+            return hipErrorOutOfMemory;
+    hipError_t error = find_kernel(&kernel);
+    if (error == hipSuccess)
+        error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
+    for (unsigned i = 0; i < 2 && error == hipSuccess; i++)
+        error = launch(rounding, kernel, &rounding->inputs[i], &placements[i]);
+    return error;
+}
+
+hipError_t rounding_begin(struct rounding *rounding) {
+    // Loading and allocating would otherwise break a capture, this stream's or another thread's.
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    size_t size = 0;
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    hipError_t error = copy_inputs(rounding, &size);
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    if (error != hipSuccess) {
+        rounding_end(rounding);
+        log_warn("refused a TF32 product in %s: its inputs could not be copied and rounded (%s; at least %zu bytes). "
+                 "ROCSHIM_TF32=fp32 needs no copies",
+                 rounding->caller, HIP(hipGetErrorName)(error), size);
+        return error;
+    }
+    counter_add(COUNTER_TF32_LAUNCHES, 1);
+    log_info_once("%s asks for TF32, which the library lacks here: multiplying rounded copies in fp32",
+                  rounding->caller);
+    return hipSuccess;
+}

@@ -1,0 +1,34 @@
+// TF32 for a library that lacks it: rounded copies of A and B, which the library then multiplies in fp32. A product of
+// two TF32 numbers is exact there, as it is in a TF32 unit.
+#pragma once
+
+#include "shim/blas/workspace.h"
+
+// A batch of column-major matrices of floats.
+struct matrices {
+    const void *data;
+    int64_t rows, columns, batches;
+    int64_t leading, stride;
+    bool indirect; // `data` is an array of pointers on the device
+};
+
+// Whether the sizes describe at least one element. Anything else is the library's to reject or skip.
+bool matrices_are_sound(const struct matrices *matrices);
+
+struct rounding {
+    const char *caller;
+    hipStream_t stream;
+    struct matrices inputs[2];
+    const float *device_alpha; // NULL, or a factor that leaves the inputs unread if it is zero
+    bool keeps_layout;         // else the copies have no gaps
+    struct workspace workspace;
+};
+
+// Puts the copying into the stream, and makes `inputs` describe the copies. It logs a failure, which needs no end.
+hipError_t rounding_begin(struct rounding *rounding);
+
+// To be called once the product is in the stream.
+static inline void rounding_end(struct rounding *rounding) { workspace_release(&rounding->workspace); }
+
+// While set, this thread's fp32 products in rocBLAS are TF32 requests. The first of them clears it.
+extern THREAD_LOCAL bool tf32_is_requested;

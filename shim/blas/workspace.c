@@ -1,0 +1,113 @@
+// A running stream gets memory from HIP's stream-ordered pool. A capturing one gets an ordinary allocation that its
+// graph owns, because a graph with allocation nodes cannot be cloned, nested or instantiated twice.
+#include "shim/blas/workspace.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+// Later work of the same capture and stream is ordered after the earlier, and so shares its memory.
+struct graph_memory {
+    struct graph_memory *next;
+    void *memory;
+    size_t size;
+    unsigned long long capture;
+    hipStream_t stream;
+    atomic_bool orphaned;
+    bool is_kept;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct graph_memory *owned;
+static atomic_uint owned_count;
+static atomic_uint orphans;
+
+// HIP calls this when the graph and its instances are gone. It may call no HIP function.
+static void orphan(void *memory) {
+    ((struct graph_memory *)memory)->orphaned = true;
+    orphans++;
+}
+
+static void free_orphans(void) {
+    pthread_mutex_lock(&lock);
+    for (struct graph_memory **link = &owned; *link;) {
+        struct graph_memory *entry = *link;
+        if (!entry->orphaned) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        orphans--;
+        owned_count--;
+        if (!entry->is_kept)
+            HIP(hipFree)(entry->memory);
+        free(entry);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+bool any_graph_owns_a_workspace(void) { return owned_count > 0; }
+
+void keep_graph_workspaces_for_ever(void) {
+    pthread_mutex_lock(&lock);
+    for (struct graph_memory *entry = owned; entry; entry = entry->next)
+        entry->is_kept |= !entry->orphaned;
+    pthread_mutex_unlock(&lock);
+}
+
+static hipError_t give_to_graph(hipGraph_t graph, struct graph_memory *entry) {
+    hipUserObject_t object;
+    hipError_t error = HIP(hipUserObjectCreate)(&object, entry, orphan, 1, hipUserObjectNoDestructorSync);
+    if (error != hipSuccess) {
+        orphan(entry);
+        return error;
+    }
+    error = HIP(hipGraphRetainUserObject)(graph, object, 1, hipGraphUserObjectMove);
+    if (error != hipSuccess)
+        HIP(hipUserObjectRelease)(object, 1);
+    return error;
+}
+
+static hipError_t acquire_for_graph(hipGraph_t graph, struct graph_memory wanted, void **memory) {
+    hipError_t error = hipSuccess;
+    pthread_mutex_lock(&lock);
+    struct graph_memory *entry = owned;
+    while (entry && (entry->capture != wanted.capture || entry->stream != wanted.stream || entry->size < wanted.size))
+        entry = entry->next;
+    if (!entry) {
+        entry = calloc(1, sizeof *entry);
+        error = entry ? HIP(hipMalloc)(&wanted.memory, wanted.size) : hipErrorOutOfMemory;
+        if (error == hipSuccess) {
+            *entry = wanted;
+            entry->next = owned;
+            owned = entry;
+            owned_count++;
+            error = give_to_graph(graph, entry);
+        } else {
+            free(entry);
+        }
+    }
+    *memory = error == hipSuccess ? entry->memory : NULL;
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *workspace) {
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    struct graph_memory wanted = {.size = size, .stream = stream};
+    hipGraph_t graph = NULL;
+    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(stream, &status, &wanted.capture, &graph, NULL, NULL);
+    *workspace = (struct workspace){.stream = stream, .is_captured = status != hipStreamCaptureStatusNone};
+    if (error != hipSuccess)
+        return error;
+    if (orphans)
+        free_orphans();
+    if (workspace->is_captured)
+        return acquire_for_graph(graph, wanted, &workspace->memory);
+    return HIP(hipMallocAsync)(&workspace->memory, size, stream);
+}
+
+void workspace_release(struct workspace *workspace) {
+    if (workspace->memory && !workspace->is_captured)
+        HIP(hipFreeAsync)(workspace->memory, workspace->stream);
+    workspace->memory = NULL;
+}

@@ -1,0 +1,174 @@
+"""Matrix products through the real rocBLAS, hipBLAS and hipBLASLt, for `Gpu.call`.
+
+Arrays are (batch, row, column). `product` returns A @ B, or the name of the call that failed and its status.
+"""
+
+import contextlib
+import ctypes
+import functools
+import os
+from ctypes import byref, c_float, c_int32, c_int64, c_size_t, c_void_p
+
+import numpy as np
+
+from tests.support import hip, paths
+
+ROCBLAS_F32, HIP_F32, PLAIN, TRANSPOSED = 151, 0, 111, 112
+COMPUTE_32F, COMPUTE_TF32, XF32_MODE, TENSOR_MODE = 2, 6, 1, 3
+RELU_WITH_BIAS = 6
+FILES = {"rocblas": "librocblas.so.5", "hipblasLt": "libhipblaslt.so.1", "hipblas": "libhipblas.so.3"}
+
+
+class Failed(Exception):
+    pass
+
+
+@functools.cache
+def _library(prefix):
+    os.environ["ROCBLAS_TENSILE_LIBPATH"] = str(paths.SID_LIB / "rocblas/5/library")
+    os.environ["HIPBLASLT_TENSILE_LIBPATH"] = str(paths.SID_LIB / "hipblaslt/library")
+    return ctypes.CDLL(str(paths.SID_LIB / FILES[prefix]))
+
+
+def call(name, *arguments):
+    if status := getattr(_library(next(filter(name.startswith, FILES))), name)(*arguments):
+        raise Failed(f"{name}: {status}")
+
+
+def create(name, *arguments):
+    created = c_void_p()
+    call(name, byref(created), *arguments)
+    return created
+
+
+class Operand:
+    """Column-major matrices on the device, with NaN in `gap` rows after each column. One batch is shared by all."""
+
+    def __init__(self, values, transposed=False, gap=0):
+        columns = values if transposed else values.swapaxes(1, 2)
+        padded = np.pad(columns, ((0, 0), (0, 0), (0, gap)), constant_values=np.nan)
+        self.host = np.ascontiguousarray(padded, np.float32)
+        self.buffer = hip.Buffer(self.host)
+        self.batches, self.columns, self.leading = self.host.shape
+        self.rows, self.operation = self.leading - gap, TRANSPOSED if transposed else PLAIN
+        self.stride = self.columns * self.leading * (self.batches > 1)
+
+    def pointers(self, count):
+        return hip.Buffer(self.buffer.pointer.value + 4 * self.stride * np.arange(count)).pointer
+
+    def read(self):
+        return self.buffer.read()[..., : self.rows].swapaxes(1, 2)
+
+    def is_untouched(self):
+        return self.buffer.read().tobytes() == self.host.tobytes()
+
+
+def _gemm(name, a, b, d, depth, stream, mode=None, compute=COMPUTE_32F, alpha=1.0, on_device=False):
+    """Any of rocBLAS's and hipBLAS's fp32 products, by its name."""
+    roc, lower = name.startswith("rocblas"), name.lower()
+    size, strided, typed = c_int64 if name.endswith("_64") else c_int32, "strided" in lower, "ex" in lower
+    handle = create("rocblas_create_handle" if roc else "hipblasCreate")
+    call("rocblas_set_stream" if roc else "hipblasSetStream", handle, stream)
+    if mode is not None:
+        call("rocblas_set_math_mode" if roc else "hipblasSetMathMode", handle, mode)
+    scalars = [byref(c_float(alpha)), byref(c_float(0))]
+    if on_device:
+        call("rocblas_set_pointer_mode", handle, 1)
+        scalars = [hip.Buffer(np.float32([value])).pointer for value in (alpha, 0)]
+
+    def matrix(operand):
+        data = operand.pointers(d.batches) if "batched" in lower and not strided else operand.buffer.pointer
+        data = c_void_p(8) if alpha == 0 and operand is not d else data
+        kind = [ROCBLAS_F32 if roc else HIP_F32] * typed
+        return [data, *kind, size(operand.leading), *[c_int64(operand.stride)] * strided]
+
+    arguments = [handle, a.operation, b.operation, size(d.rows), size(d.columns), size(depth), scalars[0]]
+    arguments += [*matrix(a), *matrix(b), scalars[1], *matrix(d) * (1 + (roc and typed))]
+    arguments += [size(d.batches)] * ("batched" in lower)
+    arguments += ([ROCBLAS_F32, 0, 0, 0] if roc else [compute, 160, 0]) * typed
+    return lambda: call(name, *arguments)
+
+
+def _set(name, target, attribute, value):
+    call(name, target, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
+
+
+def _layout(operand, batches):
+    sizes = map(c_int64, (operand.rows, operand.columns, operand.leading))
+    layout = create("hipblasLtMatrixLayoutCreate", HIP_F32, *sizes)
+    _set("hipblasLtMatrixLayoutSetAttribute", layout, 0, c_int32(batches))
+    _set("hipblasLtMatrixLayoutSetAttribute", layout, 1, c_int64(operand.stride))
+    return layout
+
+
+def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None):
+    handle, descriptor = create("hipblasLtCreate"), create("hipblasLtMatmulDescCreate", compute, HIP_F32)
+    attributes = {0: c_int32(a.operation), 1: c_int32(b.operation)}
+    if bias is not None:
+        attributes |= {2: c_int32(RELU_WITH_BIAS), 3: hip.Buffer(bias).pointer}
+    for attribute, value in attributes.items():
+        _set("hipblasLtMatmulDescSetAttribute", descriptor, attribute, value)
+    layouts = [_layout(operand, d.batches) for operand in (a, b, d, d)]
+    algorithm, found, preference = (c_int64 * 16)(), c_int32(), create("hipblasLtMatmulPreferenceCreate")
+    call("hipblasLtMatmulAlgoGetHeuristic", handle, descriptor, *layouts, preference, 1, algorithm, byref(found))
+    if not found.value:
+        raise Failed("hipblasLtMatmulAlgoGetHeuristic: no algorithm")
+    pairs = [(operand.buffer.pointer, layout) for operand, layout in zip((a, b, d, d), layouts, strict=True)]
+    arguments = [byref(c_float(1)), *pairs[0], *pairs[1], byref(c_float(0)), *pairs[2], *pairs[3]]
+    return lambda: call("hipblasLtMatmul", handle, descriptor, *arguments, algorithm, None, c_size_t(0), stream)
+
+
+def _capture(stream, work):
+    hip.call("hipStreamBeginCapture", stream, 0)
+    work()
+    graph = c_void_p()
+    hip.call("hipStreamEndCapture", stream, byref(graph))
+    return graph
+
+
+def _replay(stream, work, updates):
+    """Destroys each graph early, and has the shim free whatever it no longer holds."""
+    graph = _capture(stream, work)
+    executable = hip.get("hipGraphInstantiate", graph, None, None, c_size_t(0))
+    for _ in range(updates):
+        hip.call("hipGraphDestroy", graph)
+        graph = _capture(stream, work)
+        hip.call("hipGraphExecUpdate", executable, graph, byref(c_void_p()), byref(c_int32()))
+    hip.call("hipGraphDestroy", graph)
+    work()
+    return lambda: hip.call("hipGraphLaunch", executable, stream)
+
+
+def _upload_in_stream(operand, stream):
+    size, source = operand.buffer.size, hip.Buffer(operand.host)
+    hip.call("hipMemset", operand.buffer.pointer, 0xFF, size)
+    hip.synchronize()
+    return lambda: hip.call("hipMemcpyAsync", operand.buffer.pointer, source.pointer, size, 3, stream)
+
+
+def product(name, left, right, transposed=(False, False), gap=0, graph_updates=None, **options):
+    """A is written by earlier work in the same stream, and after any capture."""
+    a, b = Operand(left, transposed[0], gap), Operand(right, transposed[1], gap)
+    d = Operand(np.full((max(len(left), len(right)), left.shape[1], right.shape[2]), np.nan), gap=gap)
+    stream = hip.get("hipStreamCreateWithFlags", 1)
+    try:
+        work = (_matmul if name == "hipblasLtMatmul" else _gemm)(name, a, b, d, left.shape[2], stream, **options)
+        upload = _upload_in_stream(a, stream)
+        if graph_updates is not None:
+            work = _replay(stream, work, graph_updates)
+        upload()
+        work()
+    except Failed as failure:
+        return str(failure)
+    hip.call("hipStreamSynchronize", stream)
+    assert a.is_untouched() and b.is_untouched()
+    return d.read()
+
+
+def mode_read_back(mode):
+    handle, kept = create("hipblasCreate"), c_int32(-1)
+    with contextlib.suppress(Failed):
+        call("hipblasSetMathMode", handle, mode)
+    call("hipblasGetMathMode", handle, byref(kept))
+    call("hipblasDestroy", handle)
+    return kept.value

@@ -156,7 +156,10 @@ def problem(case, target, lanes):
     if case.scale_bytes:
         scales = rng.integers(120, 134, (lanes, 32, 4), np.uint8)
         extra = scales.view(np.uint32).ravel()
-        for matrix, exponents in ((left, scales[:, 0, case.scale_bytes[0]]), (right, scales[:, 1, case.scale_bytes[1]])):
+        for matrix, exponents in (
+            (left, scales[:, 0, case.scale_bytes[0]]),
+            (right, scales[:, 1, case.scale_bytes[1]]),
+        ):
             matrix *= 2.0 ** (exponents.reshape(-1, case.m).T.repeat(32, 1) - 127.0)
     if any(case.broadcast):
         size, source, swizzle = case.broadcast
@@ -181,7 +184,15 @@ def run_all(image, lanes, arguments):
 
 @pytest.mark.parametrize(
     ("target", "lanes"),
-    [("gfx1100", 32), ("gfx1100", 64), ("gfx1201", 32), ("gfx1201", 64), ("gfx90a", 64), ("gfx942", 64), ("gfx950", 64)],
+    [
+        ("gfx1100", 32),
+        ("gfx1100", 64),
+        ("gfx1201", 32),
+        ("gfx1201", 64),
+        ("gfx90a", 64),
+        ("gfx942", 64),
+        ("gfx950", 64),
+    ],
 )
 def test_every_instruction_matches_numpy(target, lanes):
     cases = list(cdna_cases(target) if target.startswith("gfx9") else rdna_cases(target, lanes))

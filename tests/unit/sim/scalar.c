@@ -41,7 +41,8 @@ static void check_rows(const char *target, const struct row *rows, size_t count)
 }
 
 #define CHECK_ROWS(target, ...)                                                                                        \
-    check_rows(target, (const struct row[]){__VA_ARGS__}, sizeof((const struct row[]){__VA_ARGS__}) / sizeof(struct row))
+    check_rows(target, (const struct row[]){__VA_ARGS__},                                                              \
+               sizeof((const struct row[]){__VA_ARGS__}) / sizeof(struct row))
 
 Test(scalar, carries_and_overflows) {
     static const struct row rows[] = {
@@ -110,23 +111,21 @@ Test(scalar, bits_and_fields) {
 }
 
 Test(scalar, floats_round_once_as_mode_says) {
-    CHECK_ROWS("gfx1201", {"s_add_f32 s0, s2, s4", 0x3f800000, 0x33800000, 0x3f800000, KEPT},
-               {"s_round_mode 1\ns_add_f32 s0, s2, s4\ns_round_mode 0", 0x3f800000, 1, 0x3f800001, KEPT},
-               {"s_fmac_f32 s0, s2, s4", 0x3f800800, 0x3f800800, 0x3f801001, KEPT, false, 1},
-               {"s_fmamk_f32 s0, s2, 0x40400000, s4", 0x40000000, 0x3f800000, 0x40e00000, KEPT},
-               {"s_denorm_mode 0\ns_mul_f32 s0, s2, 0.5\ns_denorm_mode 15", 0x80800000, 0, 0x80000000, KEPT},
-               {"s_mul_f16 s0, s2, s4", 0x4000, 0x4200, 0x4600, KEPT, false, 0xffff0000},
-               {"s_min_num_f32 s0, s2, s4", 0x7fc00000, 0x3f800000, 0x3f800000, KEPT},
-               {"s_minimum_f32 s0, s2, s4", 0x3f800000, 0x7fc00000, 0x7fc00000, KEPT},
-               {"s_max_num_f32 s0, s2, s4", 0x80000000, 0, 0, KEPT},
-               {"s_cvt_i32_f32 s0, s2", 0xdf000000, 0, 0x80000000, KEPT},
-               {"s_cvt_u32_f32 s0, s2", 0xbf800000, 0, 0, KEPT},
-               {"s_cvt_f32_u32 s0, s2", 0xffffffff, 0, 0x4f800000, KEPT},
-               {"s_cvt_hi_f32_f16 s0, s2", 0xc0003c00, 0, 0xc0000000, KEPT},
-               {"s_cvt_pk_rtz_f16_f32 s0, s2, s4", 0x3f801fff, 0x7f000000, 0x7bff3c00, KEPT},
-               {"s_rndne_f32 s0, s2", 0x40200000, 0, 0x40000000, KEPT},
-               {"s_cmp_nlt_f32 s2, s4", 0x7fc00000, 0, 0, 1},
-               {"s_mul_u64 s[0:1], s[2:3], s[4:5]", 0x100000001, 3, 0x300000003, KEPT});
+    CHECK_ROWS(
+        "gfx1201", {"s_add_f32 s0, s2, s4", 0x3f800000, 0x33800000, 0x3f800000, KEPT},
+        {"s_round_mode 1\ns_add_f32 s0, s2, s4\ns_round_mode 0", 0x3f800000, 1, 0x3f800001, KEPT},
+        {"s_fmac_f32 s0, s2, s4", 0x3f800800, 0x3f800800, 0x3f801001, KEPT, false, 1},
+        {"s_fmamk_f32 s0, s2, 0x40400000, s4", 0x40000000, 0x3f800000, 0x40e00000, KEPT},
+        {"s_denorm_mode 0\ns_mul_f32 s0, s2, 0.5\ns_denorm_mode 15", 0x80800000, 0, 0x80000000, KEPT},
+        {"s_mul_f16 s0, s2, s4", 0x4000, 0x4200, 0x4600, KEPT, false, 0xffff0000},
+        {"s_min_num_f32 s0, s2, s4", 0x7fc00000, 0x3f800000, 0x3f800000, KEPT},
+        {"s_minimum_f32 s0, s2, s4", 0x3f800000, 0x7fc00000, 0x7fc00000, KEPT},
+        {"s_max_num_f32 s0, s2, s4", 0x80000000, 0, 0, KEPT}, {"s_cvt_i32_f32 s0, s2", 0xdf000000, 0, 0x80000000, KEPT},
+        {"s_cvt_u32_f32 s0, s2", 0xbf800000, 0, 0, KEPT}, {"s_cvt_f32_u32 s0, s2", 0xffffffff, 0, 0x4f800000, KEPT},
+        {"s_cvt_hi_f32_f16 s0, s2", 0xc0003c00, 0, 0xc0000000, KEPT},
+        {"s_cvt_pk_rtz_f16_f32 s0, s2, s4", 0x3f801fff, 0x7f000000, 0x7bff3c00, KEPT},
+        {"s_rndne_f32 s0, s2", 0x40200000, 0, 0x40000000, KEPT}, {"s_cmp_nlt_f32 s2, s4", 0x7fc00000, 0, 0, 1},
+        {"s_mul_u64 s[0:1], s[2:3], s[4:5]", 0x100000001, 3, 0x300000003, KEPT});
 }
 
 Test(scalar, saveexec_touches_only_its_width) {

@@ -62,7 +62,8 @@ Test(waits, a_second_load_may_overwrite_only_in_order) {
 
 Test(waits, other_lanes_and_halves_are_free) {
     check("gfx1100", "s_mov_b64 exec, 1\nds_read_b32 v1, v0\ns_mov_b64 exec, 2\nv_mov_b32 v1, 0", NULL);
-    check("gfx1100", "s_mov_b64 exec, 1\nds_read_b32 v1, v0\ns_mov_b64 exec, 2\nv_readlane_b32 s0, v1, 0", "v1 is read");
+    check("gfx1100", "s_mov_b64 exec, 1\nds_read_b32 v1, v0\ns_mov_b64 exec, 2\nv_readlane_b32 s0, v1, 0",
+          "v1 is read");
     check("gfx1100", "ds_load_u16_d16_hi v1, v0\nv_add_f16 v2.l, v1.l, v1.l", NULL);
     check("gfx1100", "ds_load_u16_d16_hi v1, v0\nv_add_f16 v2.l, v1.h, v1.l", "v1 is read");
 }

@@ -46,7 +46,7 @@ static void insert(struct program *program, uint32_t index, struct hazard_need n
 }
 
 bool hazard_pass(struct program *program) {
-    struct entry *entries = program_allocate(program, program->block_count, sizeof *entries);
+    struct entry *entries = table_resize(program, NULL, program->block_count, sizeof *entries);
     struct hazard_need *needs = program_allocate(program, program->count, sizeof *needs);
     for (bool again = !program->failed; again;) {
         again = false;
@@ -57,7 +57,7 @@ bool hazard_pass(struct program *program) {
     for (uint32_t index = 0; index < program->count && !program->failed; index++)
         if (needs[index].rule)
             insert(program, index, needs[index]);
-    free(entries);
+    table_free(entries);
     free(needs);
     return !program->failed;
 }

@@ -1,31 +1,40 @@
-// Merges the queued edits into a new instruction list.
+// Merges the queued edits into the instruction list. Instructions are large, so the merge is planned first, as pieces,
+// and then carried out in place.
 //
 // Out-of-line code piles up until the flow ends anyway, after a jump or an exit. In long straight code the pile is set
 // down behind a jump of its own, so that branches to it stay short.
 #include "emu/program/internal.h"
 #include "emu/program/liveness.h"
 
-enum { PILE_REACH = 6000, MAX_GROWTH = 8 }; // in instructions, and as a multiple of the limit on input
+enum { PILE_REACH = 6000, MOST_INSTRUCTIONS = 8 * EMU_MAX_INSTRUCTIONS };
+
+// Some instructions of an edit, or if `code` is NULL, of the list from `from` on.
+struct piece {
+    const struct instruction *code;
+    uint32_t from, to, count;
+};
 
 struct merge {
     struct program *program;
-    ARRAY(struct instruction) code;
+    ARRAY(struct piece) pieces;
+    uint32_t count;
     ARRAY(const struct edit *) pile;
     size_t pile_since, pile_size;
-    bool flows; // control can reach the end of `code`
+    bool flows; // control can reach the end of the last piece
     ARRAY(struct placed_label) placed;
+    ARRAY(struct placed_label) jumps; // over a pile
 };
 
-static void put(struct merge *merge, const struct instruction *instructions, size_t count) {
+static void put(struct merge *merge, const struct instruction *code, uint32_t from, uint32_t count) {
+    struct piece *last = merge->pieces.count ? &merge->pieces.items[merge->pieces.count - 1] : NULL;
     if (!count)
         return;
-    if (!ARRAY_RESERVE(&merge->code, count)) {
+    if (!code && last && !last->code && last->from + last->count == from && last->to + last->count == merge->count)
+        last->count += count;
+    else if (!ARRAY_PUSH(&merge->pieces, (struct piece){code, from, merge->count, count}))
         program_out_of_memory(merge->program);
-        return;
-    }
-    memcpy(merge->code.items + merge->code.count, instructions, count * sizeof *instructions);
-    merge->code.count += count;
-    merge->flows = instruction_falls_through(&instructions[count - 1]);
+    merge->count += count;
+    merge->flows = instruction_falls_through(&(code ? code : merge->program->instructions)[from + count - 1]);
 }
 
 static void place(struct merge *merge, uint32_t label, uint32_t index) {
@@ -34,8 +43,8 @@ static void place(struct merge *merge, uint32_t label, uint32_t index) {
 }
 
 static void put_edit(struct merge *merge, const struct edit *edit) {
-    size_t start = merge->code.count;
-    put(merge, edit->code.items, edit->code.count);
+    size_t start = merge->count;
+    put(merge, edit->code.items, 0, edit->code.count);
     for (size_t i = 0; i < edit->labels.count; i++) {
         place(merge, edit->labels.items[i].label, start + edit->labels.items[i].position);
         merge->flows |= edit->labels.items[i].position == edit->code.count;
@@ -45,35 +54,31 @@ static void put_edit(struct merge *merge, const struct edit *edit) {
 static void set_pile_down(struct merge *merge) {
     struct program *program = merge->program;
     uint32_t over = merge->flows ? program_label(program) : NO_LABEL;
-    struct instruction jump;
-    if (over && instruction_make(program, (struct isa_inst){.op = OP_s_branch},
-                                 merge->code.items[merge->code.count - 1].origin, &jump)) {
-        jump.target = over;
-        put(merge, &jump, 1);
-    }
+    if (over && !ARRAY_PUSH(&merge->jumps, (struct placed_label){over, merge->count++}))
+        program_out_of_memory(program);
     for (size_t i = 0; i < merge->pile.count; i++) {
         put_edit(merge, merge->pile.items[i]);
         if (merge->flows)
             program_refuse(program, merge->pile.items[i]->first, "internal error: out-of-line code falls off its end");
     }
     if (over)
-        place(merge, over, merge->code.count);
+        place(merge, over, merge->count);
     merge->flows = over;
     merge->pile.count = merge->pile_size = 0;
 }
 
 static void add_to_pile(struct merge *merge, const struct edit *edit) {
     if (!merge->pile.count)
-        merge->pile_since = merge->code.count;
+        merge->pile_since = merge->count;
     merge->pile_size += edit->code.count;
     if (!ARRAY_PUSH(&merge->pile, edit))
         program_out_of_memory(merge->program);
 }
 
 static bool pile_is_due(const struct merge *merge, bool at_edit) {
-    if (!merge->pile.count || !merge->code.count)
+    if (!merge->pile.count || !merge->count)
         return false;
-    return !merge->flows || (at_edit && merge->code.count - merge->pile_since + merge->pile_size > PILE_REACH);
+    return !merge->flows || (at_edit && merge->count - merge->pile_since + merge->pile_size > PILE_REACH);
 }
 
 static int by_position(const void *a, const void *b) {
@@ -98,7 +103,7 @@ static void merge_edits(struct merge *merge, uint32_t *moved) {
             break;
         if (pile_is_due(merge, edit < end && edit->first == index))
             set_pile_down(merge);
-        uint32_t start = merge->code.count, next = index + 1;
+        uint32_t start = merge->count, next = index + 1;
         merge->flows = true;
         for (; edit < end && edit->first == index && edit->kind == EDIT_BEFORE; edit++)
             put_edit(merge, edit);
@@ -106,7 +111,7 @@ static void merge_edits(struct merge *merge, uint32_t *moved) {
             next = edit->end;
             put_edit(merge, edit++);
         } else {
-            put(merge, &program->instructions[index], 1);
+            put(merge, NULL, index, 1);
         }
         while (index < next)
             moved[index++] = start;
@@ -116,42 +121,61 @@ static void merge_edits(struct merge *merge, uint32_t *moved) {
     set_pile_down(merge);
 }
 
-static void apply_edits(struct program *program) {
-    size_t most = program->count;
-    for (size_t i = 0; i < program->edits.count; i++)
-        most += program->edits.items[i].code.count + 1;
-    if (most > (size_t)MAX_GROWTH * EMU_MAX_INSTRUCTIONS) {
-        program_refuse(program, NO_INDEX, "rewritten, it would have more than %u instructions",
-                       MAX_GROWTH * EMU_MAX_INSTRUCTIONS);
+// Pieces of the list keep their order, so those that move down go first to last, and those that move up last to first.
+static void move_pieces(const struct merge *merge, struct instruction *list) {
+    const struct piece *first = merge->pieces.items, *end = first + merge->pieces.count;
+    for (const struct piece *piece = first; piece < end; piece++)
+        if (!piece->code && piece->to < piece->from)
+            memmove(list + piece->to, list + piece->from, piece->count * sizeof *list);
+    for (const struct piece *piece = end; piece-- > first;)
+        if (piece->code || piece->to > piece->from)
+            memmove(list + piece->to, (piece->code ? piece->code : list) + piece->from, piece->count * sizeof *list);
+    for (size_t i = 0; i < merge->jumps.count; i++) {
+        struct instruction *jump = &list[merge->jumps.items[i].position];
+        instruction_make(merge->program, (struct isa_inst){.op = OP_s_branch}, jump[-1].origin, jump);
+        jump->target = merge->jumps.items[i].label;
+    }
+}
+
+static void carry_out(const struct merge *merge, const uint32_t *moved) {
+    struct program *program = merge->program;
+    if (merge->count > MOST_INSTRUCTIONS) {
+        program_refuse(program, NO_INDEX, "rewritten, it would have more than %d instructions", MOST_INSTRUCTIONS);
         return;
     }
+    struct instruction *list = table_resize(program, program->instructions, merge->count, sizeof *list);
+    if (!list)
+        return;
+    move_pieces(merge, program->instructions = list);
+    for (size_t label = 0; label < program->labels.count; label++) {
+        uint32_t *index = &program->labels.items[label];
+        *index = *index < program->count ? moved[*index] : UNPLACED;
+    }
+    for (size_t i = 0; i < merge->placed.count; i++)
+        program->labels.items[merge->placed.items[i].label] = merge->placed.items[i].position;
+    program->count = merge->count;
+}
+
+static void apply_edits(struct program *program) {
     qsort(program->edits.items, program->edits.count, sizeof(struct edit), by_position);
     struct merge merge = {.program = program};
     uint32_t *moved = program_allocate(program, program->count, sizeof *moved);
-    if (!ARRAY_RESERVE(&merge.code, most))
-        program_out_of_memory(program);
     merge_edits(&merge, moved);
-    if (!program->failed) {
-        for (uint32_t *index = program->labels.items; index < program->labels.items + program->labels.count; index++)
-            *index = *index < program->count ? moved[*index] : UNPLACED;
-        for (size_t i = 0; i < merge.placed.count; i++)
-            program->labels.items[merge.placed.items[i].label] = merge.placed.items[i].position;
-        struct instruction *old = program->instructions;
-        program->instructions = merge.code.items;
-        program->count = merge.code.count;
-        merge.code.items = old;
-    }
+    if (!program->failed)
+        carry_out(&merge, moved);
     free(moved);
-    free(merge.code.items);
+    free(merge.pieces.items);
     free((void *)merge.pile.items);
     free(merge.placed.items);
+    free(merge.jumps.items);
 }
 
 bool program_commit(struct program *program) {
+    bool changes = program->edits.count || !program->blocks;
     liveness_forget(program);
     if (!program->failed && program->edits.count)
         apply_edits(program);
     edits_free(program);
     program->save_area = align_up(program->descriptor.private_segment_size, 4);
-    return !program->failed && find_blocks(program);
+    return !program->failed && (!changes || find_blocks(program));
 }

@@ -12,8 +12,9 @@
 enum { ABI_RETURN_ADDRESS = 30, KERNEL_ALIGNMENT = 256, GETPC_DESTINATION_BITS = 0x7f << 16 };
 
 static size_t slot_of(const struct discovery *discovery, uint64_t address) {
-    size_t slot = (address / 4 * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
-    for (;; slot++) {
+    // Neighbouring instructions share a cache line of the table.
+    size_t slot = (address / 64 * UINT64_C(0x9e3779b97f4a7c15) >> 32) * 16 + address / 4 % 16;
+    for (;; slot += 17) {
         uint32_t held = discovery->slots[slot &= discovery->slot_count - 1];
         if (!held || discovery->nodes.items[held - 1].address == address)
             return slot;
@@ -28,7 +29,12 @@ static bool make_room(struct discovery *discovery) {
     struct program *program = discovery->program;
     if (discovery->nodes.count == EMU_MAX_INSTRUCTIONS)
         return program_refuse(program, NO_INDEX, "it has more than %u instructions", EMU_MAX_INSTRUCTIONS);
-    if (!ARRAY_RESERVE(&discovery->nodes, 1) || !ARRAY_RESERVE(&discovery->decoded, 1))
+    struct instruction *decoded =
+        table_resize(program, discovery->decoded, discovery->nodes.count + 1, sizeof *decoded);
+    if (!decoded)
+        return false;
+    discovery->decoded = decoded;
+    if (!ARRAY_RESERVE(&discovery->nodes, 1))
         return program_out_of_memory(program);
     if (2 * discovery->nodes.count < discovery->slot_count)
         return true;
@@ -48,13 +54,14 @@ static uint32_t add_node(struct discovery *discovery, uint64_t address) {
     uint32_t index = discovery->nodes.count;
     struct span code = object_code(program->object, address);
     const struct isa_target *target = program->object->compiled_for;
-    if (!isa_decode(target, program->wave_size, code.bytes, code.size, &discovery->decoded.items[index])) {
+    discovery->decoded[index] = (struct instruction){.origin = address};
+    if (!isa_decode(target, program->wave_size, code.bytes, code.size, &discovery->decoded[index].isa)) {
         program_refuse_at(program, address, "this is no instruction of %s", target->name);
         return NO_INDEX;
     }
     discovery->slots[slot_of(discovery, address)] = index + 1;
     discovery->nodes.items[index] = (struct node){.address = address};
-    discovery->decoded.count = ++discovery->nodes.count;
+    discovery->nodes.count++;
     return index;
 }
 
@@ -91,7 +98,7 @@ static void follow_getpc(struct discovery *discovery, uint32_t address) {
             return;
         struct node *node = &discovery->nodes.items[index];
         uint64_t target = i + 1 < trace.length ? trace.path[i + 1] : trace.target;
-        if (node->arrivals || node->transfer || !isa_is(&discovery->decoded.items[index], ISA_BRANCH | ISA_INDIRECT))
+        if (node->arrivals || node->transfer || !isa_is(&discovery->decoded[index].isa, ISA_BRANCH | ISA_INDIRECT))
             continue;
         if (!is_code(discovery, target))
             program_refuse_at(discovery->program, node->address, "it leads outside the object's code");
@@ -108,7 +115,7 @@ static bool is_structured(const struct isa_inst *inst) {
 
 static void leave(struct discovery *discovery, uint32_t index) {
     struct node *node = &discovery->nodes.items[index];
-    const struct isa_inst *inst = &discovery->decoded.items[index];
+    const struct isa_inst *inst = &discovery->decoded[index].isa;
     bool goes_on = isa_is(inst, ISA_CALL) || (isa_is(inst, ISA_CONDITIONAL) && !node->transfer) ||
                    !isa_is(inst, ISA_BRANCH | ISA_INDIRECT | ISA_END);
     uint64_t next = (uint64_t)node->address + inst->size;
@@ -166,12 +173,12 @@ static uint32_t classify(struct discovery *discovery) {
             discovery->getpcs.items[i--] = discovery->getpcs.items[--discovery->getpcs.count];
     bool holds_return[UINT8_MAX + 1] = {[ABI_RETURN_ADDRESS] = true};
     for (size_t i = 0; i < discovery->nodes.count; i++)
-        if (isa_is(&discovery->decoded.items[i], ISA_CALL))
-            holds_return[discovery->decoded.items[i].dst.index] = true;
+        if (isa_is(&discovery->decoded[i].isa, ISA_CALL))
+            holds_return[discovery->decoded[i].isa.dst.index] = true;
     uint32_t by_pointer = NO_INDEX;
     for (size_t i = 0; i < discovery->nodes.count; i++) {
         struct node *node = &discovery->nodes.items[i];
-        const struct isa_inst *inst = &discovery->decoded.items[i];
+        const struct isa_inst *inst = &discovery->decoded[i].isa;
         if (isa_is(inst, ISA_INDIRECT) && !node->transfer)
             node->transfer =
                 !isa_is(inst, ISA_CALL) && holds_return[inst->src[0].index] ? TRANSFER_RETURN : TRANSFER_BY_POINTER;
@@ -258,7 +265,7 @@ bool discover(struct discovery *discovery) {
 
 void discovery_free(struct discovery *discovery) {
     free(discovery->nodes.items);
-    free(discovery->decoded.items);
+    table_free(discovery->decoded);
     free(discovery->pointers.items);
     free(discovery->slots);
     free(discovery->made_pointers.items);

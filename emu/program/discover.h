@@ -21,9 +21,9 @@ struct node {
 struct discovery {
     struct program *program;
     uint64_t loaded_base;
-    ARRAY(struct node) nodes; // in the order found; the first is the kernel's start
-    ARRAY(struct isa_inst) decoded;
-    ARRAY(uint32_t) pointers; // the addresses that a jump or call by pointer can have
+    ARRAY(struct node) nodes;    // in the order found; the first is the kernel's start
+    struct instruction *decoded; // by node
+    ARRAY(uint32_t) pointers;    // the addresses that a jump or call by pointer can have
 
     // The rest is discover.c's own.
     uint32_t *slots; // a hash table of node indices plus one

@@ -106,10 +106,10 @@ struct liveness *liveness(struct program *program) {
     struct liveness *result = program->liveness = program_allocate(program, 1, sizeof *result);
     if (!result)
         return NULL;
-    result->busy = program_allocate(program, program->count + 1, sizeof *result->busy);
-    result->loading = program_allocate(program, program->count + 1, sizeof *result->loading);
+    result->busy = table_resize(program, NULL, program->count + 1, sizeof *result->busy);
+    result->loading = table_resize(program, NULL, program->count + 1, sizeof *result->loading);
     result->exec_full = program_allocate(program, program->count + 1, sizeof *result->exec_full);
-    struct effect *effects = program_allocate(program, program->count, sizeof *effects);
+    struct effect *effects = table_resize(program, NULL, program->count, sizeof *effects);
     if (!program->failed && find_full_exec(program, result->exec_full)) {
         struct isa_regs always = find_effects(program, result, effects);
         find_live(program, effects, result);
@@ -119,15 +119,15 @@ struct liveness *liveness(struct program *program) {
             regs_unite(&result->busy[i], &always);
         }
     }
-    free(effects);
+    table_free(effects);
     return program->failed ? NULL : result;
 }
 
 void liveness_forget(struct program *program) {
     if (!program->liveness)
         return;
-    free(program->liveness->busy);
-    free(program->liveness->loading);
+    table_free(program->liveness->busy);
+    table_free(program->liveness->loading);
     free(program->liveness->exec_full);
     free(program->liveness);
     program->liveness = NULL;

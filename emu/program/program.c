@@ -75,7 +75,7 @@ uint32_t program_label(struct program *program) { return program_label_at(progra
 void program_free(struct program *program) {
     liveness_forget(program);
     edits_free(program);
-    free(program->instructions);
+    table_free(program->instructions);
     free(program->blocks);
     free(program->edges);
     free(program->labels.items);

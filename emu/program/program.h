@@ -82,6 +82,11 @@ bool program_refuse(struct program *program, uint32_t index, const char *format,
 // Zeroed memory for free(), or NULL after a refusal.
 void *program_allocate(struct program *program, size_t count, size_t size);
 
+// For large tables, such as those with an entry per instruction: makes room for `count` items, new ones zeroed.
+// `table` may be NULL. After a refusal it returns NULL, and the table stays as it was.
+void *table_resize(struct program *program, void *table, size_t count, size_t item_size);
+void table_free(void *table);
+
 void program_descriptor_changed(struct program *program);
 
 // A new label, which an edit must then place with emit_label().

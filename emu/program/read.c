@@ -95,6 +95,20 @@ static int ascending(const void *a, const void *b) {
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+// Follows each cycle of the permutation. An instruction that is in its place has that node's address.
+static void sort_in_place(struct reader *reader) {
+    struct instruction *list = reader->program->instructions;
+    for (uint32_t first = 0; first < reader->program->count; first++) {
+        if (list[first].origin == reader->found.nodes.items[(uint32_t)reader->order[first]].address)
+            continue;
+        struct instruction displaced = list[first];
+        uint32_t to = first;
+        for (uint32_t from; (from = reader->order[to]) != first; to = from)
+            list[to] = list[from];
+        list[to] = displaced;
+    }
+}
+
 // The kernel's start comes first, and code that lies before it last.
 static bool list_instructions(struct reader *reader) {
     struct program *program = reader->program;
@@ -103,7 +117,6 @@ static bool list_instructions(struct reader *reader) {
     reader->order = program_allocate(program, count, sizeof *reader->order);
     reader->labels = program_allocate(program, count, sizeof *reader->labels);
     reader->places = program_allocate(program, count, sizeof *reader->places);
-    program->instructions = program_allocate(program, count, sizeof *program->instructions);
     if (program->failed)
         return false;
     for (uint32_t i = 0; i < count; i++)
@@ -111,13 +124,15 @@ static bool list_instructions(struct reader *reader) {
     qsort(reader->order, count, sizeof *reader->order, ascending);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t node = reader->order[i], next = reader->order[(i + 1) % count];
-        const struct isa_inst *inst = &reader->found.decoded.items[node];
+        const struct isa_inst *inst = &reader->found.decoded[node].isa;
         if (count > 1 && nodes[next].address - nodes[node].address < inst->size)
             return program_refuse_at(program, nodes[node].address, "a branch leads into the middle of it");
-        program->instructions[i] = (struct instruction){*inst, .origin = nodes[node].address};
         reader->places[node] = i;
     }
+    program->instructions = reader->found.decoded;
+    reader->found.decoded = NULL;
     program->count = count;
+    sort_in_place(reader);
     return true;
 }
 
@@ -157,8 +172,6 @@ bool program_read(struct program *program, const struct emu_object *object, cons
     program_descriptor_changed(program);
     struct reader reader = {program, .found = {program, .loaded_base = loaded_base}};
     if (discover(&reader.found) && list_instructions(&reader)) {
-        free(reader.found.decoded.items);
-        reader.found.decoded.items = NULL;
         for (uint32_t i = 0; i < program->count; i++)
             lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);
         if (program->setup.preload_dwords)

@@ -149,7 +149,7 @@ bool analyse_addresses(struct pass *pass) {
     machine->facts = program_allocate(program, machine->cell_count, sizeof *machine->facts);
     machine->stamps = program_allocate(program, machine->cell_count, sizeof *machine->stamps);
     analysis.entries =
-        program_allocate(program, (size_t)program->block_count * machine->cell_count, sizeof(struct summary));
+        table_resize(program, NULL, (size_t)program->block_count * machine->cell_count, sizeof(struct summary));
     analysis.states = program_allocate(program, program->block_count, sizeof *analysis.states);
     bool settled = false;
     if (!program->failed) {
@@ -162,7 +162,7 @@ bool analyse_addresses(struct pass *pass) {
     free(machine->summaries);
     free(machine->facts);
     free(machine->stamps);
-    free(analysis.entries);
+    table_free(analysis.entries);
     free(analysis.states);
     return settled;
 }

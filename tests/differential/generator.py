@@ -260,7 +260,8 @@ class Generator:
     def body(self):
         parts = [self.phase() for _ in range(self.random.randint(2, 3))]
         if self.random.random() < 0.15:
-            parts.append(f'_Pragma("nounroll") for (u32 n = zero + 2; n; n--) {{ {self.phase()} {self.phase()} }}')
+            turn = f"{self.phase()} {self.phase()} finish_lds();"
+            parts.append(f'_Pragma("nounroll") for (u32 n = zero + 2; n; n--) {{ {turn} }}')
         if self.random.random() < 0.15 and self.threads > self.machine.wave:
             leaves = f"__builtin_amdgcn_readfirstlane(t) {self.random.choice(('<', '>='))} {self.machine.wave}"
             parts.append(f"__syncthreads(); if ({leaves}) {{ out[0] = hash; return; }}")

@@ -29,6 +29,15 @@ __device__ u32 module_table[16] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 
 INLINE LDS char *lds(u32 address) { return (LDS char *)(u64)address; }
 INLINE u32 mix(u32 state, u32 value) { return (state << 5 | state >> 27) ^ (value * 0x9e3779b1); }
 
+// For the end of a loop that starts with a barrier, where clang 22 can leave this wait out and so make a race.
+INLINE void finish_lds() {
+#ifdef __GFX12__
+    asm volatile("s_wait_dscnt 0" ::: "memory");
+#else
+    asm volatile("s_waitcnt lgkmcnt(0)" ::: "memory");
+#endif
+}
+
 // These hide a value from the compiler, and from the rewriter's interval analysis if it comes from an argument.
 template <class T> INLINE T in_vgpr(T value) {
     asm volatile("" : "+v"(value));

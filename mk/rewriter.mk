@@ -6,3 +6,10 @@ DIFFERENTIAL_FLAGS ?= --first 100 --batches 100
 test-differential: setup
 	@$(SUBMAKE) all
 	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.differential.run $(DIFFERENTIAL_FLAGS)
+
+# The benchmark times the rewriter alone, in a program of its own.
+bench: $(BUILD)/bench/rewriter
+$(BUILD)/bench/rewriter: $(BUILD)/obj/bench/rows/rewriter.o $(call objects,emu)
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(LINK) -o $@ $^ $(CLI_LIBS)

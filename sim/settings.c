@@ -15,9 +15,9 @@
 #define GIB (MIB * KIB)
 #define MAX_THREADS 256
 
-static const char *const names[] = {"ROCSIM_GPUS",   "ROCSIM_LDS",         "ROCSIM_MEMORY", "ROCSIM_EXECUTE",
-                                    "ROCSIM_STRICT", "ROCSIM_SEED",        "ROCSIM_SIMD",   "ROCSIM_THREADS",
-                                    "ROCSIM_STATS",  "ROCSIM_PCIE_ATOMICS"};
+static const char *const names[] = {"ROCSIM_GPUS",   "ROCSIM_LDS",          "ROCSIM_MEMORY",     "ROCSIM_EXECUTE",
+                                    "ROCSIM_STRICT", "ROCSIM_SEED",         "ROCSIM_SIMD",       "ROCSIM_THREADS",
+                                    "ROCSIM_STATS",  "ROCSIM_PCIE_ATOMICS", "ROCSIM_XNACK_RULES"};
 
 static struct sim_settings settings;
 
@@ -36,9 +36,8 @@ static uint64_t number(const char *name, bool (*parse)(const char *, uint64_t *)
     return fallback;
 }
 
-static bool on_by_default(const char *name) {
+static bool is_on(const char *name, bool on) {
     const char *typed = getenv(name);
-    bool on = true;
     if (!typed_is_empty(typed) && !parse_switch(typed, &on))
         refuse(name, "on or off");
     return on;
@@ -77,9 +76,10 @@ static void read_settings(void) {
     settings.lds_bytes = number("ROCSIM_LDS", parse_size, 0, KIB, MIB, "a size from 1K to 1M") & ~(KIB - 1);
     settings.memory_bytes =
         number("ROCSIM_MEMORY", parse_size, 16 * GIB, 256 * MIB, 1024 * GIB, "a size from 256M to 1024G");
-    settings.execute = on_by_default("ROCSIM_EXECUTE");
-    settings.strict = on_by_default("ROCSIM_STRICT");
-    settings.pcie_atomics = on_by_default("ROCSIM_PCIE_ATOMICS");
+    settings.execute = is_on("ROCSIM_EXECUTE", true);
+    settings.strict = is_on("ROCSIM_STRICT", true);
+    settings.pcie_atomics = is_on("ROCSIM_PCIE_ATOMICS", true);
+    settings.xnack_rules = is_on("ROCSIM_XNACK_RULES", false);
     settings.seed = number("ROCSIM_SEED", parse_count, 1, 0, UINT64_MAX, "a whole number");
     settings.threads = number("ROCSIM_THREADS", parse_count, usable_cores(), 1, MAX_THREADS, "a number from 1 to 256");
     settings.simd = simd_limit("ROCSIM_SIMD");

@@ -69,7 +69,7 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     memcpy(&dispatch->descriptor, descriptor, sizeof dispatch->descriptor);
     dispatch->entry = packet->kernel_object + dispatch->descriptor.kernel_code_entry_byte_offset;
     launch->name = kernel_name_find(dispatch);
-    dispatch->xnack = launch->name && launch->name->xnack;
+    dispatch->xnack = sim_settings()->xnack_rules && launch->name && launch->name->xnack;
     dispatch->hand_written = launch->name && launch->name->hand_written;
     dispatch->internal = launch->name && launch->name->internal;
     return check_sizes(dispatch);

@@ -14,10 +14,18 @@ PRELUDE = """
 struct Registers {
     const uint32_t *lane;
     __device__ Registers(const uint32_t *all) : lane(all + 32 * threadIdx.x) {}
-    template <class T> __device__ operator T() const { T value; __builtin_memcpy(&value, lane, sizeof value); return value; }
+    template <class T> __device__ operator T() const {
+        T value;
+        __builtin_memcpy(&value, lane, sizeof value);
+        return value;
+    }
 };
-#define CASE(name, call) KERNEL __launch_bounds__(64) name(uint32_t *as, uint32_t *bs, uint32_t *cs, uint32_t *xs) { \\
-    Registers a(as), b(bs), c(cs), x(xs), y(xs + 1); auto d = call; __builtin_memcpy(cs + 32 * threadIdx.x, &d, sizeof d); }
+#define CASE(name, call) \
+    KERNEL __launch_bounds__(64) name(uint32_t *as, uint32_t *bs, uint32_t *cs, uint32_t *xs) { \
+        Registers a(as), b(bs), c(cs), x(xs), y(xs + 1); \
+        auto d = call; \
+        __builtin_memcpy(cs + 32 * threadIdx.x, &d, sizeof d); \
+    }
 """
 SWIZZLES = ("0123", "0101", "2323", "1230", "0000", "1111", "2222", "3333")
 SCALED_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")

@@ -6,6 +6,7 @@
 
 #include "sim/address_space.h"
 #include "sim/driver/packets.h"
+#include "sim/settings.h"
 
 #define MAX_WORKGROUP_SIZE 1024
 

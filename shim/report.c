@@ -92,10 +92,16 @@ static void write_report(void) {
         describe_kernel(&json, entry);
     }
     text_printf(&json, "\n  ]\n}\n");
-    write_at_exit("report", settings()->report, &json);
+    // The copy fails quietly: its folder is gone once pytest has finished.
+    if (settings()->pytest_report && !json.truncated)
+        output_to_file(settings()->pytest_report, O_TRUNC, json.data, json.length);
+    if (settings()->report)
+        write_at_exit("report", settings()->report, &json);
+    else
+        text_free(&json);
 }
 
 void report_start(void) {
-    if (settings()->report)
+    if (settings()->report || settings()->pytest_report)
         at_own_exit(write_report);
 }

@@ -124,6 +124,7 @@ static const struct row {
     {"ROCSHIM_TRACE", read_text, &current.trace_filter, "patterns such as hipMem*,-hsa_signal*"},
     {"ROCSHIM_REPORT", read_path, &current.report, "a path"},
     {"ROCSHIM_TIMELINE", read_path, &current.timeline, "a path"},
+    {"ROCSHIM_PYTEST_REPORT", read_path, &current.pytest_report, "a path"},
     {"ROCSHIM_SKIPS", read_path, &current.skips, "a path"},
 };
 enum { ROW_COUNT = sizeof rows / sizeof *rows };

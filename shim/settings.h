@@ -25,6 +25,7 @@ struct settings {
     const char *skips;                        // for the pytest plugin
     const char *trace_filter;                 // NULL: every call
     const char *log_file, *report, *timeline; // absolute patterns for common/output.h, or NULL
+    const char *pytest_report;                // the same; where the pytest plugin wants a copy of the report
 };
 
 const struct settings *settings(void);

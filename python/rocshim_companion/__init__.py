@@ -14,6 +14,7 @@ PATCHES = {
     "jax._src.lax.lax": "jax.tf32",
     "jax._src.nn.functions": "jax.attention",
     "jax._src.pallas.triton.lowering": "jax.pallas",
+    "jax._src.pallas.triton.primitives": "jax.approx_tanh",
     "triton.backends.amd.compiler": "triton.cache_key",
     "triton.language.semantic": "triton.tf32",
     "triton.runtime.autotuner": "triton.autotuner",

@@ -1,4 +1,4 @@
-"""Pallas: float atomic min and max, and what 64-bit mode used to rule out."""
+"""Pallas: float atomic min and max, `approx_tanh`, and what 64-bit mode used to rule out."""
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +68,16 @@ def test_scalar_extreme_of_negative_numbers(name, rng):
         atomic(result, (), values[pallas.program_id(0)])
 
     assert call(kernel, [values], [np.array(-1.5, np.float32)], len(values)) == [reduce(values)]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_approximate_tanh(dtype, rng):
+    values = rng.standard_normal(64).astype(dtype)
+
+    def kernel(values, _, result):
+        result[...] = triton.approx_tanh(values[...])
+
+    np.testing.assert_allclose(call(kernel, [values], [np.zeros_like(values)])[0], np.tanh(values), atol=1e-3)
 
 
 @pytest.mark.parametrize("matches", [False, True])

@@ -24,20 +24,11 @@ def _describe(rule: rules.Rule) -> str:
 
 
 class ChildReports:
-    """Has the processes that tests start write their ROCSHIM_REPORT here, unless the user wants it elsewhere."""
+    """Has the processes that tests start write a copy of their report here."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rocshim-"))
-        self.pattern = str(self.folder / "%p.json")
-
-    @contextlib.contextmanager
-    def collecting(self) -> Generator[None, None, None]:
-        os.environ.setdefault("ROCSHIM_REPORT", self.pattern)
-        try:
-            yield
-        finally:
-            if os.environ.get("ROCSHIM_REPORT") == self.pattern:
-                del os.environ["ROCSHIM_REPORT"]
+        os.environ["ROCSHIM_PYTEST_REPORT"] = str(self.folder / "%p.json")
 
     def take(self) -> set[str]:
         found = set()
@@ -68,11 +59,6 @@ class Plugin:
     def pytest_runtest_logstart(self) -> None:
         self.counts = shim.counts()
         self.notes.clear()
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        with self.children.collecting():
-            yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:

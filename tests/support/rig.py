@@ -54,8 +54,9 @@ def _records(text):
 class Gpu:
     """A configuration: simulated GPUs, a ROCm version, with or without the shim, and settings by their names."""
 
-    def __init__(self, targets="gfx1100", rocm=6, shim=True, **settings):
-        self.targets, self.rocm, self.shim = targets, rocm, shim
+    def __init__(self, targets="gfx1100", rocm=None, shim=True, **settings):
+        oldest = 7 if "gfx950" in targets else 6
+        self.targets, self.rocm, self.shim = targets, rocm or oldest, shim
         self.settings = {name: str(value) for name, value in settings.items()}
 
     def environment(self):

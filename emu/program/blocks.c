@@ -43,7 +43,7 @@ static bool split(struct program *program) {
     for (uint32_t i = 0; i < program->count && !program->failed; i++) {
         if (starts[i])
             program->blocks[program->block_count++].first = i;
-        program->blocks[program->instructions[i].block = program->block_count - 1].count++;
+        program->blocks[program->editable[i].block = program->block_count - 1].count++;
     }
     free(starts);
     return !program->failed;

@@ -60,51 +60,82 @@ struct builder edit_within(const struct builder *parent, uint32_t first, uint32_
 static struct edit *edit_of(const struct builder *builder) { return &builder->program->edits.items[builder->edit]; }
 
 // Most edits hold an instruction or two, and there can be many, so the array starts small.
-static void append(struct builder *builder, const struct instruction *instruction) {
+static struct instruction *append(struct builder *builder) {
+    if (builder->program->failed)
+        return NULL;
     struct edit *edit = edit_of(builder);
-    if (!edit->code.capacity && (edit->code.items = malloc(2 * sizeof *instruction)))
+    if (!edit->code.capacity && (edit->code.items = malloc(2 * sizeof *edit->code.items)))
         edit->code.capacity = 2;
-    if (!ARRAY_PUSH(&edit->code, *instruction))
-        program_out_of_memory(builder->program);
+    if (ARRAY_RESERVE(&edit->code, 1))
+        return &edit->code.items[edit->code.count++];
+    program_out_of_memory(builder->program);
+    return NULL;
 }
 
-bool instruction_make(struct program *program, struct isa_inst inst, uint32_t origin, struct instruction *made) {
+// Passes emit the same few instructions again and again, and completing one is dear, so recent ones are kept.
+enum { MADE_BITS = 8 };
+
+struct made_instruction {
+    struct isa_inst asked, complete;
+};
+
+static struct made_instruction *made_slot(struct program *program, const struct isa_inst *inst) {
+    if (!program->made && !(program->made = program_allocate(program, 1 << MADE_BITS, sizeof *program->made)))
+        return NULL;
+    uint64_t hash = inst->op + 1021 * (uint64_t)(inst->offset + inst->imm);
+    for (const struct isa_operand *operand = inst->operand; operand <= &inst->data; operand++)
+        hash = hash * 131 + operand->index + operand->value;
+    return &program->made[hash * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MADE_BITS)];
+}
+
+static bool complete(struct program *program, const struct isa_inst *asked, uint32_t origin, struct isa_inst *inst) {
     const char *why = "";
-    inst.target = program->target;
-    inst.wave_size = program->wave_size;
-    *made = (struct instruction){inst, origin, .inserted = true};
-    if (isa_complete(&made->isa, &why))
+    *inst = *asked;
+    if (isa_complete(inst, &why))
         return true;
-    // An edited copy may no longer fit the encoding that it was decoded from.
-    made->isa = inst;
-    made->isa.encoding = ISA_ENC_AUTO;
-    return isa_complete(&made->isa, &why) ||
+    inst->encoding = ISA_ENC_AUTO; // an edited copy may no longer fit the encoding that it was decoded from
+    return isa_complete(inst, &why) ||
            program_refuse_at(program, origin, "its replacement needs a %s that cannot be encoded: %s",
-                             isa_op_name(program->target, inst.op), why);
+                             isa_op_name(program->target, asked->op), why);
 }
 
-static void emit_with_target(struct builder *builder, struct isa_inst inst, uint32_t label) {
-    struct instruction made;
-    if (builder->program->failed || !instruction_make(builder->program, inst, builder->origin, &made))
+bool instruction_make(struct program *program, struct isa_inst *inst, uint32_t origin, struct instruction *made) {
+    inst->target = program->target;
+    inst->wave_size = program->wave_size;
+    struct made_instruction *slot = program->failed ? NULL : made_slot(program, inst);
+    if (!slot || (memcmp(&slot->asked, inst, sizeof *inst) != 0 &&
+                  !complete(program, memcpy(&slot->asked, inst, sizeof *inst), origin, &slot->complete)))
+        return false;
+    made->isa = slot->complete;
+    made->origin = origin;
+    made->target = NO_LABEL;
+    made->inserted = true;
+    made->tag = NULL;
+    return true;
+}
+
+static void emit_with_target(struct builder *builder, struct isa_inst *inst, uint32_t label) {
+    struct instruction *made = append(builder);
+    if (!made || !instruction_make(builder->program, inst, builder->origin, made))
         return;
-    made.target = label;
-    made.tag = builder->tag;
-    append(builder, &made);
+    made->target = label;
+    made->tag = builder->tag;
 }
 
-void emit_inst(struct builder *builder, struct isa_inst inst) { emit_with_target(builder, inst, NO_LABEL); }
+void emit_inst(struct builder *builder, struct isa_inst inst) { emit_with_target(builder, &inst, NO_LABEL); }
 
 void emit_branch(struct builder *builder, enum isa_op op, uint32_t label) {
-    emit_with_target(builder, (struct isa_inst){.op = op}, label);
+    emit_with_target(builder, &(struct isa_inst){.op = op}, label);
 }
 
 void emit_call(struct builder *builder, struct isa_operand return_address, uint32_t label) {
-    emit_with_target(builder, (struct isa_inst){.op = OP_s_call_b64, .dst = return_address}, label);
+    emit_with_target(builder, &(struct isa_inst){.op = OP_s_call_b64, .dst = return_address}, label);
 }
 
 void emit_original(struct builder *builder, uint32_t index) {
-    if (!builder->program->failed)
-        append(builder, &builder->program->instructions[index]);
+    struct instruction *copy = append(builder);
+    if (copy)
+        *copy = builder->program->instructions[index];
 }
 
 void emit_label(struct builder *builder, uint32_t label) {
@@ -118,14 +149,14 @@ void emit_label(struct builder *builder, uint32_t label) {
 void emit_operands(struct builder *builder, enum isa_op op, const struct isa_operand operands[4]) {
     struct isa_inst inst = {.op = op, .src = {operands[1], operands[2], operands[3]}};
     *(isa_ops[op].compares ? &inst.sdst : &inst.dst) = operands[0];
-    emit_inst(builder, inst);
+    emit_with_target(builder, &inst, NO_LABEL);
 }
 
 void emit_waits(struct builder *builder, const uint8_t counts[ISA_COUNTERS]) {
     struct isa_inst waits[ISA_MAX_WAITS];
     unsigned count = isa_make_waits(builder->program->target, builder->program->wave_size, counts, waits);
     for (unsigned i = 0; i < count; i++)
-        emit_inst(builder, waits[i]);
+        emit_with_target(builder, &waits[i], NO_LABEL);
 }
 
 void emit_wait(struct builder *builder, enum isa_counter counter, unsigned count) {

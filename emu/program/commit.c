@@ -132,7 +132,7 @@ static void move_pieces(const struct merge *merge, struct instruction *list) {
             memmove(list + piece->to, (piece->code ? piece->code : list) + piece->from, piece->count * sizeof *list);
     for (size_t i = 0; i < merge->jumps.count; i++) {
         struct instruction *jump = &list[merge->jumps.items[i].position];
-        instruction_make(merge->program, (struct isa_inst){.op = OP_s_branch}, jump[-1].origin, jump);
+        instruction_make(merge->program, &(struct isa_inst){.op = OP_s_branch}, jump[-1].origin, jump);
         jump->target = merge->jumps.items[i].label;
     }
 }
@@ -143,10 +143,10 @@ static void carry_out(const struct merge *merge, const uint32_t *moved) {
         program_refuse(program, NO_INDEX, "rewritten, it would have more than %d instructions", MOST_INSTRUCTIONS);
         return;
     }
-    struct instruction *list = table_resize(program, program->instructions, merge->count, sizeof *list);
+    struct instruction *list = table_resize(program, program->editable, merge->count, sizeof *list);
     if (!list)
         return;
-    move_pieces(merge, program->instructions = list);
+    move_pieces(merge, program->editable = list);
     for (size_t label = 0; label < program->labels.count; label++) {
         uint32_t *index = &program->labels.items[label];
         *index = *index < program->count ? moved[*index] : UNPLACED;

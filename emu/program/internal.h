@@ -23,7 +23,7 @@ struct builder edit_open(struct program *program, enum edit_kind kind, uint32_t 
 void edits_free(struct program *program);
 
 // Completes `inst` for this program's target. False after a refusal.
-bool instruction_make(struct program *program, struct isa_inst inst, uint32_t origin, struct instruction *made);
+bool instruction_make(struct program *program, struct isa_inst *inst, uint32_t origin, struct instruction *made);
 
 bool program_refuse_at(struct program *program, uint64_t address, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -46,13 +46,13 @@ static uint32_t clause_length(const struct instruction *instruction) {
 // A clause may hold only one kind of memory instruction, so one that was edited is given up.
 static void drop_edited_clauses(struct program *program) {
     for (uint32_t i = 0; i < program->count; i++) {
-        struct instruction *clause = &program->instructions[i];
+        struct instruction *clause = &program->editable[i];
         bool whole = clause_length(clause) < program->count - i;
         for (uint32_t member = 1; whole && member <= clause_length(clause); member++)
             whole = !clause[member].inserted &&
                     clause[member].origin == clause[member - 1].origin + clause[member - 1].isa.size;
         if (!whole)
-            instruction_make(program, (struct isa_inst){.op = OP_s_nop}, clause->origin, clause);
+            instruction_make(program, &(struct isa_inst){.op = OP_s_nop}, clause->origin, clause);
     }
 }
 
@@ -157,52 +157,53 @@ static uint32_t next_stop(const struct layout *layout, uint32_t address, uint32_
     return stop;
 }
 
-static void put(struct layout *layout, uint32_t address, const struct isa_inst *inst, uint32_t index) {
-    uint8_t bytes[ISA_MAX_BYTES];
-    const char *why = "its size changed";
-    if (isa_encode(inst, bytes, &why) == inst->size)
-        memcpy(layout->code + address, bytes, inst->size);
-    else
-        program_refuse(layout->program, index, "%s cannot be encoded: %s", isa_op_name(inst->target, inst->op), why);
+static void put(struct layout *layout, uint32_t address, const struct isa_inst *inst) {
+    memcpy(layout->code + address, inst->words, inst->size);
 }
 
-static void put_branch(struct layout *layout, uint32_t address, struct isa_inst branch, uint32_t to, uint32_t index) {
+// In every generation the distance is the low half of the branch's one word.
+static void put_branch(struct layout *layout, uint32_t address, const struct isa_inst *branch, uint32_t to,
+                       uint32_t index) {
     if (!reaches(address, to))
         program_refuse(layout->program, index, "internal error: a branch is out of reach");
-    branch.imm = distance(address, to);
-    put(layout, address, &branch, index);
+    uint32_t word = (branch->words[0] & ~UINT16_MAX) | (uint16_t)distance(address, to);
+    memcpy(layout->code + address, &word, sizeof word);
 }
 
-static struct isa_inst plain(const struct program *program, enum isa_op op) {
-    return (struct isa_inst){program->target, op, .wave_size = program->wave_size, .size = 4};
+static struct isa_inst plain(struct program *program, struct isa_inst inst) {
+    struct instruction made = {0};
+    instruction_make(program, &inst, program->kernel->entry, &made);
+    return made.isa;
 }
 
 static void put_island(struct layout *layout, uint32_t number) {
     const struct island *island = &layout->islands.items[number];
-    struct isa_inst jump = plain(layout->program, OP_s_branch);
+    struct isa_inst jump = plain(layout->program, (struct isa_inst){.op = OP_s_branch});
     if (island->labels.count)
-        put_branch(layout, island->address, jump, layout->addresses[island->before], island->before);
+        put_branch(layout, island->address, &jump, layout->addresses[island->before], island->before);
     for (uint32_t i = 0; i < island->labels.count; i++) {
         uint32_t label = island->labels.items[i], address = island->address + 4 * (i + 1);
         uint32_t region = number + (label_region(layout, label) > number);
-        put_branch(layout, address, jump, next_stop(layout, address, region, label), island->before);
+        put_branch(layout, address, &jump, next_stop(layout, address, region, label), island->before);
     }
 }
 
 static void pad(struct layout *layout, uint32_t from, uint32_t to) {
-    struct isa_inst padding = plain(layout->program, isa_is_cdna(layout->program->target) ? OP_s_nop : OP_s_code_end);
+    enum isa_op op = isa_is_cdna(layout->program->target) ? OP_s_nop : OP_s_code_end;
+    struct isa_inst padding = plain(layout->program, (struct isa_inst){.op = op});
     for (; from < to; from += 4)
-        put(layout, from, &padding, NO_INDEX);
+        put(layout, from, &padding);
 }
 
 static void put_entries(struct layout *layout) {
-    struct isa_inst set_flag = plain(layout->program, OP_s_mov_b32);
-    set_flag.dst = layout->program->preload_flag;
+    struct program *program = layout->program;
     for (int preloaded = 0; preloaded < 2; preloaded++) {
-        set_flag.src[0] = isa_imm(preloaded);
-        put(layout, preloaded * ISA_PRELOAD_ENTRY_BYTES, &set_flag, NO_INDEX);
+        struct isa_inst set_flag = plain(
+            program, (struct isa_inst){.op = OP_s_mov_b32, .dst = program->preload_flag, .src = {isa_imm(preloaded)}});
+        put(layout, preloaded * ISA_PRELOAD_ENTRY_BYTES, &set_flag);
     }
-    put_branch(layout, 4, plain(layout->program, OP_s_branch), layout->addresses[0], NO_INDEX);
+    struct isa_inst jump = plain(program, (struct isa_inst){.op = OP_s_branch});
+    put_branch(layout, 4, &jump, layout->addresses[0], NO_INDEX);
     pad(layout, 8, ISA_PRELOAD_ENTRY_BYTES);
 }
 
@@ -219,10 +220,10 @@ static void encode(struct layout *layout) {
         const struct instruction *instruction = &program->instructions[i];
         uint32_t address = layout->addresses[i];
         if (instruction->target)
-            put_branch(layout, address, instruction->isa,
+            put_branch(layout, address, &instruction->isa,
                        next_stop(layout, address, layout->region[i], instruction->target), i);
         else
-            put(layout, address, &instruction->isa, i);
+            put(layout, address, &instruction->isa);
     }
     for (uint32_t i = 0; i < layout->islands.count; i++)
         put_island(layout, i);

@@ -75,7 +75,8 @@ uint32_t program_label(struct program *program) { return program_label_at(progra
 void program_free(struct program *program) {
     liveness_forget(program);
     edits_free(program);
-    table_free(program->instructions);
+    table_free(program->editable);
+    free(program->made);
     free(program->blocks);
     free(program->edges);
     free(program->labels.items);

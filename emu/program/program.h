@@ -18,12 +18,12 @@
 #define NO_LABEL 0
 
 struct instruction {
-    struct isa_inst isa;
     uint32_t origin; // address in the original; for an inserted instruction, that of the place it was put at
     uint32_t target; // the label of a branch or call, else NO_LABEL
     uint32_t block;
     bool inserted;
     const char *tag; // a static name that a pass gave it, by which a mutation test finds it; or NULL
+    struct isa_inst isa;
 };
 
 // A call ends a block, and its one successor is the callee's entry. A return leads to the instruction after each call
@@ -44,7 +44,10 @@ struct program {
     struct isa_descriptor descriptor; // of the rewritten kernel; call program_descriptor_changed() after an edit
     struct isa_kernel_setup setup;    // the same, unpacked
 
-    struct instruction *instructions;
+    union {
+        const struct instruction *instructions;
+        struct instruction *editable; // whoever changes one must call isa_complete(): layout trusts its `words`
+    };
     uint32_t count;
     struct block *blocks; // in the order of their instructions
     uint32_t block_count, function_count;
@@ -56,6 +59,7 @@ struct program {
     // The rest belongs to emu/program.
     ARRAY(uint32_t) labels; // the instruction that each label stands before
     uint32_t *edges;
+    struct made_instruction *made;
     struct isa_operand preload_flag; // the SGPR that tells which entry was taken, if the kernel has two
     ARRAY(struct edit) edits;
     struct liveness *liveness;

@@ -83,7 +83,7 @@ static void lower(struct reader *reader, uint32_t index, const struct node *node
         b = edit_replace(program, index, 1);
         emit_dispatch(reader, &b, inst);
     } else if (isa_is(inst, ISA_BRANCH)) {
-        program->instructions[index].target = label_for(reader, node->target);
+        program->editable[index].target = label_for(reader, node->target);
     }
     if (node->falls_off) {
         b = edit_after(program, index);
@@ -97,7 +97,7 @@ static int ascending(const void *a, const void *b) {
 
 // Follows each cycle of the permutation. An instruction that is in its place has that node's address.
 static void sort_in_place(struct reader *reader) {
-    struct instruction *list = reader->program->instructions;
+    struct instruction *list = reader->program->editable;
     for (uint32_t first = 0; first < reader->program->count; first++) {
         if (list[first].origin == reader->found.nodes.items[(uint32_t)reader->order[first]].address)
             continue;

@@ -76,11 +76,12 @@ static void emulate(struct program *program, uint32_t index, enum emu_tf32 mode)
 
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten) {
     for (uint32_t i = 0; i < program->count && !program->failed; i++) {
-        struct isa_inst *inst = &program->instructions[i].isa;
+        struct isa_inst *inst = &program->editable[i].isa;
         if (!tf32_is_xf32(inst)) {
-            if (difference(program, inst))
-                program_refuse(program, i, "%s", difference(program, inst));
+            const char *why = difference(program, inst);
             inst->target = program->target;
+            if (why || !isa_complete(inst, &why))
+                program_refuse(program, i, "%s", why);
         } else if (mode == EMU_TF32_OFF) {
             program_refuse(program, i, "gfx950 has no xf32, and ROCSHIM_TF32 is off");
         } else if (inst->cbsz || inst->abid || inst->blgp) {

@@ -215,10 +215,8 @@ class Generator:
         for file in self.pressure:
             for index in range(self.random.randrange(8, COMPILER_REGISTERS[file])):
                 name = f"{file}_value{index}"
-                start += (
-                    f' u32 {name} = {"t" if file == "v" else "zero"} + {index}; asm volatile("" : "+{file}"({name}));'
-                )
-                end += f' asm volatile("" : "+{file}"({name})); hash = hash * 3 + {name};'
+                start += f' u32 {name} = {"t" if file == "v" else "zero"} + {index}; asm volatile(NOTHING : "+{file}"({name}));'
+                end += f' asm volatile(NOTHING : "+{file}"({name})); hash = hash * 3 + {name};'
         return attributes, start, end
 
     def own_phase(self):
@@ -274,7 +272,7 @@ class Generator:
         source = f"""
 KERNEL __launch_bounds__({self.launch_bound}){attributes}
 {self.name}(u32 *all_out, const u32 *in, u32 zero) {{
-{fixed + ' asm volatile("" :: "s"(ADDRESS_OF(fixed)));' if self.static else ""}
+{fixed + ' asm volatile(NOTHING :: "s"(ADDRESS_OF(fixed)));' if self.static else ""}
 const u32 t = threadIdx.x, origin = ADDRESS_OF({"fixed" if self.static else "dynamic"}) + {self.start};
 u32 *out = all_out + (blockIdx.x * {self.threads} + t) * {OUTPUT_WORDS};
 u32 hash = mix(blockIdx.x, t + 1), own = origin + t * {self.cell}, cells = 0;

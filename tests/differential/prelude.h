@@ -38,9 +38,16 @@ INLINE void finish_lds() {
 #endif
 }
 
+// On CDNA the compiler takes any assembly text, even none, for the break that XNACK needs between two loads.
+#ifdef __GFX9__
+#define NOTHING "s_nop 0"
+#else
+#define NOTHING ""
+#endif
+
 // These hide a value from the compiler, and from the rewriter's interval analysis if it comes from an argument.
 template <class T> INLINE T in_vgpr(T value) {
-    asm volatile("" : "+v"(value));
+    asm volatile(NOTHING : "+v"(value));
     return value;
 }
 INLINE char *generic(LDS char *pointer) { return in_vgpr((char *)pointer); }

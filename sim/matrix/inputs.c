@@ -60,9 +60,11 @@ bool matrix_describe_input(struct prepare_context *context, const struct isa_ope
 }
 
 void matrix_flush(float *values, size_t count, float below) {
-    for (size_t i = 0; i < count; i += BAND_COLUMNS)
-        for (float *value = values + i; value != values + i + BAND_COLUMNS; value++)
-            *value = fabsf(*value) < below ? copysignf(0, *value) : *value;
+    typedef int32_t four_words __attribute__((vector_size(16), aligned(4)));
+    int32_t limit;
+    memcpy(&limit, &below, sizeof limit);
+    for (four_words *bits = (four_words *)values; bits != (four_words *)(values + count); bits++)
+        *bits &= ((*bits & INT32_MAX) >= limit) | INT32_MIN;
 }
 
 /* Six-bit elements straddle registers. */

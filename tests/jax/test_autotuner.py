@@ -1,0 +1,39 @@
+"""XLA's autotuner tries oversized GEMM tiles under the shim, and chooses one only when nothing else is left."""
+
+import ctypes
+
+import jax
+import numpy as np
+import pytest
+
+from tests.jax.reference import assert_close
+
+# The oversized tile does a sixteenth as many loads, so it would win on time alone.
+FITTING = "block_m: 16 block_n: 16 block_k: 16 num_stages: 1 num_warps: 1"
+OVERSIZED = "block_m: 64 block_n: 64 block_k: 128 num_stages: 3 num_warps: 8"
+
+
+def spilled_launches():
+    counter = ctypes.CDLL(None).rocshim_counter
+    counter.restype = ctypes.c_uint64
+    return counter(b"spilled_launches")
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 9), reason="XLA cannot be given a list of candidates")
+@pytest.mark.parametrize("candidates", [(OVERSIZED, FITTING), (OVERSIZED,)], ids=["one fits", "none fits"])
+def test_the_chosen_gemm(candidates, rng, tmp_path):
+    rows = 128 * len(candidates)  # XLA remembers its choice for a shape
+    a, b = rng.standard_normal((rows, 1024), np.float32), rng.standard_normal((1024, 128), np.float32)
+    listing = tmp_path / "candidates.textproto"
+    listing.write_text("".join(f"config {{ {candidate} split_k: 1 num_ctas: 1 }}\n" for candidate in candidates))
+    options = {"xla_gpu_cublas_fallback": False, "xla_gpu_gemm_autotuner_override_file": str(listing)}
+
+    at_start = spilled_launches()
+    product = jax.jit(jax.numpy.matmul).lower(a, b).compile(options)
+    after_tuning = spilled_launches()
+    assert_close(product(a, b), a.astype(float) @ b.astype(float), 2e-3)
+
+    if FITTING in candidates:
+        assert at_start < after_tuning == spilled_launches()
+    else:
+        assert spilled_launches() > after_tuning

@@ -215,8 +215,9 @@ class Generator:
         for file in self.pressure:
             for index in range(self.random.randrange(8, COMPILER_REGISTERS[file])):
                 name = f"{file}_value{index}"
-                start += f' u32 {name} = {"t" if file == "v" else "zero"} + {index}; asm volatile(NOTHING : "+{file}"({name}));'
-                end += f' asm volatile(NOTHING : "+{file}"({name})); hash = hash * 3 + {name};'
+                pin = f'asm volatile(NOTHING : "+{file}"({name}));'
+                start += f" u32 {name} = {'t' if file == 'v' else 'zero'} + {index}; {pin}"
+                end += f" {pin} hash = hash * 3 + {name};"
         return attributes, start, end
 
     def own_phase(self):
@@ -256,7 +257,7 @@ class Generator:
         return "\n".join(("__syncthreads();", *self.pick(*kinds)))
 
     def body(self):
-        parts = [self.phase() for _ in range(self.random.randint(2, 3))]
+        parts = [self.phase() for _ in range(self.random.randint(1, 3))]
         if self.random.random() < 0.15:
             turn = f"{self.phase()} {self.phase()} finish_lds();"
             parts.append(f'_Pragma("nounroll") for (u32 n = zero + 2; n; n--) {{ {turn} }}')

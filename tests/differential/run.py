@@ -66,6 +66,7 @@ class Batch:
         chip = (160 if self.machine.target == "gfx950" else 64) << 10
         self.cut = chance.choice((0, chip, chip, 16 * chance.randrange(512), 4 * chance.randrange(chip // 4), 4096))
         self.pointer_calls = chance.random() < 0.5
+        self.optimisation = chance.choice(("-O1", "-O1", "-O2"))
         seeds = range(number * SEEDS_PER_BATCH, number * SEEDS_PER_BATCH + size)
         self.kernels = [Generator(seed, self.machine, self.cut, self.pointer_calls).kernel() for seed in seeds]
 
@@ -75,7 +76,7 @@ class Batch:
     def compile(self, kernels):
         source = "\n".join(('#include "tests/differential/prelude.h"', *(kernel.source for kernel in kernels)))
         flags = (*self.machine.flags, *compiler.LARGE_STATIC_LDS, "-w", *["-DPOINTER_CALLS"] * self.pointer_calls)
-        return compiler.kernel(source, self.machine.target, *flags)
+        return compiler.kernel(source, self.machine.target, self.optimisation, *flags)
 
     def gpu(self, **settings):
         rocm = 6 if self.machine.target != "gfx950" else 7

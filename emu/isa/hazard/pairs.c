@@ -61,6 +61,11 @@ static int reach(const struct isa_inst *inst, const struct hazard_event *event) 
     return most;
 }
 
+static bool reads_half(const struct isa_inst *inst) {
+    return inst->src[0].select != ISA_DWORD || inst->src[1].select != ISA_DWORD || inst->src[2].select != ISA_DWORD;
+}
+
+/* LLVM tells a register's halves apart in gfx11's transcendental rule, and events do not: there it is only advice. */
 static bool applies(const struct rule *rule, const struct hazard_event *event, const struct use *use,
                     const struct subject *subject) {
     if (!(rule->earlier & event->traits && rule->later & subject->traits && rule->earlier_role & event->role &&
@@ -68,7 +73,7 @@ static bool applies(const struct rule *rule, const struct hazard_event *event, c
         return false;
     bool same_tuple = event->first == use->first && event->count == use->count;
     unsigned unmet = (same_tuple ? OTHER_TUPLE : SAME_TUPLE) | (event->op == subject->inst->op ? OTHER_OP : 0) |
-                     (subject->with_advice ? 0 : ADVISORY);
+                     (subject->with_advice ? 0 : ADVISORY | (reads_half(subject->inst) ? BY_WAIT : 0));
     return !(rule->flags & unmet) && rule->registers & register_kind(event->first) &&
            isa_in(subject->inst->target, rule->generations);
 }

@@ -38,7 +38,6 @@ static bool write_result(struct program *program, struct emu_result *result) {
     if (!program_assemble(program, &code))
         return false;
     result->image = object_write(program->object, program->kernel, &program->descriptor, code, &result->size);
-    result->added_private_size = program->descriptor.private_segment_size - program->kernel->private_size;
     result->instructions_after = program->count;
     free((void *)code.bytes);
     return result->image || program_refuse(program, NO_INDEX, "out of memory");
@@ -49,8 +48,12 @@ bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kerne
     struct program program;
     bool done = program_read(&program, object, kernel, request->loaded_base, refusal);
     program.keep_occupancy = request->keep_occupancy;
+    if (request->stack_size > program.descriptor.private_segment_size)
+        program.descriptor.private_segment_size = request->stack_size;
+    uint32_t private_size = program.descriptor.private_segment_size;
     *result = (struct emu_result){.instructions_before = program.count};
     done = done && run_passes(&program, request, result) && write_result(&program, result);
+    result->added_private_size = program.descriptor.private_segment_size - private_size;
     program_free(&program);
     return done;
 }

@@ -126,6 +126,7 @@ struct emu_request {
     struct emu_spill spill;
     bool atomics;        // turn droppable atomics into compare-and-swap loops
     enum emu_tf32 tf32;  // matters only in a retargeted object
+    uint32_t stack_size; // the packet's private_segment_size, if the kernel uses a dynamic stack
     bool keep_occupancy; // for a cooperative launch: take no registers that would leave room for fewer waves
 
     // If set, sees the finished instructions just before layout and may edit them, as mutation tests do.

@@ -52,8 +52,11 @@ static int64_t direct_reach(const struct program *program) {
 
 static void prepare_scratch(struct builder *builder) {
     struct program *program = builder->program;
+    if (!program->has_save_area)
+        program->save_area = align_up(program->descriptor.private_segment_size, 4);
+    program->has_save_area = true;
     uint64_t end = program->save_area + UINT64_C(4) * (builder->dwords_saved + 1);
-    if (program->setup.dynamic_stack || end > MAX_PRIVATE_BYTES)
+    if (end > MAX_PRIVATE_BYTES || program->descriptor.private_segment_size > MAX_PRIVATE_BYTES)
         program_refuse_at(program, builder->origin,
                           "no VGPR is free, and the kernel's stack leaves no place to save one");
     if (end > program->descriptor.private_segment_size)

@@ -176,6 +176,6 @@ bool program_commit(struct program *program) {
     if (!program->failed && program->edits.count)
         apply_edits(program);
     edits_free(program);
-    program->save_area = align_up(program->descriptor.private_segment_size, 4);
+    program->has_save_area = false;
     return !program->failed && (!changes || find_blocks(program));
 }

@@ -1,6 +1,6 @@
 // Walks the control flow from a kernel's start, and settles where each jump or call through a register can go:
 // - to one address, if the only way to it leads from an s_getpc_b64 through arithmetic on constants;
-// - back to a caller, if it jumps to a register in which calls leave their return address;
+// - back to a caller, if it jumps to a register in which calls, and nothing else, leave an address;
 // - else to any address in code that this kernel computes, or, if it was compiled for calls that the compiler could not
 //   see through, that anything in the object computes or stores.
 #include "emu/program/discover.h"
@@ -90,6 +90,7 @@ static void follow_getpc(struct discovery *discovery, uint32_t address) {
     struct trace trace;
     trace_from(discovery->program, discovery->loaded_base, address, &trace);
     remember_pointers(discovery, &trace);
+    discovery->pointer_pairs |= trace.left_in;
     if (trace.reaches_site && !ARRAY_PUSH(&discovery->getpcs, address))
         program_out_of_memory(discovery->program);
     for (unsigned i = 0; trace.reaches_site && i < trace.length; i++) {
@@ -179,9 +180,13 @@ static uint32_t classify(struct discovery *discovery) {
     for (size_t i = 0; i < discovery->nodes.count; i++) {
         struct node *node = &discovery->nodes.items[i];
         const struct isa_inst *inst = &discovery->decoded[i].isa;
-        if (isa_is(inst, ISA_INDIRECT) && !node->transfer)
-            node->transfer =
-                !isa_is(inst, ISA_CALL) && holds_return[inst->src[0].index] ? TRANSFER_RETURN : TRANSFER_BY_POINTER;
+        if (!isa_is(inst, ISA_INDIRECT) || node->transfer == TRANSFER_KNOWN)
+            continue;
+        unsigned held_in = inst->src[0].index;
+        node->may_return = !isa_is(inst, ISA_CALL) && holds_return[held_in];
+        bool may_be_pointer = !node->may_return || (held_in < ISA_M0 && discovery->pointer_pairs >> held_in / 2 & 1);
+        if (node->transfer != TRANSFER_BY_POINTER)
+            node->transfer = may_be_pointer ? TRANSFER_BY_POINTER : TRANSFER_RETURN;
         if (node->transfer == TRANSFER_BY_POINTER)
             by_pointer = i;
     }

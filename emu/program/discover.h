@@ -14,6 +14,7 @@ struct node {
     uint32_t address, target; // `target` is an address
     uint32_t arrivals;        // the ways that lead here
     uint8_t transfer;
+    bool may_return; // a jump by pointer whose register can also hold a return address
     bool falls_off;  // what follows it is no code of this kernel, so the compiler knew that it never goes on
     bool is_pointer; // it is in `pointers`
 };
@@ -28,7 +29,8 @@ struct discovery {
     // The rest is discover.c's own.
     uint32_t *slots; // a hash table of node indices plus one
     size_t slot_count;
-    bool hand_written; // an address was computed as no compiler does
+    uint64_t pointer_pairs; // the register pairs in which a trace left an address
+    bool hand_written;      // an address was computed as no compiler does
     ARRAY(uint32_t) made_pointers, getpcs;
     ARRAY(uint32_t) pending;
 };

@@ -46,7 +46,7 @@ static void emit_transfer(struct builder *b, const struct isa_inst *original, ui
         emit_branch(b, OP_s_branch, label);
 }
 
-static void emit_dispatch(struct reader *reader, struct builder *b, const struct isa_inst *original) {
+static void emit_dispatch(struct reader *reader, struct builder *b, const struct isa_inst *original, bool may_return) {
     const struct discovery *found = &reader->found;
     if ((reader->comparisons += found->pointers.count) > EMU_MAX_INSTRUCTIONS / 4)
         program_refuse(b->program, b->first, "its calls through pointers can reach too many functions (%zu each)",
@@ -54,15 +54,22 @@ static void emit_dispatch(struct reader *reader, struct builder *b, const struct
     uint32_t done = isa_is(original, ISA_CALL) ? program_label(b->program) : NO_LABEL;
     for (size_t i = 0; i < found->pointers.count && !b->program->failed; i++) {
         uint32_t next = program_label(b->program);
-        emit(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], 0, 1),
-             isa_imm((int32_t)(found->loaded_base + found->pointers.items[i])));
-        emit_branch(b, OP_s_cbranch_scc0, next);
+        uint64_t pointer = found->loaded_base + found->pointers.items[i];
+        // The low halves tell the original's addresses apart. A return address lies in other code.
+        for (unsigned half = 0; half <= may_return; half++) {
+            emit(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], half, 1),
+                 isa_imm((int32_t)(pointer >> 32 * half)));
+            emit_branch(b, OP_s_cbranch_scc0, next);
+        }
         emit_transfer(b, original, label_for(reader, found->pointers.items[i]));
         if (done)
             emit_branch(b, OP_s_branch, done);
         emit_label(b, next);
     }
-    emit_abort(b);
+    if (may_return)
+        emit_inst(b, *original);
+    else
+        emit_abort(b);
     if (done)
         emit_label(b, done);
 }
@@ -81,7 +88,7 @@ static void lower(struct reader *reader, uint32_t index, const struct node *node
         emit_transfer(&b, inst, label_for(reader, node->target));
     } else if (node->transfer == TRANSFER_BY_POINTER) {
         b = edit_replace(program, index, 1);
-        emit_dispatch(reader, &b, inst);
+        emit_dispatch(reader, &b, inst, node->may_return);
     } else if (isa_is(inst, ISA_BRANCH)) {
         program->editable[index].target = label_for(reader, node->target);
     }
@@ -155,6 +162,21 @@ static void check_scc(struct reader *reader) {
         if (isa_regs_has(busy_before(program, index), ISA_REG_SCC))
             program_refuse(program, index, "it is reached through a pointer while SCC holds a value");
     }
+    for (uint32_t i = 0; reader->found.pointers.count && i < program->count; i++)
+        if (instruction_is_return(&program->instructions[i]) && program->instructions[i].inserted &&
+            isa_regs_has(busy_before(program, i), ISA_REG_SCC))
+            program_refuse(program, i, "it may jump through a pointer while SCC holds a value");
+}
+
+// With no caller, its register can only hold an address in the original, and going there would undo the rewriting.
+static void stop_stray_returns(struct program *program) {
+    for (uint32_t i = 0; i < program->block_count; i++) {
+        uint32_t last = program->blocks[i].first + program->blocks[i].count - 1;
+        if (!instruction_is_return(&program->instructions[last]) || program->blocks[i].successor_count)
+            continue;
+        struct builder b = edit_replace(program, last, 1);
+        emit_abort(&b);
+    }
 }
 
 bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
@@ -176,6 +198,8 @@ bool program_read(struct program *program, const struct emu_object *object, cons
             lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);
         if (program->setup.preload_dwords)
             join_entries(&reader);
+        if (program_commit(program))
+            stop_stray_returns(program);
         if (program_commit(program))
             check_scc(&reader);
         if (program->preload_flag.file)

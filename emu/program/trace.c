@@ -108,6 +108,18 @@ static bool step(struct machine *machine, const struct isa_inst *inst) {
     return known;
 }
 
+static bool add_pointer(const struct machine *machine, uint64_t value, struct trace *trace) {
+    value -= machine->loaded_base;
+    if (!object_code(machine->program->object, value).size)
+        return false;
+    for (unsigned i = 0; i < trace->pointer_count; i++)
+        if (trace->pointers[i] == value)
+            return true;
+    if (trace->pointer_count < TRACE_POINTERS)
+        trace->pointers[trace->pointer_count++] = value;
+    return true;
+}
+
 // An address is finished by the instruction that gives its high half. Compilers may put the halves anywhere.
 static void note_pointer(const struct machine *machine, const struct isa_inst *inst, uint32_t low,
                          struct trace *trace) {
@@ -118,14 +130,47 @@ static void note_pointer(const struct machine *machine, const struct isa_inst *i
         value = value << 32 | low;
     else if (inst->op != OP_s_load_b64 && inst->op != OP_s_add_nc_u64)
         return;
-    value -= machine->loaded_base;
-    if (trace->pointer_count < TRACE_POINTERS && object_code(machine->program->object, value).size)
-        trace->pointers[trace->pointer_count++] = value;
+    add_pointer(machine, value, trace);
 }
 
 static bool decode(const struct program *program, uint64_t address, struct isa_inst *inst) {
     struct span code = object_code(program->object, address);
     return code.bytes && isa_decode(program->object->compiled_for, program->wave_size, code.bytes, code.size, inst);
+}
+
+static void run(struct machine *machine, uint64_t address, struct trace *trace) {
+    const struct program *program = machine->program;
+    struct isa_inst inst;
+    uint32_t low = 0;
+    while (trace->length < TRACE_STEPS && decode(program, address, &inst)) {
+        trace->path[trace->length++] = address;
+        if (inst.op == OP_s_setpc_b64 || inst.op == OP_s_swappc_b64) {
+            trace->reaches_site = read_operand(machine, &inst.src[0], &trace->target);
+            trace->site_calls = isa_is(&inst, ISA_CALL);
+            trace->target -= machine->loaded_base;
+            // A jump uses its address up, and a call overwrites the register for its return.
+            const struct isa_operand *gone = trace->site_calls ? &inst.dst : &inst.src[0];
+            if (is_scalar(gone))
+                machine->known[gone->index] = false;
+            return;
+        }
+        if ((inst.op == OP_s_cbranch_scc0 || inst.op == OP_s_cbranch_scc1) && machine->scc_known) {
+            bool taken = machine->scc == (inst.op == OP_s_cbranch_scc1);
+            address = taken ? isa_branch_target(&inst, address) : address + inst.size;
+            trace->decides_branch = true;
+            continue;
+        }
+        if (isa_is(&inst, ISA_BRANCH | ISA_INDIRECT | ISA_END | ISA_RELATIVE))
+            return;
+        if (step(machine, &inst) && is_scalar(&inst.dst)) {
+            if (inst.op == OP_s_add_u32 || inst.op == OP_s_sub_u32) {
+                low = machine->values[inst.dst.index];
+                trace->adds_literal |= inst.src[1].file == ISA_LITERAL;
+            }
+            note_pointer(machine, &inst, low, trace);
+        }
+        address += inst.size;
+    }
 }
 
 void trace_from(const struct program *program, uint64_t loaded_base, uint64_t address, struct trace *trace) {
@@ -135,30 +180,11 @@ void trace_from(const struct program *program, uint64_t loaded_base, uint64_t ad
     if (!decode(program, address, &inst) || inst.op != OP_s_getpc_b64)
         return;
     write_operand(&machine, &inst.dst, getpc_value(program, loaded_base, address));
-    uint32_t low = 0;
-    for (address += inst.size; trace->length < TRACE_STEPS && decode(program, address, &inst);) {
-        trace->path[trace->length++] = address;
-        if (inst.op == OP_s_setpc_b64 || inst.op == OP_s_swappc_b64) {
-            trace->reaches_site = read_operand(&machine, &inst.src[0], &trace->target);
-            trace->site_calls = isa_is(&inst, ISA_CALL);
-            trace->target -= loaded_base;
-            return;
-        }
-        if ((inst.op == OP_s_cbranch_scc0 || inst.op == OP_s_cbranch_scc1) && machine.scc_known) {
-            bool taken = machine.scc == (inst.op == OP_s_cbranch_scc1);
-            address = taken ? isa_branch_target(&inst, address) : address + inst.size;
-            trace->decides_branch = true;
-            continue;
-        }
-        if (isa_is(&inst, ISA_BRANCH | ISA_INDIRECT | ISA_END | ISA_RELATIVE))
-            return;
-        if (step(&machine, &inst) && is_scalar(&inst.dst)) {
-            if (inst.op == OP_s_add_u32 || inst.op == OP_s_sub_u32) {
-                low = machine.values[inst.dst.index];
-                trace->adds_literal |= inst.src[1].file == ISA_LITERAL;
-            }
-            note_pointer(&machine, &inst, low, trace);
-        }
-        address += inst.size;
+    run(&machine, address + inst.size, trace);
+    for (unsigned first = 0; first < ISA_M0; first += 2) {
+        struct isa_operand pair = isa_sgpr(first, 2);
+        uint64_t value;
+        if (read_operand(&machine, &pair, &value) && add_pointer(&machine, value, trace))
+            trace->left_in |= UINT64_C(1) << first / 2;
     }
 }

@@ -3,7 +3,7 @@
 
 #include "emu/program/program.h"
 
-enum { TRACE_STEPS = 48, TRACE_POINTERS = 4 };
+enum { TRACE_STEPS = 48, TRACE_POINTERS = 8 };
 
 struct trace {
     uint32_t path[TRACE_STEPS]; // the instructions after the s_getpc_b64, with the way taken at known branches
@@ -14,6 +14,7 @@ struct trace {
     uint64_t target;
     uint32_t pointers[TRACE_POINTERS]; // addresses in code that were made on the way
     unsigned pointer_count;
+    uint64_t left_in;  // a bit for each pair of scalar registers that holds one of them afterwards
     bool adds_literal; // as a compiler's code does; hand-written code takes the distance from a register
 };
 

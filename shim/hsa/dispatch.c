@@ -146,6 +146,7 @@ static bool emulate(struct launch *launch) {
         mend_dynamic_size(launch, metadata);
         launch->packet->group_segment_size = launch->lds_size;
     }
+    needs.stack_size = metadata->uses_dynamic_stack ? launch->packet->private_segment_size : 0;
     return plan_spill(launch, metadata, &needs) && (!(rewrite || needs.pool) || use_variant(launch, &needs));
 }
 

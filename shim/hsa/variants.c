@@ -22,7 +22,8 @@ static struct variant *find(struct kernel *kernel, const struct needs *needs) {
     for (struct variant *variant = kernel->variants; variant; variant = variant->next_of_kernel)
         if (variant->owner == owner && variant->lds_size == needs->spill.lds_size &&
             variant->real_lds == needs->spill.real_lds && variant->cut == needs->spill.cut &&
-            variant->atomics == needs->atomics && variant->keep_occupancy == needs->keep_occupancy)
+            variant->atomics == needs->atomics && variant->keep_occupancy == needs->keep_occupancy &&
+            variant->stack_size == needs->stack_size)
             return variant;
     return NULL;
 }
@@ -103,6 +104,7 @@ static bool build(struct variant *variant, const struct chip *chip, struct kerne
         .loaded_base = kernel->object->base,
         .spill = needs->spill,
         .atomics = needs->atomics,
+        .stack_size = needs->stack_size,
         .keep_occupancy = needs->keep_occupancy,
         .tf32 = tf32_modes[settings()->tf32],
     };
@@ -144,6 +146,7 @@ static struct variant *add(const struct chip *chip, struct kernel *kernel, const
     variant->real_lds = needs->spill.real_lds;
     variant->cut = needs->spill.cut;
     variant->atomics = needs->atomics;
+    variant->stack_size = needs->stack_size;
     variant->keep_occupancy = needs->keep_occupancy;
     variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
     return variant;

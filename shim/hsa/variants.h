@@ -10,12 +10,13 @@ struct needs {
     const struct pool *pool; // NULL without a spill
     bool atomics;
     bool keep_occupancy;
+    uint32_t stack_size;    // 0 unless the kernel's stack is dynamic
     uint32_t requested_lds; // for the log
 };
 
 struct variant {
     const void *_Atomic owner; // its pool, or its kernel if it has none; NULL while the record is free
-    uint32_t lds_size, real_lds, cut;
+    uint32_t lds_size, real_lds, cut, stack_size;
     bool atomics, keep_occupancy;
     uint64_t handle; // the new kernel_object; 0 if the kernel was refused
     uint32_t added_private_size, added_lds;

@@ -66,3 +66,20 @@ KERNEL long_loop(uint32_t *out, unsigned turns) {
 
 CROWDED(no_vgpr_free, "", "")
 CROWDED(no_register_free, EACH(8, sgprs, "s_movk_i32 s[n], n"), EACH(8, sgprs, ADD " v0, s[n], v0"))
+
+// The text reads every VGPR after its atomic, so one is borrowed, and must not be saved within the stack.
+KERNEL no_vgpr_free_on_a_stack(uint32_t *out, float *total, unsigned words_on_stack) {
+    volatile uint32_t *stack = (uint32_t *)__builtin_alloca(4 * words_on_stack);
+    unsigned id = blockIdx.x * 128 + threadIdx.x, sum = 0;
+    for (unsigned i = 0; i < words_on_stack; i++)
+        stack[i] = id + i;
+    words[FAR + threadIdx.x] = id;
+    float value = words[FAR + threadIdx.x];
+    asm volatile(LIMITS FLOAT_ATOMIC " %1, %2, %3\n" EACH(0, vgprs, "v_mov_b32 v[n], v[n]")
+                 : "+v"(sum)
+                 : "v"(0), "v"(value), "s"(total)
+                 : LAST_REGISTERS, "memory");
+    for (unsigned i = 0; i < words_on_stack; i++)
+        sum += stack[i];
+    out[id] = sum;
+}

@@ -47,11 +47,11 @@ def test_a_loop_longer_than_a_branch_reaches(target):
     assert np.array_equal(outcome.value[0], IDS + 3 * 40_001)
 
 
-def largest_in_host_memory(image, name):
+def largest_in_host_memory(image, name, *more):
     pointer = hip.get("hipHostMalloc", ctypes.c_size_t(4), 0)
     largest = ctypes.c_float.from_address(pointer.value)
     largest.value = -1
-    values = hip.run(image, name, 4, THREADS, [np.zeros(4 * THREADS, np.uint32), pointer], lds=LDS)[0]
+    values = hip.run(image, name, 4, THREADS, [np.zeros(4 * THREADS, np.uint32), pointer, *more], lds=LDS)[0]
     result = largest.value
     hip.call("hipHostFree", pointer)
     return values, result
@@ -69,3 +69,11 @@ def test_one_kernel_is_spilled_and_gets_its_atomics_with_borrowed_registers(targ
     held = sum(ids ^ n for n in range(4, vgprs)) + sum(range(8, sgprs)) * (name == "no_register_free")
     assert np.array_equal(values, ids + held)
     assert largest == (ids.sum() if target == "gfx90a" else ids.max()) - (target == "gfx90a")
+
+
+def test_a_borrowed_register_is_saved_beyond_a_dynamic_stack():
+    image = compiler.kernel(SOURCE, "gfx1100", "-w")
+    outcome = gpu("gfx1100").call(largest_in_host_memory, image, "no_vgpr_free_on_a_stack", 100)
+    assert "compare-and-swap" in outcome.log
+    assert np.array_equal(outcome.value[0], np.arange(4 * THREADS) * 100 + sum(range(100)))
+    assert outcome.value[1] == 4 * THREADS - 1

@@ -88,6 +88,13 @@ Test(flow, a_hand_written_long_jump_follows_the_sign_of_its_distance) {
     expect_within(listing, "s_subb_u32 s5, s5, 0\ns_branch L0\nL2: s_endpgm");
 }
 
+Test(flow, a_return_address_made_by_hand_leads_into_the_new_code) {
+    struct sample sample = {.code = "s_getpc_b64 s[30:31]; s_add_u32 s30, s30, 8; s_branch f; s_nop 1; s_endpgm",
+                            .after = "f: s_setpc_b64 s[30:31]"};
+    expect_listing(skeleton(sample), "s_branch L1; L0: s_nop 1; s_endpgm; L1: s_cmp_eq_u32 s30; s_cbranch_scc0 L2;"
+                                     "s_cmp_eq_u32 s31; s_cbranch_scc0 L2; s_branch L0; L2: s_trap 2; s_endpgm");
+}
+
 Test(flow, both_preload_entries_lead_through_one_prologue) {
     struct sample sample = {.target = "gfx942",
                             .code = "s_load_dword s2, s[0:1], 0; s_waitcnt lgkmcnt(0); s_branch common; .p2align 8;"

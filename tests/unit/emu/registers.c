@@ -77,8 +77,9 @@ Test(registers, an_sgpr_is_borrowed_into_a_lane) {
                    "v_writelane_b32 v5, s0, 0; s_mov_b32 s0, 0; v_readlane_b32 s0, v5, 0");
 }
 
-Test(registers, a_stack_of_unknown_size_leaves_no_place_to_save) {
-    struct program *program = crowded((struct sample){.directives = ".amdhsa_uses_dynamic_stack 1"}, 256, 4);
+Test(registers, a_full_scratch_leaves_no_place_to_save) {
+    struct program *program =
+        crowded((struct sample){.directives = ".amdhsa_private_segment_fixed_size 131000"}, 256, 4);
     struct builder b = edit_before(program, 0);
     temporary(&b, ISA_VGPR, 1);
     cr_assert_not(program_commit(program));

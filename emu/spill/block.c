@@ -26,12 +26,18 @@ static bool loads_pending_register(struct program *program, uint32_t index) {
     return false;
 }
 
+// On RDNA a flat access takes its turn on the LDS counter, wherever it goes, and the original's counts include it.
+static bool counts_as_lds(const struct isa_inst *inst) {
+    enum isa_class class = isa_info(inst)->op_class;
+    return class == ISA_CLASS_DS ? !inst->gds : class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target);
+}
+
 static void emit_lds_user(struct cursor *cursor, const struct site *site, struct value base) {
     struct pass *pass = cursor->pass;
     struct waits *waits = &cursor->path.waits;
     const struct isa_inst *inst = &pass->program->instructions[cursor->index].isa;
     bool is_low = !site || side_of_site(pass, site, base) == SIDE_LOW;
-    bool is_counted = isa_info(inst)->op_class == ISA_CLASS_DS && !inst->gds;
+    bool is_counted = counts_as_lds(inst);
     unsigned overtaken = is_low || site->kind == SITE_FLAT ? 0 : IN_LDS;
     if (site && pass->keeps_order)
         waits_drain(waits, cursor->builder, SPILLED | overtaken, TAG_ORDER);
@@ -61,6 +67,10 @@ static void emit_other(struct cursor *cursor) {
     }
     if (isa_is(inst, ISA_BARRIER))
         waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
+    if (counts_as_lds(inst)) {
+        waits_begin_op(waits);
+        waits_note_lds(waits);
+    }
     if (!frees_vgprs(inst))
         emit_original(cursor->builder, cursor->index);
     waits_note_original(waits, inst);

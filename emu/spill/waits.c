@@ -112,6 +112,9 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
     }
     memcpy(counts, original, sizeof counts);
     unsigned latest = original[ISA_CNT_DS];
+    // CDNA's counter holds only 15, and hand-written kernels rely on anything older being complete.
+    if (latest == ISA_NO_WAIT && isa_is_cdna(inst->target))
+        latest = isa_counter_limit(inst->target, ISA_CNT_DS);
     if (latest != ISA_NO_WAIT) {
         counts[ISA_CNT_DS] = latest ? ISA_NO_WAIT : 0;
         demand(waits, inst->target, latest, IN_LDS | (latest ? SPILLED_LOADS : SPILLED), counts);

@@ -103,10 +103,10 @@ static void print_memory(void) {
 
 // Prints heap, resident and GPU bytes half way and at the end.
 static void modules(void) {
-    unsigned *out = new_output(), lds = getenv("PLAIN") ? PLAIN : SPILLED;
+    unsigned *out = new_output();
     for (unsigned round = 1; round <= count; round++) {
         load();
-        OK(launch(out, lds, round, NULL));
+        OK(launch(out, SPILLED, round, NULL));
         check(out, round, NULL);
         OK(hipModuleUnload(module));
         if (round % (count / 2) == 0)

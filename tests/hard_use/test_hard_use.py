@@ -64,8 +64,11 @@ def growth(gpu, loads):
 @pytest.mark.parametrize("loads", [400, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_loading_and_unloading_modules_takes_no_memory(rocm, loads):
     heap, resident, on_gpu = growth(rig.Gpu(rocm=rocm, ROCSHIM_LOG="off", ROCSIM_STRICT=0), loads)
-    print(heap, resident, on_gpu)
     assert on_gpu == 0
+    if not SANITIZED:  # there the leak checker does better, and the heap holds freed blocks back
+        # HIP alone gains about 20 bytes of heap and 130 resident for each launch, until its rings have gone round.
+        assert heap < 100
+        assert resident < 1000
 
 
 def again(gpu):

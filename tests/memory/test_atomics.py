@@ -1,5 +1,8 @@
 """The software GPU's own atomics: what they compute, and where they are dropped."""
 
+import ctypes
+
+import numpy as np
 import pytest
 
 from tests.memory import atomic_cases as atomics
@@ -20,6 +23,25 @@ def test_no_update_is_lost_between_workgroups(strict):
     cases = [case for case in atomics.commuting(atomics.cases_in(image)) if case.space == "global"]
     gpu = variant.gpu(ROCSIM_STRICT=strict, ROCSIM_THREADS=4)
     assert gpu.call(atomics.contend, image, cases, "device", variant.target).value == []
+
+
+def add_beside_the_gpu(image, threads):
+    """The sum that the GPU's threads and the CPU leave in one pinned word, and the CPU's share of it."""
+    word, ones = atomics.Memory("pinned", np.zeros(1, np.uint32)), hip.Buffer(np.ones(threads, np.uint32))
+    fetch_add, module, own = ctypes.CDLL("libatomic.so.1")["__atomic_fetch_add_4"], hip.Module(image), 0
+    hip.launch(module.function("add_u32_global"), threads // 64, 64, [word.pointer, ones, None, 1, 0])
+    while hip.status("hipStreamQuery", None) == "hipErrorNotReady":
+        for _ in range(1000):
+            fetch_add(word.pointer, 1, 5)
+        own += 1000
+    return word.take()[0], own
+
+
+def test_no_update_is_lost_between_the_gpu_and_the_cpu():
+    variant, threads = variants.Variant("gfx1100", 32), 1 << 20
+    total, own = variant.gpu().call(add_beside_the_gpu, variant.compile(atomics.FILE), threads).value
+    assert own > 0
+    assert total == threads + own
 
 
 def dropped(image, cases, kind):

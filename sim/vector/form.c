@@ -42,6 +42,29 @@ static unsigned condition_slot(const struct isa_inst *inst) {
     return isa_is(inst, ISA_READS_VCC) ? SLOT_VCC : SLOT_ZERO;
 }
 
+/* From gfx11, these see an inline constant in both halves of a pair. Other ops see it as a 32-bit value. */
+static bool repeats_constants(const struct isa_inst *inst) {
+    return inst->target->generation >= ISA_GFX11 && (inst->encoding != ISA_ENC_VOP3P || inst->op == OP_v_dot2_f32_bf16);
+}
+
+static struct place form_source(const struct prepare_context *context, const struct isa_inst *inst, unsigned i) {
+    const struct lane_row *row = lane_row_for(inst);
+    struct place source = source_place(context, &inst->src[i]);
+    if (row && row->flags & ROW_RAW && source.type == ISA_F16)
+        source.type = ISA_B16;
+    if (type_is_pair(source.type) && inst->src[i].file == ISA_CONSTANT && repeats_constants(inst))
+        source.value = (source.value & 0xffff) * 0x10001;
+    /* An encoding with one set of modifiers applies it to both halves. */
+    if (type_is_pair(source.type) && inst->encoding != ISA_ENC_VOP3P)
+        source.neg_hi = source.neg;
+    /* The sum of an 8-bit float dot product has its `abs` in place of neg_hi. */
+    if (source.neg_hi && source.type == ISA_F32 && inst->src[0].type == ISA_B32) {
+        source.abs = true;
+        source.neg_hi = false;
+    }
+    return source;
+}
+
 static struct form whole_form(const struct prepare_context *context, const struct isa_inst *inst) {
     bool has_halves = inst->encoding == ISA_ENC_VOP3P;
     struct form form = {
@@ -58,11 +81,8 @@ static struct form whole_form(const struct prepare_context *context, const struc
         .immediate = isa_info(inst)->compares ? isa_info(inst)->relation : inst->imm,
         .clamp = inst->clamp,
     };
-    for (unsigned i = 0; i < 3; i++) {
-        form.src[i] = source_place(context, &inst->src[i]);
-        if (form.row && form.row->flags & ROW_RAW && form.src[i].type == ISA_F16)
-            form.src[i].type = ISA_B16;
-    }
+    for (unsigned i = 0; i < 3; i++)
+        form.src[i] = form_source(context, inst, i);
     if (form.dst.kind == PLACE_SCALAR) {
         form.dst.value = destination_offset(context, &inst->dst);
         form.dst.type = form.src[0].type;
@@ -122,14 +142,13 @@ static void resolve_mixed(struct form *form) {
 
 static bool has_sign_bit(unsigned type) { return type_is_float(type) || type == ISA_B16 || type == ISA_B32; }
 
-static const char *source_refusal(const struct form *form, const struct place *source) {
+static const char *source_refusal(const struct place *source) {
     if (source->type == ISA_PK_F16 || source->type == ISA_PK_BF16)
-        return source->abs ? "abs on a pair of floats is not simulated" : NULL;
+        return NULL;
     if ((source->neg || source->abs || source->neg_hi) && !has_sign_bit(source->type))
         return "neg or abs on an integer is not simulated";
-    return source->neg_hi && !(form->row->flags & ROW_NEG_IS_SIGNED) && !source->neg
-               ? "neg_hi on a single value is not simulated"
-               : NULL;
+    /* Compilers set both bits to negate a dot product's sum. */
+    return source->neg_hi && !source->neg ? "neg_hi on a single value is not simulated" : NULL;
 }
 
 static const char *refusal_of(const struct form *form) {
@@ -146,7 +165,7 @@ static const char *refusal_of(const struct form *form) {
             return "op_sel on this operand is not simulated";
     const char *refusal = NULL;
     for (unsigned i = 0; i < 3 && !refusal; i++)
-        refusal = source_refusal(form, &form->src[i]);
+        refusal = source_refusal(&form->src[i]);
     return refusal;
 }
 

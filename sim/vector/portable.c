@@ -46,6 +46,7 @@ static uint64_t apply_dpp(const struct wave *wave, const struct isa_inst *inst, 
 
 /* A dot product's source, with its halves picked and negated. */
 static uint64_t arrange_pair(const struct form *form, unsigned source, uint64_t bits) {
+    bits &= form->src[source].abs ? 0x7fff7fff : UINT32_MAX;
     uint32_t low = (uint16_t)(bits >> 16 * (form->op_sel >> source & 1));
     uint32_t high = (uint16_t)(bits >> 16 * (form->op_sel_hi >> source & 1));
     return (low ^ (uint32_t)form->src[source].neg << 15) | (high ^ (uint32_t)form->src[source].neg_hi << 15) << 16;

@@ -224,7 +224,7 @@ static void add_form(struct plan *plan, const struct form *form) {
 static bool can_stage(const struct form *form, unsigned i) {
     const struct place *source = &form->src[i];
     if (type_is_pair(source->type))
-        return !source->neg && !source->neg_hi && !(form->op_sel >> i & 1) && form->op_sel_hi >> i & 1;
+        return !source->abs && !source->neg && !source->neg_hi && !(form->op_sel >> i & 1) && form->op_sel_hi >> i & 1;
     return select_bits(source->select) != 8 || type_bits(source->type) == 32 ||
            (source->type != ISA_F16 && !source->sext);
 }

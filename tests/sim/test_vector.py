@@ -92,6 +92,24 @@ def test_arithmetic_matches_the_cpu_on_many_inputs(target, flags):
     check_arithmetic(target, flags, 16 * COUNT)
 
 
+DIVIDE = """
+KERNEL divide(float *a, const float *b) {
+    a[blockIdx.x * 64 + threadIdx.x] /= b[blockIdx.x * 64 + threadIdx.x];
+}"""
+
+
+@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+def test_division_in_a_kernel_that_flushes_denormals(target):
+    def flushed(values):
+        return np.where(abs(values) < np.finfo(np.float32).tiny, np.copysign(0, values), values)
+
+    a, b = float_inputs(np.random.default_rng(5), "f4", 64 * 1024).view(np.float32).reshape(2, -1)
+    image = compiler.kernel(DIVIDE, target, "-fgpu-flush-denormals-to-zero")
+    quotients = gpu(target).call(hip.run, image, "divide", len(a) // 64, 64, [a, b]).value[0]
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(quotients, flushed(flushed(a) / flushed(b)))
+
+
 @pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
 def test_instructions_match_the_constant_folder(target):
     image = compiler.kernel(HERE / "folded.hip", target, "-std=c++20")

@@ -1,4 +1,7 @@
 // Finds what is known about the address of every LDS access, by running the abstract machine to a fixed point.
+//
+// LLVM builds an if-else as two ifs: the first arm sets a flag, and after the join a branch on that flag skips the second.
+// Registers that only one arm defines would be unknown for good, so such a join keeps a state for each predecessor.
 #include "emu/spill/pass.h"
 
 enum {
@@ -8,19 +11,46 @@ enum {
     ID_BITS = 10,
 };
 
-struct block_state {
-    uint32_t rounds;
+// One way into a block.
+struct node {
+    uint32_t block, rounds;
     bool reached, stale;
 };
 
 struct analysis {
     struct machine machine;
-    struct summary *entries; // `cell_count` for each block
-    struct block_state *states;
+    struct node *nodes;      // in the order of their blocks
+    uint32_t *first_nodes;   // for each block, and then the number of nodes
+    struct summary *entries; // `cell_count` for each node
 };
 
-static struct summary *entry_of(const struct analysis *analysis, uint32_t block) {
-    return analysis->entries + (size_t)block * analysis->machine.cell_count;
+static struct summary *entry_of(const struct analysis *analysis, uint32_t node) {
+    return analysis->entries + (size_t)node * analysis->machine.cell_count;
+}
+
+static const struct isa_inst *last_of(const struct program *program, const struct block *block) {
+    return &program->instructions[block->first + block->count - 1].isa;
+}
+
+static uint32_t number_nodes(struct analysis *analysis) {
+    const struct program *program = analysis->machine.program;
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < program->block_count; index++) {
+        const struct block *block = &program->blocks[index];
+        enum isa_op last = last_of(program, block)->op;
+        bool splits = (last == OP_s_cbranch_vccz || last == OP_s_cbranch_vccnz) && block->predecessor_count == 2 &&
+                      block->predecessors[0] < index && block->predecessors[1] < index;
+        analysis->first_nodes[index] = count;
+        for (unsigned way = 0; way <= splits; way++)
+            analysis->nodes[count++].block = index;
+    }
+    return analysis->first_nodes[program->block_count] = count;
+}
+
+static uint32_t node_of_edge(const struct analysis *analysis, uint32_t from, uint32_t to) {
+    uint32_t first = analysis->first_nodes[to];
+    bool splits = analysis->first_nodes[to + 1] > first + 1;
+    return first + (splits && analysis->machine.program->blocks[to].predecessors[1] == from);
 }
 
 static void describe_kernel_entry(const struct machine *machine, struct summary *cells) {
@@ -42,16 +72,16 @@ static void describe_kernel_entry(const struct machine *machine, struct summary 
             cells[CELL_VGPR + dimension].value = id;
 }
 
-static void flow_into(struct analysis *analysis, uint32_t block, bool backwards) {
+static void flow_into(struct analysis *analysis, uint32_t target, bool backwards) {
     const struct machine *machine = &analysis->machine;
-    struct block_state *state = &analysis->states[block];
-    struct summary *entry = entry_of(analysis, block);
-    if (!state->reached) {
+    struct node *node = &analysis->nodes[target];
+    struct summary *entry = entry_of(analysis, target);
+    if (!node->reached) {
         memcpy(entry, machine->summaries, machine->cell_count * sizeof *entry);
-        state->reached = state->stale = true;
+        node->reached = node->stale = true;
         return;
     }
-    bool widens = backwards && ++state->rounds > EXACT_ROUNDS;
+    bool widens = backwards && ++node->rounds > EXACT_ROUNDS;
     for (unsigned cell = 0; cell < machine->cell_count; cell++) {
         struct summary old = entry[cell], arriving = machine->summaries[cell];
         if (!memcmp(&old, &arriving, sizeof old))
@@ -59,39 +89,53 @@ static void flow_into(struct analysis *analysis, uint32_t block, bool backwards)
         struct value joined = value_join(old.value, arriving.value);
         entry[cell].value = widens ? value_join(joined, value_widen(old.value, joined)) : joined;
         entry[cell].traits = (old.traits & arriving.traits) | ((old.traits | arriving.traits) & FROM_LDS);
-        state->stale |= memcmp(&old, &entry[cell], sizeof old) != 0;
+        node->stale |= memcmp(&old, &entry[cell], sizeof old) != 0;
     }
 }
 
-static void enter(struct analysis *analysis, uint32_t block) {
+static void enter(struct analysis *analysis, uint32_t node) {
     struct machine *machine = &analysis->machine;
-    memcpy(machine->summaries, entry_of(analysis, block), machine->cell_count * sizeof(struct summary));
+    memcpy(machine->summaries, entry_of(analysis, node), machine->cell_count * sizeof(struct summary));
     machine_enter_block(machine);
 }
 
-// Always takes the first stale block, so an inner loop settles before what follows it is looked at.
+// Always takes the first stale node, so an inner loop settles before what follows it is looked at.
 static bool settle(struct analysis *analysis) {
     const struct program *program = analysis->machine.program;
     int64_t steps_left = (int64_t)program->count * MAX_STEPS_PER_INSTRUCTION;
-    for (uint32_t current = 0, next; current < program->block_count; current = next, steps_left--) {
+    for (uint32_t current = 0, next; current < analysis->first_nodes[program->block_count]; current = next) {
+        struct node *node = &analysis->nodes[current];
+        const struct block *block = &program->blocks[node->block];
         next = current + 1;
-        if (!analysis->states[current].stale)
-            continue;
-        const struct block *block = &program->blocks[current];
-        if ((steps_left -= block->count) < 0)
+        if ((steps_left -= node->stale ? block->count : 1) < 0)
             return false;
-        analysis->states[current].stale = false;
+        if (!node->stale)
+            continue;
+        node->stale = false;
         enter(analysis, current);
         for (uint32_t index = block->first; index < block->first + block->count; index++)
             machine_step(&analysis->machine, index);
         for (uint32_t i = 0; i < block->successor_count; i++) {
-            uint32_t successor = block->successors[i];
-            flow_into(analysis, successor, successor <= current);
-            if (analysis->states[successor].stale && successor < next)
-                next = successor;
+            if (block->successor_count == 2 && !machine_may_follow(&analysis->machine, last_of(program, block), i))
+                continue;
+            uint32_t target = node_of_edge(analysis, node->block, block->successors[i]);
+            flow_into(analysis, target, target <= current);
+            if (analysis->nodes[target].stale && target < next)
+                next = target;
         }
     }
     return true;
+}
+
+// With what holds on every way into it. Returns false if there is none.
+static bool enter_block(struct analysis *analysis, uint32_t block) {
+    uint32_t first = analysis->first_nodes[block], last = analysis->first_nodes[block + 1] - 1;
+    if (last != first && analysis->nodes[last].reached) {
+        enter(analysis, last);
+        flow_into(analysis, first, false);
+    }
+    enter(analysis, first);
+    return analysis->nodes[first].reached;
 }
 
 static void describe_site(struct machine *machine, struct site *site) {
@@ -121,10 +165,9 @@ static void describe_sites(struct analysis *analysis, struct pass *pass) {
     for (struct site *site = pass->sites.items, *end = site + pass->sites.count; site < end;) {
         uint32_t block = pass->program->instructions[site->index].block;
         uint32_t index = pass->program->blocks[block].first;
-        if (analysis->states[block].reached)
-            enter(analysis, block);
+        bool reached = enter_block(analysis, block);
         for (; site < end && pass->program->instructions[site->index].block == block; site++) {
-            if (!analysis->states[block].reached)
+            if (!reached)
                 continue;
             for (; index < site->index; index++)
                 machine_step(&analysis->machine, index);
@@ -133,26 +176,32 @@ static void describe_sites(struct analysis *analysis, struct pass *pass) {
     }
 }
 
-bool analyse_addresses(struct pass *pass) {
-    struct program *program = pass->program;
-    struct analysis analysis = {.machine = {.program = program}};
-    struct machine *machine = &analysis.machine;
+// Scratch gets as many cells as there is room for.
+static bool allocate(struct analysis *analysis, struct program *program) {
+    struct machine *machine = &analysis->machine;
+    analysis->nodes = program_allocate(program, 2 * (size_t)program->block_count, sizeof *analysis->nodes);
+    analysis->first_nodes = program_allocate(program, program->block_count + 1, sizeof *analysis->first_nodes);
+    if (program->failed)
+        return false;
+    int64_t node_count = number_nodes(analysis);
     machine->cell_agpr = CELL_VGPR + program->setup.vgprs;
     machine->cell_scratch = machine->cell_agpr + program->setup.agprs;
-    int64_t room = MAX_SUMMARIES / (int64_t)program->block_count - machine->cell_scratch;
+    int64_t room = lesser(MAX_SUMMARIES / node_count - machine->cell_scratch, MAX_SCRATCH_CELLS);
     if (room < 0)
         return false;
-    machine->cell_count =
-        machine->cell_scratch + lesser(lesser(room, MAX_SCRATCH_CELLS), program->kernel->private_size / 4);
-
+    machine->cell_count = machine->cell_scratch + lesser(room, program->kernel->private_size / 4);
     machine->summaries = program_allocate(program, machine->cell_count, sizeof *machine->summaries);
     machine->facts = program_allocate(program, machine->cell_count, sizeof *machine->facts);
     machine->stamps = program_allocate(program, machine->cell_count, sizeof *machine->stamps);
-    analysis.entries =
-        table_resize(program, NULL, (size_t)program->block_count * machine->cell_count, sizeof(struct summary));
-    analysis.states = program_allocate(program, program->block_count, sizeof *analysis.states);
-    bool settled = false;
-    if (!program->failed) {
+    analysis->entries = table_resize(program, NULL, node_count * machine->cell_count, sizeof *analysis->entries);
+    return !program->failed;
+}
+
+bool analyse_addresses(struct pass *pass) {
+    struct analysis analysis = {.machine = {.program = pass->program}};
+    struct machine *machine = &analysis.machine;
+    bool settled = allocate(&analysis, pass->program);
+    if (settled) {
         describe_kernel_entry(machine, machine->summaries);
         flow_into(&analysis, 0, false);
         if ((settled = settle(&analysis)))
@@ -163,6 +212,7 @@ bool analyse_addresses(struct pass *pass) {
     free(machine->facts);
     free(machine->stamps);
     table_free(analysis.entries);
-    free(analysis.states);
+    free(analysis.nodes);
+    free(analysis.first_nodes);
     return settled;
 }

@@ -32,17 +32,24 @@ static bool counts_as_lds(const struct isa_inst *inst) {
     return class == ISA_CLASS_DS ? !inst->gds : class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target);
 }
 
-static void emit_lds_user(struct cursor *cursor, const struct site *site, struct value base) {
+// Whether another wave could learn from this instruction that this one has got so far.
+static bool may_signal(const struct isa_inst *inst) {
+    return isa_is(inst, ISA_STORE | ISA_ATOMIC) && isa_info(inst)->op_class != ISA_CLASS_SCRATCH;
+}
+
+static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     struct pass *pass = cursor->pass;
     struct waits *waits = &cursor->path.waits;
     const struct isa_inst *inst = &pass->program->instructions[cursor->index].isa;
-    bool is_low = !site || side_of_site(pass, site, base) == SIDE_LOW;
+    bool is_low = !site || side_of_site(pass, site) == SIDE_LOW;
     bool is_counted = counts_as_lds(inst);
     unsigned overtaken = is_low || site->kind == SITE_FLAT ? 0 : IN_LDS;
     if (site && pass->keeps_order)
         waits_drain(waits, cursor->builder, SPILLED | overtaken, TAG_ORDER);
     else if (loads_pending_register(pass->program, cursor->index))
         waits_drain(waits, cursor->builder, SPILLED_LOADS | overtaken, TAG_OVERWRITE);
+    if (inst->gds || isa_is(inst, ISA_GWS) || (site && site->kind == SITE_FLAT && may_signal(inst)))
+        waits_release(waits, cursor->builder);
     if (is_counted)
         waits_begin_op(waits);
     if (is_low) {
@@ -54,7 +61,7 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site, struct
         return;
     }
     struct emitter emitter = open_site(pass, &cursor->path, cursor->builder, cursor->index);
-    emit_site(&emitter, site, base);
+    emit_site(&emitter, site);
     close_emitter(&emitter);
 }
 
@@ -67,28 +74,22 @@ static void emit_other(struct cursor *cursor) {
     }
     if (isa_is(inst, ISA_BARRIER))
         waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
-    if (counts_as_lds(inst)) {
-        waits_begin_op(waits);
-        waits_note_lds(waits);
-    }
+    else if (may_signal(inst))
+        waits_release(waits, cursor->builder);
     if (!frees_vgprs(inst))
         emit_original(cursor->builder, cursor->index);
     waits_note_original(waits, inst);
     forget_written_windows(&cursor->path, inst);
 }
 
-// `run` may be NULL.
-static void emit_until(struct cursor *cursor, uint32_t end, const struct run *run, unsigned version) {
+static void emit_until(struct cursor *cursor, uint32_t end) {
     for (; cursor->index < end; cursor->index++) {
-        const struct site *site = cursor->site;
-        if (site < cursor->sites_end && site->index == cursor->index) {
-            emit_lds_user(cursor, site, run ? base_in_version(run, run->versions[version], site) : site->base.value);
-            cursor->site++;
-        } else if (isa_info(&cursor->pass->program->instructions[cursor->index].isa)->op_class == ISA_CLASS_DS) {
-            emit_lds_user(cursor, NULL, VALUE_UNKNOWN);
-        } else {
+        if (cursor->site < cursor->sites_end && cursor->site->index == cursor->index)
+            emit_lds_user(cursor, cursor->site++);
+        else if (isa_info(&cursor->pass->program->instructions[cursor->index].isa)->op_class == ISA_CLASS_DS)
+            emit_lds_user(cursor, NULL);
+        else
             emit_other(cursor);
-        }
     }
 }
 
@@ -133,12 +134,33 @@ static void restore_flag(struct builder *builder, const struct run *run, struct 
         emit(builder, OP_s_cmp_lg_u32, NO_OPERAND, kept, isa_imm(0));
 }
 
+static void emit_stretch(struct cursor *cursor, uint32_t end);
+
+// What a scalar witness leaves undecided may form runs of its own.
+static void emit_version(struct cursor *cursor, const struct run *run, struct range version) {
+    const struct site *sites = cursor->site, *sites_end = cursor->sites_end;
+    size_t count = 0;
+    while (sites + count < sites_end && sites[count].index < run->end)
+        count++;
+    struct site *refined = program_allocate(cursor->pass->program, count, sizeof *refined);
+    for (size_t i = 0; refined && i < count; i++)
+        refined[i] = site_in_version(run, version, &sites[i]);
+    if (refined) {
+        cursor->site = refined;
+        cursor->sites_end = refined + count;
+        emit_stretch(cursor, run->end);
+    }
+    free(refined);
+    cursor->site = sites + count;
+    cursor->sites_end = sites_end;
+}
+
 // The first version stays in line.
 static void emit_run(struct cursor *cursor, const struct run *run) {
     struct program *program = cursor->pass->program;
     struct isa_operand kept;
     if (!keep_flag(cursor, run, &kept)) {
-        emit_until(cursor, run->end, NULL, 0);
+        emit_version(cursor, run, (struct range){run->value.min, run->value.max});
         return;
     }
     const struct cursor start = *cursor;
@@ -152,7 +174,7 @@ static void emit_run(struct cursor *cursor, const struct run *run) {
             emit_guard(own.builder, run->witness, (struct range){run->value.min, run->value.max},
                        run->versions[version], next = program_label(program));
         restore_flag(own.builder, run, kept);
-        emit_until(&own, run->end, run, version);
+        emit_version(&own, run, run->versions[version]);
         if (version == 0) {
             *cursor = own;
         } else {
@@ -164,25 +186,28 @@ static void emit_run(struct cursor *cursor, const struct run *run) {
     emit_label(cursor->builder, done);
 }
 
+static void emit_stretch(struct cursor *cursor, uint32_t end) {
+    for (const struct site *site = cursor->site; site < cursor->sites_end; site++) {
+        struct run run;
+        if (site < cursor->site || !is_undecided(cursor->pass, site) ||
+            !plan_run(cursor->pass, site, cursor->sites_end, (struct range){cursor->index, end}, &run))
+            continue;
+        emit_until(cursor, run.first);
+        emit_run(cursor, &run);
+    }
+    emit_until(cursor, end);
+}
+
 void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count) {
     struct builder builder = edit_replace(pass->program, block->first, block->count);
     struct cursor cursor = {pass, &builder, .index = block->first, sites, sites + count};
-    waits_start_block(&cursor.path.waits);
-    for (const struct site *site = sites; site < cursor.sites_end; site++) {
-        struct run run;
-        if (site < cursor.site || !is_undecided(pass, site) ||
-            !plan_run(pass, site, cursor.sites_end, cursor.index, &run))
-            continue;
-        emit_until(&cursor, run.first, NULL, 0);
-        emit_run(&cursor, &run);
-    }
-
     uint32_t end = block->first + block->count;
     const struct isa_inst *last = &pass->program->instructions[end - 1].isa;
-    emit_until(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END), NULL, 0);
+    waits_start_block(&cursor.path.waits);
+    emit_stretch(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END));
     waits_end_block(&cursor.path.waits, &builder);
     if (isa_is(last, ISA_END))
         release_slot(pass, &builder, end - 1);
-    emit_until(&cursor, end, NULL, 0);
+    emit_until(&cursor, end);
     edit_end(&builder);
 }

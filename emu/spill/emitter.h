@@ -86,5 +86,5 @@ void emit_split(struct emitter *emitter, const struct isa_inst *low, const struc
 // straddle.c. Repeats `ds` byte by byte in the lanes where it lies across the cut. Overwrites `distance`.
 void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance);
 
-// forms.c. A site that is not wholly low, whose base lies within `base`.
-void emit_site(struct emitter *emitter, const struct site *site, struct value base);
+// forms.c. A site that is not wholly low.
+void emit_site(struct emitter *emitter, const struct site *site);

@@ -8,7 +8,9 @@ enum trait {
     FROM_LDS = 1 << 0,         // it may depend on what was read from LDS
     WITHIN_ENTRY = 1 << 1,     // a lane mask with no lane that was inactive when the wave started
     EQUALS_ENTRY = 1 << 2,     // the lane mask with which the wave started
-    SCRATCH_RESOURCE = 1 << 3, // the last word of the scratch buffer's descriptor
+    NO_LANES = 1 << 3,         // a lane mask of zeros
+    ALL_LANES = 1 << 4,        // a lane mask of ones
+    SCRATCH_RESOURCE = 1 << 5, // the last word of the scratch buffer's descriptor
 };
 
 // What is kept from block to block. For a vector register it holds in every lane that the wave started with.
@@ -63,6 +65,9 @@ struct machine {
 // Forgets all but the summaries, as at the start of a block.
 void machine_enter_block(struct machine *machine);
 void machine_step(struct machine *machine, uint32_t index);
+
+// Whether a block that ends with `last` may go on to the successor with this number.
+bool machine_may_follow(const struct machine *machine, const struct isa_inst *last, unsigned successor);
 
 // One dword of an operand, whatever its modifiers.
 struct fact machine_read(struct machine *machine, const struct isa_operand *operand, unsigned dword);

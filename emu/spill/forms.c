@@ -155,8 +155,9 @@ static void emit_counter(struct emitter *emitter, const struct site *site, struc
     copy_vector(builder, inst->dst, count);
 }
 
-void emit_site(struct emitter *emitter, const struct site *site, struct value base) {
+void emit_site(struct emitter *emitter, const struct site *site) {
     const struct isa_inst *inst = site_inst(emitter->pass, site);
+    struct value base = site->base.value;
     switch ((enum site_kind)site->kind) {
     case SITE_DS: emit_ds(emitter, (struct access){*inst, base}); break;
     case SITE_TRANSPOSE: emit_transpose(emitter, *inst, base); break;

@@ -1,7 +1,7 @@
 // Steps the abstract machine: registers under a partial EXEC, lane masks, and the compiler's spills to scratch.
 #include "emu/spill/facts.h"
 
-enum { MAX_RESULTS = 4, MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY };
+enum { MAX_RESULTS = 4, MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES };
 
 // The cells that an instruction gives more than an unknown value.
 struct results {
@@ -102,7 +102,7 @@ static void add_result(struct results *results, unsigned cell, struct fact fact)
 
 static uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
     if (isa_is_immediate(operand))
-        return operand->value ? 0 : WITHIN_ENTRY;
+        return !operand->value ? WITHIN_ENTRY | NO_LANES : operand->file == ISA_CONSTANT && (int32_t)operand->value == -1 ? ALL_LANES : 0;
     uint32_t traits = MASK_TRAITS;
     for (unsigned dword = 0; dword < machine->program->wave_size / 32; dword++) {
         unsigned cell = cell_of(machine, operand, dword);
@@ -111,8 +111,22 @@ static uint32_t mask_traits(const struct machine *machine, const struct isa_oper
     return traits;
 }
 
-static uint32_t traits_of_and(uint32_t a, uint32_t b) { return ((a | b) & WITHIN_ENTRY) | (a & b); }
-static uint32_t traits_of_or(uint32_t a, uint32_t b) { return a & b & WITHIN_ENTRY ? a | b : 0; }
+static uint32_t traits_of_and(uint32_t a, uint32_t b) {
+    return a & ALL_LANES ? b : b & ALL_LANES ? a : ((a | b) & (WITHIN_ENTRY | NO_LANES)) | (a & b);
+}
+
+static uint32_t traits_of_not(uint32_t a) { return a & NO_LANES ? ALL_LANES : a & ALL_LANES ? WITHIN_ENTRY | NO_LANES : 0; }
+
+static uint32_t traits_of_or(uint32_t a, uint32_t b) { return a & b & WITHIN_ENTRY ? ((a | b) & EQUALS_ENTRY) | (a & b) : 0; }
+
+// A wave starts with at least one lane.
+bool machine_may_follow(const struct machine *machine, const struct isa_inst *last, unsigned successor) {
+    if (last->op != OP_s_cbranch_vccz && last->op != OP_s_cbranch_vccnz)
+        return true;
+    struct isa_operand vcc = isa_special(ISA_VCC, 2);
+    bool needs_lanes = (successor == 1) == (last->op == OP_s_cbranch_vccnz);
+    return !(mask_traits(machine, &vcc) & (needs_lanes ? NO_LANES : EQUALS_ENTRY | ALL_LANES));
+}
 
 static bool is_exec(const struct isa_operand *operand) {
     return operand->file == ISA_SPECIAL && operand->index == ISA_EXEC;
@@ -137,7 +151,7 @@ static struct mask_effect mask_effect(const struct machine *machine, const struc
     case EITHER_SIZE(s_cselect): return (struct mask_effect){.result = a & b};
     case EITHER_SIZE(s_and):
         return (struct mask_effect){traits_of_and(a, b), 0, is_exec(&inst->src[0]) || is_exec(&inst->src[1])};
-    case EITHER_SIZE(s_and_not1): return (struct mask_effect){a & WITHIN_ENTRY, 0, is_exec(&inst->src[0])};
+    case EITHER_SIZE(s_and_not1): return (struct mask_effect){traits_of_and(a, traits_of_not(b)), 0, is_exec(&inst->src[0])};
     case EITHER_SIZE(s_or): return (struct mask_effect){.result = traits_of_or(a, b)};
     case EITHER_SIZE(s_xor): return (struct mask_effect){.result = a & b & WITHIN_ENTRY};
     case EITHER_SIZE(s_and_saveexec): return (struct mask_effect){exec, traits_of_and(a, exec), true};

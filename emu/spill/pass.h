@@ -68,7 +68,7 @@ static inline unsigned access_bytes(const struct isa_inst *inst) {
 // sites.c
 bool find_sites(struct pass *pass);
 enum side side_of_access(const struct pass *pass, struct value base, int32_t offset, unsigned bytes);
-enum side side_of_site(const struct pass *pass, const struct site *site, struct value base);
+enum side side_of_site(const struct pass *pass, const struct site *site);
 unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t offsets[2]); // returns how many
 bool is_undecided(const struct pass *pass, const struct site *site);                         // for one of its addresses
 bool needs_bounce(const struct isa_inst *inst);

@@ -4,9 +4,9 @@
 #include "emu/program/liveness.h"
 
 enum {
-    MAX_SPAN = 1 << 15,      // of a run's addresses; a wider one would too often lie across the cut
-    NARROW_SPREAD = 1 << 12, // of the lanes around a scalar, which then speaks for them whatever its own steps are
-    MAX_TAIL = 96,           // instructions that a run is extended by, to take in the wait for its last load
+    MAX_SPAN = 1 << 15,   // of a run's addresses around a vector witness; a wider one would often lie across the cut
+    MAX_SPREAD = 1 << 16, // of the lanes around a scalar that is to speak for them
+    MAX_TAIL = 96,        // instructions that a run is extended by, to take in the wait for its last load
 };
 
 static bool has_scalar_witness(const struct run *run) { return run->witness.file != ISA_VGPR; }
@@ -23,15 +23,19 @@ static bool distance_from_witness(const struct run *run, const struct site *site
 }
 
 // Where the sum passes INT32_MAX the address is out of range, and so is the clamped one; likewise below INT32_MIN.
-struct value base_in_version(const struct run *run, struct range version, const struct site *site) {
-    struct value base = site->base.value;
+struct site site_in_version(const struct run *run, struct range version, const struct site *site) {
+    struct site refined = *site;
     struct range distance;
-    if (site->kind == SITE_FLAT || !distance_from_witness(run, site, &distance))
-        return base;
-    int64_t min = version.min + distance.min, max = version.max + distance.max;
-    min = greater(lesser(min, INT32_MAX), INT32_MIN);
-    max = greater(lesser(max, INT32_MAX), INT32_MIN);
-    return value_restrict(&base, min, max) ? base : value_between(min, max);
+    if (!distance_from_witness(run, site, &distance))
+        return refined;
+    int64_t min = greater(lesser(version.min + distance.min, INT32_MAX), INT32_MIN);
+    int64_t max = greater(lesser(version.max + distance.max, INT32_MAX), INT32_MIN);
+    if (!value_restrict(&refined.base.value, min, max))
+        refined.base.value = value_between(min, max);
+    refined.base.root.name = 0;
+    if (!has_scalar_witness(run))
+        refined.base.name = 0;
+    return refined;
 }
 
 // Widens `reach`, the run's undecided bytes relative to the witness, by a site's. Returns whether it has any.
@@ -48,27 +52,20 @@ static bool add_reach(const struct pass *pass, const struct site *site, struct r
     return undecided;
 }
 
-static void choose_witness(const struct pass *pass, const struct site *site, uint32_t earliest, struct run *run) {
+// A dead register may have served as a temporary since, so a dead root is tested where it was last read.
+static bool choose_scalar_witness(const struct pass *pass, const struct site *site, uint32_t earliest, struct run *run) {
     const struct root *root = &site->base.root;
-    uint32_t spread = root->high - root->low;
-    bool is_close = spread <= NARROW_SPREAD || spread < value_stride(root->value);
-    // A dead register may have served as a temporary since, so a dead root is tested where it was last read.
     bool is_alive = site->root_is_intact && isa_regs_has(busy_before(pass->program, site->index), root->reg);
-    if (root->name && is_close && (is_alive || root->index >= earliest)) {
-        enum isa_file file = root->reg < pass->program->target->sgprs ? ISA_SGPR : ISA_SPECIAL;
-        *run = (struct run){.first = is_alive ? site->index : root->index,
-                            .witness = isa_register(file, root->reg, 1),
-                            .value = root->value,
-                            .name = root->name,
-                            .shift = root->shift};
-    } else {
-        *run = (struct run){.first = site->index,
-                            .witness = site_inst(pass, site)->addr,
-                            .value = site->base.value,
-                            .name = site->base.name,
-                            .shift = site->base.shift,
-                            .lane_epoch = site->lane_epoch};
-    }
+    enum isa_file file = root->reg < pass->program->target->sgprs ? ISA_SGPR : ISA_SPECIAL;
+    *run = (struct run){.first = is_alive ? site->index : root->index, .witness = isa_register(file, root->reg, 1),
+                        .value = root->value, .name = root->name, .shift = root->shift};
+    return root->name && root->high - root->low < MAX_SPREAD && run->first >= earliest;
+}
+
+static bool choose_vector_witness(const struct pass *pass, const struct site *site, struct run *run) {
+    *run = (struct run){.first = site->index, .witness = site_inst(pass, site)->addr, .value = site->base.value,
+                        .name = site->base.name, .shift = site->base.shift, .lane_epoch = site->lane_epoch};
+    return site->base.name;
 }
 
 static void add_version(struct run *run, int64_t min, int64_t max) {
@@ -113,17 +110,15 @@ static uint32_t end_with_wait(const struct program *program, uint32_t last_site,
     return last_site + 1;
 }
 
-bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, uint32_t earliest,
+static bool plan_versions(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
               struct run *run) {
     const struct program *program = pass->program;
-    const struct block *block = &program->blocks[program->instructions[sites->index].block];
-    choose_witness(pass, sites, earliest, run);
     struct range reach = {INT64_MAX, INT64_MIN};
     int64_t least_distance = INT32_MAX;
-    uint32_t last_site = NO_INDEX, limit = block->first + block->count - 1;
-    for (const struct site *site = sites; site < end && run->witness.file != ISA_NONE; site++) {
+    uint32_t last_site = NO_INDEX, limit = room.max;
+    for (const struct site *site = sites; site < end; site++) {
         struct range distance, wider = reach;
-        bool related = site->kind != SITE_FLAT && distance_from_witness(run, site, &distance);
+        bool related = distance_from_witness(run, site, &distance);
         if (!add_reach(pass, site, related ? distance : (struct range){0}, &wider))
             continue;
         if (!related || (site > sites && !has_scalar_witness(run) && wider.max - wider.min > MAX_SPAN)) {
@@ -142,4 +137,10 @@ bool plan_run(const struct pass *pass, const struct site *sites, const struct si
     struct range high = {greater(pass->cut - reach.min, -least_distance), pass->limit - reach.max};
     (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, last_low, high);
     return run->version_count > 1;
+}
+
+bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
+              struct run *run) {
+    return (choose_scalar_witness(pass, sites, room.min, run) && plan_versions(pass, sites, end, room, run)) ||
+           (choose_vector_witness(pass, sites, run) && plan_versions(pass, sites, end, room, run));
 }

@@ -24,10 +24,10 @@ struct run {
     struct range versions[MAX_VERSIONS];
 };
 
-// Plans a run that starts with `sites[0]`, at or after the instruction `earliest`; `end` is where the block's sites
-// end. Returns false if no test would settle anything.
-bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, uint32_t earliest,
+// Plans a run that starts with `sites[0]` and lies within the instructions [room.min, room.max), whose sites end at
+// `end`. Returns false if no test would settle anything.
+bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
               struct run *run);
 
-// What is known about a site's base while the witness lies in `version`.
-struct value base_in_version(const struct run *run, struct range version, const struct site *site);
+// The site as it is known while the witness lies in `version`. The witness has then no more to say about it.
+struct site site_in_version(const struct run *run, struct range version, const struct site *site);

@@ -81,11 +81,11 @@ unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t 
     return isa_info(inst)->stride ? 2 : 1;
 }
 
-enum side side_of_site(const struct pass *pass, const struct site *site, struct value base) {
+enum side side_of_site(const struct pass *pass, const struct site *site) {
     int32_t offsets[2];
     unsigned count = site_offsets(pass, site, offsets);
-    enum side first = side_of_access(pass, base, offsets[0], site->bytes);
-    return first == side_of_access(pass, base, offsets[count - 1], site->bytes) ? first : SIDE_EITHER;
+    enum side first = side_of_access(pass, site->base.value, offsets[0], site->bytes);
+    return first == side_of_access(pass, site->base.value, offsets[count - 1], site->bytes) ? first : SIDE_EITHER;
 }
 
 bool is_undecided(const struct pass *pass, const struct site *site) {

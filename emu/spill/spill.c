@@ -6,7 +6,7 @@
 #include "emu/spill/pass.h"
 
 static bool reaches_slot(const struct pass *pass, const struct site *site) {
-    return side_of_site(pass, site, site->base.value) != SIDE_LOW;
+    return side_of_site(pass, site) != SIDE_LOW;
 }
 
 // Returns the first site that must bounce, or NULL; and the stride that would suit all that might.

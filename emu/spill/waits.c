@@ -7,6 +7,7 @@ void waits_start_block(struct waits *waits) {
     for (unsigned i = 0; i <= COUNTED_OPS; i++)
         waits->ops[i] = (struct former_op){.lds_ops = 1, .load_age = NOT_PENDING, .in_lds = true};
     waits->store_age = NOT_PENDING;
+    waits->released = false;
 }
 
 static struct former_op either(struct former_op a, struct former_op b) {
@@ -17,6 +18,7 @@ void waits_join(struct waits *waits, const struct waits *other) {
     for (unsigned i = 0; i <= COUNTED_OPS; i++)
         waits->ops[i] = either(waits->ops[i], other->ops[i]);
     waits->store_age = lesser(waits->store_age, other->store_age);
+    waits->released |= other->released;
 }
 
 void waits_begin_op(struct waits *waits) {
@@ -72,6 +74,7 @@ static void complete(struct waits *waits, const struct isa_target *target, const
     }
     if (covers(stores, waits->store_age))
         waits->store_age = NOT_PENDING;
+    waits->released &= waits->store_age != NOT_PENDING;
 }
 
 // Lowers `counts` so that the given kinds of access are complete for all but the `latest` DS instructions.
@@ -102,7 +105,7 @@ static void emit_tagged(struct builder *builder, const uint8_t counts[ISA_COUNTE
     builder->tag = outer;
 }
 
-// Only a wait for every DS instruction can be a release, so only that one waits for spilled stores.
+// A wait for every DS instruction may be a release. Spilled stores need to be complete only by the next flag.
 void waits_translate(struct waits *waits, struct builder *builder, uint32_t index) {
     const struct isa_inst *inst = &builder->program->instructions[index].isa;
     uint8_t original[ISA_COUNTERS], counts[ISA_COUNTERS];
@@ -117,7 +120,8 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
         latest = isa_counter_limit(inst->target, ISA_CNT_DS);
     if (latest != ISA_NO_WAIT) {
         counts[ISA_CNT_DS] = latest ? ISA_NO_WAIT : 0;
-        demand(waits, inst->target, latest, IN_LDS | (latest ? SPILLED_LOADS : SPILLED), counts);
+        demand(waits, inst->target, latest, IN_LDS | SPILLED_LOADS, counts);
+        waits->released |= latest == 0;
         if (latest == 0 && inst->target->generation >= ISA_GFX12 && counts[ISA_CNT_LOAD] != original[ISA_CNT_LOAD]) {
             counts[ISA_CNT_DS] = ISA_NO_WAIT; // this counter has no scalar loads, so it may well be idle
             demand(waits, inst->target, 0, IN_LDS, counts);
@@ -140,6 +144,11 @@ static void wait_for(struct waits *waits, struct builder *builder, unsigned late
 
 void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, const char *tag) {
     wait_for(waits, builder, 0, kinds, tag);
+}
+
+void waits_release(struct waits *waits, struct builder *builder) {
+    if (waits->released)
+        waits_drain(waits, builder, SPILLED_STORES, TAG_RELEASE);
 }
 
 // Later waits count DS instructions as the original issued them, which is true only back to the latest changed one.

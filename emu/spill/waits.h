@@ -17,12 +17,14 @@ struct waits {
         bool in_lds;      // one of its DS instructions may be outstanding
     } ops[COUNTED_OPS + 1];
     uint8_t store_age; // the same for the latest spilled store
+    bool released;     // the original has waited for all its DS instructions since a store that is still outstanding
 };
 
 // The tags of inserted waits, by what they are for.
 #define TAG_TRANSLATED "spill: translated wait"
 #define TAG_BLOCK_END "spill: wait at a block's end"
 #define TAG_BARRIER "spill: wait before a barrier"
+#define TAG_RELEASE "spill: wait that completes a release"
 #define TAG_ORDER "spill: wait that keeps order"
 #define TAG_OVERWRITE "spill: wait before a register is loaded again"
 #define TAG_RESULT "spill: wait for a result"
@@ -44,6 +46,7 @@ enum { SPILLED_LOADS = 1, SPILLED_STORES = 2, SPILLED = SPILLED_LOADS | SPILLED_
 
 // Waits for the outstanding accesses of these kinds, if there may be any.
 void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, const char *tag);
+void waits_release(struct waits *waits, struct builder *builder); // before anything that may act as a flag
 void waits_end_block(struct waits *waits, struct builder *builder);
 
 // Waits until a counter is zero, whatever is outstanding.

@@ -171,7 +171,7 @@ def test_any_grid_uses_the_pool_of_a_thousand_workgroups(target, groups):
     [
         ("gfx942", "", ["-mtgsplit"], "tgsplit"),
         ("gfx1100", "*out = __builtin_amdgcn_s_getreg(6 | 31 << 11)", [], "s_getreg_b32.*the real LDS size"),
-        ("gfx1100", "*out = __builtin_amdgcn_ds_bvh_stack_rtn(*out, 1, 2, 0).x", [], "ds_bvh_stack.*ray-tracing"),
+        ("gfx1100", "*out = __builtin_amdgcn_ds_bvh_stack_rtn(*out, 1, {}, 0)[0]", [], "ds_bvh_stack.*ray-tracing"),
     ],
 )
 def test_what_stays_refused_is_named(target, statement, flags, cause):

@@ -1,7 +1,8 @@
 // Finds what is known about the address of every LDS access, by running the abstract machine to a fixed point.
 //
-// LLVM builds an if-else as two ifs: the first arm sets a flag, and after the join a branch on that flag skips the second.
-// Registers that only one arm defines would be unknown for good, so such a join keeps a state for each predecessor.
+// LLVM builds an if-else as two ifs: the first arm sets a flag, and after the join a branch on that flag skips the
+// second. Registers that only one arm defines would be unknown for good, so such a join keeps a state for each
+// predecessor.
 #include "emu/spill/pass.h"
 
 enum {

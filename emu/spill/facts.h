@@ -10,7 +10,8 @@ enum trait {
     EQUALS_ENTRY = 1 << 2,     // the lane mask with which the wave started
     NO_LANES = 1 << 3,         // a lane mask of zeros
     ALL_LANES = 1 << 4,        // a lane mask of ones
-    SCRATCH_RESOURCE = 1 << 5, // the last word of the scratch buffer's descriptor
+    COMPLETES_EXEC = 1 << 5,   // a lane mask with every lane of the entry mask that EXEC now lacks
+    SCRATCH_RESOURCE = 1 << 6, // the last word of the scratch buffer's descriptor
 };
 
 // What is kept from block to block. For a vector register it holds in every lane that the wave started with.
@@ -72,6 +73,21 @@ bool machine_may_follow(const struct machine *machine, const struct isa_inst *la
 // One dword of an operand, whatever its modifiers.
 struct fact machine_read(struct machine *machine, const struct isa_operand *operand, unsigned dword);
 struct fact machine_cell(struct machine *machine, unsigned cell);
+
+// masks.c
+enum { MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | COMPLETES_EXEC };
+
+struct mask_effect {
+    uint32_t result, exec;     // the traits of the mask that the op yields, and of EXEC if it sets that on the side
+    bool narrows;              // a new EXEC has no lane that the old one lacked
+    struct isa_operand parked; // a mask that completes a new EXEC
+};
+
+uint32_t exec_traits(const struct machine *machine);
+struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst);
+void note_new_exec(struct machine *machine, const struct mask_effect *effect);
+
+unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword); // or `cell_count`
 
 static inline struct fact fact_of(struct value value) { return (struct fact){.value = value}; }
 struct fact fact_sum(struct fact a, struct fact b);

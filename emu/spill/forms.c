@@ -48,7 +48,7 @@ static void emit_flat_detour(struct emitter *emitter, struct isa_inst flat) {
         program_refuse(pass->program, emitter->index, "it may reach LDS, which has no such operation");
     else
         emit_split(emitter, &flat, &ds, distance, pass->cut && !isa_is(&ds, ISA_ATOMIC) && access_bytes(&ds) > 1);
-    drain(emitter, SPILLED, TAG_RESULT);
+    drain(emitter, dst.dwords ? SPILLED_LOADS : 0, TAG_RESULT);
     if (dst.file != flat.dst.file)
         copy_vector(builder, dst, flat.dst);
 }
@@ -103,7 +103,7 @@ static void emit_lane_indexed(struct emitter *emitter, const struct site *site, 
     emit_ds(emitter, (struct access){ds, base});
 }
 
-// The program waits for the data on the load counter alone, so it has to be in place before the site ends.
+// The program waits for the data on the load counter alone, so the site ends as a wait for all DS instructions does.
 static void emit_direct(struct emitter *emitter, const struct site *site, struct value base) {
     struct builder *builder = &emitter->builder;
     struct isa_inst load = *site_inst(emitter->pass, site);
@@ -122,7 +122,9 @@ static void emit_direct(struct emitter *emitter, const struct site *site, struct
     waits_note_original(&emitter->path->waits, &load);
     emit_drain(builder, ISA_CNT_LOAD, TAG_RESULT);
     emit_ds(emitter, (struct access){store, base});
-    drain(emitter, SPILLED | IN_LDS, TAG_RESULT);
+    if (side_of_access(emitter->pass, base, store.offset, site->bytes) != SIDE_HIGH)
+        drain(emitter, IN_LDS, TAG_RESULT);
+    emitter->path->waits.released = true;
 }
 
 // One lane adds or subtracts the number of active lanes, and all get the old value.

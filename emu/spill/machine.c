@@ -1,7 +1,7 @@
-// Steps the abstract machine: registers under a partial EXEC, lane masks, and the compiler's spills to scratch.
+// Steps the abstract machine: registers under a partial EXEC, and the compiler's spills to scratch.
 #include "emu/spill/facts.h"
 
-enum { MAX_RESULTS = 4, MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES };
+enum { MAX_RESULTS = 4 };
 
 // The cells that an instruction gives more than an unknown value.
 struct results {
@@ -21,17 +21,12 @@ static unsigned cell_of_reg(const struct machine *machine, unsigned reg) {
     return cell < (is_agpr ? machine->cell_scratch : machine->cell_agpr) ? cell : machine->cell_count;
 }
 
-static unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword) {
+unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword) {
     unsigned index = operand->index + dword;
     if (isa_is_vector(operand))
         return cell_of_reg(machine, index + (operand->file == ISA_AGPR ? ISA_REG_AGPR : ISA_REG_VGPR));
     bool is_scalar = operand->file == ISA_SGPR || (operand->file == ISA_SPECIAL && operand->index != ISA_NULL);
     return is_scalar && index < ISA_REG_SCC ? index : machine->cell_count;
-}
-
-static uint32_t exec_traits(const struct machine *machine) {
-    return machine->summaries[ISA_EXEC].traits &
-           machine->summaries[ISA_EXEC + (machine->program->wave_size == 64)].traits & MASK_TRAITS;
 }
 
 static void keep_fact(struct machine *machine, unsigned cell, struct fact fact) {
@@ -96,70 +91,6 @@ void machine_enter_block(struct machine *machine) {
 static void add_result(struct results *results, unsigned cell, struct fact fact) {
     results->items[results->count].cell = cell;
     results->items[results->count++].fact = fact;
-}
-
-// ---- Lane masks
-
-static uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
-    if (isa_is_immediate(operand))
-        return !operand->value ? WITHIN_ENTRY | NO_LANES : operand->file == ISA_CONSTANT && (int32_t)operand->value == -1 ? ALL_LANES : 0;
-    uint32_t traits = MASK_TRAITS;
-    for (unsigned dword = 0; dword < machine->program->wave_size / 32; dword++) {
-        unsigned cell = cell_of(machine, operand, dword);
-        traits &= cell < CELL_VGPR ? machine->summaries[cell].traits : 0;
-    }
-    return traits;
-}
-
-static uint32_t traits_of_and(uint32_t a, uint32_t b) {
-    return a & ALL_LANES ? b : b & ALL_LANES ? a : ((a | b) & (WITHIN_ENTRY | NO_LANES)) | (a & b);
-}
-
-static uint32_t traits_of_not(uint32_t a) { return a & NO_LANES ? ALL_LANES : a & ALL_LANES ? WITHIN_ENTRY | NO_LANES : 0; }
-
-static uint32_t traits_of_or(uint32_t a, uint32_t b) { return a & b & WITHIN_ENTRY ? ((a | b) & EQUALS_ENTRY) | (a & b) : 0; }
-
-// A wave starts with at least one lane.
-bool machine_may_follow(const struct machine *machine, const struct isa_inst *last, unsigned successor) {
-    if (last->op != OP_s_cbranch_vccz && last->op != OP_s_cbranch_vccnz)
-        return true;
-    struct isa_operand vcc = isa_special(ISA_VCC, 2);
-    bool needs_lanes = (successor == 1) == (last->op == OP_s_cbranch_vccnz);
-    return !(mask_traits(machine, &vcc) & (needs_lanes ? NO_LANES : EQUALS_ENTRY | ALL_LANES));
-}
-
-static bool is_exec(const struct isa_operand *operand) {
-    return operand->file == ISA_SPECIAL && operand->index == ISA_EXEC;
-}
-
-struct mask_effect {
-    uint32_t result, exec; // the traits of the mask that the op yields, and of EXEC if it sets that on the side
-    bool narrows;          // a new EXEC has no lane that the old one lacked
-};
-
-#define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
-
-static struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst) {
-    uint32_t exec = exec_traits(machine), within = exec & WITHIN_ENTRY;
-    if (isa_info(inst)->op_class == ISA_CLASS_VALU) // it leaves the inactive lanes of a mask zero
-        return inst->dst.file == ISA_NONE ? (struct mask_effect){within, within, true} : (struct mask_effect){0};
-    if (isa_info(inst)->op_class != ISA_CLASS_SALU || inst->dst.dwords != inst->wave_size / 32)
-        return (struct mask_effect){0};
-    uint32_t a = mask_traits(machine, &inst->src[0]), b = mask_traits(machine, &inst->src[1]);
-    switch (inst->op) {
-    case EITHER_SIZE(s_mov): return (struct mask_effect){.result = a};
-    case EITHER_SIZE(s_cselect): return (struct mask_effect){.result = a & b};
-    case EITHER_SIZE(s_and):
-        return (struct mask_effect){traits_of_and(a, b), 0, is_exec(&inst->src[0]) || is_exec(&inst->src[1])};
-    case EITHER_SIZE(s_and_not1): return (struct mask_effect){traits_of_and(a, traits_of_not(b)), 0, is_exec(&inst->src[0])};
-    case EITHER_SIZE(s_or): return (struct mask_effect){.result = traits_of_or(a, b)};
-    case EITHER_SIZE(s_xor): return (struct mask_effect){.result = a & b & WITHIN_ENTRY};
-    case EITHER_SIZE(s_and_saveexec): return (struct mask_effect){exec, traits_of_and(a, exec), true};
-    case EITHER_SIZE(s_or_saveexec): return (struct mask_effect){exec, traits_of_or(a, exec), false};
-    case EITHER_SIZE(s_xor_saveexec): return (struct mask_effect){exec, a & within, false};
-    case EITHER_SIZE(s_and_not1_saveexec): return (struct mask_effect){exec, a & WITHIN_ENTRY, false};
-    default: return (struct mask_effect){0};
-    }
 }
 
 // ---- Scratch
@@ -309,8 +240,8 @@ void machine_step(struct machine *machine, uint32_t index) {
             write_register(machine, cell_of_reg(machine, reg), &results, traits,
                            to_exec && access->operand == ISA_IMPLICIT ? masks.exec : as_mask);
         }
-    if (writes_exec && !masks.narrows)
-        machine->vector_epoch = ++machine->clock;
+    if (writes_exec)
+        note_new_exec(machine, &masks);
     if (traits & FROM_LDS && (writes_exec || isa_is(inst, ISA_CONDITIONAL)))
         machine->lds_steers = true;
 

@@ -53,18 +53,26 @@ static bool add_reach(const struct pass *pass, const struct site *site, struct r
 }
 
 // A dead register may have served as a temporary since, so a dead root is tested where it was last read.
-static bool choose_scalar_witness(const struct pass *pass, const struct site *site, uint32_t earliest, struct run *run) {
+static bool choose_scalar_witness(const struct pass *pass, const struct site *site, uint32_t earliest,
+                                  struct run *run) {
     const struct root *root = &site->base.root;
     bool is_alive = site->root_is_intact && isa_regs_has(busy_before(pass->program, site->index), root->reg);
     enum isa_file file = root->reg < pass->program->target->sgprs ? ISA_SGPR : ISA_SPECIAL;
-    *run = (struct run){.first = is_alive ? site->index : root->index, .witness = isa_register(file, root->reg, 1),
-                        .value = root->value, .name = root->name, .shift = root->shift};
+    *run = (struct run){.first = is_alive ? site->index : root->index,
+                        .witness = isa_register(file, root->reg, 1),
+                        .value = root->value,
+                        .name = root->name,
+                        .shift = root->shift};
     return root->name && root->high - root->low < MAX_SPREAD && run->first >= earliest;
 }
 
 static bool choose_vector_witness(const struct pass *pass, const struct site *site, struct run *run) {
-    *run = (struct run){.first = site->index, .witness = site_inst(pass, site)->addr, .value = site->base.value,
-                        .name = site->base.name, .shift = site->base.shift, .lane_epoch = site->lane_epoch};
+    *run = (struct run){.first = site->index,
+                        .witness = site_inst(pass, site)->addr,
+                        .value = site->base.value,
+                        .name = site->base.name,
+                        .shift = site->base.shift,
+                        .lane_epoch = site->lane_epoch};
     return site->base.name;
 }
 
@@ -111,7 +119,7 @@ static uint32_t end_with_wait(const struct program *program, uint32_t last_site,
 }
 
 static bool plan_versions(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
-              struct run *run) {
+                          struct run *run) {
     const struct program *program = pass->program;
     struct range reach = {INT64_MAX, INT64_MIN};
     int64_t least_distance = INT32_MAX;

@@ -18,12 +18,13 @@ static void emit_one_byte(struct emitter *emitter, const struct byte_loop *loop)
     emit(builder, OP_v_cmp_gt_i32, vcc, isa_imm(0), loop->distance);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
     emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->cut), loop->distance);
-    EMIT(builder, loop->loads ? OP_ds_load_u8 : OP_ds_store_b8, .dst = dst, .addr = loop->byte, .data = data);
-    emit_drain(builder, ISA_CNT_DS, TAG_RESULT);
+    enum isa_op op = loop->loads ? OP_ds_load_u8 : OP_ds_store_b8;
+    emit_lds(emitter, (struct isa_inst){.op = op, .dst = dst, .addr = loop->byte, .data = data});
+    drain(emitter, loop->loads ? IN_LDS : 0, TAG_RESULT);
     emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
-    enum isa_op op = loop->loads ? OP_global_load_u8 : OP_global_store_b8;
+    op = loop->loads ? OP_global_load_u8 : OP_global_store_b8;
     emit_spilled(emitter, (struct isa_inst){.op = op, .dst = dst, .data = data}, loop->place);
-    drain(emitter, SPILLED, TAG_RESULT);
+    drain(emitter, loop->loads ? SPILLED_LOADS : 0, TAG_RESULT);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
 }
 
@@ -66,7 +67,7 @@ static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, stru
     loop.place = prepare_place(emitter, distance, emitter->pass->cut);
     struct isa_operand lanes = temporary_mask(builder);
 
-    drain(emitter, SPILLED | IN_LDS, TAG_OVERWRITE);
+    drain(emitter, loop.loads ? SPILLED_LOADS : 0, TAG_OVERWRITE);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), lanes, vcc_mask(builder));
     copy_vector(builder, loop.row, ds->data);
     if (!loop.loads && isa_is(ds, ISA_D16_HI))

@@ -93,7 +93,9 @@ EVERY = [
     Configuration(target, lanes, cu_mode, resident)
     for target in (*rig.FAMILIES, "gfx1151")
     for resident in (None, 4096, 0)
-    for lanes, cu_mode in ([(64, False)] if target.startswith("gfx9") else [(32, False), (32, True), (64, False), (64, True)])
+    for lanes, cu_mode in (
+        [(64, False)] if target.startswith("gfx9") else [(32, False), (32, True), (64, False), (64, True)]
+    )
 ]
 
 

@@ -57,7 +57,10 @@ def plain(configuration):
         read = Form(f"ds_read2{infix}_b{8 * size}", size, loads=True, offsets=offsets)
         forms += [read, replace(read, result=ADDRESS, offsets=offsets[::-1])]
         forms += [Form(f"ds_write2{infix}_b{8 * size}", size, stores=True, offsets=offsets)]
-    bounded = {"offsets": (configuration.cut // 2 // 16 * 16 % 65536,), "mask": 0x7FF0 if configuration.resident else 0xFFF0}
+    bounded = {
+        "offsets": (configuration.cut // 2 // 16 * 16 % 65536,),
+        "mask": 0x7FF0 if configuration.resident else 0xFFF0,
+    }
     forms += [Form("ds_read_b64", 8, loads=True, **bounded), Form("ds_write_b32", 4, stores=True, **bounded)]
     if configuration.is_cdna:
         forms += [replace(form, in_agprs=True) for form in forms if form.size in (2, 8)]

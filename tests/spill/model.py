@@ -67,7 +67,9 @@ class Workgroup:
 
     def read(self, address, size):
         address %= 2**32
-        return int.from_bytes(self.lds[address : address + size].tobytes(), "little") * (address + size <= len(self.lds))
+        return int.from_bytes(self.lds[address : address + size].tobytes(), "little") * (
+            address + size <= len(self.lds)
+        )
 
     def write(self, address, size, value):
         address %= 2**32

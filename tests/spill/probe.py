@@ -135,7 +135,8 @@ class _Writer:
         operands = ", ".join(_operands(form, self.configuration.generation))
         if self.configuration.target in ("gfx942", "gfx950"):
             operands = operands.replace(" glc", " sc0")
-        yield f"{form.name} {operands}\n{self.wait}\n{self.settle}"
+        touch = "v_mov_b32 v1, v1" * (not form.loads)  # the first register to be borrowed must be back at once
+        yield f"{form.name} {operands}\n{touch}\n{self.wait}\n{self.settle}"
         if self.pressure.flags:
             yield f"s_cselect_b32 s7, s7, {index % 2 * 2}\ns_cselect_b32 s7, {1 - index % 2}, s7"
         yield f"s_xor_b32 s6, s6, {'m0' if self.pressure.m0 and not form.uses_m0 else index}"

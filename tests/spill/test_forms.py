@@ -31,7 +31,9 @@ def sample(configuration, *groups):
     """One form of each kind of code that the rewriter emits."""
     wanted = ("read_b128", "read_u16_d16_hi", "write_b96", "read2st64_b64", "cmpst_rtn_b64", "cmpstore_rtn_b64")
     wanted += ("flat_load_dwordx2", "flat_store_short", "min_rtn_f64", "append", "_dword", "tr_b16", "write_addtid_b32")
-    return list({form.name: form for group in groups for form in group(configuration) if form.name.endswith(wanted)}.values())
+    return list(
+        {form.name: form for group in groups for form in group(configuration) if form.name.endswith(wanted)}.values()
+    )
 
 
 @pytest.mark.parametrize("group", forms.GROUPS, ids=lambda group: group.__name__)

@@ -50,19 +50,20 @@ def test_a_slot_outlasts_the_waves_that_leave_early(configuration, groups=GROUPS
 
 
 def test_data_is_there_before_its_flag(configuration, rounds=6, **settings):
-    values = numbers(GROUPS, 2, 64)
+    values = numbers(GROUPS, 2, configuration.lanes)
     expected, passed = values.copy(), 0
     for turn in range(2 * rounds):
         expected[:, turn % 2] += passed
         passed = expected[:, turn % 2]
-    for data_words in (1, configuration.lds // 8 + 1):
-        got = run(configuration, "handshake", GROUPS, 128, values, after=[rounds, data_words], **settings)[0]
+    top = configuration.lds // 4 - 64
+    for places in ((0, top), (top, 0), (top, top - 1024)):
+        got = run(configuration, "handshake", GROUPS, values[0].size, values, after=[rounds, *places], **settings)[0]
         assert (got == expected).all()
 
 
 def test_data_is_there_before_a_flag_in_global_memory(configuration, **settings):
-    values = numbers(4 * GROUPS, 2, 64)
-    got = run(configuration, "global_flag", len(values), 128, values, np.zeros_like(values), **settings)[0]
+    values = numbers(4 * GROUPS, 2, configuration.lanes)
+    got = run(configuration, "global_flag", len(values), values[0].size, values, np.zeros_like(values), **settings)[0]
     assert (got[:, 1] == values[:, 0]).all()
 
 
@@ -80,7 +81,7 @@ def test_one_wave_mixes_lds_private_and_global_pointers(configuration, **setting
     values, thread = numbers(128), np.arange(128)
     got, spare, _ = run(configuration, "generic_pointers", 1, 128, values, np.zeros_like(values), **settings)
     in_lds = np.where((thread % 3 != 0) & (thread % 7 != 0), values, np.uint32(7))
-    assert (got == values + np.roll(in_lds, 64)).all()
+    assert (got == values + np.roll(in_lds, -96)).all()
     assert (spare == values * (thread % 3 == 0)).all()
 
 
@@ -99,7 +100,8 @@ def test_counted_waits_and_ordering_that_only_people_write(configuration, **sett
     x, y, z, w = at.transpose(2, 0, 1)
     assert (got[..., 0] == (((x ^ y) + (w << 4)) ^ z) + 4 * z).all()
     assert (got[..., 1] == y).all()
-    assert (got[..., 2] == np.arange(at.size // 4).reshape(-1, 128) ^ 64).all()
+    assert (got[..., 2] == np.arange(at.size // 4).reshape(-1, 128) ^ 96).all()
+    assert (got[..., 3] == w).all()
 
 
 def launch_around_globals(image, values, words):
@@ -130,7 +132,9 @@ def test_static_lds_above_the_chips(configuration):
 
 def launch_cooperatively(image, lds):
     function = hip.Module(image).function("all_at_once")
-    per_unit = hip.get("hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", function, 64, ctypes.c_size_t(lds), kind=ctypes.c_int)
+    per_unit = hip.get(
+        "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", function, 64, ctypes.c_size_t(lds), kind=ctypes.c_int
+    )
     multiprocessors = 63
     groups = per_unit.value * hip.get("hipDeviceGetAttribute", multiprocessors, 0, kind=ctypes.c_int).value
     values = hip.Buffer(numbers(groups, 64))

@@ -1,0 +1,103 @@
+// Follows lane masks far enough to know when EXEC is whole again, since only then does a write replace what is known
+// about a vector register; and to know which way a branch on a constant mask goes.
+#include "emu/spill/facts.h"
+
+#define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
+
+static unsigned mask_cells(const struct machine *machine) { return machine->program->wave_size / 32; }
+
+uint32_t exec_traits(const struct machine *machine) {
+    const struct summary *exec = &machine->summaries[ISA_EXEC];
+    return exec[0].traits & exec[mask_cells(machine) - 1].traits & MASK_TRAITS & ~COMPLETES_EXEC;
+}
+
+static uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
+    uint32_t traits = MASK_TRAITS;
+    if (isa_is_immediate(operand)) {
+        bool all_ones = operand->file == ISA_CONSTANT && (int32_t)operand->value == -1;
+        traits = all_ones ? ALL_LANES : operand->value ? 0 : WITHIN_ENTRY | NO_LANES;
+    }
+    for (unsigned dword = 0; dword < mask_cells(machine) && !isa_is_immediate(operand); dword++) {
+        unsigned cell = cell_of(machine, operand, dword);
+        traits &= cell < CELL_VGPR ? machine->summaries[cell].traits : 0;
+    }
+    return traits | ((traits | exec_traits(machine)) & EQUALS_ENTRY ? COMPLETES_EXEC : 0);
+}
+
+static uint32_t traits_of_and(uint32_t a, uint32_t b) {
+    return a & ALL_LANES ? b : b & ALL_LANES ? a : ((a | b) & (WITHIN_ENTRY | NO_LANES)) | (a & b);
+}
+
+static uint32_t traits_of_not(uint32_t a) {
+    return a & NO_LANES ? ALL_LANES : a & ALL_LANES ? WITHIN_ENTRY | NO_LANES : 0;
+}
+
+static uint32_t traits_of_or(uint32_t a, uint32_t b) {
+    return (a & b) | ((a | b) & (COMPLETES_EXEC | (a & b & WITHIN_ENTRY ? EQUALS_ENTRY : 0)));
+}
+
+static uint32_t traits_of_or_exec(uint32_t a, uint32_t exec) {
+    return a & exec & WITHIN_ENTRY ? WITHIN_ENTRY | (a & COMPLETES_EXEC ? EQUALS_ENTRY : 0) : 0;
+}
+
+static bool is_exec(const struct isa_operand *operand) {
+    return operand->file == ISA_SPECIAL && operand->index == ISA_EXEC;
+}
+
+// LLVM puts EXEC first in the ops that make its control flow.
+static struct mask_effect scalar_effect(const struct machine *machine, const struct isa_inst *inst, uint32_t exec) {
+    uint32_t a = mask_traits(machine, &inst->src[0]), b = mask_traits(machine, &inst->src[1]);
+    bool on_exec = is_exec(&inst->src[0]);
+    struct isa_operand none = {0};
+    switch (inst->op) {
+    case EITHER_SIZE(s_mov): return (struct mask_effect){.result = a};
+    case EITHER_SIZE(s_cselect): return (struct mask_effect){.result = a & b};
+    case EITHER_SIZE(s_and):
+        return (struct mask_effect){.result = traits_of_and(a, b), .narrows = on_exec || is_exec(&inst->src[1])};
+    case EITHER_SIZE(s_and_not1):
+        return (struct mask_effect){traits_of_and(a, traits_of_not(b)), 0, on_exec,
+                                    on_exec && b & COMPLETES_EXEC ? inst->src[1] : none};
+    case EITHER_SIZE(s_or):
+        return (struct mask_effect){.result = on_exec ? traits_of_or_exec(b, a) : traits_of_or(a, b)};
+    case EITHER_SIZE(s_xor):
+        return (struct mask_effect){(a & b & WITHIN_ENTRY) | (on_exec && b & EQUALS_ENTRY ? COMPLETES_EXEC : 0), 0,
+                                    false, on_exec && a & EQUALS_ENTRY ? inst->src[1] : none};
+    case EITHER_SIZE(s_and_saveexec): return (struct mask_effect){exec, traits_of_and(a, exec), true, none};
+    case EITHER_SIZE(s_or_saveexec): return (struct mask_effect){exec, traits_of_or_exec(a, exec), false, none};
+    case EITHER_SIZE(s_xor_saveexec): return (struct mask_effect){exec, a & exec & WITHIN_ENTRY, false, none};
+    case EITHER_SIZE(s_and_not1_saveexec):
+        return (struct mask_effect){exec, a & WITHIN_ENTRY, false, a & COMPLETES_EXEC ? inst->dst : none};
+    default: return (struct mask_effect){0};
+    }
+}
+
+struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst) {
+    uint32_t exec = exec_traits(machine), within = exec & WITHIN_ENTRY;
+    enum isa_class class = isa_info(inst)->op_class;
+    if (class == ISA_CLASS_VALU && inst->dst.file == ISA_NONE) // a comparison leaves inactive lanes zero
+        return (struct mask_effect){.result = within, .exec = within, .narrows = true};
+    if (class == ISA_CLASS_SALU && inst->dst.dwords == mask_cells(machine))
+        return scalar_effect(machine, inst, exec);
+    return (struct mask_effect){0};
+}
+
+void note_new_exec(struct machine *machine, const struct mask_effect *effect) {
+    if (!effect->narrows)
+        machine->vector_epoch = ++machine->clock;
+    for (unsigned cell = 0; cell < ISA_REG_SCC; cell++)
+        machine->summaries[cell].traits &= ~COMPLETES_EXEC;
+    for (unsigned dword = 0; dword < mask_cells(machine); dword++) {
+        unsigned cell = cell_of(machine, &effect->parked, dword);
+        if (cell < ISA_EXEC)
+            machine->summaries[cell].traits |= COMPLETES_EXEC;
+    }
+}
+
+// A wave starts with at least one lane.
+bool machine_may_follow(const struct machine *machine, const struct isa_inst *last, unsigned successor) {
+    if (last->op != OP_s_cbranch_vccz && last->op != OP_s_cbranch_vccnz)
+        return true;
+    struct isa_operand vcc = isa_special(ISA_VCC, 2);
+    bool needs_lanes = (successor == 1) == (last->op == OP_s_cbranch_vccnz);
+    return !(mask_traits(machine, &vcc) & (needs_lanes ? NO_LANES : EQUALS_ENTRY | ALL_LANES));
+}

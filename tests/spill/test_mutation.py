@@ -1,0 +1,82 @@
+"""Each kind of wait, cache bit and hazard no-op that the rewriter emits is needed, and strict mode notices its absence."""
+
+import functools
+
+import pytest
+
+from tests.spill import forms, mutants, probe, test_forms
+from tests.spill import test_programs as programs
+from tests.spill.configurations import Configuration, native
+from tests.support import hip, rig
+
+
+def forms_under(pressure):
+    return lambda configuration, **settings: test_forms.check(
+        configuration, test_forms.sample(configuration, forms.plain), pressure, **settings
+    )
+
+
+by_hand = programs.test_counted_waits_and_ordering_that_only_people_write
+flag = programs.test_data_is_there_before_its_flag
+global_flag = programs.test_data_is_there_before_a_flag_in_global_memory
+contend = programs.test_contended_atomics
+rotate = functools.partial(programs.check_rotation, groups=6, block=256)
+reuse_slots = functools.partial(programs.check_rotation, groups=1000, block=128)
+plain, no_vgpr, no_sgpr = map(forms_under, (probe.ROOMY, *probe.PRESSURES[1:3]))
+GFX1030, GFX1100, GFX1201, GFX942 = map(native, ("gfx1030", "gfx1100", "gfx1201", "gfx942"))
+
+# (tag, edit, the test that must fail)
+WAITS = [
+    ("spill: translated wait", "load", by_hand),
+    ("spill: translated wait", "load+1", by_hand),
+    ("spill: translated wait", "lds+1", by_hand),
+    ("spill: wait at a block's end", "load", by_hand),
+    ("spill: wait at a block's end", "store", by_hand),
+    ("spill: wait at a block's end", "lds", by_hand),
+    ("spill: wait before a barrier", "load", by_hand),
+    ("spill: wait before a barrier", "store", rotate),
+    ("spill: wait that completes a release", "store", global_flag),
+    ("spill: wait that keeps order", "load", contend),
+    ("spill: wait that keeps order", "store", flag),
+    ("spill: wait that keeps order", "lds", flag),
+    ("spill: wait before a register is loaded again", "load", by_hand),
+    ("spill: wait before a register is loaded again", "lds", by_hand),
+    ("spill: wait for a result", "load", plain),
+    ("spill: wait for a result", "lds", plain),
+    ("spill: wait in the slot claim", "load", rotate),
+    ("spill: wait in the slot claim", "lds", rotate),
+    ("restore wait", "load", no_vgpr),
+]
+CACHES = [
+    *((each, "spill: access", "cached-loads", rotate) for each in (GFX1030, GFX1100, GFX1201)),
+    (GFX942, "", "one-die", reuse_slots),
+]
+HAZARDS = [
+    (GFX942, "a run of memory instructions cannot be replayed", "remove", plain),
+    (GFX942, "a vector op overwrites the data of a wide store", "remove", by_hand),
+    (GFX942, "a vector op reads a scalar register just written", "remove", no_sgpr),
+    (GFX1201, "a scalar register that a vector op has read", "remove", contend),
+    (Configuration("gfx1100", 64), "a wave64 lane mask is rewritten", "remove", contend),
+]
+
+
+def cases():
+    quick = [*((GFX1100, *row) for row in WAITS), *CACHES, *HAZARDS]
+    slow = [(GFX1201, *row) for row in WAITS]
+    for configuration, tag, edit, check in quick + slow:
+        marks = pytest.mark.slow if (configuration, tag, edit, check) in slow else ()
+        yield pytest.param(configuration, tag, edit, check, id=f"{configuration}: {tag}: {edit}", marks=marks)
+
+
+@pytest.mark.parametrize(("gpu", "tag", "edit", "check"), list(cases()))
+def test_the_mutant_fails(gpu, tag, edit, check):
+    with pytest.raises((AssertionError, hip.HipError, rig.WorkerDied)) as failure:
+        check(gpu, ROCSIM_XNACK_RULES=1, **mutants.settings(tag, edit))
+    if failure.type is not AssertionError:
+        text = str(failure.value) + getattr(failure.value, "log", "")
+        assert (f"hazard: {tag}" if edit == "remove" else "wait:") in text
+
+
+@pytest.mark.parametrize("check", [by_hand, plain, no_sgpr], ids=["by_hand", "plain", "no_sgpr"])
+def test_without_a_mutation_the_same_shim_passes(check):
+    check(GFX942, ROCSIM_XNACK_RULES=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])

@@ -43,7 +43,7 @@ class Workgroup:
         offset = rng.choice(form.offsets)
         bases = [address - offset for address in addresses]
         if form.addressing not in ("ds", "transpose"):
-            # The hardware takes 16 bits of M0 for these. A counter above that is out of reach only if it is not spilled.
+            # The hardware takes 16 bits of M0 for these; a spilled counter gets all of it.
             narrow = form.addressing == "lane" or (form.addressing == "counter" and cut > 0x10000)
             bases = [max(base, 0) & (0xFFFF if narrow else -1) for base in bases]
         self.registers[:, ADDRESS] = [base % 2**32 for base in bases]

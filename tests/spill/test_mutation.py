@@ -1,4 +1,4 @@
-"""Each kind of wait, cache bit and hazard no-op that the rewriter emits is needed, and strict mode notices its absence."""
+"""Strict mode misses no kind of wait, cache bit or hazard no-op that the rewriter emits."""
 
 import functools
 

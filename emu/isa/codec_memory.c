@@ -34,7 +34,8 @@ static bool cache_fields(struct codec *codec, struct cache_bits bits) {
 
 /* CDNA has one bit that moves an op's data and result to the AGPRs. */
 static enum isa_file data_file(struct codec *codec, unsigned position) {
-    bool offer = codec->want->dst.file == ISA_AGPR || codec->want->data.file == ISA_AGPR;
+    bool offer =
+        codec->want->dst.file == ISA_AGPR || codec->want->data.file == ISA_AGPR || codec->want->addr.file == ISA_AGPR;
     return codec_in(codec, CDNA) && field(codec, position, 1, offer) ? ISA_AGPR : ISA_VGPR;
 }
 
@@ -59,8 +60,9 @@ static unsigned register_or_off(struct codec *codec, struct isa_operand *operand
     const struct isa_operand *want = codec_wanted(codec, operand);
     unsigned code = field(codec, position, 7,
                           want->file == ISA_SGPR || want->file == ISA_SPECIAL ? codec_code_of(codec, want) : off);
-    bool second_off = codec->inst->encoding == ISA_ENC_SCRATCH && code == ISA_EXEC_HI && codec_in(codec, GFX10);
-    if (code != off && !second_off)
+    bool other_off =
+        codec->inst->encoding == ISA_ENC_SCRATCH && codec_in(codec, GFX10) && (code == ISA_EXEC_HI || code == ISA_NULL);
+    if (code != off && !other_off)
         codec_set(codec, operand, codec_dwords(dwords), code);
     return code;
 }
@@ -128,7 +130,8 @@ static void ds(struct codec *codec) {
     OPTIONAL(gds, codec_in(codec, CDNA) ? 16 : codec_in(codec, GFX12) ? 0 : 17);
     enum isa_file file = data_file(codec, 25);
     if (!isa_is(inst, ISA_ADDTID))
-        codec_vector(codec, &inst->addr, info->shape[1], 32);
+        codec_vector(codec, &inst->addr,
+                     isa_is(inst, ISA_GWS) && !info->atomic ? data_shape(codec, 1, file) : info->shape[1], 32);
     /* Before gfx11 the value to compare with comes first. */
     bool reversed = info->atomic == ISA_ATOMIC_CMPSWAP && codec_in(codec, BEFORE_11);
     codec_vector(codec, &inst->data, data_shape(codec, 2, file), reversed ? 48 : 40);

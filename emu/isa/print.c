@@ -94,6 +94,8 @@ void print_operand(struct printer *printer, const struct isa_operand *operand) {
     bool listed = inst->encoding == ISA_ENC_VOP3P && !isa_has_quirk(isa_info(inst), MIXED);
     bool integer =
         operand->type == ISA_I16 || operand->type == ISA_U16 || operand->type == ISA_I32 || operand->type == ISA_U32;
+    if (operand->type == ISA_U16 && inst->src[0].type == ISA_F16 && isa_in(inst->target, FROM_11))
+        integer = false; /* v_cmp_class_f16's mask */
     bool neg = operand->neg && !listed && !integer, sext = operand->sext || (operand->neg && !listed && integer);
     bool call = sext || (neg && !operand->abs && isa_is_immediate(operand));
     print_separator(printer);

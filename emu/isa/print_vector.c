@@ -109,6 +109,7 @@ static void vop3_selects(struct printer *printer) {
     case OP_v_permlanex16_b32:
     case OP_v_permlane16_var_b32:
     case OP_v_permlanex16_var_b32: bit_list(printer, "op_sel", bits, 2, 0); return;
+    case OP_v_cndmask_b16: return;
     case OP_v_cvt_f32_fp8:
     case OP_v_cvt_f32_bf8: print_number(printer, "byte_sel", (bits & 1) << 1 | (bits >> 1 & 1)); return;
     case OP_v_cvt_sr_fp8_f32:

@@ -21,7 +21,7 @@ OTHERS = [
 # Graphics ops have no operands here. The rest are bits that LLVM takes although they mean nothing on these targets.
 NOT_MODELLED = re.compile(
     r"^(image_|exp|v_interp|lds_|ds_param|ds_direct)"
-    r"| nv\b|scale_offset|^v_nop.*dpp|^v_wmma.*op_sel_hi|^s_.* offset:0x0\b"
+    r"| nv\b|scale_offset|^v_nop .*:|^v_wmma.*(op_sel_hi|0\.159)|^s_.* offset:0x0\b"
 )
 
 

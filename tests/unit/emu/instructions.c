@@ -111,6 +111,16 @@ Test(instructions, constants_take_their_operands_type) {
     cr_expect(twice.src[0].value == 0xc000000000000000 && twice.words[2] == 0x40590000);
 }
 
+Test(instructions, gfx10_scratch_has_two_kinds_of_off) {
+    for (unsigned with_address = 0; with_address < 2; with_address++) {
+        struct isa_inst built = complete(INST("gfx1030", OP_scratch_load_b32, .dst = V(0),
+                                              .addr = with_address ? V(1) : (struct isa_operand){0})),
+                        decoded;
+        cr_assert(isa_decode(built.target, 32, built.words, built.size, &decoded));
+        cr_expect(decoded.base.file == ISA_NONE && decoded.addr.dwords == with_address);
+    }
+}
+
 Test(instructions, a_compare_and_swap_has_one_meaning) {
     expect_outcome(INST("gfx1100", OP_ds_cmpstore_b32, .addr = V(0), .data = V(1), .data2 = V(2)),
                    "ds_cmpstore_b32 v0, v1, v2");

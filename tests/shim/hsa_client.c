@@ -1,0 +1,194 @@
+// A client of HSA alone. It runs an oversized kernel on its last GPU, submitting in each way that HSA allows, and does
+// it all again after shutting the runtime down.
+//
+// usage: hsa_client CODE_OBJECT
+#include <fcntl.h>
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+#include <hsa/hsa_ven_amd_loader.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "mirror.h"
+
+enum { LDS = 96 << 10, JOBS = 2 };
+
+static hsa_agent_t cpu, gpu;
+static hsa_amd_memory_pool_t host_pool, gpu_pool;
+static hsa_queue_t *queue;
+static hsa_signal_t done;
+static uint64_t kernel;
+static hsa_status_t queue_error;
+static unsigned next_seed;
+
+static struct job {
+    _Alignas(64) unsigned *out;
+    unsigned words, seed, hidden[68];
+    unsigned results[MIRROR_SAMPLES];
+} *jobs;
+
+static hsa_status_t note_agent(hsa_agent_t agent, void *gpu_count) {
+    hsa_device_type_t type;
+    OK(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+    *(type == HSA_DEVICE_TYPE_GPU ? &gpu : &cpu) = agent;
+    *(unsigned *)gpu_count += type == HSA_DEVICE_TYPE_GPU;
+    return HSA_STATUS_SUCCESS;
+}
+
+static hsa_status_t first_pool(hsa_amd_memory_pool_t pool, void *found) {
+    *(hsa_amd_memory_pool_t *)found = pool;
+    return HSA_STATUS_INFO_BREAK;
+}
+
+static void note_error(hsa_status_t status, hsa_queue_t *source, void *data) { queue_error = status; }
+
+static void load(const char *path) {
+    hsa_code_object_reader_t reader;
+    hsa_executable_t executable;
+    hsa_loaded_code_object_t loaded;
+    hsa_executable_symbol_t symbol;
+    OK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
+    OK(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
+    OK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, &loaded));
+    OK(hsa_executable_freeze(executable, NULL));
+    OK(hsa_code_object_reader_destroy(reader));
+    OK(hsa_executable_get_symbol_by_name(executable, "mirror.kd", &gpu, &symbol));
+    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &kernel));
+
+    hsa_ven_amd_loader_1_01_pfn_t loader;
+    hsa_agent_t of_symbol, of_object;
+    OK(hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof loader, &loader));
+    OK(loader.hsa_ven_amd_loader_loaded_code_object_get_info(loaded, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT,
+                                                             &of_object));
+    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_AGENT, &of_symbol));
+    CHECK(of_symbol.handle == gpu.handle && of_object.handle == gpu.handle);
+}
+
+static void check_owners(void) {
+    hsa_agent_t of_queue, *users;
+    OK(hsa_amd_queue_get_info(queue, HSA_AMD_QUEUE_INFO_AGENT, &of_queue));
+    CHECK(of_queue.handle == gpu.handle);
+
+    char *memory;
+    uint32_t user_count;
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    OK(hsa_amd_memory_pool_allocate(gpu_pool, 8192, 0, (void **)&memory));
+    OK(hsa_amd_pointer_info(memory + 100, &info, malloc, &user_count, &users));
+    CHECK(info.agentOwner.handle == gpu.handle && user_count == 4 && users[3].handle == gpu.handle);
+    OK(hsa_signal_create(0, user_count, users, &done));
+    OK(hsa_amd_memory_pool_free(memory));
+    free(users);
+}
+
+static void write_packet(uint64_t index, unsigned lds) {
+    struct job *job = &jobs[index % JOBS];
+    *job = (struct job){job->results, lds / 4, ++next_seed};
+    ((uint16_t *)job->hidden)[6] = 64; // the workgroup's size
+    ((uint32_t *)job->hidden)[0] = 1;
+    hsa_signal_add_relaxed(done, 1);
+    hsa_kernel_dispatch_packet_t *packet = (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
+    *packet = (hsa_kernel_dispatch_packet_t){.header = HSA_PACKET_TYPE_INVALID,
+                                             .setup = 1,
+                                             .workgroup_size_x = 64,
+                                             .workgroup_size_y = 1,
+                                             .workgroup_size_z = 1,
+                                             .grid_size_x = 64,
+                                             .grid_size_y = 1,
+                                             .grid_size_z = 1,
+                                             .group_segment_size = lds,
+                                             .kernel_object = kernel,
+                                             .kernarg_address = job,
+                                             .completion_signal = done};
+    __atomic_store_n(&packet->header,
+                     HSA_PACKET_TYPE_KERNEL_DISPATCH |
+                         HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE |
+                         HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE,
+                     __ATOMIC_RELEASE);
+}
+
+static void *ring(void *index) {
+    hsa_signal_store_screlease(queue->doorbell_signal, (intptr_t)index);
+    return NULL;
+}
+
+static void await(void) {
+    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED))
+        continue;
+}
+
+static void verify(uint64_t index) {
+    await();
+    check_mirrored(jobs[index % JOBS].results, 1, jobs[index % JOBS].seed);
+}
+
+static void *submit_one(void *unused) {
+    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+    write_packet(index, 4096);
+    return ring((void *)index);
+}
+
+static void in_thread(void *(*work)(void *), uint64_t argument) {
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, work, (void *)argument) || pthread_join(thread, NULL));
+}
+
+static void submit_as_owner(void) {
+    uint64_t index = hsa_queue_add_write_index_screlease(queue, 2);
+    write_packet(index, LDS);
+    ring((void *)index);
+    verify(index); // before the second of the reservation exists
+    write_packet(index + 1, LDS);
+    ring((void *)(index + 1));
+    verify(index + 1);
+
+    index = hsa_queue_load_write_index_relaxed(queue);
+    CHECK(hsa_queue_cas_write_index_scacq_screl(queue, index, index + 1) == index);
+    in_thread(submit_one, 0); // rings out of turn, and must not wait for this thread
+    write_packet(index, LDS);
+    ring((void *)index);
+    verify(index);
+    verify(index + 1);
+
+    write_packet(index += 2, 1 << 20);
+    hsa_queue_store_write_index_screlease(queue, index + 1);
+    ring((void *)index);
+    await();
+    CHECK(queue_error == HSA_STATUS_ERROR_INVALID_ALLOCATION && !jobs[index % JOBS].results[0]);
+}
+
+static void submit_unowned(void) {
+    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+    write_packet(index, LDS);
+    in_thread(ring, index);
+    verify(index);
+
+    write_packet(++index, LDS);
+    ring((void *)index);
+    hsa_queue_store_write_index_relaxed(queue, index + 1);
+    verify(index);
+}
+
+int main(int count, char **arguments) {
+    CHECK(count == 2);
+    for (unsigned round = 0; round < 2; round++) {
+        unsigned gpu_count = 0;
+        OK(hsa_init());
+        OK(hsa_iterate_agents(note_agent, &gpu_count));
+        CHECK(gpu_count == 4);
+        hsa_amd_agent_iterate_memory_pools(cpu, first_pool, &host_pool);
+        hsa_amd_agent_iterate_memory_pools(gpu, first_pool, &gpu_pool);
+        OK(hsa_amd_memory_pool_allocate(host_pool, JOBS * sizeof *jobs, 0, (void **)&jobs));
+        OK(hsa_amd_agents_allow_access(1, &gpu, NULL, jobs));
+        OK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, note_error, NULL, 0, 0, &queue));
+        load(arguments[1]);
+        check_owners();
+        for (unsigned repeat = 0; repeat < 15; repeat++) // round the ring
+            submit_as_owner();
+        submit_unowned();
+        submit_as_owner();
+        OK(hsa_signal_destroy(done));
+        OK(hsa_queue_destroy(queue));
+        OK(hsa_shut_down());
+    }
+}

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "mirror.h"
-#include "rocshim.h"
 
 enum { SPILLED = 96 << 10, PLAIN = 4 << 10, BYTES = MIRROR_SAMPLES * 4 };
 
@@ -78,10 +77,10 @@ static void threads(void) {
 
 // Prints the heap and the free device memory after a fifth of the loads and after all of them.
 static void reload(void) {
-    unsigned *out = new_output(1), lds = ROCSHIM_FIND(rocshim_version) ? SPILLED : PLAIN;
+    unsigned *out = new_output(1);
     for (unsigned round = 1; round <= count; round++) {
         load();
-        OK(launch(out, 1, lds, round, NULL));
+        OK(launch(out, 1, SPILLED, round, NULL));
         verify(out, round, NULL);
         OK(hipModuleUnload(module));
         size_t free, total;

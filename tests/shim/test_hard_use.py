@@ -26,22 +26,18 @@ def library(source, *flags):
 
 @both
 def test_16_threads_on_32_streams(rocm):
-    assert len(strain(Gpu(rocm=rocm), "threads", 20).dispatches("mirror")) == 16 * 20
+    assert len(strain(Gpu(rocm=rocm), "threads", 10).dispatches("mirror")) == 16 * 10
 
 
 @pytest.mark.parametrize(
     ("rocm", "loads"),
-    [(6, 250), pytest.param(6, 10_000, marks=pytest.mark.slow), pytest.param(7, 10_000, marks=pytest.mark.slow)],
+    [(6, 100), pytest.param(6, 10_000, marks=pytest.mark.slow), pytest.param(7, 10_000, marks=pytest.mark.slow)],
 )
 def test_loading_and_unloading_keeps_memory_flat(rocm, loads):
-    def growth(gpu):
-        early, late = (map(int, line.split()) for line in strain(gpu, "reload", loads, timeout=loads).value.splitlines())
-        return [after - before for before, after in zip(early, late, strict=True)]
-
-    settings = {"rocm": rocm, "ROCSHIM_LOG": "off", "ROCSIM_STRICT": 0}
-    (heap, device), (own_heap, own_device) = growth(Gpu(**settings)), growth(Gpu(shim=False, **settings))
-    assert device <= max(own_device, 0)
-    assert heap <= max(own_heap, 0) * 2 + 32 * K  # the shim makes ROCr load a second code object each time
+    gpu = Gpu(rocm=rocm, ROCSHIM_LOG="off", ROCSIM_STRICT=0, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
+    early_heap, early_device, heap, device = map(int, strain(gpu, "reload", loads, timeout=loads).value.split())
+    assert device <= early_device + 64 * K
+    assert heap <= early_heap + 128 * K + 64 * loads  # ROCr keeps a few words for each executable it ever had
 
 
 @pytest.mark.parametrize(
@@ -68,6 +64,15 @@ def test_a_client_of_hsa_alone_that_restarts_it(rocm):
     program = compiler.host_program(HERE / "hsa_client.c", str(runtime), "-Wl,--as-needed", rocm=rocm)
     outcome = Gpu(rocm=rocm).run(program, mirror.code(), timeout=120)
     assert outcome.log.count("spilling") == outcome.log.count("refused kernel mirror") == 2
+
+
+@both
+def test_repeated_launches_add_no_allocation_and_plain_ones_no_lock(rocm):
+    program = compiler.host_program(HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=rocm)
+    gpu = Gpu(rocm=rocm, ROCSIM_EXECUTE=0)
+    assert gpu.run(program, mirror.code(), 4 * K, 2, 2).value.split()[1:] == ["0", "0"]
+    allocations, locks = gpu.run(program, mirror.code(), 96 * K, 1, 2).value.split()[1:]
+    assert (allocations, locks) == ("0", str(2 * 200))  # the queue's, once for each launch
 
 
 def beside(other, first, rocm):

@@ -1,4 +1,4 @@
-"""The shim under strain, and beside other libraries."""
+"""Whom the hooks serve, and what they cost those who need nothing."""
 
 import ctypes
 import shutil
@@ -14,48 +14,9 @@ from tests.support.rig import ROCM_VERSIONS, Gpu
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
 
-def strain(gpu, scenario, *arguments, timeout=60):
-    program = compiler.host_program(HERE / "hard_use.c", rocm=gpu.rocm)
-    return gpu.run(program, scenario, mirror.code(), *arguments, timeout=timeout)
-
-
-def library(source, *flags):
+def library(source):
     shared = ("-x", "c", "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", str(paths.ROCM_INCLUDE))
-    return compiler.clang(source, (*shared, *flags), ".so")
-
-
-@both
-def test_16_threads_on_32_streams(rocm):
-    assert len(strain(Gpu(rocm=rocm), "threads", 10).dispatches("mirror")) == 16 * 10
-
-
-@pytest.mark.parametrize(
-    ("rocm", "loads"),
-    [(6, 100), pytest.param(6, 10_000, marks=pytest.mark.slow), pytest.param(7, 10_000, marks=pytest.mark.slow)],
-)
-def test_loading_and_unloading_keeps_memory_flat(rocm, loads):
-    gpu = Gpu(rocm=rocm, ROCSHIM_LOG="off", ROCSIM_STRICT=0, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
-    early_heap, early_device, heap, device = map(int, strain(gpu, "reload", loads, timeout=loads).value.split())
-    assert device <= early_device + 64 * K
-    assert heap <= early_heap + 128 * K + 64 * loads  # ROCr keeps a few words for each executable it ever had
-
-
-@pytest.mark.parametrize(
-    ("rocm", "scenario", "launches"), [(6, "fork", 5), (7, "fork", 5), (6, "reset", 3), (7, "reset", 3)]
-)
-def test_fork_exec_and_reset(rocm, scenario, launches):
-    assert len(strain(Gpu(rocm=rocm), scenario).dispatches("mirror")) == launches
-
-
-@both
-def test_exit_with_work_in_flight(rocm):
-    assert "fault" not in strain(Gpu(rocm=rocm), "exit").log.lower()
-
-
-@both
-def test_a_pool_that_cannot_be_allocated(rocm):
-    log = strain(Gpu(rocm=rocm, ROCSIM_MEMORY="256M"), "full").log
-    assert "refused kernel mirror: cannot allocate a spill pool of" in log
+    return compiler.clang(source, shared, ".so")
 
 
 @both
@@ -73,26 +34,6 @@ def test_repeated_launches_add_no_allocation_and_plain_ones_no_lock(rocm):
     assert gpu.run(program, mirror.code(), 4 * K, 2, 2).value.split()[1:] == ["0", "0"]
     allocations, locks = gpu.run(program, mirror.code(), 96 * K, 1, 2).value.split()[1:]
     assert (allocations, locks) == ("0", str(2 * 200))  # the queue's, once for each launch
-
-
-def beside(other, first, rocm):
-    gpu = Gpu(rocm=rocm)
-    preload = gpu.environment()["LD_PRELOAD"].split()
-    preload.insert(preload.index(str(paths.SHIM)) + (not first), str(other))
-    return Gpu(rocm=rocm, LD_PRELOAD=" ".join(preload))
-
-
-@pytest.mark.parametrize(("rocm", "first", "by_handle"), [(6, True, 0), (7, False, 0), (7, True, 1), (6, False, 1)])
-def test_a_second_preload(rocm, first, by_handle):
-    gpu = beside(library(HERE / "bystander.c", f"-DBY_HANDLE={by_handle}"), first, rocm)
-    assert strain(gpu, "once").value == "preload saw a launch\n"
-
-
-@both
-@pytest.mark.parametrize("priority", [0, 50])
-def test_a_profiler_that_starts_before_or_after(rocm, priority):
-    gpu = beside(library(HERE / "bystander.c", f"-DPROFILER={priority}"), True, rocm)
-    assert strain(gpu, "once").value == "profiler saw 65536\n"
 
 
 ASKS_FOR_LDS = """

@@ -29,7 +29,8 @@ static inline bool array_grow(void *items, size_t count, size_t *capacity, size_
 // Both yield false when memory runs out.
 #define ARRAY_RESERVE(array, more)                                                                                     \
     array_grow((void *)&(array)->items, (array)->count, &(array)->capacity, more, sizeof(__typeof__(*(array)->items)))
-#define ARRAY_PUSH(array, ...) (ARRAY_RESERVE(array, 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+#define ARRAY_PUSH(array, ...)                                                                                         \
+    (ARRAY_RESERVE(array, 1) && ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count += 1))
 
 struct span {
     const uint8_t *bytes;

@@ -6,7 +6,6 @@
 
 // emu/tf32: makes gfx942 code right for gfx950.
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
-bool tf32_is_xf32(const struct isa_inst *inst);
 
 // emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
 bool atomics_pass(struct program *program, uint32_t *rewritten);

@@ -2,19 +2,6 @@
 #include "emu/object/object.h"
 #include "emu/passes.h"
 
-bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
-                struct emu_refusal *refusal) {
-    struct program program;
-    bool read = program_read(&program, object, kernel, 0, refusal);
-    *survey = (struct emu_survey){.instructions = read ? program.count : 0};
-    for (uint32_t i = 0; i < survey->instructions; i++) {
-        survey->droppable_atomics += atomics_is_droppable(&program.instructions[i].isa);
-        survey->xf32_instructions += tf32_is_xf32(&program.instructions[i].isa);
-    }
-    program_free(&program);
-    return read;
-}
-
 // Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
 static bool run_passes(struct program *program, const struct emu_request *request, struct emu_result *result) {
     bool retargeted = program->object->compiled_for != program->target;

@@ -60,16 +60,6 @@ const struct emu_kernel *emu_kernel_at(const struct emu_object *object, size_t i
 const struct emu_kernel *emu_kernel_by_descriptor(const struct emu_object *object, uint64_t descriptor);
 const struct emu_kernel *emu_kernel_by_name(const struct emu_object *object, const char *name);
 
-// What a kernel and its callees contain. Finding out decodes them.
-struct emu_survey {
-    uint32_t instructions;
-    uint32_t droppable_atomics; // that this target drops on fine-grained memory
-    uint32_t xf32_instructions;
-};
-
-bool emu_survey(const struct emu_object *object, const struct emu_kernel *kernel, struct emu_survey *survey,
-                struct emu_refusal *refusal);
-
 // Whether a target, by its name, drops any atomics on fine-grained memory.
 bool emu_drops_atomics(const char *target);
 

@@ -54,8 +54,9 @@ static void put_edit(struct merge *merge, const struct edit *edit) {
 static void set_pile_down(struct merge *merge) {
     struct program *program = merge->program;
     uint32_t over = merge->flows ? program_label(program) : NO_LABEL;
-    if (over && !ARRAY_PUSH(&merge->jumps, (struct placed_label){over, merge->count++}))
+    if (over && !ARRAY_PUSH(&merge->jumps, (struct placed_label){over, merge->count}))
         program_out_of_memory(program);
+    merge->count += over != NO_LABEL;
     for (size_t i = 0; i < merge->pile.count; i++) {
         put_edit(merge, merge->pile.items[i]);
         if (merge->flows)

@@ -15,7 +15,7 @@
 
 enum { TF32_BITS = (int32_t)0xffffe000, HWREG_ID_MASK = 63, HWREG_LDS_ALLOC = 6 };
 
-bool tf32_is_xf32(const struct isa_inst *inst) {
+static bool is_xf32(const struct isa_inst *inst) {
     return isa_info(inst)->op_class == ISA_CLASS_MATRIX && isa_info(inst)->matrix.a == ISA_XF32;
 }
 
@@ -77,7 +77,7 @@ static void emulate(struct program *program, uint32_t index, enum emu_tf32 mode)
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten) {
     for (uint32_t i = 0; i < program->count && !program->failed; i++) {
         struct isa_inst *inst = &program->editable[i].isa;
-        if (!tf32_is_xf32(inst)) {
+        if (!is_xf32(inst)) {
             const char *why = difference(program, inst);
             inst->target = program->target;
             if (why || !isa_complete(inst, &why))

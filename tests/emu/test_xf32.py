@@ -1,6 +1,5 @@
 """gfx942 code with xf32 instructions, on gfx950."""
 
-import ctypes
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +31,10 @@ def product(image, name):
     return hip.run(image, name, grid, 64, [h100.A, h100.B, np.zeros_like(h100.A)])[2]
 
 
-def product_from_file(path):
+def product_loaded_by(loader, path):
     module = hip.Module.__new__(hip.Module)
-    module.handle = hip.get("hipModuleLoad", ctypes.c_char_p(bytes(path)))
+    source = bytes(path) if loader == "hipModuleLoad" else path.read_bytes()
+    module.handle = hip.get(loader, source, *(0, None, None) * loader.endswith("Ex"))
     buffers = [hip.Buffer(matrix) for matrix in (h100.A, h100.B, np.zeros_like(h100.A))]
     hip.launch(module.function("tiles_of_32"), (2, 2), 64, buffers)
     result = buffers[2].read()
@@ -70,9 +70,11 @@ def test_hip_rejects_the_module_otherwise(settings):
 
 
 @pytest.mark.parametrize("flags", [(), ("--offload-compress",)], ids=["plain", "compressed"])
-def test_a_bundle_loads_from_memory_and_from_a_file(flags):
-    assert h100.distance(gfx950().call(product, bundle(*flags), "tiles_of_16").value, h100.TRITON_PRODUCT) < 1e-6
-    assert h100.distance(gfx950().call(product_from_file, bundle(*flags)).value, h100.TRITON_PRODUCT) < 1e-6
+@pytest.mark.parametrize(
+    "loader", ["hipModuleLoad", "hipModuleLoadData", "hipModuleLoadDataEx", "hipModuleLoadFatBinary"]
+)
+def test_a_bundle_loads(loader, flags):
+    assert h100.distance(gfx950().call(product_loaded_by, loader, bundle(*flags)).value, h100.TRITON_PRODUCT) < 1e-6
 
 
 def test_a_kernel_that_differs_otherwise_is_refused_and_its_neighbours_run():

@@ -1,6 +1,8 @@
 // Opening and writing code objects, and finding them in containers.
 #include "emu/object/object.h"
 
+#include <dlfcn.h>
+
 #include "emu/object/msgpack.h"
 #include "tests/unit/emu/sample.h"
 
@@ -130,6 +132,18 @@ Test(object, containers_are_walked) {
                        "-fuse-ld=lld - -o - && rm -r $PWD",
                        compile(flags[2]));
     cr_expect_eq(kernels_in(library), 8);
+}
+
+Test(object, the_first_version_of_a_compressed_bundle_has_no_total_size_and_may_use_zlib) {
+    enum { HEADER = 20 };
+    int (*compress)(uint8_t *, size_t *, const uint8_t *, size_t) = dlsym(dlopen("libz.so.1", RTLD_NOW), "compress");
+    struct span plain = compile(BUNDLE);
+    uint8_t *two = memcpy(calloc(2, plain.size), "CCOB\1", 6);
+    size_t size = plain.size - HEADER;
+    memcpy(two + 8, &(uint32_t){plain.size}, 4);
+    cr_assert_eq(compress(two + HEADER, &size, plain.bytes, plain.size), 0);
+    memcpy(two + HEADER + size, two, HEADER + size);
+    cr_expect_eq(kernels_in((struct span){two, 2 * (HEADER + size)}), 8);
 }
 
 Test(object, a_bundle_past_the_limit_is_refused_before_it_is_unpacked) {

@@ -15,6 +15,7 @@
 #include "sim/driver/buffers.h"
 #include "sim/driver/doorbell.h"
 #include "sim/driver/events.h"
+#include "sim/driver/managed.h"
 #include "sim/driver/mappings.h"
 #include "sim/driver/queues.h"
 #include "sim/log.h"
@@ -40,6 +41,7 @@ static void reset_after_fork(void) {
     events_reset_after_fork();
     buffers_reset_after_fork();
     mappings_reset_after_fork();
+    managed_reset_after_fork();
     storage_reset_after_fork();
 }
 
@@ -194,7 +196,7 @@ static int (*const handlers[1 << _IOC_NRBITS])(void *) = {
     [KFD_SET_TRAP_HANDLER] = accept_unused,
     [KFD_SET_CU_MASK] = accept_unused,
     [KFD_GET_TILE_CONFIG] = accept_unused,
-    [KFD_SVM] = unsupported,
+    [KFD_SVM] = kfd_svm,
     [KFD_SMI_EVENTS] = unsupported,
 };
 

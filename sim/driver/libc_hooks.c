@@ -17,6 +17,8 @@
 
 #include "sim/driver/kfd.h"
 #include "sim/driver/kfd_abi.h"
+#include "sim/driver/machine.h"
+#include "sim/driver/managed.h"
 #include "sim/driver/sysfs.h"
 
 // The C name differs from the symbol, so that libc's own declarations, which vary by version, do not apply.
@@ -144,9 +146,16 @@ HOOK(int, ioctl, (int descriptor, unsigned long request, ...)) {
 MAP(mmap)
 MAP(mmap64)
 
+HOOK(int, munmap, (void *address, size_t length)) {
+    if ((uintptr_t)address % PAGE_BYTES == 0)
+        managed_forget((uintptr_t)address, length);
+    return next_munmap ? NEXT(munmap)(address, length) : (int)syscall(SYS_munmap, address, length);
+}
+
 // Before glibc 2.36, dlsym() finds the oldest realpath(), which cannot allocate its result.
 __attribute__((constructor)) static void resolve_early(void) {
     next_realpath = dlvsym(RTLD_NEXT, "realpath", "GLIBC_2.3");
     (void)NEXT(mmap);
     (void)NEXT(mmap64);
+    (void)NEXT(munmap);
 }

@@ -9,6 +9,7 @@
 
 #include "sim/address_space.h"
 #include "sim/driver/kfd_abi.h"
+#include "sim/driver/managed.h"
 
 struct mapping {
     struct memory_region region;
@@ -46,7 +47,7 @@ bool address_space_find(unsigned gpu, uint64_t address, struct memory_region *re
     if (mapping)
         *region = mapping->region;
     pthread_mutex_unlock(&lock);
-    return mapping;
+    return mapping || managed_find(gpu, address, region);
 }
 
 void *address_space_pointer(unsigned gpu, uint64_t address, size_t size) {

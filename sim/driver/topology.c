@@ -15,7 +15,12 @@
 
 enum { HEAP_SYSTEM = 0, HEAP_DEVICE_PUBLIC = 1 };
 // ROCr 7 cannot shut down and start again without the debug bit.
-enum { CAPABILITY_AQL_DOORBELL = 2 << 12, CAPABILITY_DEBUG_FIRMWARE = 1 << 29, CAPABILITY_SRAM_ECC = 1 << 26 };
+enum {
+    CAPABILITY_AQL_DOORBELL = 2 << 12,
+    CAPABILITY_SVM = 1 << 27,
+    CAPABILITY_DEBUG_FIRMWARE = 1 << 29,
+    CAPABILITY_SRAM_ECC = 1 << 26
+};
 enum { CACHE_OF_GPU_DATA = 9 };
 
 // An entry is begin(), then its content, then end().
@@ -107,7 +112,8 @@ static void add_gpu_properties(struct text *listing, const struct device *device
         {"drm_render_minor", FIRST_RENDER_MINOR + gpu->index}, {"hive_id", 0}, {"num_sdma_engines", 2},
         {"num_sdma_xgmi_engines", 0}, {"num_sdma_queues_per_engine", 6}, {"num_cp_queues", 8},
         {"max_engine_clk_fcompute", 2400}, {"local_mem_size", 0}, {"fw_version", firmware_version(chip)},
-        {"capability", CAPABILITY_AQL_DOORBELL | CAPABILITY_DEBUG_FIRMWARE | (cdna ? CAPABILITY_SRAM_ECC : 0)},
+        {"capability",
+         CAPABILITY_AQL_DOORBELL | CAPABILITY_SVM | CAPABILITY_DEBUG_FIRMWARE | (cdna ? CAPABILITY_SRAM_ECC : 0)},
         {"debug_prop", 0}, {"sdma_fw_version", 20}, {"unique_id", UNIQUE_ID_BASE + device->id}, {"num_xcc", gpu->dies},
         {"max_engine_clk_ccompute", 3000});
 }

@@ -1,10 +1,10 @@
 // Uses HIP in the ways that break preloads. Every scenario checks its results against the CPU's.
 //
 // usage: scenarios SCENARIO CODE_OBJECT [COUNT]
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <hip/hip_runtime_api.h>
 #include <hsa/hsa.h>
-#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -69,7 +69,8 @@ static void *launch_on_all_streams(void *number) {
     pthread_barrier_wait(&start);
     for (unsigned round = 0; round < count; round++) {
         unsigned seed = thread * count + round;
-        hipStream_t pair[2] = {streams[(2 * thread + round) % STREAMS], streams[(2 * thread + 7 * round + 1) % STREAMS]};
+        hipStream_t pair[2] = {streams[(2 * thread + round) % STREAMS],
+                               streams[(2 * thread + 7 * round + 1) % STREAMS]};
         OK(launch(out[0], SPILLED + round % 3 * (16 << 10), seed, pair[0]));
         OK(launch(out[1], PLAIN, ~seed, pair[1]));
         check(out[0], seed, pair[0]);
@@ -233,14 +234,17 @@ static void file_size_limit(void) {
 }
 
 int main(int argc, char **argv) {
-#define SCENARIO(name) {#name, name}
+#define SCENARIO(name)                                                                                                 \
+    {                                                                                                                  \
+        #name, name                                                                                                    \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {SCENARIO(once),           SCENARIO(threads),        SCENARIO(modules),
-                     SCENARIO(forks),          SCENARIO(exit_in_flight), SCENARIO(exec_in_flight),
-                     SCENARIO(restarts),       SCENARIO(closed_stderr),  SCENARIO(broken_stderr),
-                     SCENARIO(file_size_limit), SCENARIO(no_room_for_a_pool)};
+    } scenarios[] = {
+        SCENARIO(once),           SCENARIO(threads),         SCENARIO(modules),           SCENARIO(forks),
+        SCENARIO(exit_in_flight), SCENARIO(exec_in_flight),  SCENARIO(restarts),          SCENARIO(closed_stderr),
+        SCENARIO(broken_stderr),  SCENARIO(file_size_limit), SCENARIO(no_room_for_a_pool)};
     size_t size;
     CHECK(argc >= 3);
     image = read_file(argv[2], 0, &size);

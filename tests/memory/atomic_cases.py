@@ -10,7 +10,7 @@ import numpy as np
 from tests.support import compiler, hip
 
 FILE = "atomics.hip"
-BLOCK = 64
+BLOCK, SET_COARSE_GRAIN = 64, 100
 FLOATS = {"f32": np.float32, "f64": np.float64, "v2f16": np.float16}
 
 
@@ -87,7 +87,9 @@ def _float_result(case, old, data, target):
         return np.where(np.isnan(left), old | quiet, np.where(np.isnan(right), data | quiet, total))
     less = (right < left) | ((right == left) & np.signbit(right))
     result = np.where(less == (case.operation == "min"), data, old)
-    result = np.where(np.isnan(right), np.where(np.isnan(left), old | quiet, old), np.where(np.isnan(left), data, result))
+    result = np.where(
+        np.isnan(right), np.where(np.isnan(left), old | quiet, old), np.where(np.isnan(left), data, result)
+    )
     for bits in () if target.startswith("gfx12") else (data, old):
         result = np.where(np.isnan(bits.view(real)) & (bits & quiet == 0), bits | quiet, result)
     return result
@@ -115,8 +117,11 @@ class Memory:
             "pinned": ("hipHostMalloc", 0),
             "coarse pinned": ("hipHostMalloc", ctypes.c_uint(0x80000000)),
             "managed": ("hipMallocManaged", 1),
+            "coarse managed": ("hipMallocManaged", 1),
         }[kind]
         self.pointer = hip.get(function, size, *flags)
+        if kind == "coarse managed":
+            hip.call("hipMemAdvise", self.pointer, size, SET_COARSE_GRAIN, 0)
         hip.call("hipMemcpy", self.pointer, ctypes.c_void_p(array.ctypes.data), size, 4)
 
     def take(self):
@@ -148,7 +153,8 @@ def check_edges(image, cases, kind, target):
         cells, data = case.edge_inputs()
         after, old = run(module, case, kind, cells, data, returns)
         expected = case.result(cells, data, target)
-        wrong = [f"{a:x} with {b:x}: {c:x}, not {d:x}" for a, b, c, d in zip(cells, data, after, expected) if c != d]
+        rows = np.stack([cells, data, after, expected], axis=1)[after != expected]
+        wrong = ["{:x} with {:x}: {:x}, not {:x}".format(*row) for row in rows]
         assert not wrong, f"{case}: {wrong[:8]}"
         np.testing.assert_array_equal(old, cells if returns else 99, str(case))
     module.unload()

@@ -74,5 +74,6 @@ def test_exactly_what_amds_table_lists_is_dropped(target, drops_floats, drops_ov
     integers = {case for case in cases if not case.is_float and case.operation not in ("add", "swap")}
     on_host = floats | integers if drops_over_pcie else floats
     expected = {"coarse pinned": set(), "fine device": floats, "pinned": on_host, "registered": on_host}
+    expected |= {"managed": on_host, "coarse managed": set()}
     gpu = variant.gpu(HSA_FORCE_FINE_GRAIN_PCIE=1)  # else HIP gives ordinary device memory
     assert {kind: gpu.call(dropped, image, cases, kind).value for kind in expected} == expected

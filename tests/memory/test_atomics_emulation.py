@@ -28,7 +28,9 @@ def outside_lds(image):
 @pytest.mark.parametrize("variant", [*DROPPING, Variant("gfx1100", 64)], ids=str)
 def test_edge_values_come_out_bit_for_bit(variant):
     image = variant.compile(atomics.FILE)
-    assert REWRITTEN in shimmed(variant).call(atomics.check_edges, image, outside_lds(image), "pinned", variant.target).log
+    assert (
+        REWRITTEN in shimmed(variant).call(atomics.check_edges, image, outside_lds(image), "pinned", variant.target).log
+    )
 
 
 def edge_results(image, cases, kind):
@@ -73,7 +75,9 @@ def test_on_a_managed_variable():
 def run_hard(image, name, start, data):
     cells, buffers = atomics.Memory("pinned", start), [hip.Buffer(data), hip.Buffer(np.zeros(256, np.float32))]
     first = hip.Buffer(np.array([cells.pointer.value])) if name == "indirect" else cells.pointer
-    hip.launch((module := hip.Module(image)).function(name), 4, 64, [first, *buffers], 96 << 10 if name == "spilled" else 0)
+    hip.launch(
+        (module := hip.Module(image)).function(name), 4, 64, [first, *buffers], 96 << 10 if name == "spilled" else 0
+    )
     results = cells.take(), buffers[1].read()
     module.unload()
     return results
@@ -114,7 +118,9 @@ def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
         outcome = shimmed(GFX1100, rocm=rocm).call(launch_while_holding, GFX1100.compile(HARD), name, kinds)
         return [record["instructions"] for record in outcome.dispatches(name)]
 
-    plain, *others = lengths("integers_only", [None, "coarse pinned", "fine device", "pinned", None, "registered", None])
+    plain, *others = lengths(
+        "integers_only", [None, "coarse pinned", "fine device", "pinned", None, "registered", None]
+    )
     assert [length > plain for length in others] == [False, False, True, False, True, False]
     assert len(set(lengths("safe", [None, "pinned"]))) == 1
 
@@ -122,6 +128,8 @@ def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
 def test_a_bus_without_atomics_is_reported_and_no_loop_spins():
     cases = [atomics.Case("add", "u32", "global"), atomics.Case("max", "f32", "global")]
     gpu, image = shimmed(GFX1100, ROCSIM_PCIE_ATOMICS="off"), GFX1100.compile(atomics.FILE)
-    on_device, on_host = (gpu.call(atomics.contend, image, cases, kind, "gfx1100") for kind in ("fine device", "pinned"))
+    on_device, on_host = (
+        gpu.call(atomics.contend, image, cases, kind, "gfx1100") for kind in ("fine device", "pinned")
+    )
     assert (on_device.value, "no PCIe atomics" in on_device.log) == ([], False)
     assert (on_host.value, on_host.log.count("gfx1100 has no PCIe atomics")) == (cases, 1)

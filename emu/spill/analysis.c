@@ -38,8 +38,7 @@ static uint32_t number_nodes(struct analysis *analysis) {
     uint32_t count = 0;
     for (uint32_t index = 0; index < program->block_count; index++) {
         const struct block *block = &program->blocks[index];
-        enum isa_op last = last_of(program, block)->op;
-        bool splits = (last == OP_s_cbranch_vccz || last == OP_s_cbranch_vccnz) && block->predecessor_count == 2 &&
+        bool splits = block->successor_count == 2 && block->predecessor_count == 2 &&
                       block->predecessors[0] < index && block->predecessors[1] < index;
         analysis->first_nodes[index] = count;
         for (unsigned way = 0; way <= splits; way++)

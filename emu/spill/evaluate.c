@@ -59,6 +59,9 @@ static struct fact truth_table(const struct fact sources[3], unsigned table) {
 
 // Narrows a source of s_cselect by the comparison that set SCC. Returns false if it cannot be the one selected.
 static bool assume_scc(const struct machine *machine, struct fact *fact, bool scc) {
+    struct value known = machine->summaries[ISA_REG_SCC].value;
+    if (value_is_constant(known) && known.min != scc)
+        return false;
     if (!fact->name || fact->name != machine->comparison.name || fact->shift != machine->comparison.shift)
         return true;
     unsigned relation = scc ? machine->comparison.relation : ~machine->comparison.relation;

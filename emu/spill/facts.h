@@ -85,6 +85,7 @@ struct mask_effect {
 
 uint32_t exec_traits(const struct machine *machine);
 struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst);
+struct value mask_has_lanes(uint32_t traits); // 0, 1 or either
 void note_new_exec(struct machine *machine, const struct mask_effect *effect);
 
 unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword); // or `cell_count`

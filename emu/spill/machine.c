@@ -155,15 +155,24 @@ static void evaluate_alu(struct machine *machine, const struct isa_inst *inst, u
     add_result(results, cell, fact);
 }
 
-static void evaluate_comparison(struct machine *machine, const struct isa_inst *inst) {
+// Returns the value of SCC.
+static struct value evaluate_comparison(struct machine *machine, const struct isa_inst *inst) {
+    const struct isa_op_info *info = isa_info(inst);
     machine->comparison.name = 0;
-    if (!isa_info(inst)->compares || (inst->src[0].type != ISA_I32 && inst->src[0].type != ISA_U32))
-        return;
+    if (inst->op == OP_s_and_b32 || inst->op == OP_s_and_b64 || inst->op == OP_s_and_not1_b32 ||
+        inst->op == OP_s_and_not1_b64)
+        return mask_has_lanes(mask_effect(machine, inst).result);
+    if (!info->compares || (inst->src[0].type != ISA_I32 && inst->src[0].type != ISA_U32))
+        return VALUE_UNKNOWN;
     struct fact subject = machine_read(machine, &inst->src[0], 0);
     struct value bound = machine_read(machine, &inst->src[1], 0).value;
-    if (value_is_constant(bound))
-        machine->comparison = (typeof(machine->comparison)){subject.name, subject.shift, bound.min,
-                                                            isa_info(inst)->relation, inst->src[0].type == ISA_I32};
+    bool is_signed = inst->src[0].type == ISA_I32;
+    if (!value_is_constant(bound))
+        return VALUE_UNKNOWN;
+    machine->comparison = (typeof(machine->comparison)){subject.name, subject.shift, bound.min, info->relation, is_signed};
+    bool less = is_signed ? subject.value.min < bound.min : subject.value.ones < bound.ones;
+    unsigned relation = subject.value.min == bound.min ? ISA_EQUAL : less ? ISA_LESS : ISA_GREATER;
+    return value_is_constant(subject.value) ? value_constant((info->relation & relation) != 0) : VALUE_UNKNOWN;
 }
 
 // Returns the traits of the destination registers that get no result.
@@ -182,7 +191,7 @@ static uint32_t evaluate(struct machine *machine, const struct isa_inst *inst, u
     } else if (info->op_class == ISA_CLASS_SALU || info->op_class == ISA_CLASS_VALU) {
         evaluate_alu(machine, inst, traits, results);
         if (isa_is(inst, ISA_WRITES_SCC))
-            evaluate_comparison(machine, inst);
+            add_result(results, ISA_REG_SCC, (struct fact){.value = evaluate_comparison(machine, inst), traits});
     } else if (isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC)) {
         if (may_reach_scratch(machine, inst))
             traits |= access_scratch(machine, inst, traits, results);
@@ -198,10 +207,16 @@ static uint32_t evaluate(struct machine *machine, const struct isa_inst *inst, u
     return traits;
 }
 
-static uint32_t traits_read(struct machine *machine, const struct isa_access *accesses, unsigned count) {
+// What a global atomic returns does not depend on its data, so a compare-and-swap loop is not steered by that.
+static bool feeds_result(const struct isa_inst *inst, const struct isa_access *access) {
+    bool is_data = access->operand != ISA_IMPLICIT && &inst->operand[access->operand] == &inst->data;
+    return access->mode & ISA_READ && !(is_data && isa_info(inst)->op_class == ISA_CLASS_GLOBAL);
+}
+
+static uint32_t traits_read(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses, unsigned count) {
     uint32_t traits = 0;
     for (const struct isa_access *access = accesses; access < accesses + count; access++)
-        for (unsigned i = 0; access->mode & ISA_READ && i < access->count; i++) {
+        for (unsigned i = 0; i < access->count && feeds_result(inst, access); i++) {
             unsigned cell = cell_of_reg(machine, access->first + i);
             if (cell < machine->cell_count)
                 traits |= cell >= CELL_VGPR && machine->stamps[cell] >= machine->vector_epoch
@@ -228,7 +243,7 @@ void machine_step(struct machine *machine, uint32_t index) {
     unsigned count = isa_accesses(inst, accesses);
     struct results results;
     results.count = 0;
-    uint32_t traits = evaluate(machine, inst, traits_read(machine, accesses, count), &results);
+    uint32_t traits = evaluate(machine, inst, traits_read(machine, inst, accesses, count), &results);
     struct mask_effect masks = mask_effect(machine, inst);
 
     bool writes_exec = false;

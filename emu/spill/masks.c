@@ -94,10 +94,16 @@ void note_new_exec(struct machine *machine, const struct mask_effect *effect) {
 }
 
 // A wave starts with at least one lane.
+struct value mask_has_lanes(uint32_t traits) {
+    return value_between((traits & (EQUALS_ENTRY | ALL_LANES)) != 0, !(traits & NO_LANES));
+}
+
 bool machine_may_follow(const struct machine *machine, const struct isa_inst *last, unsigned successor) {
-    if (last->op != OP_s_cbranch_vccz && last->op != OP_s_cbranch_vccnz)
-        return true;
     struct isa_operand vcc = isa_special(ISA_VCC, 2);
-    bool needs_lanes = (successor == 1) == (last->op == OP_s_cbranch_vccnz);
-    return !(mask_traits(machine, &vcc) & (needs_lanes ? NO_LANES : EQUALS_ENTRY | ALL_LANES));
+    bool on_vcc = last->op == OP_s_cbranch_vccz || last->op == OP_s_cbranch_vccnz;
+    if (!on_vcc && last->op != OP_s_cbranch_scc0 && last->op != OP_s_cbranch_scc1)
+        return true;
+    struct value flag = on_vcc ? mask_has_lanes(mask_traits(machine, &vcc)) : machine->summaries[ISA_REG_SCC].value;
+    bool needs_set = (successor == 1) == (last->op == OP_s_cbranch_vccnz || last->op == OP_s_cbranch_scc1);
+    return !value_is_constant(flag) || flag.min == needs_set;
 }

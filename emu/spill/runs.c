@@ -144,7 +144,12 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
     int64_t last_low = pass->cut - reach.max;
     struct range high = {greater(pass->cut - reach.min, -least_distance), pass->limit - reach.max};
     (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, last_low, high);
-    return run->version_count > 1;
+    for (unsigned version = 0; version < run->version_count && run->version_count > 1; version++) {
+        struct site first = site_in_version(run, run->versions[version], sites);
+        if (!is_undecided(pass, &first))
+            return true;
+    }
+    return false;
 }
 
 bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,

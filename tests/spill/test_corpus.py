@@ -1,0 +1,45 @@
+"""Triton's kernels, spilled: right by NumPy, and bit for bit what a GPU with enough LDS gives."""
+
+import functools
+
+import pytest
+
+from tests.corpus.cases import CASES
+from tests.spill.configurations import native
+from tests.support import hip
+
+QUICK = {
+    ("gather_fp32_32768", "gfx1201", None),
+    ("mm_fp32_64x64x64_w8s4_ieee", "gfx1100", None),
+    ("mm_fp32_64x64x64_w8s4_ieee", "gfx942", 4096),
+    ("fwd_fp16_64x64_d128_w8s3", "gfx942", None),
+    ("async_mm_fp32_128x128x32_w4s3_ieee", "gfx942", None),
+}
+FLOAT_ATOMIC_SUMS = {"attn_bwd": 6}  # the argument whose bits depend on the order of the workgroups
+
+
+def cases():
+    for target in sorted({target for case in CASES.values() for target in case.targets}):
+        for resident in (None, 4096, 0):
+            for name in (name for name, case in CASES.items() if target in case.targets):
+                marks = () if (name, target, resident) in QUICK else pytest.mark.slow
+                yield pytest.param(name, native(target, resident), id=f"{name}-{native(target, resident)}", marks=marks)
+
+
+@functools.cache
+def unspilled(name, target):
+    compiled = CASES[name].compile(target)
+    gpu = native(target).gpu(ROCSHIM_LDS="256K", ROCSIM_LDS="256K")
+    outcome = gpu.call(hip.run, *compiled.launch())
+    return compiled, compiled.outputs(outcome.value), outcome.dispatches(compiled.case.kernel)[0]
+
+
+@pytest.mark.parametrize(("name", "gpu"), list(cases()))
+def test_same_bits_as_unspilled(name, gpu):
+    compiled, expected, counts = unspilled(name, gpu.target)
+    outcome = gpu.gpu(ROCSHIM_LDS="256K").call(hip.run, *compiled.launch())
+    assert compiled.error(outcome.value) <= compiled.tolerance
+    for index in expected.keys() - {FLOAT_ATOMIC_SUMS.get(compiled.case.kernel)}:
+        assert outcome.value[index].tobytes() == expected[index].tobytes()
+    added = outcome.dispatches(compiled.case.kernel)[0]["global_instructions"] - counts["global_instructions"]
+    assert (added > 0) == (compiled.lds > gpu.cut)

@@ -38,8 +38,8 @@ static uint32_t number_nodes(struct analysis *analysis) {
     uint32_t count = 0;
     for (uint32_t index = 0; index < program->block_count; index++) {
         const struct block *block = &program->blocks[index];
-        bool splits = block->successor_count == 2 && block->predecessor_count == 2 &&
-                      block->predecessors[0] < index && block->predecessors[1] < index;
+        bool splits = block->successor_count == 2 && block->predecessor_count == 2 && block->predecessors[0] < index &&
+                      block->predecessors[1] < index;
         analysis->first_nodes[index] = count;
         for (unsigned way = 0; way <= splits; way++)
             analysis->nodes[count++].block = index;

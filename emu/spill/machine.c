@@ -169,7 +169,8 @@ static struct value evaluate_comparison(struct machine *machine, const struct is
     bool is_signed = inst->src[0].type == ISA_I32;
     if (!value_is_constant(bound))
         return VALUE_UNKNOWN;
-    machine->comparison = (typeof(machine->comparison)){subject.name, subject.shift, bound.min, info->relation, is_signed};
+    machine->comparison =
+        (typeof(machine->comparison)){subject.name, subject.shift, bound.min, info->relation, is_signed};
     bool less = is_signed ? subject.value.min < bound.min : subject.value.ones < bound.ones;
     unsigned relation = subject.value.min == bound.min ? ISA_EQUAL : less ? ISA_LESS : ISA_GREATER;
     return value_is_constant(subject.value) ? value_constant((info->relation & relation) != 0) : VALUE_UNKNOWN;
@@ -213,7 +214,8 @@ static bool feeds_result(const struct isa_inst *inst, const struct isa_access *a
     return access->mode & ISA_READ && !(is_data && isa_info(inst)->op_class == ISA_CLASS_GLOBAL);
 }
 
-static uint32_t traits_read(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses, unsigned count) {
+static uint32_t traits_read(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses,
+                            unsigned count) {
     uint32_t traits = 0;
     for (const struct isa_access *access = accesses; access < accesses + count; access++)
         for (unsigned i = 0; i < access->count && feeds_result(inst, access); i++) {

@@ -14,7 +14,8 @@ static struct emu_spill plan(const char *name, uint32_t lds_size, uint32_t resid
 }
 
 static char *whole(struct sample sample) {
-    return rewritten_listing(sample, (struct emu_request){.spill = plan(sample.target ?: "gfx1100", 96 * K, UINT32_MAX)});
+    return rewritten_listing(sample,
+                             (struct emu_request){.spill = plan(sample.target ?: "gfx1100", 96 * K, UINT32_MAX)});
 }
 
 // What `code` becomes, and then the code that is put out of line. s4 and v1 are unknown, v0 is below 256.
@@ -28,117 +29,130 @@ static char *spilled(const char *target, const char *code) {
 }
 
 Test(spill, the_analysis_settles_both_sides) {
-char *listing = spilled("gfx1100", "v_lshlrev_b32 v1, 2, v0; ds_store_b32 v1, v0 offset:64512; v_add_nc_u32 v1, 1024, v1;"
-"ds_store_b32 v1, v0 offset:64512");
-expect_listing(listing, "v_lshlrev_b32_e32 v1, 2, v0; ds_store_b32 v1, v0 offset:64512;"
-"v_add_nc_u32_e32 v1, 0x400, v1; global_store_b32 v1, v0, s[2:3] offset:3072; (exit)");
+    char *listing =
+        spilled("gfx1100", "v_lshlrev_b32 v1, 2, v0; ds_store_b32 v1, v0 offset:64512; v_add_nc_u32 v1, 1024, v1;"
+                           "ds_store_b32 v1, v0 offset:64512");
+    expect_listing(listing, "v_lshlrev_b32_e32 v1, 2, v0; ds_store_b32 v1, v0 offset:64512;"
+                            "v_add_nc_u32_e32 v1, 0x400, v1; global_store_b32 v1, v0, s[2:3] offset:3072; (exit)");
 }
 
 Test(spill, cdna_has_its_own_cache_bit_and_counts_stores_as_loads) {
-char *listing = spilled("gfx942", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(1);"
-"v_mov_b32 v3, v2");
-expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_load_dword v2, v1, s[2:3] offset:-4096 sc0; s_nop 0;"
-"global_store_dword v1, v0, s[2:3] offset:-4096 sc0; s_waitcnt vmcnt(1) lgkmcnt(0);"
-"v_mov_b32_e32 v3, v2; (exit)");
+    char *listing =
+        spilled("gfx942", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(1);"
+                          "v_mov_b32 v3, v2");
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_load_dword v2, v1, s[2:3] offset:-4096 sc0; s_nop 0;"
+                            "global_store_dword v1, v0, s[2:3] offset:-4096 sc0; s_waitcnt vmcnt(1) lgkmcnt(0);"
+                            "v_mov_b32_e32 v3, v2; (exit)");
 }
 
 Test(spill, gfx12_needs_one_window_and_a_scope) {
-char *listing = spilled("gfx1201", "v_mov_b32 v1, 0x10000; ds_load_b64 v[2:3], v1 offset:30000; s_wait_dscnt 0");
-expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_load_b64 v[2:3], v1, s[2:3] offset:30000 scope:SCOPE_SE;"
-"s_wait_loadcnt_dscnt 0x0; (exit)");
+    char *listing = spilled("gfx1201", "v_mov_b32 v1, 0x10000; ds_load_b64 v[2:3], v1 offset:30000; s_wait_dscnt 0");
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_load_b64 v[2:3], v1, s[2:3] offset:30000 scope:SCOPE_SE;"
+                            "s_wait_loadcnt_dscnt 0x0; (exit)");
 }
 
 Test(spill, a_counted_wait_is_shared_between_the_counters) {
-char *listing = spilled("gfx1100", "v_mov_b32 v1, 0x8000; ds_load_b32 v2, v1; ds_load_b32 v3, v1 offset:32768;"
-"ds_load_b32 v4, v1 offset:4; ds_load_b32 v5, v1 offset:32772; s_waitcnt lgkmcnt(2);"
-"s_waitcnt lgkmcnt(0)");
-expect_listing(listing, "v_mov_b32_e32 v1, 0x8000; ds_load_b32 v2, v1;"
-"global_load_b32 v3, v1, s[2:3] offset:-4096 glc; ds_load_b32 v4, v1 offset:4;"
-"global_load_b32 v5, v1, s[2:3] offset:-4092 glc; s_waitcnt vmcnt(1) lgkmcnt(1);"
-"s_waitcnt vmcnt(0) lgkmcnt(0); (exit)");
+    char *listing =
+        spilled("gfx1100", "v_mov_b32 v1, 0x8000; ds_load_b32 v2, v1; ds_load_b32 v3, v1 offset:32768;"
+                           "ds_load_b32 v4, v1 offset:4; ds_load_b32 v5, v1 offset:32772; s_waitcnt lgkmcnt(2);"
+                           "s_waitcnt lgkmcnt(0)");
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x8000; ds_load_b32 v2, v1;"
+                            "global_load_b32 v3, v1, s[2:3] offset:-4096 glc; ds_load_b32 v4, v1 offset:4;"
+                            "global_load_b32 v5, v1, s[2:3] offset:-4092 glc; s_waitcnt vmcnt(1) lgkmcnt(1);"
+                            "s_waitcnt vmcnt(0) lgkmcnt(0); (exit)");
 }
 
 Test(spill, cdna_code_may_rely_on_a_full_counter) {
-expect_within(spilled("gfx90a", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; .rept 15; ds_nop; .endr; s_waitcnt vmcnt(9);"
-"v_mov_b32 v3, v2"), "s_waitcnt vmcnt(0) lgkmcnt(14)\nv_mov_b32");
+    expect_within(spilled("gfx90a",
+                          "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; .rept 15; ds_nop; .endr; s_waitcnt vmcnt(9);"
+                          "v_mov_b32 v3, v2"),
+                  "s_waitcnt vmcnt(0) lgkmcnt(14)\nv_mov_b32");
 }
 
 Test(spill, the_half_that_overwrites_its_address_goes_last) {
-char *listing = spilled("gfx1100", "v_mov_b32 v2, 0xff00; ds_load_2addr_stride64_b32 v[2:3], v2 offset1:1; s_waitcnt lgkmcnt(0)");
-expect_listing(listing, "v_mov_b32_e32 v2, 0xff00; global_load_b32 v3, v2, s[2:3] offset:-3840 glc;"
-"ds_load_b32 v2, v2; s_waitcnt vmcnt(0) lgkmcnt(0); (exit)");
+    char *listing = spilled(
+        "gfx1100", "v_mov_b32 v2, 0xff00; ds_load_2addr_stride64_b32 v[2:3], v2 offset1:1; s_waitcnt lgkmcnt(0)");
+    expect_listing(listing, "v_mov_b32_e32 v2, 0xff00; global_load_b32 v3, v2, s[2:3] offset:-3840 glc;"
+                            "ds_load_b32 v2, v2; s_waitcnt vmcnt(0) lgkmcnt(0); (exit)");
 }
 
 Test(spill, one_scalar_test_serves_a_ring_buffer) {
-char *listing = spilled("gfx1100", "s_and_b32 s4, s4, 0x8000; v_lshlrev_b32 v1, 2, v0; v_add_nc_u32 v2, s4, v1;"
-"ds_store_b32 v2, v0 offset:32768; v_xad_u32 v2, v1, 64, s4; ds_store_b32 v2, v0 offset:40000");
-expect_listing(listing, "s_and_b32 s4, s4, 0x8000; v_lshlrev_b32_e32 v1, 2, v0; v_add_nc_u32_e32 v2, s4, v1;"
-"s_cmp_lt_i32 0, s4; s_cbranch_scc1 L4; ds_store_b32 v2, v0 offset:32768;"
-"v_xad_u32 v2, v1, 64, s4; ds_store_b32 v2, v0 offset:40000; L3: (exit);"
-"L4: global_store_b32 v2, v0, s[2:3] offset:-4096; v_xad_u32 v2, v1, 64, s4;"
-"global_store_b32 v2, v0, s[2:3] offset:3136; s_branch L3");
+    char *listing = spilled(
+        "gfx1100", "s_and_b32 s4, s4, 0x8000; v_lshlrev_b32 v1, 2, v0; v_add_nc_u32 v2, s4, v1;"
+                   "ds_store_b32 v2, v0 offset:32768; v_xad_u32 v2, v1, 64, s4; ds_store_b32 v2, v0 offset:40000");
+    expect_listing(listing, "s_and_b32 s4, s4, 0x8000; v_lshlrev_b32_e32 v1, 2, v0; v_add_nc_u32_e32 v2, s4, v1;"
+                            "s_cmp_lt_i32 0, s4; s_cbranch_scc1 L4; ds_store_b32 v2, v0 offset:32768;"
+                            "v_xad_u32 v2, v1, 64, s4; ds_store_b32 v2, v0 offset:40000; L3: (exit);"
+                            "L4: global_store_b32 v2, v0, s[2:3] offset:-4096; v_xad_u32 v2, v1, 64, s4;"
+                            "global_store_b32 v2, v0, s[2:3] offset:3136; s_branch L3");
 }
 
 Test(spill, an_unknown_address_gets_three_versions) {
-char *listing = spilled("gfx1100", "v_lshlrev_b32 v1, 2, v1; ds_store_b32 v1, v0 offset:16");
-expect_listing(listing, "v_lshlrev_b32_e32 v1, 2, v1; v_cmp_lt_i32_e32 vcc_lo, 0xffec, v1; s_cbranch_vccnz L4;"
-"ds_store_b32 v1, v0 offset:16; L3: (exit); L4: v_cmp_gt_i32_e32 vcc_lo, 0xfff0, v1;"
-"s_cbranch_vccnz L5; v_cmp_lt_i32_e32 vcc_lo, 0x17fec, v1; s_cbranch_vccnz L5;"
-"global_store_b32 v1, v0, s[2:3] offset:-4080; s_branch L3;"
-"L5: v_add_nc_u32_e32 v2, 0xffff0010, v1; s_add_u32 s4, s1, 0x4100; s_addc_u32 s5, 0x7e00, 0;"
-"v_cmp_lt_u32_e32 vcc_lo, 0x7ffc, v2; s_and_saveexec_b32 vcc_lo, vcc_lo;"
-"ds_store_b32 v1, v0 offset:16; s_xor_b32 exec_lo, exec_lo, vcc_lo;"
-"global_store_b32 v2, v0, s[4:5] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
+    char *listing = spilled("gfx1100", "v_lshlrev_b32 v1, 2, v1; ds_store_b32 v1, v0 offset:16");
+    expect_listing(listing,
+                   "v_lshlrev_b32_e32 v1, 2, v1; v_cmp_lt_i32_e32 vcc_lo, 0xffec, v1; s_cbranch_vccnz L4;"
+                   "ds_store_b32 v1, v0 offset:16; L3: (exit); L4: v_cmp_gt_i32_e32 vcc_lo, 0xfff0, v1;"
+                   "s_cbranch_vccnz L5; v_cmp_lt_i32_e32 vcc_lo, 0x17fec, v1; s_cbranch_vccnz L5;"
+                   "global_store_b32 v1, v0, s[2:3] offset:-4080; s_branch L3;"
+                   "L5: v_add_nc_u32_e32 v2, 0xffff0010, v1; s_add_u32 s4, s1, 0x4100; s_addc_u32 s5, 0x7e00, 0;"
+                   "v_cmp_lt_u32_e32 vcc_lo, 0x7ffc, v2; s_and_saveexec_b32 vcc_lo, vcc_lo;"
+                   "ds_store_b32 v1, v0 offset:16; s_xor_b32 exec_lo, exec_lo, vcc_lo;"
+                   "global_store_b32 v2, v0, s[4:5] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
 }
 
 Test(spill, a_write_under_a_partial_exec_keeps_the_old_value_possible) {
-char *listing = spilled("gfx1100", "v_mov_b32 v2, 0x10000; s_and_saveexec_b32 s5, s4; v_mov_b32 v2, 0; ds_store_b32 v2, v0;"
-"s_or_b32 exec_lo, exec_lo, s5; ds_store_b32 v2, v0");
-expect_listing(listing, "v_mov_b32_e32 v2, 0x10000; s_and_saveexec_b32 s5, s4; v_mov_b32_e32 v2, 0;"
-"ds_store_b32 v2, v0; s_or_b32 exec_lo, exec_lo, s5; v_cmp_lt_u32_e32 vcc_lo, 0, v2;"
-"s_cbranch_vccnz L4; ds_store_b32 v2, v0; L3: (exit);"
-"L4: v_cmp_gt_i32_e32 vcc_lo, 0x10000, v2; s_cbranch_vccnz L5;"
-"global_store_b32 v2, v0, s[2:3] offset:-4096; s_branch L3;"
-"L5: v_cmp_gt_i32_e32 vcc_lo, 0x10000, v2; s_and_saveexec_b32 vcc_lo, vcc_lo;"
-"ds_store_b32 v2, v0; s_xor_b32 exec_lo, exec_lo, vcc_lo;"
-"global_store_b32 v2, v0, s[2:3] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
+    char *listing =
+        spilled("gfx1100", "v_mov_b32 v2, 0x10000; s_and_saveexec_b32 s5, s4; v_mov_b32 v2, 0; ds_store_b32 v2, v0;"
+                           "s_or_b32 exec_lo, exec_lo, s5; ds_store_b32 v2, v0");
+    expect_listing(listing, "v_mov_b32_e32 v2, 0x10000; s_and_saveexec_b32 s5, s4; v_mov_b32_e32 v2, 0;"
+                            "ds_store_b32 v2, v0; s_or_b32 exec_lo, exec_lo, s5; v_cmp_lt_u32_e32 vcc_lo, 0, v2;"
+                            "s_cbranch_vccnz L4; ds_store_b32 v2, v0; L3: (exit);"
+                            "L4: v_cmp_gt_i32_e32 vcc_lo, 0x10000, v2; s_cbranch_vccnz L5;"
+                            "global_store_b32 v2, v0, s[2:3] offset:-4096; s_branch L3;"
+                            "L5: v_cmp_gt_i32_e32 vcc_lo, 0x10000, v2; s_and_saveexec_b32 vcc_lo, vcc_lo;"
+                            "ds_store_b32 v2, v0; s_xor_b32 exec_lo, exec_lo, vcc_lo;"
+                            "global_store_b32 v2, v0, s[2:3] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
 }
 
 Test(spill, a_release_waits_for_stores_only_before_a_flag) {
-char *listing = spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_waitcnt lgkmcnt(0); v_mov_b32 v2, 1;"
-"global_store_b32 v0, v2, s[4:5]");
-expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096;"
-"s_waitcnt lgkmcnt(0); v_mov_b32_e32 v2, 1; s_waitcnt_vscnt null, 0x0;"
-"global_store_b32 v0, v2, s[4:5]; (exit)");
+    char *listing =
+        spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_waitcnt lgkmcnt(0); v_mov_b32 v2, 1;"
+                           "global_store_b32 v0, v2, s[4:5]");
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096;"
+                            "s_waitcnt lgkmcnt(0); v_mov_b32_e32 v2, 1; s_waitcnt_vscnt null, 0x0;"
+                            "global_store_b32 v0, v2, s[4:5]; (exit)");
 }
 
 Test(spill, a_branch_on_lds_data_orders_every_access) {
-char *listing = spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; ds_load_b32 v2, v0; s_waitcnt lgkmcnt(0);"
-"v_cmpx_eq_u32 0, v2");
-expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; s_waitcnt lgkmcnt(0);"
-"global_store_b32 v1, v0, s[2:3] offset:-4096; s_waitcnt_vscnt null, 0x0; ds_load_b32 v2, v0;"
-"s_waitcnt lgkmcnt(0); v_cmpx_eq_u32_e32 0, v2; (exit)");
+    char *listing =
+        spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; ds_load_b32 v2, v0; s_waitcnt lgkmcnt(0);"
+                           "v_cmpx_eq_u32 0, v2");
+    expect_listing(listing,
+                   "v_mov_b32_e32 v1, 0x10000; s_waitcnt lgkmcnt(0);"
+                   "global_store_b32 v1, v0, s[2:3] offset:-4096; s_waitcnt_vscnt null, 0x0; ds_load_b32 v2, v0;"
+                   "s_waitcnt lgkmcnt(0); v_cmpx_eq_u32_e32 0, v2; (exit)");
 }
 
 Test(spill, a_slot_is_claimed_and_given_back_while_there_are_vgprs) {
-const char *code = "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_nop 0; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS);"
-"s_endpgm";
-expect_listing(whole((struct sample){.code = code}), "v_readfirstlane_b32 s6, v0; v_and_b32_e32 v0, 0x3ff, v0; s_and_b32 s6, s6, 0x3fffffff;"
-"s_mov_b32 s0, exec_lo; s_mov_b32 exec_lo, 1; s_mov_b32 s4, 0; s_mov_b32 s5, 0x7e00;"
-"v_mov_b32_e32 v4, 0; s_cbranch_scc1 L1; L0: s_mov_b32 s1, 0x60; v_lshlrev_b32_e64 v3, 7, s1;"
-"v_mov_b32_e32 v1, 0x5f; global_atomic_inc_u32 v1, v3, v1, s[4:5] glc; s_waitcnt vmcnt(0);"
-"v_readfirstlane_b32 s1, v1; v_lshlrev_b32_e64 v3, 7, s1; v_mov_b32_e32 v1, 1;"
-"v_mov_b32_e32 v2, 0; global_atomic_cmpswap_b32 v1, v3, v[1:2], s[4:5] glc;"
-"s_waitcnt vmcnt(0); v_readfirstlane_b32 s6, v1; s_cmp_lg_u32 s6, 0; s_cbranch_scc1 L0;"
-"s_lshl_b32 s1, s1, 16; v_add_nc_u32_e64 v3, s1, 0; ds_store_b32 v4, v3; s_waitcnt lgkmcnt(0);"
-"s_barrier; s_branch L2; L1: s_barrier; ds_load_b32 v3, v4; s_waitcnt lgkmcnt(0);"
-"v_readfirstlane_b32 s1, v3; s_lshr_b32 s6, s1, 16; v_lshlrev_b32_e64 v3, 7, s6;"
-"v_mov_b32_e32 v1, 1; global_atomic_add_u32 v3, v1, s[4:5]; s_waitcnt_vscnt null, 0x0;"
-"L2: s_barrier; s_add_u32 s2, s1, 0xffff4100; s_addc_u32 s3, 0x7dff, 0; s_mov_b32 exec_lo, s0;"
-"v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096; s_nop 0;"
-"s_waitcnt lgkmcnt(0); s_waitcnt_vscnt null, 0x0; s_mov_b32 exec_lo, 1; s_lshr_b32 s0, s1, 16;"
-"v_lshlrev_b32_e64 v0, 7, s0; v_mov_b32_e32 v1, 1; s_mov_b32 s0, 0; s_mov_b32 s1, 0x7e00;"
-"global_atomic_sub_u32 v0, v1, s[0:1]; s_endpgm");
+    const char *code = "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_nop 0; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS);"
+                       "s_endpgm";
+    expect_listing(whole((struct sample){.code = code}),
+                   "v_readfirstlane_b32 s6, v0; v_and_b32_e32 v0, 0x3ff, v0; s_and_b32 s6, s6, 0x3fffffff;"
+                   "s_mov_b32 s0, exec_lo; s_mov_b32 exec_lo, 1; s_mov_b32 s4, 0; s_mov_b32 s5, 0x7e00;"
+                   "v_mov_b32_e32 v4, 0; s_cbranch_scc1 L1; L0: s_mov_b32 s1, 0x60; v_lshlrev_b32_e64 v3, 7, s1;"
+                   "v_mov_b32_e32 v1, 0x5f; global_atomic_inc_u32 v1, v3, v1, s[4:5] glc; s_waitcnt vmcnt(0);"
+                   "v_readfirstlane_b32 s1, v1; v_lshlrev_b32_e64 v3, 7, s1; v_mov_b32_e32 v1, 1;"
+                   "v_mov_b32_e32 v2, 0; global_atomic_cmpswap_b32 v1, v3, v[1:2], s[4:5] glc;"
+                   "s_waitcnt vmcnt(0); v_readfirstlane_b32 s6, v1; s_cmp_lg_u32 s6, 0; s_cbranch_scc1 L0;"
+                   "s_lshl_b32 s1, s1, 16; v_add_nc_u32_e64 v3, s1, 0; ds_store_b32 v4, v3; s_waitcnt lgkmcnt(0);"
+                   "s_barrier; s_branch L2; L1: s_barrier; ds_load_b32 v3, v4; s_waitcnt lgkmcnt(0);"
+                   "v_readfirstlane_b32 s1, v3; s_lshr_b32 s6, s1, 16; v_lshlrev_b32_e64 v3, 7, s6;"
+                   "v_mov_b32_e32 v1, 1; global_atomic_add_u32 v3, v1, s[4:5]; s_waitcnt_vscnt null, 0x0;"
+                   "L2: s_barrier; s_add_u32 s2, s1, 0xffff4100; s_addc_u32 s3, 0x7dff, 0; s_mov_b32 exec_lo, s0;"
+                   "v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096; s_nop 0;"
+                   "s_waitcnt lgkmcnt(0); s_waitcnt_vscnt null, 0x0; s_mov_b32 exec_lo, 1; s_lshr_b32 s0, s1, 16;"
+                   "v_lshlrev_b32_e64 v0, 7, s0; v_mov_b32_e32 v1, 1; s_mov_b32 s0, 0; s_mov_b32 s1, 0x7e00;"
+                   "global_atomic_sub_u32 v0, v1, s[0:1]; s_endpgm");
 }
 
 Test(spill, a_kernel_that_stays_below_the_cut_needs_no_slot) {

@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 TARGETS = ("gfx1100", "gfx942")
 CORPUS = {"attention": "fwd_fp16_64x64_d128_w8s3", "matmul": "mm_fp16_128x128x64_w4s4_ieee", "sort": "sort_fp32_4096"}
 LOOP_GOALS = {"ALU": 50e6, "LDS": 25e6}
-LAUNCHES, REPEATS, BLOCKING_SYNC = 5, 16, 4
+LAUNCHES, REPEATS, BLOCKING_SYNC = 8, 16, 4
 
 
 @dataclass(frozen=True)

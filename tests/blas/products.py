@@ -172,3 +172,14 @@ def mode_read_back(mode):
     call("hipblasGetMathMode", handle, byref(kept))
     call("hipblasDestroy", handle)
     return kept.value
+
+
+def oversized_product():
+    """Copies of these inputs would take 8 TB. They are never read."""
+    handle, one, nowhere, size = create("rocblas_create_handle"), byref(c_float(1)), c_void_p(256), 1 << 20
+    call("rocblas_set_math_mode", handle, XF32_MODE)
+    try:
+        matrix = (nowhere, size)
+        call("rocblas_sgemm", handle, PLAIN, PLAIN, size, size, size, one, *matrix, *matrix, one, *matrix)
+    except Failed as failure:
+        return str(failure)

@@ -98,7 +98,7 @@ def test_hipblaslt_with_batches_and_an_epilogue(batches):
 @pytest.mark.parametrize("updates", [0, 2])
 @pytest.mark.parametrize("name", ["rocblas_sgemm_batched", "hipblasLtMatmul"])
 def test_under_graph_capture(name, updates):
-    a, b = random_inputs(2, 2)
+    a, b = random_inputs(300, 300)  # copies of over 2 MB are unmapped when they are freed
     assert error(multiply(name, a, b, graph_updates=updates, **tf32(name)), rounded(a) @ rounded(b), a, b) < 1e-6
 
 
@@ -117,3 +117,9 @@ def test_special_values_round_as_on_nvidia():
 @pytest.mark.parametrize("mode", [0, XF32_MODE, TENSOR_MODE])
 def test_a_mode_reads_back_as_it_was_set(mode):
     assert Gpu("gfx1100", rocm=7).call(products.mode_read_back, mode).value == mode
+
+
+def test_copies_that_do_not_fit_are_refused_by_name():
+    outcome = Gpu("gfx1100", rocm=7).call_fresh(products.oversized_product)
+    assert outcome.value == "rocblas_sgemm: 5"
+    assert "refused a TF32 product in rocblas_sgemm" in outcome.log and "8796093022208 bytes" in outcome.log

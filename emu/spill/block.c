@@ -29,7 +29,7 @@ static bool loads_pending_register(struct program *program, uint32_t index) {
 // On RDNA a flat access takes its turn on the LDS counter, wherever it goes, and the original's counts include it.
 static bool counts_as_lds(const struct isa_inst *inst) {
     enum isa_class class = isa_info(inst)->op_class;
-    return class == ISA_CLASS_DS ? !inst->gds : class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target);
+    return class == ISA_CLASS_DS || (class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target));
 }
 
 // Whether another wave could learn from this instruction that this one has got so far.
@@ -52,6 +52,9 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
         waits_release(waits, cursor->builder);
     if (is_counted)
         waits_begin_op(waits);
+    forget_overwritten(&cursor->path, inst);
+    if (!is_low && site->kind != SITE_TRANSPOSE)
+        cursor->path.bounce_address = NO_OPERAND; // it may be the only free VGPR
     if (is_low) {
         emit_original(cursor->builder, cursor->index);
         if (is_counted)
@@ -79,7 +82,7 @@ static void emit_other(struct cursor *cursor) {
     if (!frees_vgprs(inst))
         emit_original(cursor->builder, cursor->index);
     waits_note_original(waits, inst);
-    forget_written_windows(&cursor->path, inst);
+    forget_overwritten(&cursor->path, inst);
 }
 
 static void emit_until(struct cursor *cursor, uint32_t end) {

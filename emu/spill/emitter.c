@@ -7,6 +7,7 @@ struct emitter open_site(struct pass *pass, struct path *path, const struct buil
     struct emitter emitter = {.pass = pass, .path = path, .index = index, .builder = edit_within(parent, index, 1)};
     for (unsigned i = 0; i < CACHED_WINDOWS; i++)
         keep_registers(&emitter.builder, path->windows[i].pair);
+    keep_registers(&emitter.builder, path->bounce_address);
     return emitter;
 }
 
@@ -108,7 +109,20 @@ enum isa_op plain_ds_op(unsigned dwords, bool is_store) {
     return ops[is_store][dwords - 1];
 }
 
+void forget_overwritten(struct path *path, const struct isa_inst *inst) {
+    forget_written_windows(path, inst);
+    if (path->bounce_address.file == ISA_NONE)
+        return;
+    struct isa_regs reads, writes;
+    isa_registers(inst, &reads, &writes);
+    if (isa_regs_has(&writes, operand_reg(path->bounce_address)) || isa_regs_has(&writes, ISA_EXEC) ||
+        isa_regs_has(&writes, ISA_EXEC_HI) || isa_is(inst, ISA_RELATIVE))
+        path->bounce_address = NO_OPERAND;
+}
+
 void join_paths(struct path *path, const struct path *other) {
     waits_join(&path->waits, &other->waits);
     join_windows(path, other);
+    if (!operands_overlap(path->bounce_address, other->bounce_address))
+        path->bounce_address = NO_OPERAND;
 }

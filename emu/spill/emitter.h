@@ -16,6 +16,7 @@ struct path {
         struct isa_operand pair;
         unsigned window;
     } windows[CACHED_WINDOWS];
+    struct isa_operand bounce_address; // the same for transposing loads, in a dead VGPR
 };
 
 struct emitter {
@@ -54,11 +55,12 @@ void emit_spilled(struct emitter *emitter, struct isa_inst inst, struct place pl
 void drain(struct emitter *emitter, unsigned kinds, const char *tag);
 void emit_lane_index(struct builder *builder, struct isa_operand to, struct isa_operand plus);
 enum isa_op plain_ds_op(unsigned dwords, bool is_store);
+void forget_overwritten(struct path *path, const struct isa_inst *inst);
 void join_paths(struct path *path, const struct path *other);
 
 // slot.c
 struct isa_operand prepare_slot_word(struct emitter *emitter);
-struct isa_operand prepare_bounce_address(struct emitter *emitter);
+struct isa_operand prepare_bounce_address(struct emitter *emitter, struct isa_operand address); // yields `address`
 
 // windows.c. The place of the LDS address `addr` + `offset`.
 struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int32_t offset);

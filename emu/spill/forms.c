@@ -1,12 +1,37 @@
 // Reduces every way to reach LDS to plain DS accesses.
 #include "emu/spill/emitter.h"
 
+// A dead VGPR that the block leaves alone for as long as can be, within a bounded look ahead; or ISA_NONE.
+static struct isa_operand lasting_temporary(struct emitter *emitter) {
+    const struct program *program = emitter->pass->program;
+    const struct block *block = &program->blocks[program->instructions[emitter->index].block];
+    struct isa_operand lasting = NO_OPERAND;
+    for (uint32_t count = 1; count <= 128 && emitter->index + count <= block->first + block->count; count *= 2) {
+        struct builder ahead = edit_within(&emitter->builder, emitter->index, count);
+        struct isa_operand found = temporary_if_free(&ahead, ISA_VGPR, 1);
+        edit_end(&ahead);
+        if (found.file == ISA_NONE)
+            break;
+        lasting = found;
+    }
+    keep_registers(&emitter->builder, lasting);
+    return lasting;
+}
+
+static struct isa_operand prepare_lasting_bounce_address(struct emitter *emitter) {
+    struct isa_operand *kept = &emitter->path->bounce_address;
+    if (kept->file != ISA_NONE)
+        return *kept;
+    *kept = lasting_temporary(emitter);
+    return prepare_bounce_address(emitter, kept->file != ISA_NONE ? *kept : temporary(&emitter->builder, ISA_VGPR, 1));
+}
+
 // A plain load into the bounce area, which the original instruction then transposes.
 static void emit_transpose(struct emitter *emitter, struct isa_inst inst, struct value base) {
     struct isa_inst load = {
         .op = plain_ds_op(inst.dst.dwords, false), .dst = inst.dst, .addr = inst.addr, .offset = inst.offset};
     emit_ds(emitter, (struct access){load, base});
-    inst.addr = prepare_bounce_address(emitter);
+    inst.addr = prepare_lasting_bounce_address(emitter);
     inst.offset = 0;
     drain(emitter, SPILLED_LOADS | IN_LDS, TAG_RESULT);
     emit_lds(emitter, (struct isa_inst){.op = plain_ds_op(inst.dst.dwords, true), .addr = inst.addr, .data = inst.dst});

@@ -17,7 +17,7 @@ struct high_access prepare_high(struct emitter *emitter, const struct isa_inst *
         claim_scc(emitter);
         high.seen = temporary(builder, ISA_VGPR, dwords);
         high.result = ds->dst.file != ISA_NONE ? temporary(builder, ISA_VGPR, dwords) : NO_OPERAND;
-        high.bounce = prepare_bounce_address(emitter);
+        high.bounce = prepare_bounce_address(emitter, temporary(builder, ISA_VGPR, 1));
         high.lanes = temporary_mask(builder);
         high.failed = temporary_mask(builder);
     }

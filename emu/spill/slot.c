@@ -229,10 +229,9 @@ struct isa_operand prepare_slot_word(struct emitter *emitter) {
     return fetch_word(emitter->pass, &emitter->builder, scalar, vector);
 }
 
-struct isa_operand prepare_bounce_address(struct emitter *emitter) {
+struct isa_operand prepare_bounce_address(struct emitter *emitter, struct isa_operand address) {
     const struct pass *pass = emitter->pass;
     struct builder *builder = &emitter->builder;
-    struct isa_operand address = temporary(builder, ISA_VGPR, 1);
     emit_lane_index(builder, address, prepare_slot_word(emitter));
     emit(builder, OP_v_and_b32, address, isa_imm(MIN_SLOT_BYTES - 1), address);
     emit(builder, OP_v_lshlrev_b32, address, isa_imm(__builtin_ctz(pass->bounce_stride)), address);

@@ -77,12 +77,16 @@ static void complete(struct waits *waits, const struct isa_target *target, const
     waits->released &= waits->store_age != NOT_PENDING;
 }
 
-// Lowers `counts` so that the given kinds of access are complete for all but the `latest` DS instructions.
-static void demand(const struct waits *waits, const struct isa_target *target, unsigned latest, unsigned kinds,
-                   uint8_t counts[ISA_COUNTERS]) {
+static unsigned lds_ops_among(const struct waits *waits, unsigned latest) {
     unsigned lds_ops = 0;
     for (unsigned i = 0; i < latest; i++)
         lds_ops += waits->ops[i].lds_ops;
+    return lds_ops;
+}
+
+// Lowers `counts` so that the given kinds of access are complete for all but the `latest` DS instructions.
+static void demand(const struct waits *waits, const struct isa_target *target, unsigned latest, unsigned kinds,
+                   uint8_t counts[ISA_COUNTERS]) {
     uint8_t load_age = NOT_PENDING;
     bool in_lds = false;
     for (unsigned i = latest; i <= COUNTED_OPS; i++) {
@@ -91,7 +95,7 @@ static void demand(const struct waits *waits, const struct isa_target *target, u
     }
     unsigned most = isa_counter_limit(target, ISA_CNT_LOAD) - 1;
     if (kinds & IN_LDS && in_lds)
-        counts[ISA_CNT_DS] = lesser(lds_ops, isa_counter_limit(target, ISA_CNT_DS) - 1);
+        counts[ISA_CNT_DS] = lesser(lds_ops_among(waits, latest), isa_counter_limit(target, ISA_CNT_DS) - 1);
     if (kinds & SPILLED_LOADS && load_age != NOT_PENDING)
         counts[ISA_CNT_LOAD] = lesser(counts[ISA_CNT_LOAD], lesser(load_age, most));
     if (kinds & SPILLED_STORES && waits->store_age != NOT_PENDING)
@@ -114,19 +118,13 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
         return;
     }
     memcpy(counts, original, sizeof counts);
-    unsigned latest = original[ISA_CNT_DS];
-    // CDNA's counter holds only 15, and hand-written kernels rely on anything older being complete.
-    if (latest == ISA_NO_WAIT && isa_is_cdna(inst->target))
-        latest = isa_counter_limit(inst->target, ISA_CNT_DS);
-    if (latest != ISA_NO_WAIT) {
-        counts[ISA_CNT_DS] = latest ? ISA_NO_WAIT : 0;
-        demand(waits, inst->target, latest, IN_LDS | SPILLED_LOADS, counts);
-        waits->released |= latest == 0;
-        if (latest == 0 && inst->target->generation >= ISA_GFX12 && counts[ISA_CNT_LOAD] != original[ISA_CNT_LOAD]) {
-            counts[ISA_CNT_DS] = ISA_NO_WAIT; // this counter has no scalar loads, so it may well be idle
-            demand(waits, inst->target, 0, IN_LDS, counts);
-        }
-    }
+    // A full counter holds up the next instruction, and hand-written kernels rely on anything older being complete.
+    unsigned full = isa_counter_limit(inst->target, ISA_CNT_DS), latest = lesser(original[ISA_CNT_DS], full);
+    bool still_full = latest == full && lds_ops_among(waits, latest) >= full;
+    // Before gfx12 a wait for zero covers scalar loads too. On gfx12 it would often cost an instruction of its own.
+    counts[ISA_CNT_DS] = latest == 0 && inst->target->generation < ISA_GFX12 ? 0 : ISA_NO_WAIT;
+    demand(waits, inst->target, latest, still_full ? SPILLED_LOADS : SPILLED_LOADS | IN_LDS, counts);
+    waits->released |= latest == 0;
     if (memcmp(counts, original, sizeof counts) != 0)
         emit_tagged(builder, counts, TAG_TRANSLATED);
     else

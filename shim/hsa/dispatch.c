@@ -102,6 +102,11 @@ static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata,
     if (!emu_spill_plan(&chip->shape, metadata, launch->lds_size, settings()->lds_resident, &needs->spill))
         return launch->lds_size <= chip->lds ||
                REFUSE(launch, REFUSED_CODE, "no spill can be planned on %s", chip->name);
+    const hsa_kernel_dispatch_packet_t *packet = launch->packet; // the spill's analysis trusts the kernel's own bound
+    if ((uint64_t)packet->workgroup_size_x * packet->workgroup_size_y * packet->workgroup_size_z >
+        metadata->max_workgroup_size)
+        return REFUSE(launch, REFUSED_CODE, "its workgroup is larger than the %u work-items that it was compiled for",
+                      metadata->max_workgroup_size);
     if (!(needs->pool = pool_for(launch->queue, &needs->spill.pool, &launch->refusal)))
         return refuse(launch, REFUSED_MEMORY);
     needs->spill.pool_address = (uintptr_t)needs->pool->memory;

@@ -66,7 +66,7 @@ Test(spill, cdna_code_may_rely_on_a_full_counter) {
     expect_within(spilled("gfx90a",
                           "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; .rept 15; ds_nop; .endr; s_waitcnt vmcnt(9);"
                           "v_mov_b32 v3, v2"),
-                  "s_waitcnt vmcnt(0) lgkmcnt(14)\nv_mov_b32");
+                  "s_waitcnt vmcnt(0)\nv_mov_b32");
 }
 
 Test(spill, the_half_that_overwrites_its_address_goes_last) {

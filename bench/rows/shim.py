@@ -1,10 +1,13 @@
 """What the shim costs a program on the host, under ROCm 7.2.4 with `ROCSIM_EXECUTE=0`.
 
-Times are the CPU time of the program's own threads. Runs with and without the shim take turns, and each side counts
-with its best.
+Times are the CPU time of the program's own threads. A machine's speed drifts by more than the shim costs, so runs with
+and without it take turns, and the figure is the median of the ratios between neighbours.
 """
 
-from collections.abc import Callable, Iterable
+import contextlib
+import statistics
+import subprocess
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bench.row import Row
@@ -13,44 +16,65 @@ from tests.support import compiler
 from tests.support.rig import Gpu
 
 HERE = Path(__file__).parent
-ROCM, ROUNDS, BATCHES = 7, 7, 200
+ROCM, PROCESSES, TURNS = 7, 7, 40
 PLAIN, SPILLED = 4 << 10, 96 << 10
 KERNELS, KERNEL_BYTES = 1000, 100 << 10
 NO_SHIM = "without the shim"
 
-Figures = list[float]
+Pairs = list[tuple[float, float]]  # without the shim, and with it
 
 
-def best_of_turns(run: Callable[[Gpu], str], **settings: str) -> tuple[Figures, Figures]:
-    """The least of each figure that `run` prints, without the shim and with it."""
-    sides = [Gpu(rocm=ROCM, shim=shim, ROCSIM_EXECUTE=0, ROCSIM_STATS="", **settings) for shim in (False, True)]
-    rounds = [[[float(word) for word in run(gpu).split()] for gpu in sides] for _ in range(ROUNDS)]
-    without, with_shim = ([min(figure) for figure in zip(*side, strict=True)] for side in zip(*rounds, strict=True))
-    return without, with_shim
+def side(shim: bool, **settings: str) -> Gpu:
+    return Gpu(rocm=ROCM, shim=shim, ROCSIM_EXECUTE=0, ROCSIM_STATS="", ROCSHIM_LOG="off", **settings)
+
+
+def ratio(pairs: Pairs) -> float:
+    return statistics.median(after / before for before, after in pairs)
+
+
+def baseline(pairs: Pairs) -> float:
+    return statistics.median(before for before, _ in pairs)
+
+
+@contextlib.contextmanager
+def launcher(gpu: Gpu, lds: int, threads: int) -> Iterator[Iterator[float]]:
+    """A process that times some launches each time it is asked."""
+    program = compiler.host_program(mirror.HERE / "launch_cost.c", rocm=ROCM)
+    command, pipe = gpu.command([program, mirror.code(), lds, threads]), subprocess.PIPE
+    with subprocess.Popen(command, env=gpu.environment(), stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
+
+        def times() -> Iterator[float]:
+            assert process.stdin and process.stdout
+            while process.stdin.write(b"\n"):
+                yield float(process.stdout.readline().split()[0])
+
+        yield times()
+        process.communicate()
 
 
 def launch_row(what: str, lds: int, threads: int, goal: float) -> Row:
-    source, image = mirror.HERE / "launch_cost.c", mirror.code()
-    timed = compiler.host_program(source, rocm=ROCM)
-    counted = compiler.host_program(source, "-DCOUNT_CALLS", "-rdynamic", rocm=ROCM)
-    (before, *_), (after, *_) = best_of_turns(
-        lambda gpu: gpu.run(timed, image, lds if gpu.shim else PLAIN, threads, BATCHES).value
-    )
-    _, allocations, locks = Gpu(rocm=ROCM, ROCSIM_EXECUTE=0).run(counted, image, lds, threads, 2).value.split()
+    pairs: Pairs = []
+    for _ in range(PROCESSES):
+        with launcher(side(False), PLAIN, threads) as without, launcher(side(True), lds, threads) as with_shim:
+            pairs += [(next(without), next(with_shim)) for _ in range(TURNS)]
+    counted = compiler.host_program(mirror.HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=ROCM)
+    _, allocations, locks = side(True).run(counted, mirror.code(), lds, threads, input="\n").value.split()
     forbidden = "allocation" if lds == SPILLED else "lock or allocation"
     added = int(allocations) + (0 if lds == SPILLED else int(locks))
-    measured = f"x{after / before:.3f} ({after:.0f} ns against {before:.0f}); {added or 'none'}"
+    measured = f"x{ratio(pairs):.3f} of {baseline(pairs):.0f} ns; {added or 'none'}"
     return Row(
-        what, f"a plain launch {NO_SHIM}", f"x{goal}; no {forbidden}", measured, after <= goal * before and not added
+        what, f"a plain launch {NO_SHIM}", f"x{goal}; no {forbidden}", measured, ratio(pairs) <= goal and not added
     )
 
 
-def start_row(what: str, *arguments: Path) -> Row:
+def start_row(what: str, turns: int, *arguments: Path) -> Row:
     program = compiler.host_program(HERE / "shim_start.c", rocm=ROCM)
-    (before, small), (after, large) = best_of_turns(lambda gpu: gpu.run(program, *arguments).value, ROCSHIM_GPUS="off")
-    megabytes = (large - small) / 1024
-    measured = f"x{after / before:.3f} ({after * 1e3:.0f} ms against {before * 1e3:.0f}); {megabytes:+.1f} MB"
-    return Row(what, NO_SHIM, "x1.03; +5 MB", measured, after <= 1.03 * before and megabytes <= 5)
+    sides = [side(shim, ROCSHIM_GPUS="off") for shim in (False, True)]
+    runs = [[gpu.run(program, *arguments).value.split() for gpu in sides] for _ in range(turns)]
+    pairs = [(float(before[0]), float(after[0])) for before, after in runs]
+    megabytes = statistics.median(int(after[1]) - int(before[1]) for before, after in runs) / 1024
+    measured = f"x{ratio(pairs):.3f} of {baseline(pairs) * 1e3:.0f} ms; {megabytes:+.1f} MB"
+    return Row(what, NO_SHIM, "x1.03; +5 MB", measured, ratio(pairs) <= 1.03 and megabytes <= 5)
 
 
 def large_library() -> Path:
@@ -63,5 +87,5 @@ def measure() -> Iterable[Row]:
     yield launch_row("A launch that needs no emulation, 1 thread", PLAIN, 1, 1.05)
     yield launch_row("A launch that needs no emulation, 2 threads", PLAIN, 2, 1.05)
     yield launch_row("A repeated spilled launch, host side", SPILLED, 1, 1.25)
-    yield start_row("Start-up to the first stream, `ROCSHIM_GPUS=off`")
-    yield start_row("Loading a 100 MB library of kernels and launching one", large_library())
+    yield start_row("Start-up to the first stream, `ROCSHIM_GPUS=off`", 41)
+    yield start_row("Loading a 100 MB library of kernels and launching one", 9, large_library())

@@ -88,8 +88,6 @@ static void mend_dynamic_size(const struct launch *launch, const struct emu_kern
         return;
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
-    if (*argument == launch->dynamic_size)
-        return; // a replayed graph, whose earlier launch may be reading it
     *argument = launch->dynamic_size;
     __builtin_ia32_mfence();
     (void)*argument;
@@ -113,22 +111,37 @@ static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata,
     return true;
 }
 
-static bool use_variant(struct launch *launch, const struct needs *needs) {
-    const struct variant *variant = variant_for(launch->queue->chip, launch->kernel, needs, &launch->refusal);
-    if (!variant)
-        return refuse(launch, REFUSED_MEMORY);
+static bool use_variant(struct launch *launch, const struct variant *variant) {
     if (!variant->handle) {
         refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
         return false;
     }
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->added_private_size;
-    if (needs->pool) {
+    if (variant->lds_size) {
         launch->packet->group_segment_size = variant->real_lds + variant->added_lds;
         thread_spilled_launches++;
     }
     ledger_count(variant->entry);
     return true;
+}
+
+// A remembered variant is still there: it goes only with its kernel, whose serial is never reused, or with this queue.
+static bool run_rewritten(struct launch *launch, const struct emu_kernel *metadata, struct needs *needs) {
+    struct kernel *kernel = launch->kernel;
+    struct recent_launch *recent = &launch->queue->recent[kernel->serial % RECENT_LAUNCHES];
+    if (recent->kernel_serial == kernel->serial && recent->lds_size == launch->lds_size &&
+        recent->variant->atomics == needs->atomics && recent->variant->stack_size == needs->stack_size)
+        return use_variant(launch, recent->variant);
+    if (!plan_spill(launch, metadata, needs))
+        return false;
+    if (!needs->pool && !needs->atomics && !kernel->retargeted)
+        return true;
+    const struct variant *variant = variant_for(launch->queue->chip, kernel, needs, &launch->refusal);
+    if (!variant)
+        return refuse(launch, REFUSED_MEMORY);
+    *recent = (struct recent_launch){kernel->serial, launch->lds_size, variant};
+    return use_variant(launch, variant);
 }
 
 // Returns whether the launch will run.
@@ -152,7 +165,7 @@ static bool emulate(struct launch *launch) {
         launch->packet->group_segment_size = launch->lds_size;
     }
     needs.stack_size = metadata->uses_dynamic_stack ? launch->packet->private_segment_size : 0;
-    return plan_spill(launch, metadata, &needs) && (!(rewrite || needs.pool) || use_variant(launch, &needs));
+    return run_rewritten(launch, metadata, &needs);
 }
 
 // With no descriptor the static size is unknown, so any odd size may hide a marker.

@@ -54,12 +54,14 @@ static struct code_object *object_holding(uint64_t handle) {
 }
 
 static struct kernel *add_kernel(struct code_object *object, uint64_t handle) {
+    static uint64_t serial;
     struct kernel *kernel = calloc(1, sizeof *kernel);
     if (!kernel)
         return NULL;
     const char *descriptor = (const char *)object->segments + (handle - object->base);
     memcpy(&kernel->static_lds, descriptor, sizeof kernel->static_lds);
     kernel->retargeted = emu_is_retargeted(object->segments, object->size);
+    kernel->serial = ++serial;
     kernel->handle = handle;
     kernel->object = object;
     kernel->next = object->kernels;

@@ -24,6 +24,7 @@ struct kernel {
     atomic_flag spill_logged, size_refusal_logged;
     _Atomic uint8_t droppable_atomics; // see fine_grained.h
     uint64_t handle;
+    uint64_t serial; // from 1; no two kernels ever share one
     const char *timeline_name;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata

@@ -9,6 +9,14 @@
 #include "shim/address_map.h"
 #include "shim/gpus/gpus.h"
 
+enum { RECENT_LAUNCHES = 32 };
+
+struct recent_launch {
+    uint64_t kernel_serial;
+    uint32_t lds_size;
+    const struct variant *variant;
+};
+
 struct queue {
     hsa_queue_t *hsa;
     hsa_kernel_dispatch_packet_t *ring;
@@ -26,6 +34,7 @@ struct queue {
     void *on_error_data;
     unsigned references;
     pthread_mutex_t edit_lock;
+    struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same spill again
     struct queue *next;
 
     _Alignas(64) _Atomic uint64_t reserved; // the private write index

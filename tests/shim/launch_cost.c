@@ -1,7 +1,8 @@
-// Launches one kernel over and over. Prints the nanoseconds of a thread's CPU time that a launch takes in the batch at
-// the tenth percentile, and with -DCOUNT_CALLS how many allocations and locks the shim asked for meanwhile.
+// Launches one kernel over and over. For each line of input it runs some batches, and prints the nanoseconds of a
+// thread's CPU time that a launch took in the median batch. With -DCOUNT_CALLS, the next two numbers are the
+// allocations and the locks that the shim has asked for in those batches.
 //
-// usage: launch_cost CODE_OBJECT LDS THREADS BATCHES
+// usage: launch_cost CODE_OBJECT LDS THREADS
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
@@ -14,11 +15,12 @@
 
 #include "mirror.h"
 
-enum { BATCH = 200, MOST_THREADS = 16 };
+enum { BATCH = 200, BATCHES = 5, MOST_THREADS = 16 };
 
 static hipFunction_t function;
-static unsigned lds, batches, *out;
-static double *times;
+static unsigned lds, *out;
+static hipStream_t streams[MOST_THREADS];
+static double times[MOST_THREADS * BATCHES];
 static pthread_barrier_t together;
 static __thread bool measuring;
 static atomic_uint allocations, locks;
@@ -68,13 +70,12 @@ static double time_batch(hipStream_t stream) {
     return time;
 }
 
-static void *work(void *own_times) {
-    hipStream_t stream;
-    OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
-    time_batch(stream);
+static void *work(void *number) {
+    size_t index = (uintptr_t)number;
+    time_batch(streams[index]);
     measuring = true;
-    for (unsigned batch = 0; batch < batches; batch++)
-        ((double *)own_times)[batch] = time_batch(stream);
+    for (unsigned batch = 0; batch < BATCHES; batch++)
+        times[index * BATCHES + batch] = time_batch(streams[index]);
     measuring = false;
     return NULL;
 }
@@ -83,23 +84,30 @@ static int compare(const void *left, const void *right) {
     return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-int main(int count, char **arguments) {
+static void run_round(size_t thread_count) {
     pthread_t threads[MOST_THREADS];
+    for (size_t index = 0; index < thread_count; index++)
+        OK(pthread_create(&threads[index], NULL, work, (void *)index));
+    for (size_t index = 0; index < thread_count; index++)
+        OK(pthread_join(threads[index], NULL));
+    qsort(times, thread_count * BATCHES, sizeof *times, compare);
+    printf("%.1f %u %u\n", times[thread_count * BATCHES / 2], allocations, locks);
+    fflush(stdout);
+}
+
+int main(int count, char **arguments) {
     hipModule_t module;
-    CHECK(count == 5);
+    CHECK(count == 4);
     size_t thread_count = strtoul(arguments[3], NULL, 10);
     lds = strtoul(arguments[2], NULL, 10);
-    batches = strtoul(arguments[4], NULL, 10);
-    CHECK(thread_count && thread_count <= MOST_THREADS && (times = calloc(thread_count * batches, sizeof *times)));
+    CHECK(thread_count && thread_count <= MOST_THREADS);
     OK(hipSetDeviceFlags(hipDeviceScheduleBlockingSync));
     OK(hipModuleLoad(&module, arguments[1]));
     OK(hipModuleGetFunction(&function, module, "mirror"));
     OK(hipMalloc((void **)&out, MIRROR_SAMPLES * sizeof *out));
     OK(pthread_barrier_init(&together, NULL, thread_count));
     for (size_t index = 0; index < thread_count; index++)
-        OK(pthread_create(&threads[index], NULL, work, times + index * batches));
-    for (size_t index = 0; index < thread_count; index++)
-        OK(pthread_join(threads[index], NULL));
-    qsort(times, thread_count * batches, sizeof *times, compare);
-    printf("%.1f %u %u\n", times[thread_count * batches / 10], allocations, locks);
+        OK(hipStreamCreateWithFlags(&streams[index], hipStreamNonBlocking));
+    while (getchar() != EOF)
+        run_round(thread_count);
 }

@@ -31,9 +31,9 @@ def test_a_client_of_hsa_alone_that_restarts_it(rocm):
 def test_repeated_launches_add_no_allocation_and_plain_ones_no_lock(rocm):
     program = compiler.host_program(HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=rocm)
     gpu = Gpu(rocm=rocm, ROCSIM_EXECUTE=0)
-    assert gpu.run(program, mirror.code(), 4 * K, 2, 2).value.split()[1:] == ["0", "0"]
-    allocations, locks = gpu.run(program, mirror.code(), 96 * K, 1, 2).value.split()[1:]
-    assert (allocations, locks) == ("0", str(2 * 200))  # the queue's, once for each launch
+    assert gpu.run(program, mirror.code(), 4 * K, 2, input="\n").value.split()[1:] == ["0", "0"]
+    allocations, locks = gpu.run(program, mirror.code(), 96 * K, 1, input="\n").value.split()[1:]
+    assert (allocations, locks) == ("0", "1000")  # the queue's, once for each launch
 
 
 ASKS_FOR_LDS = """

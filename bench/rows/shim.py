@@ -37,10 +37,10 @@ def baseline(pairs: Pairs) -> float:
 
 
 @contextlib.contextmanager
-def launcher(gpu: Gpu, lds: int, threads: int) -> Iterator[Iterator[float]]:
+def launcher(gpu: Gpu, image: Path, lds: int, threads: int) -> Iterator[Iterator[float]]:
     """A process that times some launches each time it is asked."""
     program = compiler.host_program(mirror.HERE / "launch_cost.c", rocm=ROCM)
-    command, pipe = gpu.command([program, mirror.code(), lds, threads]), subprocess.PIPE
+    command, pipe = gpu.command([program, image, lds, threads]), subprocess.PIPE
     with subprocess.Popen(command, env=gpu.environment(), stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
 
         def times() -> Iterator[float]:
@@ -52,13 +52,16 @@ def launcher(gpu: Gpu, lds: int, threads: int) -> Iterator[Iterator[float]]:
         process.communicate()
 
 
-def launch_row(what: str, lds: int, threads: int, goal: float) -> Row:
+def launch_row(what: str, image: Path, lds: int, threads: int, goal: float) -> Row:
     pairs: Pairs = []
     for _ in range(PROCESSES):
-        with launcher(side(False), PLAIN, threads) as without, launcher(side(True), lds, threads) as with_shim:
+        with (
+            launcher(side(False), image, PLAIN, threads) as without,
+            launcher(side(True), image, lds, threads) as with_shim,
+        ):
             pairs += [(next(without), next(with_shim)) for _ in range(TURNS)]
     counted = compiler.host_program(mirror.HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=ROCM)
-    _, allocations, locks = side(True).run(counted, mirror.code(), lds, threads, input="\n").value.split()
+    _, allocations, locks = side(True).run(counted, image, lds, threads, input="\n").value.split()
     forbidden = "allocation" if lds == SPILLED else "lock or allocation"
     added = int(allocations) + (0 if lds == SPILLED else int(locks))
     measured = f"x{ratio(pairs):.3f} of {baseline(pairs):.0f} ns; {added or 'none'}"
@@ -84,8 +87,11 @@ def large_library() -> Path:
 
 
 def measure() -> Iterable[Row]:
-    yield launch_row("A launch that needs no emulation, 1 thread", PLAIN, 1, 1.05)
-    yield launch_row("A launch that needs no emulation, 2 threads", PLAIN, 2, 1.05)
-    yield launch_row("A repeated spilled launch, host side", SPILLED, 1, 1.25)
+    # With a fixed block size the kernel has no hidden arguments, like Triton's.
+    image = compiler.kernel((mirror.HERE / "kernels.hip").read_text().replace("blockDim.x", "64"), "gfx1100")
+    yield launch_row("A launch that needs no emulation, 1 thread", image, PLAIN, 1, 1.05)
+    yield launch_row("A launch that needs no emulation, 2 threads", image, PLAIN, 2, 1.05)
+    yield launch_row("A repeated spilled launch, host side", image, SPILLED, 1, 1.25)
+    yield launch_row("The same with a `hidden_dynamic_lds_size` argument to mend", mirror.code(), SPILLED, 1, 1.25)
     yield start_row("Start-up to the first stream, `ROCSHIM_GPUS=off`", 41)
     yield start_row("Loading a 100 MB library of kernels and launching one", 9, large_library())

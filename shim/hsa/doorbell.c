@@ -4,6 +4,7 @@
 // right caller. No thread waits for another: one that finishes out of turn marks its packets as edited, and whoever
 // moves the real write index up to them takes them along.
 #include <errno.h>
+#include <hsa/amd_hsa_queue.h>
 
 #include "shim/hsa/dispatch.h"
 #include "shim/ledger.h"
@@ -19,6 +20,11 @@ static inline struct queue *queue_at(const hsa_queue_t *hsa) {
 
 static inline hsa_kernel_dispatch_packet_t *packet_at(const struct queue *queue, uint64_t index) {
     return &queue->ring[index & (queue->size - 1)];
+}
+
+// The GPU reads it from there, so its place is fixed.
+static inline volatile uint64_t *real_index(const struct queue *queue) {
+    return &((amd_queue_t *)queue->hsa)->write_dispatch_id;
 }
 
 static inline bool is_edited(struct queue *queue, uint64_t index) {
@@ -47,7 +53,7 @@ static bool is_written(const struct queue *queue, uint64_t index) {
 }
 
 static inline bool move_real_index(struct queue *queue, uint64_t from, uint64_t to) {
-    if (HSA(hsa_queue_cas_write_index_scacq_screl)(queue->hsa, from, to) != from)
+    if (!__atomic_compare_exchange_n(real_index(queue), &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         return false;
     HSA(hsa_signal_store_screlease)(queue->hsa->doorbell_signal, (hsa_signal_value_t)to - 1);
     return true;
@@ -55,7 +61,7 @@ static inline bool move_real_index(struct queue *queue, uint64_t from, uint64_t 
 
 static void publish_marked(struct queue *queue) {
     for (;;) {
-        uint64_t from = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa), to = from;
+        uint64_t from = __atomic_load_n(real_index(queue), __ATOMIC_SEQ_CST), to = from;
         while (is_edited(queue, to))
             to++;
         if (to == from)
@@ -93,7 +99,7 @@ __attribute__((noinline)) static void ring_unowned(struct queue *queue, uint64_t
     uint64_t reserved = queue->reserved;
     while (reserved <= rung && !atomic_compare_exchange_weak(&queue->reserved, &reserved, rung + 1))
         continue;
-    uint64_t first = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa);
+    uint64_t first = __atomic_load_n(real_index(queue), __ATOMIC_SEQ_CST);
     for (uint64_t index = first; index < queue->reserved && is_written(queue, index); index++)
         edit_once(queue, index);
     publish_marked(queue);
@@ -122,6 +128,12 @@ static inline void ring(struct queue *queue, uint64_t rung) {
     }
     mine.first = end;
     publish(queue, first, end);
+}
+
+// The GPU had these lines last. They can arrive while the reservation waits for HIP's writes of the arguments.
+static inline void prefetch_next(const struct queue *queue) {
+    const void *packet = packet_at(queue, atomic_load_explicit(&queue->reserved, memory_order_relaxed));
+    __asm__ volatile("prefetchw (%0); prefetchw (%1)" : : "r"(packet), "r"(real_index(queue)));
 }
 
 #define DOORBELL(name)                                                                                                 \
@@ -157,6 +169,7 @@ static inline void ring(struct queue *queue, uint64_t rung) {
         struct queue *queue = queue_at(hsa);                                                                           \
         if (UNLIKELY(!queue))                                                                                          \
             return HSA_NEXT(name)(hsa, count);                                                                         \
+        prefetch_next(queue);                                                                                          \
         uint64_t first = atomic_fetch_add(&queue->reserved, count);                                                    \
         note_reservation(queue, first, first + count);                                                                 \
         return first;                                                                                                  \

@@ -19,7 +19,8 @@ template <typename T, typename Wide> INLINE void exchange(uint8_t *window, int f
     ((Unaligned<T> *)(window + to))->value = value;
 }
 
-template <typename T, typename Wide> INLINE void exchange(__amdgpu_buffer_rsrc_t buffer, int from, int to, Wide *loaded) {
+template <typename T, typename Wide>
+INLINE void exchange(__amdgpu_buffer_rsrc_t buffer, int from, int to, Wide *loaded) {
 #define BITS(bits)                                                                                                     \
     if constexpr (sizeof(T) == bits / 8) {                                                                             \
         auto value = __builtin_amdgcn_raw_buffer_load_b##bits(buffer, from, 0, 0);                                     \
@@ -154,10 +155,10 @@ KERNEL permutes(const int *lanes, int *out) {
     int *own = out + 6 * thread;
     own[0] = __builtin_amdgcn_ds_bpermute(4 * lanes[thread], value);
     own[1] = __builtin_amdgcn_ds_permute(4 * lanes[thread], value);
-    own[2] = __builtin_amdgcn_ds_swizzle(value, 0x1f | 5 << 10); // lane ^ 5
-    own[3] = __builtin_amdgcn_ds_swizzle(value, 0x801b);         // each quad reversed
+    own[2] = __builtin_amdgcn_ds_swizzle(value, 0x1f | 5 << 10);  // lane ^ 5
+    own[3] = __builtin_amdgcn_ds_swizzle(value, 0x801b);          // each quad reversed
     own[4] = __builtin_amdgcn_ds_swizzle(value, 0xc000 | 3 << 5); // rotated by 3
-    own[5] = __builtin_amdgcn_ds_swizzle(value, 0xe000);         // bits reversed
+    own[5] = __builtin_amdgcn_ds_swizzle(value, 0xe000);          // bits reversed
 }
 
 KERNEL buffer_range(uint32_t *words, int size, int skip, const int *offsets, uint4 *out) {

@@ -50,14 +50,15 @@ typedef _Float16 v2f16 __attribute__((ext_vector_type(2)));
 #define IN_FLAT(name, T, expression)                                                                                   \
     THROUGH_LDS(name, flat, T, expression, THREAD % 2 && count == __builtin_amdgcn_grid_size_x(), opaque)
 #define IN_BUFFER(name, T, intrinsic)                                                                                  \
-    extern "C" __device__ T buffer_##name##_##T(T, __amdgpu_buffer_rsrc_t, int, int, int) __asm(                       \
-        "llvm.amdgcn.raw.ptr.buffer.atomic." intrinsic);                                                               \
+    extern "C" __device__ T buffer_##name##_##T(T, __amdgpu_buffer_rsrc_t, int, int,                                   \
+                                                int) __asm("llvm.amdgcn.raw.ptr.buffer.atomic." intrinsic);            \
     KERNEL name##_##T##_buffer(PARAMETERS(T)) {                                                                        \
         APPLY(buffer_##name##_##T(value, raw_buffer(cells, count * sizeof(T)), THREAD % count * sizeof(T), 0, 0))      \
     }
 
 #define EVERYWHERE(name, T, expression, intrinsic)                                                                     \
-    IN_GLOBAL(name, T, expression) IN_LDS(name, T, expression) IN_FLAT(name, T, expression) IN_BUFFER(name, T, intrinsic)
+    IN_GLOBAL(name, T, expression)                                                                                     \
+    IN_LDS(name, T, expression) IN_FLAT(name, T, expression) IN_BUFFER(name, T, intrinsic)
 #define FETCH(operation) __hip_atomic_fetch_##operation(cell, value, ORDER)
 #define INTEGERS(bits)                                                                                                 \
     EVERYWHERE(swap, u##bits, __hip_atomic_exchange(cell, value, ORDER), "swap.i" #bits)                               \
@@ -83,15 +84,16 @@ EXTREMES(f32)
 EXTREMES(f64)
 #endif
 #ifdef __gfx90a__
-IN_GLOBAL(add, f32, FETCH(add)) IN_LDS(add, f32, FETCH(add)) IN_BUFFER(add, f32, "fadd.f32")
+IN_GLOBAL(add, f32, FETCH(add))
+IN_LDS(add, f32, FETCH(add)) IN_BUFFER(add, f32, "fadd.f32")
 #elif !defined(__GFX10__)
 EVERYWHERE(add, f32, FETCH(add), "fadd.f32")
 #endif
 #ifdef __GFX9__
-EVERYWHERE(add, f64, FETCH(add), "fadd.f64")
+    EVERYWHERE(add, f64, FETCH(add), "fadd.f64")
 #endif
 #if defined(__GFX9__) || defined(__GFX12__)
-IN_BUFFER(add, v2f16, "fadd.v2f16")
+        IN_BUFFER(add, v2f16, "fadd.v2f16")
 #endif
 
 #if defined(__GFX10__) || defined(__GFX11__)
@@ -109,6 +111,6 @@ IN_BUFFER(add, v2f16, "fadd.v2f16")
         asm volatile(mnemonic " %0, %1, %2, off glc" WAIT : "=&v"(result) : "v"(cell), "v"(operand) : "memory");       \
         __builtin_bit_cast(decltype(value), result);                                                                   \
     })
-IN_GLOBAL(zeroswap, f32, BY_HAND(FLOAT_SWAP, (uint2{__builtin_bit_cast(u32, value), 0})))
-IN_GLOBAL(csub, u32, BY_HAND(CLAMPED_SUB, value))
+            IN_GLOBAL(zeroswap, f32, BY_HAND(FLOAT_SWAP, (uint2{__builtin_bit_cast(u32, value), 0})))
+                IN_GLOBAL(csub, u32, BY_HAND(CLAMPED_SUB, value))
 #endif

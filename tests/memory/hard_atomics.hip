@@ -55,13 +55,13 @@ KERNEL live_flags(real *cells, const float *data, float *out) {
     int flags;
     asm volatile(SETTLE "s_cmp_eq_u32 0, 0\n"
 #ifdef __GFX9__
-                 "s_mov_b64 vcc, -1\nglobal_atomic_max_f64 %0, %2, %3, off glc" WAIT
+                        "s_mov_b64 vcc, -1\nglobal_atomic_max_f64 %0, %2, %3, off glc" WAIT
 #elif defined(__GFX10__)
-                 "s_mov_b32 vcc_lo, -1\nglobal_atomic_fmax %0, %2, %3, off glc" WAIT
+                        "s_mov_b32 vcc_lo, -1\nglobal_atomic_fmax %0, %2, %3, off glc" WAIT
 #else
-                 "s_mov_b32 vcc_lo, -1\nglobal_atomic_max_f32 %0, %2, %3, off glc" WAIT
+                        "s_mov_b32 vcc_lo, -1\nglobal_atomic_max_f32 %0, %2, %3, off glc" WAIT
 #endif
-                 "s_cselect_b32 %1, 1, 0\ns_sub_u32 %1, %1, vcc_lo"
+                        "s_cselect_b32 %1, 1, 0\ns_sub_u32 %1, %1, vcc_lo"
 #ifdef __GFX9__
                  : "=&a"(old), "=&s"(flags)
                  : "v"(&cells[THREAD % 3]), "a"(value)
@@ -73,6 +73,8 @@ KERNEL live_flags(real *cells, const float *data, float *out) {
     out[THREAD] = flags;
 }
 
-KERNEL integers_only(unsigned *cells) { NATIVE { __hip_atomic_fetch_or(&cells[THREAD % 3], 1U << THREAD % 32, ORDER); } }
+KERNEL integers_only(unsigned *cells) {
+    NATIVE { __hip_atomic_fetch_or(&cells[THREAD % 3], 1U << THREAD % 32, ORDER); }
+}
 
 KERNEL safe(unsigned *cells) { __hip_atomic_fetch_add(&cells[THREAD % 3], 1, ORDER); }

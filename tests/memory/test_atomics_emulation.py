@@ -1,5 +1,6 @@
 """Atomics that fine-grained memory drops are wrong without the shim and right with it."""
 
+import ctypes
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,10 @@ def edge_results(image, cases, kind):
 def test_a_kernel_that_flushes_denormals_gets_the_native_results_too(variant):
     image = variant.compile(atomics.FILE, FLUSHING)
     cases = [case for case in atomics.cases_in(image) if case.is_float and case.space in ("global", "buffer")]
-    native, emulated = (shimmed(variant).call(edge_results, image, cases, kind) for kind in ("device", "pinned"))
-    assert REWRITTEN not in native.log
+    native, emulated = (
+        variant.gpu().call(edge_results, image, cases, "device"),
+        shimmed(variant).call(edge_results, image, cases, "pinned"),
+    )
     assert emulated.log.count(REWRITTEN) == len(cases)
     np.testing.assert_equal(emulated.value, native.value)
 
@@ -63,13 +66,28 @@ def test_on_each_kind_of_memory(kind, rocm):
     cases = [atomics.Case(operation, "f32", "global") for operation in ("min", "max", "add")]
     arguments = atomics.contend, GFX1100.compile(atomics.FILE), cases, kind, "gfx1100"
     assert shimmed(GFX1100, rocm=rocm, ROCSHIM_ATOMICS="off").call(*arguments).value == cases
-    assert shimmed(GFX1100, rocm=rocm).call(*arguments).value == []
+    assert shimmed(GFX1100, rocm=rocm).call_fresh(*arguments).value == []  # managed memory would count for good
 
 
 def test_on_a_managed_variable():
     program = compiler.program(Path(__file__).with_name("managed.hip"), "gfx1100")
     assert GFX1100.gpu().run(program).value == "-1\n"
     assert shimmed(GFX1100).run(program).value == "99\n"
+
+
+def run_on_module_variable(image):
+    module, address, size = hip.Module(image), ctypes.c_void_p(), ctypes.c_size_t()
+    hip.launch(module.function("raise_highest"), 4, 100, [])
+    hip.synchronize()
+    hip.call("hipModuleGetGlobal", ctypes.byref(address), ctypes.byref(size), module.handle, b"highest")
+    return ctypes.c_float.from_address(address.value).value
+
+
+@pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
+def test_on_a_managed_variable_of_a_module(rocm):
+    image = GFX1100.compile("managed_module.hip")
+    assert GFX1100.gpu(rocm=rocm).call_fresh(run_on_module_variable, image).value == -1
+    assert shimmed(GFX1100, rocm=rocm).call_fresh(run_on_module_variable, image).value == 99
 
 
 def run_hard(image, name, start, data):
@@ -103,6 +121,22 @@ def test_in_hard_places(variant, name):
     assert ("spilling" in outcome.log) == (name == "spilled")
 
 
+def test_integer_atomics_on_another_gpus_fine_grained_memory():
+    arguments = or_from_the_second_gpu, GFX1100.compile(HARD)
+    assert not rig.Gpu("gfx1100,gfx1100", shim=False, **SETTINGS).call_fresh(*arguments).value.any()
+    assert np.bitwise_or.reduce(rig.Gpu("gfx1100,gfx1100", **SETTINGS).call_fresh(*arguments).value) == 0xFFFFFFFF
+
+
+def or_from_the_second_gpu(image):
+    cells = atomics.Memory("fine device", np.zeros(3, np.uint32))
+    hip.call("hipSetDevice", 1)
+    hip.call("hipDeviceEnablePeerAccess", 0, 0)
+    hip.launch((module := hip.Module(image)).function("integers_only"), 1, 32, [cells.pointer])
+    result = cells.take()
+    module.unload()
+    return result
+
+
 def launch_while_holding(image, name, kinds):
     """One launch on ordinary memory for each kind, while the program holds some memory of that kind, or none."""
     module, cells = hip.Module(image), hip.Buffer(np.zeros(3, np.uint32))
@@ -115,7 +149,7 @@ def launch_while_holding(image, name, kinds):
 @pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
 def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
     def lengths(name, kinds):
-        outcome = shimmed(GFX1100, rocm=rocm).call(launch_while_holding, GFX1100.compile(HARD), name, kinds)
+        outcome = shimmed(GFX1100, rocm=rocm).call_fresh(launch_while_holding, GFX1100.compile(HARD), name, kinds)
         return [record["instructions"] for record in outcome.dispatches(name)]
 
     plain, *others = lengths(

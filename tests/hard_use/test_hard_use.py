@@ -77,7 +77,8 @@ def again(gpu):
 
 
 def test_fork_and_exec(rocm, tmp_path):
-    gpu = again(rig.Gpu(rocm=rocm, ROCSHIM_REPORT=tmp_path / "%p.json"))
+    # A child abandons what its parent's threads held, which a leak checker would report.
+    gpu = again(rig.Gpu(rocm=rocm, ROCSHIM_REPORT=tmp_path / "%p.json", LSAN_OPTIONS="detect_leaks=0"))
     outcome = play(gpu, "forks")
     assert len(set(re.findall(rf"rocshim\[(\d+)\].*{SPILL_LINE}", outcome.log))) == 3
     assert len([json.loads(report.read_text()) for report in tmp_path.iterdir()]) == 3

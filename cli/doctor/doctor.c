@@ -69,7 +69,8 @@ static void print_time(struct report *report, const char *gpu, const char *name,
             text_printf(&detail, ", %.2f times the native", seconds / report->native_times.items[index].seconds);
     struct native_time time = {.seconds = seconds};
     snprintf(time.gpu, sizeof time.gpu, "%s", gpu);
-    if (report->stage == stages && !ARRAY_PUSH(&report->native_times, time))
+    bool kept = report->stage != stages || ARRAY_PUSH(&report->native_times, time);
+    if (!kept)
         complain("out of memory");
     print_finding(report, STATUS_NOTE, gpu, name, detail.data);
 }

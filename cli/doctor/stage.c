@@ -191,7 +191,7 @@ static void try_device(const struct options *options, int device, const hipDevic
                        void (*stage)(const struct gpu *)) {
     // The grid is larger than the GPU, so that workgroups must take over each other's slots.
     struct gpu gpu = {options, isa_target_named(properties->gcnArchName), properties->gcnArchName,
-                      .groups = options->quick ? 4 : 8 * properties->multiProcessorCount,
+                      .groups = options->quick ? 4 : 16 * properties->multiProcessorCount,
                       .lds_bytes = properties->sharedMemPerBlock};
     if (stage == native_stage)
         finding(gpu.chip ? STATUS_NOTE : STATUS_FAILED, gpu.name, "GPU", "%s, %d multiprocessors, %s of LDS%s",

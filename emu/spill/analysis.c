@@ -9,6 +9,7 @@ enum {
     EXACT_ROUNDS = 8,               // of a loop before its growing values are given up; a ring counter settles in fewer
     MAX_SUMMARIES = 1 << 22,        // for all blocks together
     MAX_STEPS_PER_INSTRUCTION = 64, // keeps the time linear
+    CHUNK = 32,                     // cells that are compared at once
     ID_BITS = 10,
 };
 
@@ -16,6 +17,7 @@ enum {
 struct node {
     uint32_t block, rounds;
     bool reached, stale;
+    bool has_one_source; // so what arrives replaces what arrived before
 };
 
 struct analysis {
@@ -41,8 +43,11 @@ static uint32_t number_nodes(struct analysis *analysis) {
         bool splits = block->successor_count == 2 && block->predecessor_count == 2 && block->predecessors[0] < index &&
                       block->predecessors[1] < index;
         analysis->first_nodes[index] = count;
-        for (unsigned way = 0; way <= splits; way++)
-            analysis->nodes[count++].block = index;
+        for (unsigned way = 0; way <= splits; way++) {
+            uint32_t from = splits || block->predecessor_count == 1 ? block->predecessors[way] : index;
+            bool one_source = from < index && analysis->first_nodes[from + 1] == analysis->first_nodes[from] + 1;
+            analysis->nodes[count++] = (struct node){.block = index, .has_one_source = one_source};
+        }
     }
     return analysis->first_nodes[program->block_count] = count;
 }
@@ -72,17 +77,25 @@ static void describe_kernel_entry(const struct machine *machine, struct summary 
             cells[CELL_VGPR + dimension].value = id;
 }
 
-static void flow_into(struct analysis *analysis, uint32_t target, bool backwards) {
+enum way { FORWARDS, BACKWARDS, SIDEWAYS }; // the last is from the other node of the same block
+
+static void flow_into(struct analysis *analysis, uint32_t target, enum way way) {
     const struct machine *machine = &analysis->machine;
     struct node *node = &analysis->nodes[target];
     struct summary *entry = entry_of(analysis, target);
-    if (!node->reached) {
+    if (!node->reached || (node->has_one_source && way == FORWARDS)) {
+        node->stale |= !node->reached || memcmp(entry, machine->summaries, machine->cell_count * sizeof *entry) != 0;
         memcpy(entry, machine->summaries, machine->cell_count * sizeof *entry);
-        node->reached = node->stale = true;
+        node->reached = true;
         return;
     }
-    bool widens = backwards && ++node->rounds > EXACT_ROUNDS;
+    bool widens = way == BACKWARDS && ++node->rounds > EXACT_ROUNDS;
     for (unsigned cell = 0; cell < machine->cell_count; cell++) {
+        if (cell % CHUNK == 0 && cell + CHUNK <= machine->cell_count &&
+            !memcmp(entry + cell, machine->summaries + cell, CHUNK * sizeof *entry)) {
+            cell += CHUNK - 1;
+            continue;
+        }
         struct summary old = entry[cell], arriving = machine->summaries[cell];
         if (!memcmp(&old, &arriving, sizeof old))
             continue;
@@ -119,7 +132,7 @@ static bool settle(struct analysis *analysis) {
             if (block->successor_count == 2 && !machine_may_follow(&analysis->machine, last_of(program, block), i))
                 continue;
             uint32_t target = node_of_edge(analysis, node->block, block->successors[i]);
-            flow_into(analysis, target, target <= current);
+            flow_into(analysis, target, target <= current ? BACKWARDS : FORWARDS);
             if (analysis->nodes[target].stale && target < next)
                 next = target;
         }
@@ -132,7 +145,7 @@ static bool enter_block(struct analysis *analysis, uint32_t block) {
     uint32_t first = analysis->first_nodes[block], last = analysis->first_nodes[block + 1] - 1;
     if (last != first && analysis->nodes[last].reached) {
         enter(analysis, last);
-        flow_into(analysis, first, false);
+        flow_into(analysis, first, SIDEWAYS);
     }
     enter(analysis, first);
     return analysis->nodes[first].reached;
@@ -203,7 +216,7 @@ bool analyse_addresses(struct pass *pass) {
     bool settled = allocate(&analysis, pass->program);
     if (settled) {
         describe_kernel_entry(machine, machine->summaries);
-        flow_into(&analysis, 0, false);
+        flow_into(&analysis, 0, FORWARDS);
         if ((settled = settle(&analysis)))
             describe_sites(&analysis, pass);
         pass->keeps_order |= machine->lds_steers;

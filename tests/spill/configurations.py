@@ -1,5 +1,6 @@
 """The GPUs, kinds of wave and cuts that the spill is tested on."""
 
+import ctypes
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,8 +62,6 @@ class Configuration:
 
 
 def counter(name):
-    import ctypes
-
     read = ctypes.CDLL(None).rocshim_counter
     read.restype = ctypes.c_uint64
     return read(name.encode())
@@ -80,13 +79,10 @@ def native(target, resident=None):
 QUICK = [
     native("gfx1030"),
     native("gfx1100"),
-    Configuration("gfx1100", 64, cu_mode=True),
-    native("gfx1100", 0),
+    Configuration("gfx1100", 64, cu_mode=True, resident=0),
     native("gfx1201"),
-    Configuration("gfx1201", 64, resident=4096),
-    native("gfx90a"),
+    native("gfx90a", 4096),
     native("gfx942"),
-    native("gfx942", 4096),
     native("gfx950"),
 ]
 EVERY = [
@@ -99,6 +95,6 @@ EVERY = [
 ]
 
 
-def parameters(quick=QUICK):
-    """Every configuration, all but the `quick` ones marked slow."""
-    return [pytest.param(each, id=str(each), marks=() if each in quick else pytest.mark.slow) for each in EVERY]
+def parameters():
+    """Every configuration, all but the quick ones marked slow."""
+    return [pytest.param(each, id=str(each), marks=() if each in QUICK else pytest.mark.slow) for each in EVERY]

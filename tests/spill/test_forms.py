@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.spill import forms, model, probe
+from tests.spill.configurations import native
 from tests.support import hip
 
 problem = functools.lru_cache(4)(model.problem)
@@ -60,3 +61,17 @@ def test_a_bouncing_atomic_with_no_register_at_all_is_refused(configuration):
         check(configuration, forms.bouncing_atomics(configuration)[:1], probe.PRESSURES[-1])
     assert "ds_add_f32" in refusal.value.log
     assert "the kernel uses every SGPR, VGPR and M0" in refusal.value.log
+
+
+def test_forms_with_no_model_give_the_same_bits_as_unspilled():
+    chosen = [
+        *(forms.Form(f"ds_read_b64_tr_{kind}", 8, loads=True, addressing="transpose") for kind in ("b4", "b8")),
+        forms.Form("ds_read_b96_tr_b6", 12, loads=True, addressing="transpose"),
+        forms.Form("ds_cmpst_rtn_f64", 8, True, True, lambda old, *_: old),
+    ]
+    configuration = native("gfx950", 4096)
+    before, image = model.problem(configuration, chosen)[0], probe.build(configuration, chosen)
+    launch = image, "probe", len(before), probe.THREADS
+    expected = native("gfx950").gpu().call(hip.run, *launch, [before, 2], configuration.lds).value[0]
+    assert (expected != before).any(axis=1).all()
+    assert (configuration.run(*launch, before, 2)[0] == expected).all()

@@ -160,6 +160,11 @@ Test(spill, a_kernel_that_stays_below_the_cut_needs_no_slot) {
                    "v_lshlrev_b32_e32 v0, 8, v0; ds_store_b32 v0, v0; s_endpgm");
 }
 
+Test(spill, ops_that_use_no_lds_storage_are_left_alone) {
+    const char *code = "ds_bpermute_b32 v2, v1, v0; ds_gws_barrier v1 gds; ds_store_b32 v1, v0 gds; s_endpgm";
+    expect_listing(whole((struct sample){.code = code}), code);
+}
+
 Test(spill, exec_is_whole_again_after_a_divergent_loop_and_an_else) {
     const char *whole_again[] = {
         "s_mov_b32 s5, 0; loop: v_cmp_eq_u32 vcc_lo, v0, v1; s_or_b32 s5, vcc_lo, s5;"

@@ -22,6 +22,18 @@ def test_scaled_matmul(dtype, tolerance, rng):
     assert_close(product, a @ b.transpose(0, 2, 1), tolerance)
 
 
+def test_a_narrow_result_is_rounded_even_if_it_is_widened_again(rng):
+    a, b = rng.integers(-15, 16, (2, 1, 32, 2 * BLOCK)).astype(jnp.float8_e4m3fn)
+    ones = np.ones((1, 32, 2), jnp.float8_e8m0fnu)
+
+    @jax.jit
+    def on_gpu(*operands):
+        return jax.nn.scaled_matmul(*operands, preferred_element_type="bfloat16").astype("float32")
+
+    exact = a.astype(np.float32) @ b.astype(np.float32).transpose(0, 2, 1)
+    np.testing.assert_array_equal(on_gpu(a, b, ones, ones), exact.astype(jnp.bfloat16).astype(np.float32))
+
+
 def test_scaled_dot_general_and_its_gradients(rng):
     """Small integers survive quantisation, so the answers are exact."""
     a, b, output_gradient = (

@@ -19,11 +19,12 @@ def _scaled(values: Any, scales: Any) -> Any:
 
 
 def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, *, preferred_element_type: Any) -> list[Any]:
-    import jax.numpy as jnp
+    import jax
 
     shim.companion_counts["scaled matmul"] += 1
-    product = jnp.einsum("bmk,bnk->bmn", _scaled(a, a_scales), _scaled(b, b_scales), precision="highest")
-    return [product.astype(preferred_element_type)]
+    product = jax.numpy.einsum("bmk,bnk->bmn", _scaled(a, a_scales), _scaled(b, b_scales), precision="highest")
+    # Without the barrier, XLA skips the rounding when the result is widened again.
+    return [jax.lax.optimization_barrier(product.astype(preferred_element_type))]
 
 
 def install(module: ModuleType) -> None:

@@ -155,6 +155,30 @@ void coherence_before_atomic(struct wave *wave, uintptr_t host, bool cu_is_order
     unlock(unit);
 }
 
+void coherence_hold_atomic(const struct transfer *transfer, unsigned lane, void *host) {
+    struct wave *wave = transfer->wave;
+    struct late_atomic *late = &wave_memory(wave)->last_atomic;
+    late->active |= UINT64_C(1) << lane;
+    late->ticket = wave->counters.issued[COUNTER_STORE];
+    late->atomic = transfer->access->atomic;
+    late->mode = wave->mode;
+    late->bytes = transfer->format->bytes;
+    late->host[lane] = host;
+    late->data[lane] = transfer_operand(transfer, transfer->data, lane);
+    late->second[lane] = transfer_operand(transfer, transfer->data2, lane);
+}
+
+void coherence_settle_atomic(struct wave *wave) {
+    if (!wave->memory)
+        return;
+    struct late_atomic *late = &((struct wave_memory *)wave->memory)->last_atomic;
+    FOR_EACH_LANE (lane, late->active) {
+        coherence_before_atomic(wave, (uintptr_t)late->host[lane], false);
+        atomic_update(late->atomic, late->mode, late->host[lane], late->bytes, late->data[lane], late->second[lane]);
+    }
+    late->active = 0;
+}
+
 void coherence_before_uncached(struct wave *wave, bool cu_is_ordered) {
     struct compute_unit *unit = unit_at(wave, wave->place);
     if (cu_is_ordered && cache_is_dirty(&unit->inner)) {
@@ -178,7 +202,11 @@ static void control(struct compute_unit *unit, unsigned actions) {
     unlock(unit);
 }
 
-void coherence_control(struct wave *wave, unsigned actions) { control(unit_at(wave, wave->place), actions); }
+void coherence_control(struct wave *wave, unsigned actions) {
+    if (actions & WRITE_BACK)
+        coherence_settle_atomic(wave);
+    control(unit_at(wave, wave->place), actions);
+}
 
 void coherence_move(struct wave *wave, struct placement destination) {
     coherence_control(wave, WRITE_BACK);
@@ -196,12 +224,15 @@ static void complete_stores(struct wave *wave) {
 
 void coherence_waited(struct wave *wave) {
     const struct wave_memory *memory = wave->memory;
+    if (memory->last_atomic.ticket <= wave->counters.retired[COUNTER_STORE])
+        coherence_settle_atomic(wave);
     if (memory->oldest_store && memory->oldest_store <= wave->counters.retired[store_counter(wave)])
         complete_stores(wave);
 }
 
 void coherence_age_stores(struct wave *wave) {
     struct wave_memory *memory = wave->memory;
+    coherence_settle_atomic(wave);
     if (memory->oldest_store && ++memory->store_age > MOST_SLICES_FOR_A_STORE)
         complete_stores(wave);
 }
@@ -210,6 +241,7 @@ void coherence_age_stores(struct wave *wave) {
  * the next sweep, so that they have the chance to do harm. */
 void coherence_wave_end(struct wave *wave) {
     const struct wave_memory *memory = wave->memory;
+    coherence_settle_atomic(wave);
     if (memory->oldest_store && !memory->atomic_overtook)
         complete_stores(wave);
 }

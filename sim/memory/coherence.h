@@ -24,6 +24,11 @@ void coherence_scalar_load(struct wave *wave, uintptr_t host, uint32_t *dwords, 
 void coherence_before_atomic(struct wave *wave, uintptr_t host, bool cu_is_ordered);
 void coherence_before_uncached(struct wave *wave, bool cu_is_ordered);
 
+/* Where a workgroup spans two caches, an atomic that returns nothing is held back until its wave waits for it, uses
+ * global memory again or starts another time slice. coherence_settle_atomic() then performs it. */
+void coherence_hold_atomic(const struct transfer *transfer, unsigned lane, void *host);
+void coherence_settle_atomic(struct wave *wave);
+
 void coherence_control(struct wave *wave, unsigned actions);
 void coherence_move(struct wave *wave, struct placement destination);
 

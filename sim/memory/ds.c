@@ -35,7 +35,7 @@ static void run_two_addresses(struct wave *wave, const struct prepared *prepared
     lds_transfer(&transfer, active, (uint32_t)access->offset, addresses);
     transfer.data = second_data;
     if (transfer.destination)
-        transfer.destination += half / sizeof *transfer.destination;
+        transfer.destination += (size_t)access->format->bytes / 4 * wave->lanes;
     lds_transfer(&transfer, active, (uint32_t)access->offset2, addresses);
 }
 

@@ -3,6 +3,13 @@
 #include "sim/memory/port.h"
 #include "sim/memory/transfer.h"
 
+/* While the wave has an earlier write that is still hidden, the worse order is the atomic first. */
+static bool may_come_late(const struct transfer *transfer) {
+    const struct wave_memory *memory = transfer->wave->memory;
+    bool overtakes = memory && (memory->oldest_store || memory->last_lds_store.active);
+    return !transfer->destination && !transfer->access->cu_is_ordered && !overtakes;
+}
+
 static void run_atomics(const struct transfer *transfer, uint64_t active, uint64_t base, const uint32_t *offsets) {
     struct wave *wave = transfer->wave;
     struct atomic atomic = transfer->access->atomic;
@@ -16,6 +23,10 @@ static void run_atomics(const struct transfer *transfer, uint64_t active, uint64
             wave_memory_fault(wave, transfer->site, address, "atomic on misaligned address 0x%llx in lane %u",
                               (unsigned long long)address, (unsigned)lane);
         uint8_t *host = region->host + (address - region->base);
+        if (may_come_late(transfer) && coherence_applies(wave, region)) {
+            coherence_hold_atomic(transfer, lane, host);
+            continue;
+        }
         uint64_t second = transfer_operand(transfer, transfer->data2, lane);
         if (coherence_applies(wave, region))
             coherence_before_atomic(wave, (uintptr_t)host, transfer->access->cu_is_ordered);
@@ -42,6 +53,8 @@ static uint64_t lanes_in_region(const struct transfer *transfer, const struct me
 
 void global_transfer(const struct transfer *transfer, uint64_t active, uint64_t base, const uint32_t *offsets) {
     struct wave *wave = transfer->wave;
+    if (wave->memory)
+        coherence_settle_atomic(wave);
     if (transfer->access->kind == ACCESS_ATOMIC) {
         run_atomics(transfer, active, base, offsets);
         return;

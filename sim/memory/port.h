@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/address_space.h"
+#include "sim/memory/atomic.h"
 #include "sim/memory/lanes.h"
 
 /* An LDS write that has been issued, and that other waves cannot see yet. */
@@ -9,9 +10,20 @@ struct lds_write {
     const struct lane_format *format;
     uint64_t active; /* 0: none */
     uint64_t ticket;
-    uint64_t earlier_loads; /* the ticket of the last vector load before it */
+    uint64_t earlier_loads;        /* the ticket of the last vector load before it */
     uint32_t addresses[MAX_LANES]; /* all in range */
     uint32_t data[MAX_ACCESS_DWORDS * MAX_LANES];
+};
+
+/* A global atomic that returns nothing, and has not reached memory yet. */
+struct late_atomic {
+    uint64_t active; /* 0: none */
+    uint64_t ticket;
+    struct atomic atomic;
+    uint32_t mode;
+    unsigned bytes;
+    void *host[MAX_LANES];
+    uint64_t data[MAX_LANES], second[MAX_LANES];
 };
 
 #define MAX_DIRECT_LOADS 64 /* more than any wait counter holds */
@@ -24,6 +36,7 @@ struct wave_memory {
     struct lds_write *direct; /* a ring of MAX_DIRECT_LOADS direct-to-LDS loads */
     unsigned direct_first, direct_count;
     struct lds_write last_lds_store;
+    struct late_atomic last_atomic;
 };
 
 /* Made at first use. */

@@ -94,10 +94,11 @@ static void threads(void) {
 }
 
 static void print_memory(void) {
-    size_t resident, free_on_gpu, total;
+    char pages[32];
     FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fscanf(file, "%*u %zu", &resident) == 1);
+    CHECK(file && fscanf(file, "%*s %31s", pages) == 1);
     fclose(file);
+    size_t resident = strtoul(pages, NULL, 10), free_on_gpu, total;
     OK(hipMemGetInfo(&free_on_gpu, &total));
     printf("%zu %zu %zu\n", mallinfo2().uordblks, resident * getpagesize(), total - free_on_gpu);
 }

@@ -45,7 +45,17 @@ def play(gpu, scenario, *arguments):
 
 
 def library(file, *flags):
-    shared = ("-x", "c", "-O2", "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", str(paths.ROCM_INCLUDE))
+    shared = (
+        "-x",
+        "c",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-D_GNU_SOURCE",
+        "-D__HIP_PLATFORM_AMD__",
+        "-isystem",
+        str(paths.ROCM_INCLUDE),
+    )
     return compiler.clang(HERE / file, (*shared, *flags), ".so")
 
 
@@ -124,7 +134,7 @@ def test_no_standard_error(scenario):
 
 @pytest.mark.parametrize("place", ["before", "after"])
 def test_beside_a_second_preload(rocm, place):
-    other = library("second_preload.c", f'-DHIP_LIBRARY="libamdhip64.so.{rocm}"')
+    other = library("second_preload.c")
     assert "preload saw 2 launches" in play(Beside(rocm=rocm, **{place: [other]}), "once").value
 
 

@@ -85,7 +85,8 @@ EXTREMES(f64)
 #endif
 #ifdef __gfx90a__
 IN_GLOBAL(add, f32, FETCH(add))
-IN_LDS(add, f32, FETCH(add)) IN_BUFFER(add, f32, "fadd.f32")
+IN_LDS(add, f32, FETCH(add))
+IN_BUFFER(add, f32, "fadd.f32")
 #elif !defined(__GFX10__)
 EVERYWHERE(add, f32, FETCH(add), "fadd.f32")
 #endif

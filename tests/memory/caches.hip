@@ -36,10 +36,14 @@ KERNEL between_groups(int *data, int *flags, int *wrong, int groups, int rounds,
 }
 
 // Each thread reads what a thread of another wave has written, through LDS or global memory.
-template <typename Pointer> INLINE void between_waves(Pointer data, int *wrong, int rounds, int flaw) {
+template <bool by_atomic = false, typename Pointer>
+INLINE void between_waves(Pointer data, int *wrong, int rounds, int flaw) {
     int count = 0;
     for (int round = 1; round <= rounds; round++) {
-        data[threadIdx.x] = round;
+        if (by_atomic)
+            __hip_atomic_fetch_add(&data[threadIdx.x], 1, RELAXED(WORKGROUP));
+        else
+            data[threadIdx.x] = round;
         if (flaw != NO_RELEASE)
             __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
 #ifdef __GFX12__
@@ -60,6 +64,8 @@ template <typename Pointer> INLINE void between_waves(Pointer data, int *wrong, 
 }
 
 KERNEL through_global(int *data, int *wrong, int rounds, int flaw) { between_waves(data, wrong, rounds, flaw); }
+
+KERNEL through_atomics(int *data, int *wrong, int rounds, int flaw) { between_waves<true>(data, wrong, rounds, flaw); }
 
 KERNEL through_lds(int *, int *wrong, int rounds, int flaw) {
     __shared__ int data[256];

@@ -48,6 +48,11 @@ def test_waves_need_fences_only_where_they_span_two_caches(variant):
         assert wrong_between_waves(variant, "through_global", flaw, ("-mcumode",)) == 0
 
 
+def test_an_atomic_must_be_waited_for_before_a_barrier_in_wgp_mode(variant):
+    assert wrong_between_waves(variant, "through_atomics", FULL) == 0
+    assert (wrong_between_waves(variant, "through_atomics", NO_RELEASE) > 0) == (not variant.is_cdna)
+
+
 def test_an_lds_store_must_be_waited_for_before_a_barrier(variant):
     assert wrong_between_waves(variant, "through_lds", FULL) == 0
     assert wrong_between_waves(variant, "through_lds", NO_RELEASE) > 0

@@ -8,7 +8,7 @@ enum { CONTEXT_LINES = 3 };
 
 static void add_line(struct listing *listing, const char *text, uint32_t origin, bool is_original) {
     struct line line = {strdup(text), origin, is_original};
-    bool added = line.text && ARRAY_PUSH(&listing->lines, line);
+    bool added = line.text ? ARRAY_PUSH(&listing->lines, line) : false;
     if (!added) {
         free(line.text);
         listing->failed = true;

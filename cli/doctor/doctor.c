@@ -69,9 +69,10 @@ static void print_time(struct report *report, const char *gpu, const char *name,
             text_printf(&detail, ", %.2f times the native", seconds / report->native_times.items[index].seconds);
     struct native_time time = {.seconds = seconds};
     snprintf(time.gpu, sizeof time.gpu, "%s", gpu);
-    bool kept = report->stage != stages || ARRAY_PUSH(&report->native_times, time);
-    if (!kept)
-        complain("out of memory");
+    if (report->stage == stages) {
+        if (!ARRAY_PUSH(&report->native_times, time))
+            complain("out of memory");
+    }
     print_finding(report, STATUS_NOTE, gpu, name, detail.data);
 }
 

@@ -1,27 +1,31 @@
 // A kernel's LDS attributes.
 #include "shim/hip/hip.h"
 
-static bool static_lds_in_hip(const void *function, uint32_t *size) {
+// Some calls take either kind where they declare a stub, so a failure here must not become the program's last error.
+static bool static_lds_in_hip(struct function function, uint32_t *size) {
     hipFuncAttributes attributes = {0};
     int value = 0;
-    hipError_t result = is_host_stub(function) ? HIP(hipFuncGetAttributes)(&attributes, function)
-                                               : HIP(hipFuncGetAttribute)(&value, HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                                                                          (hipFunction_t)function);
+    hipError_t earlier = HIP(hipPeekAtLastError)();
+    hipError_t result = function.is_stub ? HIP(hipFuncGetAttributes)(&attributes, function.handle)
+                                         : HIP(hipFuncGetAttribute)(&value, HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                                                    (hipFunction_t)function.handle);
+    if (result != hipSuccess && earlier == hipSuccess)
+        HIP(hipGetLastError)();
     *size = attributes.sharedSizeBytes + value;
     return result == hipSuccess;
 }
 
-static uint32_t hidden_size(const void *function) {
+static uint32_t hidden_size(struct function function) {
     if (!any_static_lds_is_hidden())
         return 0;
-    const char *name = is_host_stub(function) ? HIP(hipKernelNameRefByPtr)(function, NULL)
-                                              : HIP(hipKernelNameRef)((hipFunction_t)function);
+    const char *name = function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
+                                        : HIP(hipKernelNameRef)((hipFunction_t)function.handle);
     return name ? hidden_static_lds(name) : 0;
 }
 
-bool hip_function_lds(const void *function, struct function_lds *lds) {
+bool hip_function_lds(struct function function, struct function_lds *lds) {
     int device = 0;
-    if (!function || HIP(hipGetDevice)(&device) != hipSuccess || !(lds->shown = hip_shown_lds(device)) ||
+    if (!function.handle || HIP(hipGetDevice)(&device) != hipSuccess || !(lds->shown = hip_shown_lds(device)) ||
         !static_lds_in_hip(function, &lds->fixed_in_hip))
         return false;
     lds->fixed = lds->fixed_in_hip ? lds->fixed_in_hip : hidden_size(function);
@@ -40,7 +44,7 @@ static int most_dynamic_lds(const struct function_lds *lds, int answer) {
 HIP_HOOK(hipFuncGetAttributes, (hipFuncAttributes * attributes, const void *function), (attributes, function)) {
     struct function_lds lds;
     hipError_t result = NEXT(hipFuncGetAttributes)(attributes, function);
-    if (result == hipSuccess && hip_function_lds(function, &lds)) {
+    if (result == hipSuccess && hip_function_lds(FUNCTION(function), &lds)) {
         attributes->sharedSizeBytes = lds.fixed;
         attributes->maxDynamicSharedSizeBytes = most_dynamic_lds(&lds, attributes->maxDynamicSharedSizeBytes);
     }
@@ -53,7 +57,7 @@ HIP_HOOK(hipFuncGetAttribute, (int *value, hipFunction_attribute which, hipFunct
     bool fixed = which == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
     hipError_t result = NEXT(hipFuncGetAttribute)(value, which, function);
     if (result == hipSuccess && (fixed || which == HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) &&
-        hip_function_lds(function, &lds))
+        hip_function_lds(FUNCTION(function), &lds))
         *value = fixed ? (int)lds.fixed : most_dynamic_lds(&lds, *value);
     return result;
 }
@@ -63,8 +67,10 @@ HIP_HOOK(hipFuncSetAttribute, (const void *function, hipFuncAttribute which, int
     if (which != hipFuncAttributeMaxDynamicSharedMemorySize || value <= 0)
         return NEXT(hipFuncSetAttribute)(function, which, value);
     // Setting an attribute that HIP ignores lets it reject a bad handle before anything else looks inside.
+    // HIP 7 accepts a hipFunction_t here, and XLA passes one.
     hipError_t result = HIP(hipFuncSetAttribute)(function, hipFuncAttributePreferredSharedMemoryCarveout, -1);
-    if (result != hipSuccess || !hip_function_lds(function, &lds))
+    if (result != hipSuccess ||
+        (!hip_function_lds(FUNCTION(function), &lds) && !hip_function_lds(FUNCTION((hipFunction_t)function), &lds)))
         return NEXT(hipFuncSetAttribute)(function, which, value);
     if ((uint32_t)value > room(lds.shown, lds.fixed))
         return hip_fail(hipErrorInvalidValue);

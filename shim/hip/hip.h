@@ -45,16 +45,20 @@ struct function_lds {
     uint32_t real, own, shown;
 };
 
-// `function` is a hipFunction_t or a kernel's host stub. False if HIP rejects it, or no larger LDS is shown.
-bool hip_function_lds(const void *function, struct function_lds *lds);
+// A kernel as a call names it. HIP checks a host stub, but follows a hipFunction_t unchecked, so the two never mix.
+struct function {
+    const void *handle;
+    bool is_stub;
+};
+#define FUNCTION(handle) ((struct function){handle, _Generic(handle, hipFunction_t: false, default: true)})
 
-// A host stub lies in a loaded file, and a hipFunction_t on the heap.
-static inline bool is_host_stub(const void *function) { return file_holding(function); }
+// False if HIP rejects the function, or no larger LDS is shown.
+bool hip_function_lds(struct function function, struct function_lds *lds);
 
 // ---- occupancy.c
 
 // How many workgroups the current device holds at once, going by their LDS alone; 0 if HIP cannot say.
-unsigned hip_resident_workgroups(const void *function, size_t dynamic);
+unsigned hip_resident_workgroups(struct function function, size_t dynamic);
 
 // ---- static_lds.c
 

@@ -6,7 +6,7 @@
 
 // HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that needs a marker too.
 // HIP then sizes the grid by the marker, and the packet hook must hold it to what the true size allows.
-static size_t cooperative_lds_for_hip(const void *function, size_t size) {
+static size_t cooperative_lds_for_hip(struct function function, size_t size) {
     struct function_lds lds;
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
         lds.fixed + size > lds.shown)
@@ -27,7 +27,7 @@ static inline hipError_t without_limit(hipError_t result) {
     }
 #define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), __VA_ARGS__)
 #define LAUNCH(name, ...) LAUNCH_SYMBOL(name, #name, __VA_ARGS__)
-#define COOPERATIVE(name, ...) LAUNCH_WITH(cooperative_lds_for_hip(function, lds), name, #name, __VA_ARGS__)
+#define COOPERATIVE(name, ...) LAUNCH_WITH(cooperative_lds_for_hip(FUNCTION(function), lds), name, #name, __VA_ARGS__)
 
 #define STUB const void *function, dim3 grid, dim3 block, void **values
 #define STUB_NAMES function, grid, block, values
@@ -71,7 +71,7 @@ struct launch_attribute {
 struct stub_config LAUNCH_CONFIG(size_t);
 struct module_config LAUNCH_CONFIG(unsigned);
 
-static size_t configured_lds(const void *function, size_t size, const struct launch_attribute *attributes,
+static size_t configured_lds(struct function function, size_t size, const struct launch_attribute *attributes,
                              unsigned count) {
     enum { COOPERATIVE_ATTRIBUTE = 2 };
     for (unsigned index = 0; attributes && index < count; index++)
@@ -85,7 +85,7 @@ static size_t configured_lds(const void *function, size_t size, const struct lau
         __typeof__((void)0, *config) marked;                                                                           \
         if (config) {                                                                                                  \
             marked = *config;                                                                                          \
-            marked.lds = configured_lds(function, marked.lds, marked.attributes, marked.attribute_count);              \
+            marked.lds = configured_lds(FUNCTION(function), marked.lds, marked.attributes, marked.attribute_count);    \
             config = &marked;                                                                                          \
         }                                                                                                              \
         return without_limit(LAUNCHED(NEXT(name) arguments));                                                          \

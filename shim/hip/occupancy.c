@@ -1,7 +1,7 @@
 // Occupancy. A spilled kernel takes all of the chip's LDS and no more, so that is what HIP is asked about.
 #include "shim/hip/hip.h"
 
-static size_t occupied(const void *function, size_t dynamic) {
+static size_t occupied(struct function function, size_t dynamic) {
     struct function_lds lds;
     if ((!dynamic && !any_static_lds_is_hidden()) || dynamic > MOST_LDS || !hip_function_lds(function, &lds))
         return dynamic;
@@ -13,19 +13,19 @@ static size_t occupied(const void *function, size_t dynamic) {
     return total > lds.fixed_in_hip ? total - lds.fixed_in_hip : 0;
 }
 
-unsigned hip_resident_workgroups(const void *function, size_t dynamic) {
+unsigned hip_resident_workgroups(struct function function, size_t dynamic) {
     int grid = 0, size = 0;
-    if (is_host_stub(function))
-        HIP(hipOccupancyMaxPotentialBlockSize)(&grid, &size, function, occupied(function, dynamic), 1);
+    if (function.is_stub)
+        HIP(hipOccupancyMaxPotentialBlockSize)(&grid, &size, function.handle, occupied(function, dynamic), 1);
     else
-        HIP(hipModuleOccupancyMaxPotentialBlockSize)(&grid, &size, (hipFunction_t)function, occupied(function, dynamic),
-                                                     1);
+        HIP(hipModuleOccupancyMaxPotentialBlockSize)(&grid, &size, (hipFunction_t)function.handle,
+                                                     occupied(function, dynamic), 1);
     return grid;
 }
 
 #define OCCUPANCY(name, parameters, arguments)                                                                         \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
-        lds = occupied(function, lds);                                                                                 \
+        lds = occupied(FUNCTION(function), lds);                                                                       \
         return NEXT(name) arguments;                                                                                   \
     }
 
@@ -52,7 +52,7 @@ HIP_HOOK(hipOccupancyAvailableDynamicSMemPerBlock, (size_t *available, const voi
          (available, function, blocks, size)) {
     struct function_lds lds;
     hipError_t result = NEXT(hipOccupancyAvailableDynamicSMemPerBlock)(available, function, blocks, size);
-    if (result == hipSuccess && hip_function_lds(function, &lds)) {
+    if (result == hipSuccess && hip_function_lds(FUNCTION(function), &lds)) {
         size_t total = blocks == 1 ? lds.shown : *available + lds.fixed_in_hip;
         total = total < lds.shown ? total : lds.shown;
         *available = total > lds.fixed ? total - lds.fixed : 0;

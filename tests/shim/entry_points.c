@@ -191,6 +191,13 @@ static void function_reports(void) {
     CHECK(attributes.maxDynamicSharedSizeBytes >= LDS);
     CHECK(hipFuncSetAttribute(&stub, hipFuncAttributeMaxDynamicSharedMemorySize, SHOWN + 4) == hipErrorInvalidValue);
     CHECK(hipGetLastError() == hipErrorInvalidValue);
+    if (major >= 7) // as XLA does
+        OK(hipFuncSetAttribute(function, hipFuncAttributeMaxDynamicSharedMemorySize, LDS) || hipGetLastError());
+
+    void *junk = calloc(1, 8);
+    CHECK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&most, junk, THREADS, LDS) != hipSuccess);
+    CHECK(hipGetLastError() != hipSuccess);
+    free(junk);
 }
 
 static void occupancy(void) {

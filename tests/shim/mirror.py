@@ -9,6 +9,7 @@ from tests.support import compiler, hip
 
 HERE = Path(__file__).parent
 SAMPLES, THREADS, K = 1024, 64, 1024
+MAX_SHARED_MEMORY_PER_BLOCK = 74
 
 
 def code(target="gfx1100", extra="", *flags):
@@ -36,8 +37,7 @@ def launch_status(function, out, lds, blocks=1, seed=5, stream=None, call="hipMo
 
 
 def shown_lds(device=0):
-    max_shared_memory_per_block = 74
-    return hip.get("hipDeviceGetAttribute", max_shared_memory_per_block, device, kind=ctypes.c_int).value
+    return hip.get("hipDeviceGetAttribute", MAX_SHARED_MEMORY_PER_BLOCK, device, kind=ctypes.c_int).value
 
 
 def counter(name):
@@ -48,4 +48,6 @@ def counter(name):
 
 def device_property(device, name):
     value = ctypes.c_uint64()
-    return None if ctypes.CDLL(None).rocshim_device_property(device, name.encode(), ctypes.byref(value)) else value.value
+    return (
+        None if ctypes.CDLL(None).rocshim_device_property(device, name.encode(), ctypes.byref(value)) else value.value
+    )

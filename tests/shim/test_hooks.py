@@ -59,6 +59,19 @@ def test_tuned_libraries_see_the_real_size(tmp_path, level):
     assert outcome.log.count("hipGetDevicePropertiesR0600(") == (5 if level == "trace" else 0)
 
 
+def open_the_shim_late():
+    assert mirror.shown_lds() == 64 * K
+    shim, value = ctypes.CDLL(str(paths.SHIM)), ctypes.c_int()
+    assert shim.hipDeviceGetAttribute(ctypes.byref(value), mirror.MAX_SHARED_MEMORY_PER_BLOCK, 0) == 0
+    return value.value, shim.rocshim_active()
+
+
+def test_nothing_is_advertised_unless_rocr_loaded_the_shim():
+    outcome = Gpu(shim=False).call_fresh(open_the_shim_late)
+    assert outcome.value == (64 * K, 0)
+    assert outcome.log.count("the HSA runtime did not load the shim") == 1
+
+
 def test_a_process_without_rocm_sees_only_its_environment_change():
     script = 'echo "$PYTHONPATH"; bash -c \'echo "$PYTHONPATH"\''
     done = Gpu(PYTHONPATH="/mine", ROCSHIM_LSD="1").run("/bin/bash", "-c", script)

@@ -192,6 +192,31 @@ def test_each_has_its_own_globals_and_survives_anothers_reset(rocm, image):
     assert Gpu(TARGET, rocm).call_fresh(globals_events_and_reset, image).value == ([101, 102, 103, 104], 105)
 
 
+def other_kinds_of_memory(image):
+    hip.call("hipSetDevice", 3)
+    function, size = hip.Module(image).function("mirror"), ctypes.c_size_t(4 * SAMPLES)
+    pinned = np.zeros(SAMPLES, np.uint32)
+    hip.call("hipHostRegister", ctypes.c_void_p(pinned.ctypes.data), size, 0)
+    pointers = [
+        hip.get("hipHostGetDevicePointer", ctypes.c_void_p(pinned.ctypes.data), 0),
+        hip.get("hipHostMalloc", size, 0),
+        hip.get("hipMallocManaged", size, 1),
+        hip.get("hipMallocAsync", size, None),
+    ]
+    for seed, pointer in enumerate(pointers):
+        out, default_direction = np.zeros(SAMPLES, np.uint32), 4
+        assert mirror.launch_status(function, pointer, 4 * K, seed=seed) == "hipSuccess"
+        hip.synchronize()
+        hip.call("hipMemcpy", ctypes.c_void_p(out.ctypes.data), pointer, size, default_direction)
+        np.testing.assert_array_equal(out, mirror.expected(1, seed))
+    return device_of(pointers[-1])
+
+
+@both
+def test_pinned_managed_and_pooled_memory(rocm):
+    assert Gpu("gfx942", rocm).call_fresh(other_kinds_of_memory, mirror.code("gfx942")).value == 3
+
+
 class IpcHandle(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 64)]
 

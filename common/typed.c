@@ -37,20 +37,20 @@ static bool normalize(const char *typed, char plain[LONGEST + 1]) {
     return true;
 }
 
-static bool is_among(const char *plain, const char *words) {
-    for (size_t wanted = strlen(plain);; words++) {
-        size_t length = strcspn(words, "|");
-        if (length == wanted && !memcmp(words, plain, length))
+bool list_holds(const char *list, const char *separators, const char *item) {
+    for (size_t wanted = strlen(item);; list++) {
+        size_t length = strcspn(list, separators);
+        if (length == wanted && !memcmp(list, item, length))
             return true;
-        words += length;
-        if (!*words)
+        list += length;
+        if (!*list)
             return false;
     }
 }
 
 bool typed_is(const char *typed, const char *words) {
     char plain[LONGEST + 1];
-    return normalize(typed, plain) && is_among(plain, words);
+    return normalize(typed, plain) && list_holds(words, "|", plain);
 }
 
 bool typed_is_empty(const char *typed) { return typed_is(typed, ""); }
@@ -121,7 +121,7 @@ bool parse_size(const char *typed, uint64_t *bytes) {
     struct fraction number;
     const char *unit = normalize(typed, plain) ? read_number(plain, &number) : NULL;
     for (unsigned power = 0; unit && power < sizeof units / sizeof *units; power++)
-        if (is_among(unit, units[power]))
+        if (list_holds(units[power], "|", unit))
             return scale(number, UINT64_C(1) << (10 * power), bytes);
     return false;
 }

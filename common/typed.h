@@ -21,6 +21,9 @@ bool typed_is(const char *typed, const char *words);
 // Whether `typed` is NULL or holds nothing but blanks and quotes.
 bool typed_is_empty(const char *typed);
 
+// Whether `item` is exactly one of the entries of `list`.
+bool list_holds(const char *list, const char *separators, const char *item);
+
 // The number of single-character edits between two names, ignoring case. Only their first 64 characters count.
 unsigned edit_distance(const char *left, const char *right);
 

@@ -107,7 +107,7 @@ static int match_address(struct dl_phdr_info *object, size_t size, void *context
     return 0;
 }
 
-const char *file_holding(const void *address) {
+static const char *file_holding(const void *address) {
     struct address_search search = {(uintptr_t)address, NULL};
     dl_iterate_phdr(match_address, &search);
     return search.file;

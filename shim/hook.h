@@ -80,10 +80,7 @@ struct hook {
 void *library_symbol(struct hooked_library *library, const char *name);
 bool library_is_loaded(struct hooked_library *library);
 
-// The file name, without folders, of the loaded object that holds `address`: "" for the program, NULL for none.
-const char *file_holding(const void *address);
-
-// Whether that file is one of `stems`, a list that ends in NULL. It sees through the trace's closures.
+// Whether the file that holds `address` is one of `stems`, which end in NULL. It sees through the trace's closures.
 bool address_is_in(const void *address, const char *const *stems);
 
 struct hook *hook_named(const char *name);

@@ -36,22 +36,11 @@ static bool find_companion(char folder[PATH_MAX]) {
     return false;
 }
 
-static bool list_holds(const char *list, const char *item) {
-    for (size_t wanted = strlen(item);; list++) {
-        size_t length = strcspn(list, ":");
-        if (length == wanted && !memcmp(list, item, length))
-            return true;
-        list += length;
-        if (!*list)
-            return false;
-    }
-}
-
 static void prepend(const char *name, const char *folder) {
     const char *list = libc_getenv(name);
     if (!list || !*list) {
         libc_setenv(name, folder, true);
-    } else if (!list_holds(list, folder)) {
+    } else if (!list_holds(list, ":", folder)) {
         struct text longer = {0};
         text_printf(&longer, "%s:%s", folder, list);
         if (!longer.truncated)

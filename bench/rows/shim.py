@@ -83,7 +83,8 @@ def start_row(what: str, turns: int, *arguments: Path) -> Row:
 def large_library() -> Path:
     """Each kernel ends at once, and is padded with no-ops."""
     body = f'asm volatile("s_endpgm\\n.fill {KERNEL_BYTES // 4}, 4, 0xbf800000");'
-    return compiler.kernel("".join(f"KERNEL kernel{index}() {{ {body} }}\n" for index in range(KERNELS)), "gfx1100")
+    source = "".join(f"KERNEL kernel{index}() {{ {body} }}\n" for index in range(KERNELS))
+    return Path(compiler.kernel(source, "gfx1100"))
 
 
 def measure() -> Iterable[Row]:

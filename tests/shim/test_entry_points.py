@@ -21,7 +21,9 @@ CARRIES_LDS = re.compile(
 
 
 def exports(library):
-    listing = subprocess.run(["llvm-nm-22", "-D", "--defined-only", library], capture_output=True, text=True, check=True)
+    listing = subprocess.run(
+        ["llvm-nm-22", "-D", "--defined-only", library], capture_output=True, text=True, check=True
+    )
     return {line.split()[-1].split("@")[0] for line in listing.stdout.splitlines()}
 
 

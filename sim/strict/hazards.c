@@ -63,8 +63,11 @@ void hazards_check_closely(struct wave *wave, struct block *block) {
         const char *rule = hazard_step(&state, site->instruction, wave->dispatch->xnack);
         if (rule)
             wave_fault(wave, site, FAULT_STRICT, "hazard: %s", rule);
-        if (!waits_for_scalar_copies(kernel))
+        if (!waits_for_scalar_copies(kernel)) {
             memset(state.watched, 0, sizeof state.watched);
+            /* An add with carry reads and writes VCC at once. */
+            memset(state.vector_written, 0, sizeof state.vector_written);
+        }
     }
     pthread_mutex_lock(&kernel->lock);
     struct hazard_passage *passage = arena_allocate(&kernel->arena, sizeof *passage, alignof(struct hazard_passage));

@@ -10,7 +10,7 @@ from tests.jax.reference import assert_close
 
 # The oversized tile does a sixteenth as many loads, so it would win on time alone.
 FITTING = "block_m: 16 block_n: 16 block_k: 16 num_stages: 1 num_warps: 1"
-OVERSIZED = "block_m: 64 block_n: 64 block_k: 128 num_stages: 3 num_warps: 8"
+OVERSIZED = "block_m: 64 block_n: 64 block_k: 128 num_stages: 5 num_warps: 8"
 
 
 def spilled_launches():
@@ -23,10 +23,14 @@ def spilled_launches():
 @pytest.mark.parametrize("candidates", [(OVERSIZED, FITTING), (OVERSIZED,)], ids=["one fits", "none fits"])
 def test_the_chosen_gemm(candidates, rng, tmp_path):
     rows = 128 * len(candidates)  # XLA remembers its choice for a shape
-    a, b = rng.standard_normal((rows, 1024), np.float32), rng.standard_normal((1024, 128), np.float32)
+    a, b = (rng.standard_normal(shape).astype(np.float16) for shape in ((rows, 1024), (1024, 128)))
     listing = tmp_path / "candidates.textproto"
     listing.write_text("".join(f"config {{ {candidate} split_k: 1 num_ctas: 1 }}\n" for candidate in candidates))
-    options = {"xla_gpu_cublas_fallback": False, "xla_gpu_gemm_autotuner_override_file": str(listing)}
+    options = {
+        "xla_gpu_autotune_level": 4,
+        "xla_gpu_cublas_fallback": False,
+        "xla_gpu_gemm_autotuner_override_file": str(listing),
+    }
 
     at_start = spilled_launches()
     product = jax.jit(jax.numpy.matmul).lower(a, b).compile(options)

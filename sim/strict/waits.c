@@ -77,7 +77,9 @@ static unsigned halves_of(const struct isa_inst *instruction, unsigned operand) 
     if (operand == ISA_IMPLICIT)
         return BOTH_HALVES;
     const struct isa_operand *used = &instruction->operand[operand];
-    if (isa_is(instruction, ISA_D16) && used->dwords == 1 && (used == &instruction->dst || used == &instruction->data))
+    unsigned bytes = isa_info(instruction)->bytes;
+    bool stored = used == &instruction->data && isa_is(instruction, ISA_STORE);
+    if ((bytes == 1 || bytes == 2) && (stored || (used == &instruction->dst && isa_is(instruction, ISA_D16))))
         return isa_is(instruction, ISA_D16_HI) ? HIGH_HALF : LOW_HALF;
     if (used == &instruction->dst && instruction->dst_unused != ISA_UNUSED_PRESERVE)
         return BOTH_HALVES;

@@ -68,6 +68,15 @@ Test(waits, other_lanes_and_halves_are_free) {
     check("gfx1100", "ds_load_u16_d16_hi v1, v0\nv_add_f16 v2.l, v1.h, v1.l", "v1 is read");
 }
 
+Test(waits, a_narrow_store_reads_one_half) {
+    check("gfx1201", "ds_load_u16_d16_hi v1, v0\nds_store_b16 v0, v1", NULL);
+    check("gfx1201", "ds_load_u16_d16_hi v1, v0\nscratch_store_b8 v0, v1, off", NULL);
+    check("gfx1201", "ds_load_u16_d16 v1, v0\nds_store_b16 v0, v1", "v1 is read");
+    check("gfx1201", "ds_load_u16_d16_hi v1, v0\nds_store_b16_d16_hi v0, v1", "v1 is read");
+    check("gfx1201", "ds_load_u16_d16_hi v1, v0\nds_store_b32 v0, v1", "v1 is read");
+    check("gfx1201", "ds_load_u16_d16_hi v1, v0\nds_store_b16 v1, v0", "v1 is read");
+}
+
 Test(waits, clearing_registers_through_lds_needs_none) {
     check("gfx942", "v_mov_b32 v0, 0xf00000\nds_read_b64 v[2:3], v0\nv_mov_b32 v1, v2", NULL);
 }

@@ -8,8 +8,8 @@ WITH_JAX = BUILD=$(BUILD) scripts/with-jax $(JAX_VERSION)
 test-jax:
 	@scripts/setup-jax $(JAX_VERSION)
 	@$(SUBMAKE) all
-	for gpus in $(JAX_GPUS); do $(WITH_JAX) ROCSIM_GPUS=$$gpus -m pytest -q tests/jax $(PYTEST_FLAGS) || exit; done
-	$(WITH_JAX) ROCSIM_GPUS=$(lastword $(JAX_GPUS)) ROCSIM_EXECUTE=0 -m pytest -q tests/jax $(PYTEST_FLAGS)
+	for gpus in $(JAX_GPUS); do $(WITH_JAX) ROCSIM_GPUS=$$gpus -m pytest -q --capture=sys tests/jax $(PYTEST_FLAGS) || exit; done
+	$(WITH_JAX) ROCSIM_GPUS=$(lastword $(JAX_GPUS)) ROCSIM_EXECUTE=0 -m pytest -q --capture=sys tests/jax $(PYTEST_FLAGS)
 ifdef JAX_SRC
 	for gpus in $(JAX_GPUS); do \
 		BUILD=$(abspath $(BUILD)) $(PYTHON) scripts/jax_suite.py $(JAX_VERSION) '$(JAX_SRC)' $$gpus $(JAX_GROUPS) || exit; \

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 WITH_JAX = Path(__file__).with_name("with-jax").resolve()
+# With --capture=sys, the software GPU's fault message outlives the abort that follows it.
+PYTEST = ["-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider"]
 ATTENTION = "tests/pallas/gpu_ops_test.py::FusedAttentionTest::test_fused_attention_"
 TRITON = "tests/pallas/triton_pallas_test.py"
 OPERATIONS = "tests/pallas/ops_test.py"
@@ -44,7 +46,7 @@ class Rig:
 
     def pytest(self, group: str, arguments: list[str], shim: str, capture: bool = False) -> str:
         settings = [f"ROCSIM_GPUS={self.gpus}", f"JAX_ENABLE_X64={int(group == 'x64')}"]
-        command = [str(WITH_JAX), self.version, *settings, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+        command = [str(WITH_JAX), self.version, *settings, *PYTEST, *arguments]
         output = subprocess.PIPE if capture else sys.stderr
         environment = {**os.environ, "SHIM": shim}
         return subprocess.run(command, cwd=self.checkout, env=environment, stdout=output, text=True).stdout

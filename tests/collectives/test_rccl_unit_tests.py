@@ -15,21 +15,19 @@ BASIC = [f"{name}.{place}" for name in COLLECTIVES for place in ("InPlace", "Out
 pytestmark = pytest.mark.external
 
 
-def run(targets, processes, pattern, **settings):
-    """Returns each test's name and the number of cases that it executed."""
-    limits = {"UT_MIN_GPUS": 4, "UT_MAX_GPUS": 4, "UT_PROCESS_MASK": processes, "UT_TIMEOUT_US": 1_000_000_000}
-    gpu = Gpu(targets, rocm=7, NCCL_SOCKET_IFNAME="lo", ROCSIM_STATS="", **limits, **settings)
-    outcome = gpu.run(PROGRAM, f"--gtest_filter={pattern}", timeout=7200)
-    sections = re.findall(r"\[ RUN      \] (\S+)\n(.*?)\[ +(OK|FAILED|SKIPPED) +\]", outcome.value, re.DOTALL)
-    assert {verdict for _, _, verdict in sections} == {"OK"}, outcome.value + outcome.log
-    cases = {name: len(re.findall(r"\b[SM]P\b", text)) for name, text, _ in sections}
-    print(f"{sum(cases.values())} cases in {len(cases)} tests: {cases}")
-    return cases
+def check_output(output):
+    """Returns the program's own count of executed cases."""
+    sections = re.findall(r"\[ RUN      \] (\S+)\n(.*?)\[ +(OK|FAILED|SKIPPED) +\]", output, re.DOTALL)
+    assert {name for name, text, verdict in sections if verdict == "OK" and re.search(r"\b[SM]P\b", text)} == set(BASIC)
+    return int(re.search(r"Total executed cases: (\d+)", output)[1])
 
 
 @pytest.mark.parametrize("processes", [ONE_PROCESS, FOUR_PROCESSES], ids=["one process", "four processes"])
 @pytest.mark.parametrize("targets", ["gfx1201", "gfx1201,gfx1201"])
 def test_basic_collectives(targets, processes):
-    cases = run(targets, processes, ":".join(BASIC))
-    assert sorted(cases) == sorted(BASIC)
-    assert all(cases.values()), cases
+    limits = {"UT_MIN_GPUS": 4, "UT_MAX_GPUS": 4, "UT_PROCESS_MASK": processes, "UT_TIMEOUT_US": 600_000_000}
+    huge_pages = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # each process unpacks a gigabyte of RCCL's kernels
+    gpu = Gpu(targets, rocm=7, NCCL_SOCKET_IFNAME="lo", ROCSIM_STATS="", **limits, **huge_pages)
+    cases = check_output(gpu.run(PROGRAM, f"--gtest_filter={':'.join(BASIC)}", timeout=7200).value)
+    print(f"{cases} executed cases in {len(BASIC)} tests")
+    assert cases >= len(BASIC)

@@ -93,9 +93,10 @@ void hazard_advance_scalars(struct hazard_state *state, const struct subject *su
     store(state->vector_written, by_vector | (subject->traits & VECTOR ? stale : 0));
     if (gfx12 ? flushes(state, subject->inst) : isa_is(subject->inst, ISA_CALL | ISA_INDIRECT))
         watched = 0;
-    /* LLVM takes the spill of a partly defined tuple for a write of all of it, and stops watching. */
-    if (!gfx12 && !subject->with_advice && subject->inst->op == OP_v_writelane_b32)
-        watched = 0;
+    /* Where LLVM moves a tuple piece by piece, it takes the first piece, even a spill of it, for a write of all. */
+    scalar_set written_pairs = (written | written >> 1) & even;
+    if (!gfx12 && !subject->with_advice)
+        watched &= subject->inst->op == OP_v_writelane_b32 ? 0 : ~(written_pairs | written_pairs << 1);
     store(state->watched, gfx12 ? watched : watched & ~written);
     /* A call's own write of the return address is never waited for. */
     if (isa_is(subject->inst, ISA_CALL))

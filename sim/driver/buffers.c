@@ -9,8 +9,11 @@
 #include "sim/driver/doorbell.h"
 #include "sim/driver/mappings.h"
 #include "sim/driver/queues.h"
+#include "sim/settings.h"
+#include "sim/strict/junk.h"
 
 #define MAX_BUFFER_BYTES (UINT64_C(1) << 46)
+#define MAX_JUNK_BYTES (64 << 20) // a larger buffer takes host memory only where it is written
 
 struct buffer {
     struct storage *storage; // NULL in a free entry
@@ -132,6 +135,8 @@ int kfd_allocate_memory(void *arguments) {
     int result = storage_create(device, size, request->flags, user_pointer, &storage);
     if (result)
         return result;
+    if (sim_settings()->strict && (request->flags & KFD_MEMORY_VRAM) && size <= MAX_JUNK_BYTES)
+        junk_fill(storage->host, size, &(uint64_t){sim_settings()->seed ^ request->address});
     request->handle = buffer_create(storage, request->address);
     request->mmap_offset = buffer_mmap_offset(request->handle);
     return request->handle ? 0 : -ENOMEM;

@@ -225,3 +225,13 @@ def share_descriptor(kernels, python):
 
 def test_dma_buf_is_shared_between_processes(gpu, kernels):
     assert np.array_equal(gpu.call(share_descriptor, kernels, gpu.command([sys.executable])).value, RAMP + 7)
+
+
+def unwritten_words():
+    return read(hip.get("hipMalloc", size_t(8 * MIB)), 2 * MIB)
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_new_device_memory_holds_junk_in_strict_mode(strict):
+    words = Gpu(shim=False, ROCSIM_STRICT=int(strict)).call_fresh(unwritten_words).value
+    assert np.mean(words != 0) > 0.99 if strict else not words.any()

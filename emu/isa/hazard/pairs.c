@@ -65,11 +65,18 @@ static bool reads_half(const struct isa_inst *inst) {
     return inst->src[0].select != ISA_DWORD || inst->src[1].select != ISA_DWORD || inst->src[2].select != ISA_DWORD;
 }
 
+/* The M0 rule names GDS and the add-TID forms but not these two, and LLVM leaves them unpadded. */
+static bool is_lds_counter(const struct isa_inst *inst) {
+    return (inst->op == OP_ds_append || inst->op == OP_ds_consume) && !inst->gds;
+}
+
 /* LLVM tells a register's halves apart in gfx11's transcendental rule, and events do not: there it is only advice. */
 static bool applies(const struct rule *rule, const struct hazard_event *event, const struct use *use,
                     const struct subject *subject) {
     if (!(rule->earlier & event->traits && rule->later & subject->traits && rule->earlier_role & event->role &&
           rule->later_role & use->role))
+        return false;
+    if (rule->registers == M0 && !subject->with_advice && is_lds_counter(subject->inst))
         return false;
     bool same_tuple = event->first == use->first && event->count == use->count;
     unsigned unmet = (same_tuple ? OTHER_TUPLE : SAME_TUPLE) | (event->op == subject->inst->op ? OTHER_OP : 0) |

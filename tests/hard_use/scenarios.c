@@ -103,7 +103,7 @@ static void print_memory(void) {
     printf("%zu %zu %zu\n", mallinfo2().uordblks, resident * getpagesize(), total - free_on_gpu);
 }
 
-// Prints heap, resident and GPU bytes half way and at the end.
+// Prints heap, resident and GPU bytes after each tenth of the loads.
 static void modules(void) {
     unsigned *out = new_output();
     for (unsigned round = 1; round <= count; round++) {
@@ -111,7 +111,7 @@ static void modules(void) {
         OK(launch(out, SPILLED, round, NULL));
         check(out, round, NULL);
         OK(hipModuleUnload(module));
-        if (round % (count / 2) == 0)
+        if (round % (count / 10) == 0)
             print_memory();
     }
 }

@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.shim import mirror
@@ -66,9 +67,13 @@ def test_16_threads_on_32_streams(rocm):
 
 
 def growth(gpu, loads):
-    """Heap, resident and GPU bytes gained for each load in the second half of the run."""
-    middle, end = (map(int, line.split()) for line in play(gpu, "modules", loads).value.splitlines()[:2])
-    return [(after - before) / (loads / 2) for before, after in zip(middle, end, strict=True)]
+    """Heap, resident and GPU bytes gained for each load in the second half of the run.
+
+    Resident memory also takes single steps that are no leak, so its figure is the median tenth's.
+    """
+    samples = np.array([line.split() for line in play(gpu, "modules", loads).value.splitlines()[4:10]], float)
+    heap, resident, on_gpu = np.diff(samples, axis=0).T / (loads / 10)
+    return heap.mean(), np.median(resident), on_gpu.mean()
 
 
 @pytest.mark.parametrize("loads", [400, pytest.param(10_000, marks=pytest.mark.slow)])

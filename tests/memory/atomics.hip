@@ -91,10 +91,10 @@ IN_BUFFER(add, f32, "fadd.f32")
 EVERYWHERE(add, f32, FETCH(add), "fadd.f32")
 #endif
 #ifdef __GFX9__
-    EVERYWHERE(add, f64, FETCH(add), "fadd.f64")
+EVERYWHERE(add, f64, FETCH(add), "fadd.f64")
 #endif
 #if defined(__GFX9__) || defined(__GFX12__)
-        IN_BUFFER(add, v2f16, "fadd.v2f16")
+IN_BUFFER(add, v2f16, "fadd.v2f16")
 #endif
 
 #if defined(__GFX10__) || defined(__GFX11__)
@@ -112,6 +112,6 @@ EVERYWHERE(add, f32, FETCH(add), "fadd.f32")
         asm volatile(mnemonic " %0, %1, %2, off glc" WAIT : "=&v"(result) : "v"(cell), "v"(operand) : "memory");       \
         __builtin_bit_cast(decltype(value), result);                                                                   \
     })
-            IN_GLOBAL(zeroswap, f32, BY_HAND(FLOAT_SWAP, (uint2{__builtin_bit_cast(u32, value), 0})))
-                IN_GLOBAL(csub, u32, BY_HAND(CLAMPED_SUB, value))
+IN_GLOBAL(zeroswap, f32, BY_HAND(FLOAT_SWAP, (uint2{__builtin_bit_cast(u32, value), 0})))
+IN_GLOBAL(csub, u32, BY_HAND(CLAMPED_SUB, value))
 #endif

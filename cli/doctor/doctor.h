@@ -18,8 +18,17 @@
 #define HIP_FUNCTIONS(F)                                                                                               \
     F(hipRuntimeGetVersion)                                                                                            \
     F(hipGetDeviceCount)                                                                                               \
-    F(hipSetDevice) F(hipGetDevicePropertiesR0600) F(hipGetErrorName) F(hipModuleLoadData) F(hipModuleGetFunction)     \
-        F(hipModuleLaunchKernel) F(hipDeviceSynchronize) F(hipMalloc) F(hipFree) F(hipHostMalloc) F(hipMemcpy)
+    F(hipSetDevice)                                                                                                    \
+    F(hipGetDevicePropertiesR0600)                                                                                     \
+    F(hipGetErrorName)                                                                                                 \
+    F(hipModuleLoadData)                                                                                               \
+    F(hipModuleGetFunction)                                                                                            \
+    F(hipModuleLaunchKernel)                                                                                           \
+    F(hipDeviceSynchronize)                                                                                            \
+    F(hipMalloc)                                                                                                       \
+    F(hipFree)                                                                                                         \
+    F(hipHostMalloc)                                                                                                   \
+    F(hipMemcpy)
 
 extern struct hip {
 #define MEMBER(name) __typeof__(name) *name;

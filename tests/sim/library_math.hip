@@ -9,8 +9,11 @@ template <class T> __device__ void evaluate(const T *inputs, T *results, unsigne
     results += index;
     EVALUATE(exp)
     EVALUATE(exp2)
-    EVALUATE(log) EVALUATE(log2) EVALUATE(sin) EVALUATE(cos) EVALUATE(tan) EVALUATE(atan) EVALUATE(tanh) EVALUATE(cbrt)
-        EVALUATE(log1p) EVALUATE(expm1) EVALUATE(asinh)
+    EVALUATE(log)
+    EVALUATE(log2)
+    EVALUATE(sin)
+    EVALUATE(cos)
+    EVALUATE(tan) EVALUATE(atan) EVALUATE(tanh) EVALUATE(cbrt) EVALUATE(log1p) EVALUATE(expm1) EVALUATE(asinh)
 }
 
 extern "C" __global__ void float32(const float *inputs, float *results, unsigned count) {

@@ -12,9 +12,10 @@ from bench.row import Row
 from tests.corpus.cases import CASES
 from tests.spill import mutants
 from tests.spill.configurations import native
-from tests.support import hip, rig
+from tests.support import hip
 
 Counts = dict[str, int]
+TARGETS = sorted({target for case in CASES.values() for target in case.targets})
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ def worst(among: list[Sample], ratio: Callable[[Sample], float]) -> tuple[float,
 
 
 def measure() -> Iterable[Row]:
-    everything = [sample for target in rig.FAMILIES for sample in samples(target)]
+    everything = [sample for target in TARGETS for sample in samples(target)]
     matrix = [sample for sample in everything if sample.is_matrix]
-    for target in rig.FAMILIES:
+    for target in TARGETS:
         ratios = [sample.instructions for sample in matrix if sample.target == target]
         mean = statistics.geometric_mean(ratios)
         yield Row(

@@ -101,8 +101,7 @@ class Compiled:
 
 
 CDNA = ("gfx90a", "gfx942")
-MATRIX = ("gfx1100", "gfx1201", *CDNA)
-ALL = ("gfx1030", *MATRIX)
+ALL = ("gfx1100", "gfx1201", *CDNA)  # Triton 3.9 no longer compiles for gfx1030
 
 
 def _attention(kernel, kind, rows, columns, depth, warps, stages, targets):
@@ -118,14 +117,14 @@ def _matmul(kind, rows, columns, depth, warps, stages, targets, precision="ieee"
 
 CASES = dict(
     [
-        _attention("fwd", "bf16", 128, 64, 256, 8, 3, (*MATRIX, "gfx950")),
-        _attention("fwd", "fp16", 128, 128, 128, 8, 3, MATRIX),
+        _attention("fwd", "bf16", 128, 64, 256, 8, 3, (*ALL, "gfx950")),
+        _attention("fwd", "fp16", 128, 128, 128, 8, 3, ALL),
         _attention("fwd", "fp16", 16, 64, 256, 8, 3, ALL),
         _attention("fwd", "fp16", 64, 64, 128, 8, 3, ALL),
         _attention("fwd", "fp32", 64, 64, 128, 8, 2, ALL),
-        _attention("bwd", "fp16", 64, 64, 128, 4, 3, MATRIX),
+        _attention("bwd", "fp16", 64, 64, 128, 4, 3, ALL),
         _attention("bwd", "fp32", 64, 32, 128, 8, 2, CDNA),
-        _matmul("bf16", 256, 256, 64, 8, 3, MATRIX),
+        _matmul("bf16", 256, 256, 64, 8, 3, ALL),
         _matmul("fp16", 128, 128, 64, 4, 4, ALL),
         _matmul("fp16", 128, 256, 64, 8, 3, ALL),
         _matmul("fp32", 64, 64, 64, 8, 4, ALL),
@@ -134,7 +133,7 @@ CASES = dict(
         _matmul("fp32", 128, 128, 32, 4, 3, ("gfx942", "gfx950"), direct=True),
         ("gather_fp32_32768", Case("gather", "fp32", 8, 1, {"N": 32768, "M": 1024}, ALL)),
         ("hist_32768", Case("histogram", "i32", 16, 1, {"N": 1024, "BINS": 32768}, ("gfx942",))),
-        ("scan_fp32_256x128", Case("scan", "fp32", 16, 1, {"BM": 256, "BN": 128}, ("gfx1030", "gfx1100", "gfx1201"))),
+        ("scan_fp32_256x128", Case("scan", "fp32", 16, 1, {"BM": 256, "BN": 128}, ("gfx1100", "gfx1201"))),
         ("sort_fp32_4096", Case("sort", "fp32", 16, 1, {"N": 4096}, ALL)),
     ]
 )

@@ -8,9 +8,12 @@ import pytest
 
 from tests.jax.reference import assert_close
 
-# The oversized tile does a sixteenth as many loads, so it would win on time alone.
+# The oversized tile does far fewer loads, so it would win on time alone.
 FITTING = "block_m: 16 block_n: 16 block_k: 16 num_stages: 1 num_warps: 1"
-OVERSIZED = "block_m: 64 block_n: 64 block_k: 128 num_stages: 5 num_warps: 8"
+if jax.__version_info__ < (0, 11):
+    OVERSIZED = "block_m: 64 block_n: 64 block_k: 128 num_stages: 5 num_warps: 8"
+else:  # these can run the tile above in 16 KB, so one operand must be too large by itself
+    OVERSIZED = "block_m: 256 block_n: 16 block_k: 256 num_stages: 2 num_warps: 8"
 
 
 def spilled_launches():
@@ -22,13 +25,14 @@ def spilled_launches():
 @pytest.mark.skipif(jax.__version_info__ < (0, 9), reason="XLA cannot be given a list of candidates")
 @pytest.mark.parametrize("candidates", [(OVERSIZED, FITTING), (OVERSIZED,)], ids=["one fits", "none fits"])
 def test_the_chosen_gemm(candidates, rng, tmp_path):
-    rows = 128 * len(candidates)  # XLA remembers its choice for a shape
+    rows = 256 * len(candidates)  # XLA remembers its choice for a shape
     a, b = (rng.standard_normal(shape).astype(np.float16) for shape in ((rows, 1024), (1024, 128)))
     listing = tmp_path / "candidates.textproto"
     listing.write_text("".join(f"config {{ {candidate} split_k: 1 num_ctas: 1 }}\n" for candidate in candidates))
     options = {
         "xla_gpu_autotune_level": 4,
         "xla_gpu_cublas_fallback": False,
+        "xla_gpu_experimental_disable_binary_libraries": True,
         "xla_gpu_gemm_autotuner_override_file": str(listing),
     }
 

@@ -6,11 +6,16 @@
 
 enum { LDS = 96 << 10, BLOCKS = 3 };
 
+// The copy goes to pinned memory. With AMD_DIRECT_DISPATCH=0, HIP 7's hipMemcpy can return before pageable memory
+// has been written, with the shim or without it.
 static void verify(unsigned *out, unsigned seed) {
-    static unsigned host[BLOCKS * SAMPLES];
-    OK(hipMemcpy(host, out, sizeof host, hipMemcpyDeviceToHost));
+    const size_t bytes = BLOCKS * SAMPLES * sizeof *out;
+    static unsigned *host;
+    if (!host)
+        OK(hipHostMalloc(&host, bytes));
+    OK(hipMemcpy(host, out, bytes, hipMemcpyDeviceToHost));
     check_mirrored(host, BLOCKS, seed);
-    OK(hipMemset(out, 0, sizeof host));
+    OK(hipMemset(out, 0, bytes));
     OK(hipDeviceSynchronize());
 }
 

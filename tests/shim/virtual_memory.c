@@ -2,6 +2,7 @@
 //
 // usage: virtual_memory CODE_OBJECT
 #include <hip/hip_runtime_api.h>
+#include <unistd.h>
 
 #include "mirror.h"
 
@@ -48,4 +49,5 @@ int main(int count, char **arguments) {
     OK(hipMemUnmap(address, SIZE));
     OK(hipMemRelease(handle));
     OK(hipMemAddressFree(address, SIZE));
+    _exit(0); // HIP 6's teardown races with its own thread that is still releasing the last command
 }

@@ -1,6 +1,7 @@
 """The cost of rewriting one kernel with a spill. Each time is the least CPU time of several fresh processes.
 
-llvm-objdump is charged only for disassembling: the time that it takes to start is subtracted.
+llvm-objdump is charged only for disassembling: the time that it takes to start is subtracted. It gets each file several
+times, because its start-up varies by more than a small kernel takes.
 """
 
 import os
@@ -73,9 +74,8 @@ def measure() -> Iterable[Row]:
     ratios = []
     for name, target in KERNELS:
         compiled = CASES[name].compile(target)
-        ratios.append(
-            rewrite(compiled.image, compiled.lds).seconds / (objdump_seconds("-d", compiled.image) - starting)
-        )
+        disassembling = (objdump_seconds("-d", *[compiled.image] * COPIES) - starting) / COPIES
+        ratios.append(rewrite(compiled.image, compiled.lds).seconds / disassembling)
     measured = f"x{statistics.geometric_mean(ratios):.2f} geometric mean, x{max(ratios):.2f} worst"
     yield Row(
         f"Rewriting a kernel ({len(ratios)} of the corpus)", "`llvm-objdump -d`", "faster", measured, max(ratios) < 1

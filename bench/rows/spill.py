@@ -38,7 +38,7 @@ class Sample:
 def count(name: str, target: str, **settings: str) -> Counts:
     compiled = CASES[name].compile(target)
     outcome = native(target).gpu(ROCSHIM_LDS="256K", **settings).call(hip.run, *compiled.launch())
-    assert compiled.error(outcome.value) <= compiled.tolerance
+    assert compiled.error(outcome.value) <= compiled.case.tolerance
     counts: Counts = outcome.dispatches(compiled.case.kernel)[0]
     return counts
 

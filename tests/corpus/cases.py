@@ -2,7 +2,7 @@
 
 compiled = CASES["gather_fp32_32768"].compile("gfx942")
 results = Gpu("gfx942").call(hip.run, *compiled.launch()).value
-assert compiled.error(results) <= compiled.tolerance
+assert compiled.error(results) <= compiled.case.tolerance
 """
 
 import functools
@@ -78,13 +78,6 @@ class Compiled:
     def problem(self):
         make = getattr(problems, self.case.kernel)
         return make(np.random.default_rng(self.seed), self.case.kind, **self.case.constants)
-
-    @functools.cached_property
-    def tolerance(self):
-        """On gfx942 Triton's default for an fp32 `tl.dot` is TF32."""
-        may_be_tf32 = self.case.kind == "fp32" and self.case.kernel.startswith("attn")
-        uses_tf32 = may_be_tf32 and "_xf32" in compiler.disassemble(self.image)
-        return problems.TOLERANCE["tf32"] if uses_tf32 else self.case.tolerance
 
     def launch(self):
         """The arguments of `hip.run`. Triton adds two pointers to every kernel."""

@@ -38,7 +38,7 @@ def unspilled(name, target):
 def test_same_bits_as_unspilled(name, gpu):
     compiled, expected, counts = unspilled(name, gpu.target)
     outcome = gpu.gpu(ROCSHIM_LDS="256K").call(hip.run, *compiled.launch())
-    assert compiled.error(outcome.value) <= compiled.tolerance
+    assert compiled.error(outcome.value) <= compiled.case.tolerance
     for index in expected.keys() - {FLOAT_ATOMIC_SUMS.get(compiled.case.kernel)}:
         assert outcome.value[index].tobytes() == expected[index].tobytes()
     added = outcome.dispatches(compiled.case.kernel)[0]["global_instructions"] - counts["global_instructions"]

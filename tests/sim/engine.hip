@@ -69,7 +69,7 @@ KERNEL check(uint32_t *values) {
 KERNEL careless(uint32_t *unwritten, uint32_t *raced) {
     __shared__ volatile uint32_t words[512];
     uint32_t item = threadIdx.x;
-    unwritten[item] = words[256 + item];
+    unwritten[blockIdx.x * 256 + item] = words[256 + item];
     words[item] = 1;
     raced[blockIdx.x * 256 + item] = words[(item + 64) % 256] == 1;
 }

@@ -106,8 +106,10 @@ def test_a_trap_names_its_kernel_and_workgroup():
 
 
 def test_strict_mode_exposes_unwritten_lds_and_races():
-    unwritten, raced = run("gfx1100", "careless", 50, 256, [zeros(256), zeros(50, 256)])
-    assert len(set(unwritten)) > 250
+    """A workgroup's junk is one of 1024 windows on a fixed pool, so no draw gives it a word twice."""
+    unwritten, raced = run("gfx1100", "careless", 50, 256, [zeros(50, 256), zeros(50, 256)])
+    assert [len(set(junk)) for junk in unwritten] == [256] * 50
+    assert len({junk.tobytes() for junk in unwritten}) > 25
     assert len({outcome.tobytes() for outcome in raced}) > 5
 
 
@@ -124,6 +126,6 @@ def test_a_seed_repeats_on_one_thread():
     def race(seed):
         gpu = Gpu("gfx1100", shim=False, ROCSIM_THREADS=1, ROCSIM_SEED=seed)
         image = compiler.kernel(SOURCE, "gfx1100")
-        return gpu.call_fresh(hip.run, image, "careless", 20, 256, [zeros(256), zeros(20, 256)]).value[1].tobytes()
+        return gpu.call_fresh(hip.run, image, "careless", 20, 256, [zeros(20, 256)] * 2).value[1].tobytes()
 
     assert race(5) == race(5) != race(6)

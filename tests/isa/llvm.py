@@ -9,7 +9,7 @@ import resource
 import subprocess
 from collections import namedtuple
 
-from tests.support import paths
+from tests.support import make
 
 TRIPLE = "amdgcn-amd-amdhsa"
 Decoded = namedtuple("Decoded", "size text encoded rebuilt")
@@ -78,18 +78,11 @@ def assemble(target, wave_size, lines):
     return [answer and bytes.fromhex(answer[1].replace("0x", "").replace(",", "")) for answer in answers]
 
 
-@functools.cache
-def _tool():
-    tool = paths.BUILD / "isa-tool"
-    if not tool.exists():
-        subprocess.run(["make", f"BUILD={paths.BUILD}", tool], cwd=paths.ROOT, check=True)
-    return tool
-
-
 def ask_tool(codes, *arguments):
     """The columns that tool.c gives for each byte string."""
     source = "".join(code.hex() + "\n" for code in codes)
-    done = subprocess.run([_tool(), *map(str, arguments)], input=source, capture_output=True, text=True, check=True)
+    command = [make.built("isa-tool"), *map(str, arguments)]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=True)
     rows = [line.split("\t") for line in done.stdout.splitlines()]
     assert len(rows) == len(codes)
     return rows

@@ -21,6 +21,8 @@ EVERYWHERE = [
     "V_CMP_EQ_U32_e32 {v1}, {v1}, implicit-def $vcc, implicit $exec",
     "{v1} = V_CNDMASK_B32_e64 0, {v1}, 0, {v1}, {m}, implicit $exec",
     "{v1} = V_CNDMASK_B32_e32 {v1}, {v1}, implicit $vcc, implicit $exec",
+    "{v1} = V_ADDC_U32_e32 {v1}, {v1}, implicit-def $vcc, implicit $vcc, implicit $exec",
+    "{v1}, {m} = V_ADDC_U32_e64 {v1}, {v1}, {m}, 0, implicit $exec",
     "{s1} = V_READLANE_B32 {v1}, {s1}",
     "{s1} = V_READFIRSTLANE_B32 {v1}, implicit $exec",
     "{v1} = V_WRITELANE_B32 0, {s1}, {v1=}",

@@ -127,16 +127,17 @@ void hazard_check_pairs(const struct hazard_state *state, struct subject *subjec
         hazard_ask(subject, "too many paths meet to tell their hazards apart", state->overflow,
                    isa_in(subject->inst->target, FROM_11) ? WAIT_VA_VDST | V_NOP : 0);
     for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++) {
+        unsigned writes = 0;
         for (const struct hazard_event *event = state->events; event < state->events + state->event_count; event++) {
             if (!overlap(event, use) || (!subject->with_advice && is_overtaken(state, event, use)))
                 continue;
             check_pair(event, use, subject);
-            if (use->role & READS && use->first >= ISA_REG_VGPR &&
-                (subject->with_advice || use->count == event->count)) {
-                ages |= 1U << event->age;
-                sources |= 1U << (use - subject->uses);
-            }
+            if (use->role & READS && use->first >= ISA_REG_VGPR)
+                writes |= 1U << event->age;
         }
+        /* To LLVM the last write of any part of an operand is the write of all of it. */
+        ages |= subject->with_advice ? writes : writes & -writes;
+        sources |= (unsigned)(writes != 0) << (use - subject->uses);
     }
     if (state->exec_writes && subject->traits & VECTOR && sources & (sources - 1))
         check_forwarding(state, subject, ages);
@@ -219,8 +220,10 @@ static bool outlives(struct hazard_event *event, const struct subject *subject) 
     /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
     if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
         event->age += time_taken(subject);
+    /* gfx950's longest MFMAs need one wait state more than LLVM looks back for them. */
+    enum { LLVM_LOOKS_BACK = 19 };
     bool may_overtake = !subject->with_advice && event->traits & MFMA;
-    return event->age < (may_overtake ? HAZARD_LONGEST : reach(inst, event));
+    return event->age < (may_overtake ? LLVM_LOOKS_BACK : reach(inst, event));
 }
 
 static void advance_exec_writes(struct hazard_state *state, const struct subject *subject) {

@@ -2,7 +2,7 @@
  *
  * Once a vector op has read a scalar register, a later write of it must be waited for before the next read. On gfx12
  * that holds for any read and for the register's whole pair, for ever. On gfx11 it holds in wave64, for a read as a
- * lane mask and for one write. */
+ * lane mask and for one write by a later instruction: an add with carry does not make its own carry stale. */
 #include "emu/isa/hazard/model.h"
 
 typedef unsigned __int128 scalar_set;
@@ -80,7 +80,7 @@ void hazard_advance_scalars(struct hazard_state *state, const struct subject *su
         return;
     bool gfx12 = isa_in(subject->inst->target, GFX12);
     unsigned waits = subject->waits | (gfx12 ? implied_waits(subject, load(state->watched)) : 0);
-    scalar_set watched = load(state->watched) | newly_watched(subject);
+    scalar_set read = newly_watched(subject), watched = load(state->watched) | (gfx12 ? read : 0);
     scalar_set by_scalar = waits & WAIT_SA_SDST ? 0 : load(state->scalar_written);
     scalar_set by_vector =
         load(state->vector_written) & ~((waits & WAIT_VA_VCC ? vcc : 0) | (waits & WAIT_VA_SDST ? ~vcc : 0));
@@ -97,7 +97,7 @@ void hazard_advance_scalars(struct hazard_state *state, const struct subject *su
     scalar_set written_pairs = (written | written >> 1) & even;
     if (!gfx12 && !subject->with_advice)
         watched &= subject->inst->op == OP_v_writelane_b32 ? 0 : ~(written_pairs | written_pairs << 1);
-    store(state->watched, gfx12 ? watched : watched & ~written);
+    store(state->watched, gfx12 ? watched : (watched & ~written) | read);
     /* A call's own write of the return address is never waited for. */
     if (isa_is(subject->inst, ISA_CALL))
         store(state->scalar_written, by_scalar);

@@ -2,24 +2,20 @@
 // keeps it, and the times are collected before its owner can reset or destroy it. So nothing waits for the timeline.
 #include "shim/hsa/timeline.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shim/hsa/dispatch.h"
+#include "shim/hsa/timeline_json.h"
 #include "shim/log.h"
 #include "shim/report.h"
 
 enum { MOST_EVENTS = 1 << 20, MOST_SPARE_SIGNALS = 256 };
 
 struct event {
-    const char *name;
-    uint64_t queue_serial;
-    hsa_amd_profiling_dispatch_time_t time; // with no end, the start is when it was submitted
-    hsa_signal_t signal;                    // until the times have been collected
-    uint32_t lds_size;
-    uint8_t gpu;
-    bool lent, rewritten, refused;
+    struct timed_launch launch;
+    hsa_signal_t signal; // until the times have been collected
+    bool lent;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -38,9 +34,11 @@ static void close_event(struct event *event) {
         return;
     hsa_amd_profiling_dispatch_time_t time = {0};
     bool ended = has_ended(event);
-    if (ended && !HSA(hsa_amd_profiling_get_dispatch_time)(gpus[event->gpu].chip->agent, event->signal, &time) &&
-        time.start && time.end >= time.start)
-        event->time = time;
+    if (ended && !HSA(hsa_amd_profiling_get_dispatch_time)(gpus[event->launch.gpu].chip->agent, event->signal, &time) &&
+        time.start && time.end >= time.start) {
+        event->launch.start = time.start;
+        event->launch.end = time.end;
+    }
     if (!event->lent)
         address_map_remove(&events_by_signal, event->signal.handle);
     else if (ended && spare_count < MOST_SPARE_SIGNALS)
@@ -92,7 +90,7 @@ void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_disp
     close_events(false);
     if (events && event_count < MOST_EVENTS) {
         struct event *event = &events[event_count++];
-        *event = (struct event){
+        event->launch = (struct timed_launch){
             .name = lasting_name(kernel),
             .queue_serial = queue->serial,
             .lds_size = lds_size,
@@ -100,8 +98,8 @@ void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_disp
             .rewritten = kernel && packet->kernel_object != kernel->handle,
             .refused = packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH,
         };
-        HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->time.start);
-        if (!event->refused)
+        HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->launch.start);
+        if (!event->launch.refused)
             watch(event, packet);
     } else {
         log_warn_once("the timeline is full: it keeps the first %zu launches", event_count);
@@ -132,42 +130,13 @@ HSA_HOOK(hsa_status_t, hsa_signal_destroy, (hsa_signal_t signal)) {
     return HSA_NEXT(hsa_signal_destroy)(signal);
 }
 
-// Integers only, since the host's locale may write a decimal comma.
-static void print_microseconds(struct text *json, const char *key, uint64_t ticks) {
-    uint64_t nanoseconds = (unsigned __int128)ticks * 1000000000 / ticks_per_second;
-    text_printf(json, ", \"%s\": %" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000, nanoseconds % 1000);
-}
-
-// A GPU is a process to the viewer, and each of its hardware queues a thread.
-static void print_event(struct text *json, const struct event *event) {
-    text_printf(json, ",\n{\"name\": ");
-    text_json_string(json, event->name);
-    text_printf(json, ", \"cat\": \"%s\", \"ph\": \"%s\", \"pid\": %u, \"tid\": %" PRIu64,
-                event->refused     ? "refused"
-                : event->rewritten ? "emulated"
-                                   : "kernel",
-                event->time.end ? "X" : "i", event->gpu + 1, MOST_CHIPS + event->queue_serial);
-    print_microseconds(json, "ts", event->time.start);
-    if (event->time.end)
-        print_microseconds(json, "dur", event->time.end - event->time.start);
-    text_printf(json, ", \"args\": {\"lds_bytes\": %u}}", event->lds_size);
-}
+static const struct timed_launch *launch_at(size_t index) { return &events[index].launch; }
 
 static void write_timeline(void) {
     struct text json = {0};
     pthread_mutex_lock(&lock);
     close_events(true);
-    text_printf(&json, "{\"traceEvents\": [");
-    for (const struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
-        text_printf(&json, "%s\n{\"name\": \"process_name\", \"ph\": \"M\", \"pid\": %u, \"args\": {\"name\": \"GPU %u",
-                    gpu->index ? "," : "", gpu->index + 1, gpu->index);
-        if (gpu->is_virtual)
-            text_printf(&json, " (virtual, on GPU %u)", gpu->chip->index);
-        text_printf(&json, "\"}}");
-    }
-    for (size_t index = 0; index < event_count; index++)
-        print_event(&json, &events[index]);
-    text_printf(&json, "\n]}\n");
+    timeline_json(&json, launch_at, event_count, ticks_per_second);
     pthread_mutex_unlock(&lock);
     write_at_exit("timeline", settings()->timeline, &json);
 }

@@ -110,7 +110,7 @@ def test_report_and_timeline(rocm, tmp_path):
     assert report["settings"]["ROCSHIM_GPUS"] == "4"
 
     events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]
-    tracks = {event["pid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    tracks = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
     ours = [event for event in events if event["name"] in (AWKWARD, "mirror_both")]
     assert len(tracks) == 4
     assert {tracks[event["pid"]] for event in ours} == {"GPU 2 (virtual, on GPU 0)"}

@@ -1,0 +1,33 @@
+// The timeline's file. Perfetto needs the slices of one thread to nest, which launches on one queue need not.
+#include <criterion/criterion.h>
+
+#include "shim/hsa/timeline_json.h"
+
+static const struct timed_launch launches[] = {
+    {"first", .queue_serial = 1, .start = 10, .end = 30},
+    {"across its end", .queue_serial = 1, .start = 20, .end = 50},
+    {"within both", .queue_serial = 1, .start = 25, .end = 26},
+    {"refused", .queue_serial = 1, .start = 27, .refused = true},
+    {"after the first", .queue_serial = 1, .start = 30, .end = 40},
+    {"on another queue", .queue_serial = 2, .gpu = 3, .start = 15, .end = 35},
+};
+
+static const struct timed_launch *launch_at(size_t index) { return &launches[index]; }
+
+Test(timeline, launches_that_overlap_get_named_tracks_of_their_own) {
+    static const char *const expected[] = {
+        "\"first\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 129, \"ts\": 10.000, \"dur\": 20.000",
+        "\"across its end\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 131,",
+        "\"within both\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 132,",
+        "\"refused\", \"cat\": \"refused\", \"ph\": \"i\", \"pid\": 1, \"tid\": 129,",
+        "\"after the first\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 129,",
+        "\"on another queue\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 4, \"tid\": 130,",
+        "\"pid\": 1, \"tid\": 131, \"args\": {\"name\": \"queue 1 (overlapping)\"}",
+        "\"pid\": 4, \"tid\": 130, \"args\": {\"name\": \"queue 2\"}",
+    };
+    struct text json = {0};
+    timeline_json(&json, launch_at, sizeof launches / sizeof *launches, 1000000);
+    for (size_t index = 0; index < sizeof expected / sizeof *expected; index++)
+        cr_expect(strstr(json.data, expected[index]), "%s is not in %s", expected[index], json.data);
+    text_free(&json);
+}

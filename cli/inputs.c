@@ -61,19 +61,27 @@ static bool has_suffix(const char *path, const char *suffix) {
     return length > strlen(suffix) && !strcmp(path + length - strlen(suffix), suffix);
 }
 
-// Triton keeps NAME.json beside NAME.hsaco.
-static uint64_t dynamic_lds_of(const char *path) {
-    char sibling[PATH_MAX];
+// Triton keeps NAME.json beside NAME.hsaco. If that is damaged, a size of 0 would pass the kernel as needing nothing.
+static bool find_dynamic_lds(struct file *file) {
+    char sibling[PATH_MAX], message[160];
     struct span json;
-    uint64_t bytes = 0;
-    if (!has_suffix(path, ".hsaco"))
-        return 0;
-    snprintf(sibling, sizeof sibling, "%.*s.json", (int)(strlen(path) - strlen(".hsaco")), path);
-    if (!map_file(sibling, &json)) {
-        triton_shared_bytes((const char *)json.bytes, json.size, &bytes);
+    uint64_t given = file->walk->options->lds;
+    file->dynamic_lds = given == UNSET ? 0 : given;
+    if (given != UNSET || !has_suffix(file->path, ".hsaco"))
+        return true;
+    snprintf(sibling, sizeof sibling, "%.*s.json", (int)(strlen(file->path) - strlen(".hsaco")), file->path);
+    if (access(sibling, F_OK))
+        return true;
+    const char *cause = map_file(sibling, &json);
+    if (!cause) {
+        cause = triton_shared_bytes((const char *)json.bytes, json.size, &file->dynamic_lds);
         unmap_file(json);
     }
-    return bytes;
+    if (cause) {
+        snprintf(message, sizeof message, "%s; give the kernel's dynamic LDS with --lds", cause);
+        fail(file->walk, sibling, message);
+    }
+    return !cause;
 }
 
 static void visit_kernels(struct file *file, struct found_kernel *found, size_t object_size) {
@@ -151,9 +159,9 @@ static void visit_file(struct file *file, bool named) {
             fail(file->walk, file->path, cause);
         return;
     }
-    if (named || span_starts_with(contents, "\177ELF") || span_starts_with(contents, "__CLANG_OFFLOAD") ||
-        span_starts_with(contents, "CCOB")) {
-        file->dynamic_lds = options->lds != UNSET ? options->lds : dynamic_lds_of(file->path);
+    bool may_hold_code = named || span_starts_with(contents, "\177ELF") ||
+                         span_starts_with(contents, "__CLANG_OFFLOAD") || span_starts_with(contents, "CCOB");
+    if (may_hold_code && find_dynamic_lds(file)) {
         if (options->target && options->target->generation == ISA_GFX950)
             emu_for_each_code_object(contents.bytes, contents.size, look_for_own_code, file, &refusal);
         if (!emu_for_each_code_object(contents.bytes, contents.size, visit_object, file, &refusal))

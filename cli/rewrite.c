@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/listing.h"
 #include "cli/progress.h"
@@ -30,14 +32,40 @@ static bool is_same_file(const char *left, const char *right) {
     return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+// These return 0 or an error number. This one closes the file.
+static int write_image(FILE *file, const struct emu_result *result) {
+    if (!file)
+        return errno;
+    int error = fwrite(result->image, result->size, 1, file) == 1 ? 0 : errno;
+    return fclose(file) ? errno : error;
+}
+
+// A failed write leaves an earlier file whole, and no part of a new one. A link, a device or a pipe is written in
+// place, and so is a file whose folder admits no draft.
+static int replace_file(const char *path, const struct emu_result *result) {
+    char draft[PATH_MAX + 32];
+    struct stat old;
+    bool exists = !lstat(path, &old);
+    snprintf(draft, sizeof draft, "%s.%d.draft", path, getpid());
+    FILE *file = !exists || (S_ISREG(old.st_mode) && !access(path, W_OK)) ? fopen(draft, "wbx") : NULL;
+    if (!file)
+        return write_image(fopen(path, "wb"), result);
+    if (exists)
+        fchmod(fileno(file), old.st_mode & ACCESSPERMS);
+    int error = write_image(file, result);
+    if (!error && rename(draft, path))
+        error = errno;
+    if (error)
+        unlink(draft);
+    return error;
+}
+
 static int write_result(const struct job *job, const struct found_kernel *found, const struct emu_result *result) {
     if (is_same_file(job->output, found->path))
         return complain("%s is the input; choose another --output", job->output);
-    FILE *file = fopen(job->output, "wb");
-    bool written = file && fwrite(result->image, result->size, 1, file) == 1;
-    if ((file && fclose(file)) || !written)
-        return complain("cannot write %s: %s", job->output, strerror(errno));
-    return EXIT_SUCCESS;
+    signal(SIGXFSZ, SIG_IGN);
+    int error = replace_file(job->output, result);
+    return error ? complain("cannot write %s: %s", job->output, strerror(error)) : EXIT_SUCCESS;
 }
 
 static void print_json(const struct job *job, const struct verdict *verdict, const struct emu_result *result,

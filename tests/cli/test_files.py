@@ -89,6 +89,26 @@ def test_a_triton_cache(code, tmp_path):
     assert "\\x0aentry" in rocshim("check", tmp_path).stdout
 
 
+@pytest.mark.parametrize(
+    "text", ["", '{"sha', '{"shared": 98', '{"shared": "98304"}', '{"shared": 9.8e4}', '{"shared": -1}']
+)
+def test_damaged_triton_metadata_is_an_error(code, tmp_path, text):
+    shutil.copy(code, tmp_path / "tile.hsaco")
+    (tmp_path / "tile.json").write_text(text)
+    report = rocshim_json("check", tmp_path, status=2)
+    assert [error["file"] for error in report["errors"]] == [str(tmp_path / "tile.json")] and not report["kernels"]
+    assert rocshim("check", tmp_path, "--lds", "1K").returncode == 0
+    (tmp_path / "tile.json").write_text('{"of another tool": "shared"}')
+    assert rocshim("check", tmp_path).returncode == 0
+
+
+def test_a_failed_write_leaves_the_earlier_output(code, tmp_path):
+    (output := tmp_path / "out").write_text("earlier")
+    done = rocshim("--fsize=1024", paths.CLI, "rewrite", code, "-k", "tile", "-o", output, program="prlimit")
+    assert done.returncode == 2 and "File too large" in done.stderr
+    assert list(tmp_path.iterdir()) == [output] and output.read_text() == "earlier"
+
+
 def test_a_refusal_gives_status_1_and_no_file(tmp_path):
     odd = compiler.kernel(UNKNOWN_INSTRUCTION, "gfx1100")
     assert rocshim("check", odd).returncode == 0

@@ -177,6 +177,16 @@ static void print_heading(const struct options *options) {
     }
 }
 
+// The first test to pass is that ROCm was found.
+static const char *advice_without_gpu(const struct report *report) {
+    const char *sim = report->options->sim;
+    if (!report->passed)
+        return " No GPU could be tested: even the software GPU needs ROCm.";
+    if (!sim)
+        return " No GPU could be tested; `rocshim doctor --sim gfx1100` needs none.";
+    return strstr(sim, "950") ? " No GPU could be tested; gfx950 needs ROCm 7." : " No GPU could be tested.";
+}
+
 int command_doctor(const struct options *options) {
     if (options->operands[0])
         return complain("doctor takes no operand, but got %s", options->operands[0]);
@@ -193,8 +203,7 @@ int command_doctor(const struct options *options) {
         printf("\n], \"passed\": %u, \"failed\": %u, \"healthy\": %s}\n", report.passed, report.failed,
                healthy ? "true" : "false");
     else
-        printf("\n%u passed, %u failed.%s\n", report.passed, report.failed,
-               has_gpu ? "" : " No GPU could be tested; `rocshim doctor --sim gfx1100` needs none.");
+        printf("\n%u passed, %u failed.%s\n", report.passed, report.failed, has_gpu ? "" : advice_without_gpu(&report));
     free(report.native_times.items);
     return !started ? EXIT_TROUBLE : healthy ? EXIT_SUCCESS : EXIT_REFUSED;
 }

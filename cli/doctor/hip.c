@@ -4,6 +4,7 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/doctor/doctor.h"
 
@@ -24,8 +25,15 @@ static void *open_anywhere(void) {
     return NULL;
 }
 
+// dlopen looks for a bare name on the library path alone, and not in the current folder.
+static void *open_named(const char *name) {
+    char path[PATH_MAX];
+    void *library = dlopen(name, RTLD_NOW);
+    return library || strchr(name, '/') || !realpath(name, path) ? library : dlopen(path, RTLD_NOW);
+}
+
 const char *hip_open(const char *path, const char **why) {
-    void *library = path ? dlopen(path, RTLD_NOW) : open_anywhere();
+    void *library = path ? open_named(path) : open_anywhere();
     struct link_map *map;
     if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&map)) {
         *why = path ? dlerror()

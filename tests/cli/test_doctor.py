@@ -36,3 +36,9 @@ def test_a_gpu_that_runs_nothing_fails_every_test_of_a_kernel():
 def test_a_library_that_is_no_hip_is_named():
     done = rocshim("doctor", "--hip", "libm.so.6")
     assert done.returncode == 1 and "the library lacks hip" in done.stdout and "No GPU could be tested" in done.stdout
+
+
+def test_a_library_in_the_current_folder_and_a_chip_that_is_too_new_for_it(tmp_path):
+    (tmp_path / "mine.so").symlink_to(HIP[1])
+    done = rocshim("doctor", "--hip", "mine.so", "--sim", "gfx950", cwd=tmp_path)
+    assert done.returncode == 1 and "ROCm: HIP 6." in done.stdout and "gfx950 needs ROCm 7" in done.stdout

@@ -52,6 +52,11 @@ void output_expand_path(struct text *path, const char *pattern) {
     }
 }
 
+void output_quote_path(struct text *pattern, const char *path) {
+    for (; *path; path++)
+        text_append(pattern, *path == '%' ? "%%" : path, *path == '%' ? 2 : 1);
+}
+
 int output_to_file(const char *pattern, int mode, const char *bytes, size_t length) {
     char storage[PATH_MAX];
     struct text path = text_in(storage, sizeof storage);

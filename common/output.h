@@ -12,6 +12,9 @@ int output_write(int descriptor, const char *bytes, size_t length);
 // Appends `pattern` to `path`, with `%p` as the process id and `%%` as a percent sign.
 void output_expand_path(struct text *path, const char *pattern);
 
+// Appends a pattern that stands for `path` itself.
+void output_quote_path(struct text *pattern, const char *path);
+
 // Writes to the file that `pattern` names, creating it if need be. `mode` is O_APPEND or O_TRUNC.
 int output_to_file(const char *pattern, int mode, const char *bytes, size_t length);
 

@@ -10,6 +10,8 @@
 void log_line(const char *format, ...) {
     static atomic_bool file_failed;
     const char *file = file_failed ? NULL : settings()->log_file;
+    if (file && !strcmp(file, "/dev/stderr")) // opened anew, it would have a file position of its own
+        file = NULL;
     char prefix[32];
     snprintf(prefix, sizeof prefix, "rocshim[%d]: ", getpid());
 

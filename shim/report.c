@@ -33,8 +33,17 @@ void at_own_exit(void (*write)(void)) {
     writers[index] = write;
 }
 
+// Opened by name, a stream that goes to a file would lose what the program has written to it.
+static int write_whole(const char *pattern, const struct text *text) {
+    int stream = !strcmp(pattern, "/dev/stdout") ? STDOUT_FILENO : !strcmp(pattern, "/dev/stderr") ? STDERR_FILENO : -1;
+    if (text->truncated)
+        return ENOMEM;
+    return stream < 0 ? output_to_file(pattern, O_TRUNC, text->data, text->length)
+                      : output_write(stream, text->data, text->length);
+}
+
 void write_at_exit(const char *what, const char *pattern, struct text *text) {
-    int error = text->truncated ? ENOMEM : output_to_file(pattern, O_TRUNC, text->data, text->length);
+    int error = write_whole(pattern, text);
     if (error)
         log_warn("cannot write the %s to %s: %s", what, pattern, strerror(error));
     text_free(text);
@@ -92,9 +101,11 @@ static void write_report(void) {
         describe_kernel(&json, entry);
     }
     text_printf(&json, "\n  ]\n}\n");
-    // The copy fails quietly: its folder is gone once pytest has finished.
-    if (settings()->pytest_report && !json.truncated)
-        output_to_file(settings()->pytest_report, O_TRUNC, json.data, json.length);
+    // A copy fails quietly: its folder is gone once the program that wanted it has finished.
+    if (settings()->pytest_report)
+        write_whole(settings()->pytest_report, &json);
+    if (settings()->run_report)
+        write_whole(settings()->run_report, &json);
     if (settings()->report)
         write_at_exit("report", settings()->report, &json);
     else
@@ -102,6 +113,6 @@ static void write_report(void) {
 }
 
 void report_start(void) {
-    if (settings()->report || settings()->pytest_report)
+    if (settings()->report || settings()->pytest_report || settings()->run_report)
         at_own_exit(write_report);
 }

@@ -10,9 +10,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/output.h"
 #include "common/text.h"
 #include "common/typed.h"
 #include "shim/log.h"
+#include "shim/trace/trace.h"
 
 static struct settings current = {
     .lds = SIZE_UNSET,
@@ -34,7 +36,7 @@ static bool read_number(const char *typed, bool (*parse)(const char *, uint64_t 
         return number <= most;
     }
     if (!parse_switch(typed, &on))
-        return typed_is(typed, "default|auto");
+        return typed_is(typed, DEFAULT_WORDS);
     if (!on)
         *field = when_off;
     return true;
@@ -76,8 +78,7 @@ static bool read_tf32(const char *typed, void *field) {
 }
 
 static bool read_level(const char *typed, void *field) {
-    static const char *const words[] = {"off|no|none|false|quiet|0", "warn|warning|warnings|error",
-                                        "info|on|yes|true|verbose|1", TRACE_WORDS};
+    static const char *const words[] = {OFF_WORDS, WARN_WORDS, INFO_WORDS, TRACE_WORDS};
     for (enum log_level level = LOG_LEVEL_OFF; level <= LOG_LEVEL_TRACE; level++)
         if (typed_is(typed, words[level])) {
             *(enum log_level *)field = level;
@@ -86,20 +87,28 @@ static bool read_level(const char *typed, void *field) {
     return false;
 }
 
-static bool read_text(const char *typed, void *field) { return (*(char **)field = strdup(typed)); }
+// A file of settings can bring along a carriage return, blanks, or quotes around the value.
+static bool read_text(const char *typed, void *field) {
+    static const char blanks[] = " \t\r\n";
+    typed += strspn(typed, blanks);
+    size_t length = strlen(typed);
+    while (length && strchr(blanks, typed[length - 1]))
+        length--;
+    size_t quotes = length > 1 && strchr("'\"", typed[0]) && typed[length - 1] == typed[0];
+    return (*(char **)field = strndup(typed + quotes, length - 2 * quotes));
+}
 
 // The path is made absolute now, since the program may change its folder before anything is written.
 static bool read_path(const char *typed, void *field) {
-    char folder[PATH_MAX];
+    char folder[PATH_MAX], *given;
+    if (!read_text(typed, (void *)&given))
+        return false;
     struct text path = {0};
-    const char *base = typed[0] == '/' ? NULL : getcwd(folder, sizeof folder);
-    if (!strncmp(typed, "~/", 2) && getenv("HOME")) {
-        base = getenv("HOME");
-        typed += 2;
-    }
-    for (const char *letter = base; letter && *letter; letter++)
-        text_append(&path, *letter == '%' ? "%%" : letter, *letter == '%' ? 2 : 1);
-    text_printf(&path, "%s%s", base ? "/" : "", typed);
+    const char *home = strncmp(given, "~/", 2) ? NULL : getenv("HOME");
+    const char *base = home ? home : given[0] == '/' ? NULL : getcwd(folder, sizeof folder);
+    output_quote_path(&path, base ? base : "");
+    text_printf(&path, "%s%s", base ? "/" : "", home ? given + 2 : given);
+    free(given);
     if (path.truncated)
         text_free(&path);
     return (*(char **)field = path.data);
@@ -126,6 +135,7 @@ static const struct row {
     {"ROCSHIM_TIMELINE", read_path, &current.timeline, "a path"},
     {"ROCSHIM_PYTEST_REPORT", read_path, &current.pytest_report, "a path"},
     {"ROCSHIM_SKIPS", read_path, &current.skips, "a path"},
+    {"ROCSHIM_RUN_REPORT", read_path, &current.run_report, "a path"},
 };
 enum { ROW_COUNT = sizeof rows / sizeof *rows };
 
@@ -164,6 +174,16 @@ static void warn_misspelt(const char *name, const char *nearest) {
     log_warn("%s is not a setting and is ignored; did you mean %s?", name, nearest);
 }
 
+// These values are valid and stay in force, but are seldom what was meant.
+static void warn_unlikely(void) {
+    if (current.lds && current.lds < 1024)
+        log_warn("ROCSHIM_LDS is %u bytes; did you mean %uK?", current.lds, current.lds);
+    if (current.trace_filter && current.log != LOG_LEVEL_TRACE)
+        log_warn("ROCSHIM_TRACE has no effect without ROCSHIM_LOG=trace");
+    else
+        trace_filter_check(current.trace_filter);
+}
+
 static void read_all(void) {
     int saved_errno = errno;
     const char *names[ROW_COUNT];
@@ -175,6 +195,7 @@ static void read_all(void) {
         canonical[row - rows] = canonical_text(row);
     }
     find_misspelt_settings("ROCSHIM_", names, ROW_COUNT, warn_misspelt);
+    warn_unlikely();
     reading = false;
     errno = saved_errno;
     atomic_store_explicit(&ready, true, memory_order_release);

@@ -11,6 +11,10 @@ enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_FP32 };
 
 enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, DEFAULT_GPUS = 4 };
 #define SIZE_UNSET UINT32_MAX
+#define DEFAULT_WORDS "default|auto"
+#define OFF_WORDS "off|no|none|false|quiet|0"
+#define WARN_WORDS "warn|warning|warnings|error"
+#define INFO_WORDS "info|on|yes|true|verbose|1"
 #define TRACE_WORDS "trace|debug"
 
 struct settings {
@@ -25,7 +29,7 @@ struct settings {
     const char *skips;                        // for the pytest plugin
     const char *trace_filter;                 // NULL: every call
     const char *log_file, *report, *timeline; // absolute patterns for common/output.h, or NULL
-    const char *pytest_report;                // the same; where the pytest plugin wants a copy of the report
+    const char *pytest_report, *run_report;   // the same; copies of the report, for the plugin and `run --json`
 };
 
 const struct settings *settings(void);

@@ -19,7 +19,7 @@
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
-enum { MOST_PARAMETERS = 16, MOST_RECORD_WORDS = 64, LONGEST_STRING = 256 };
+enum { MOST_PARAMETERS = 16, MOST_RECORD_WORDS = 64, LONGEST_STRING = 256, PATTERN_BYTES = 128 };
 
 THREAD_LOCAL const void *traced_caller;
 
@@ -34,19 +34,30 @@ struct traced {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+static bool next_pattern(const char **filter, char pattern[PATTERN_BYTES]) {
+    if (!*filter || !*(*filter += strspn(*filter, ", ")))
+        return false;
+    size_t length = strcspn(*filter, ", ");
+    snprintf(pattern, PATTERN_BYTES, "%.*s", (int)length, *filter);
+    *filter += length;
+    return true;
+}
+
 bool trace_filter_passes(const char *filter, const char *name) {
     bool selects = false, selected = false;
-    while (filter && *(filter += strspn(filter, ", "))) {
-        char pattern[128];
-        size_t length = strcspn(filter, ", ");
-        snprintf(pattern, sizeof pattern, "%.*s", (int)length, filter);
-        filter += length;
+    for (char pattern[PATTERN_BYTES]; next_pattern(&filter, pattern);) {
         if (pattern[0] == '-' && !fnmatch(pattern + 1, name, FNM_CASEFOLD))
             return false;
         selects |= pattern[0] != '-';
         selected |= !fnmatch(pattern, name, FNM_CASEFOLD);
     }
     return selected || !selects;
+}
+
+void trace_filter_check(const char *filter) {
+    for (char pattern[PATTERN_BYTES]; next_pattern(&filter, pattern);)
+        if (!signature_matches(pattern + (pattern[0] == '-')))
+            log_warn("ROCSHIM_TRACE: %s matches no HIP or HSA function that can be traced", pattern);
 }
 
 // The calling convention passes a record of integers by its size alone.

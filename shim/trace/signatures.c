@@ -1,6 +1,7 @@
 // Lets the compiler work out the size and kind of each type that signatures.awk found.
 #include "shim/trace/signatures.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "shim/trace/prototypes.h"
@@ -38,6 +39,13 @@ const struct signature_row *signature_named(const char *name) {
         if (row->is_function && !strcmp(row->name, name))
             return row;
     return NULL;
+}
+
+bool signature_matches(const char *shell_pattern) {
+    for (const struct signature_row *row = rows; row < rows + sizeof rows / sizeof *rows; row++)
+        if (row->is_function && *row->name && !fnmatch(shell_pattern, row->name, FNM_CASEFOLD))
+            return true;
+    return false;
 }
 
 unsigned parameter_count(const struct signature_row *function) {

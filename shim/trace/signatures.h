@@ -27,4 +27,5 @@ struct signature_row {
 
 // NULL for a name that is no HIP or HSA function.
 const struct signature_row *signature_named(const char *name);
+bool signature_matches(const char *shell_pattern); // in any case
 unsigned parameter_count(const struct signature_row *function);

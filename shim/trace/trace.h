@@ -15,6 +15,9 @@ extern THREAD_LOCAL const void *traced_caller;
 // Whether `name` passes a ROCSHIM_TRACE list.
 bool trace_filter_passes(const char *filter, const char *name);
 
+// Warns of each pattern in the list that matches no function.
+void trace_filter_check(const char *filter);
+
 // A function that logs each call and passes it to `target`, or with no target to whatever a linker would choose.
 // It is `target` itself if the name is unknown or filtered out.
 void *trace_closure(const char *name, void *target, const void *caller);

@@ -130,6 +130,12 @@ def test_files_that_cannot_be_written_do_no_harm():
     assert "run slower" in outcome.log
 
 
+def test_a_report_on_standard_error_keeps_what_is_there():
+    gpu = Gpu(ROCSHIM_REPORT="/dev/stderr", ROCSHIM_LOG_FILE="/dev/stderr")
+    line, report = gpu.call_fresh(mirror.run, mirror.code(), 96 * K).log.split("\n", 1)
+    assert "run slower" in line and json.loads(report)["counters"]["spilled_launches"] == 1
+
+
 ASKS = r"""
 #include <hip/hip_runtime_api.h>
 #include <stdio.h>

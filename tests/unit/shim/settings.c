@@ -53,6 +53,34 @@ Test(settings, bad_values_and_names_are_explained) {
     cr_expect(strstr(text, "did you mean ROCSHIM_LOG?"));
 }
 
+Test(settings, text_from_a_file_of_settings) {
+    putenv("HOME=/100%");
+    putenv("ROCSHIM_LOG=trace\r");
+    putenv("ROCSHIM_TRACE=\"hipMalloc,-hsa_*\"\r");
+    putenv("ROCSHIM_REPORT= '~/my report.json' ");
+    putenv("ROCSHIM_TIMELINE=/tmp/it's'");
+    cr_expect_str_eq(settings()->trace_filter, "hipMalloc,-hsa_*");
+    cr_expect_str_eq(settings()->report, "/100%%/my report.json");
+    cr_expect_str_eq(settings()->timeline, "/tmp/it's'");
+    cr_expect_str_empty(logged());
+}
+
+Test(settings, unlikely_values_are_questioned) {
+    putenv("ROCSHIM_LDS=96");
+    putenv("ROCSHIM_TRACE=1");
+    cr_expect_eq(settings()->lds, 96);
+    const char *text = logged();
+    cr_expect(strstr(text, "did you mean 96K?") && strstr(text, "no effect without ROCSHIM_LOG=trace"));
+}
+
+Test(settings, a_trace_pattern_that_matches_nothing_is_named) {
+    putenv("ROCSHIM_LOG=trace");
+    putenv("ROCSHIM_TRACE=hipmem*,hipMaloc");
+    settings();
+    const char *text = logged();
+    cr_expect(strstr(text, "hipMaloc matches no") && !strstr(text, "hipmem"));
+}
+
 Test(settings, off_silences_the_log) {
     putenv("ROCSHIM_LOG=off");
     putenv("ROCSHIM_LSD=1");

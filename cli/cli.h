@@ -6,15 +6,16 @@
 
 #include "common/text.h"
 #include "isa.h"
+#include "shim/settings.h"
 
 enum { EXIT_REFUSED = 1, EXIT_TROUBLE = 2, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-enum { MOST_LDS = 1 << 20 };
 #define UNSET UINT64_MAX
+#define AUTOMATIC (UNSET - 1) // a size that `run` leaves to the shim
 
 // Texts are NULL, and numbers UNSET, where the option was not given.
 struct options {
     bool json, quick;
-    const char *sim, *gpus, *log, *report; // as typed, for the libraries to read
+    const char *sim, *gpus, *log, *report, *timeline; // as typed, for the libraries to read
     const char *kernel, *output, *hip;
     const struct isa_target *target;
     uint64_t lds, resident, pool_address, load_address;
@@ -27,6 +28,10 @@ int command_check(const struct options *options);
 int command_rewrite(const struct options *options);
 int command_doctor(const struct options *options);
 int command_doctor_stage(const struct options *options); // what `doctor` runs in its child processes
+
+// Replaces this process with the command. If that fails, it complains and returns the exit status.
+int become(char **command);
+int run_with_json(char **command);
 
 // Writes "rocshim: message" to standard error, escaped. Returns EXIT_TROUBLE.
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -50,3 +55,6 @@ const char *own_path(void);
 // it was there or `sim` names GPUs. False after a complaint.
 bool preload(bool shim, const char *sim);
 bool preloads_simulator(void);
+
+// Whether the simulator takes this list of GPUs. False after a complaint.
+bool can_simulate(const char *list);

@@ -39,22 +39,32 @@ static bool read_size(const char *typed, void *field) {
     return parse_size(typed, field) && *(uint64_t *)field <= MOST_LDS;
 }
 
-static bool read_shown_lds(const char *typed, void *field) {
-    bool on;
-    if (read_size(typed, field))
-        return true;
-    *(uint64_t *)field = 0;
-    return parse_switch(typed, &on) && !on;
+// `run` takes whatever the settings take.
+static bool read_setting_size(const char *typed, uint64_t when_off, uint64_t *size) {
+    bool on = true;
+    if (parse_size(typed, size))
+        return *size <= MOST_LDS;
+    bool known = parse_switch(typed, &on) || typed_is(typed, DEFAULT_WORDS);
+    *size = on ? AUTOMATIC : when_off;
+    return known;
+}
+
+static bool read_shown_lds(const char *typed, void *field) { return read_setting_size(typed, 0, field); }
+
+static bool read_resident(const char *typed, void *field) {
+    return read_setting_size(typed_is(typed, "all") ? "auto" : typed, AUTOMATIC, field);
 }
 
 static bool read_gpus(const char *typed, void *field) {
     uint64_t count;
     bool on;
-    return read_text(typed, field) && (parse_count(typed, &count) ? count <= 64 : parse_switch(typed, &on));
+    return read_text(typed, field) &&
+           (parse_count(typed, &count) ? count <= MOST_GPUS
+                                       : parse_switch(typed, &on) || typed_is(typed, DEFAULT_WORDS));
 }
 
 static bool read_level(const char *typed, void *field) {
-    return read_text(typed, field) && typed_is(typed, "off|warn|warning|info|trace");
+    return read_text(typed, field) && typed_is(typed, OFF_WORDS "|" WARN_WORDS "|" INFO_WORDS "|" TRACE_WORDS);
 }
 
 static bool read_target(const char *typed, void *field) {
@@ -63,6 +73,8 @@ static bool read_target(const char *typed, void *field) {
             return (*(const struct isa_target **)field = &isa_targets[index]);
     return (*(const struct isa_target **)field = isa_target_named(typed));
 }
+
+#define RESIDENT_HELP "keep only this much in real LDS, up to 1M; 0 spills all"
 
 static const struct flag {
     unsigned commands;
@@ -76,10 +88,11 @@ static const struct flag {
     {RUN, 0, "gpus", "N", read_gpus, &options.gpus, "show at least N GPUs, up to 64; or off"},
     {RUN, 0, "lds", "SIZE", read_shown_lds, &options.lds, "show this much LDS per workgroup, up to 1M; or off"},
     {CHECK | REWRITE, 0, "lds", "SIZE", read_size, &options.lds, "assume this much dynamic LDS, up to 1M, such as 96K"},
-    {RUN | CHECK | REWRITE, 0, "resident", "SIZE", read_size, &options.resident,
-     "keep only this much in real LDS, up to 1M; 0 spills all"},
+    {RUN, 0, "resident", "SIZE", read_resident, &options.resident, RESIDENT_HELP},
+    {CHECK | REWRITE, 0, "resident", "SIZE", read_size, &options.resident, RESIDENT_HELP},
     {RUN, 0, "log", "LEVEL", read_level, &options.log, "off, warn, info or trace"},
     {RUN, 0, "report", "FILE", read_text, &options.report, "write a JSON summary at exit"},
+    {RUN, 0, "timeline", "FILE", read_text, &options.timeline, "write a trace for Perfetto at exit"},
     {CHECK | REWRITE, 't', "target", "GPU", read_target, &options.target,
      "take only the code that a GPU such as gfx1100 would run"},
     {CHECK | REWRITE, 'k', "kernel", "NAME", read_text, &options.kernel, "take only the kernel with this name"},
@@ -91,6 +104,7 @@ static const struct flag {
      "the GPU address of the original's globals; 0 by default"},
     {DOCTOR | STAGE, 0, "hip", "FILE", read_text, &options.hip, "use this libamdhip64"},
     {DOCTOR | STAGE, 0, "quick", NULL, read_flag, &options.quick, "run small grids, which prove less"},
+    {RUN, 0, "json", NULL, read_flag, &options.json, "print the outcome as JSON; the command's output goes to stderr"},
     {ANY & ~RUN, 0, "json", NULL, read_flag, &options.json, "print JSON"},
     {ANY, 'h', "help", NULL, read_flag, &wants_help, "print this text"},
     {ANY, 'V', "version", NULL, read_flag, &wants_version, "print the version"},
@@ -111,7 +125,7 @@ static void print_help(const struct command *command) {
     for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
         char left[48];
         snprintf(left, sizeof left, "--%s %s", flag->name, flag->value ? flag->value : "");
-        if (command ? flag->commands & command->bit : flag->commands == ANY)
+        if (command ? flag->commands & command->bit : (flag->commands | RUN) == ANY)
             printf("  %c%c%c %-24s%s\n", flag->letter ? '-' : ' ', flag->letter ? flag->letter : ' ',
                    flag->letter ? ',' : ' ', left, flag->help);
     }
@@ -122,8 +136,6 @@ static void print_help(const struct command *command) {
 static int unknown_option(const struct command *command, const char *typed, bool lacks_value) {
     if (lacks_value)
         return complain("%s needs a value", typed);
-    if (command && command->bit == RUN && !strcmp(typed, "--json"))
-        return complain("run leaves standard output to its command; use --report FILE for a JSON summary");
     return complain("unknown option %s; see `rocshim %s%s--help`", typed, command ? command->name : "",
                     command ? " " : "");
 }
@@ -177,6 +189,9 @@ static int dispatch(int count, char **arguments) {
     if (options.operands[0] && !strcmp(options.operands[0], "help")) {
         wants_help = true;
         options.operands++;
+    } else if (options.operands[0] && !strcmp(options.operands[0], "version")) {
+        wants_version = true;
+        options.operands++;
     }
     if (options.operands[0]) {
         command = find_command(options.operands[0]);
@@ -189,8 +204,8 @@ static int dispatch(int count, char **arguments) {
         printf(options.json ? "{\"version\": \"%s\"}\n" : "rocshim %s\n", ROCSHIM_VERSION);
     else if (!command)
         return complain("a command is missing: run, check, rewrite or doctor; see `rocshim --help`");
-    else if (command->bit == RUN && options.json)
-        return unknown_option(command, "--json", false);
+    else if (options.sim && !can_simulate(options.sim))
+        return EXIT_TROUBLE;
     else
         return command->function(&options);
     return EXIT_SUCCESS;

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/cli.h"
 
@@ -79,6 +80,29 @@ static bool names(const char *entry, size_t length, const char *library) {
 bool preloads_simulator(void) {
     const char *list = getenv("LD_PRELOAD");
     return list && strstr(list, SIMULATOR);
+}
+
+// Given a wrong list, the simulator shows no GPU, and many test suites then skip everything and pass.
+bool can_simulate(const char *list) {
+    static const char separators[] = ",; \t\r\n\"'";
+    enum { MOST_SIMULATED = 16 };
+    unsigned count = 0;
+    for (list += strspn(list, separators); *list || !count; list += strspn(list, separators), count++) {
+        char storage[512];
+        struct text known = text_in(storage, sizeof storage);
+        size_t length = strcspn(list, separators);
+        bool found = false;
+        for (const struct isa_target *chip = isa_targets; chip < isa_targets + isa_target_count; chip++) {
+            if (strstr(chip->name, "generic"))
+                continue;
+            found |= strlen(chip->name) == length && !strncasecmp(chip->name, list, length);
+            text_printf(&known, "%s%s", known.length ? ", " : "", chip->name);
+        }
+        if (!found)
+            return !complain("--sim: \"%.*s\" is not one of %s", (int)length, list, known.data);
+        list += length;
+    }
+    return count <= MOST_SIMULATED || !complain("--sim takes up to %d GPUs", MOST_SIMULATED);
 }
 
 // Other libraries stay in front, where a sanitizer must be. The shim comes before the simulator, whose files it edits.

@@ -1,20 +1,25 @@
 """The command line as a whole, and `rocshim run`."""
 
+import json
 import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from tests.cli.command import environment, rocshim, rocshim_json
-from tests.support import paths
+from tests.shim import mirror
+from tests.support import paths, rig
 
 SHIM, SIM = str(paths.SHIM.resolve()), str(paths.SIM.resolve())
 
 
 def test_version_as_text_and_json():
     assert rocshim("--version").stdout == f"rocshim {rocshim_json('--version')['version']}\n"
+    assert rocshim("version").stdout == rocshim("--version").stdout
+    assert "--json" in rocshim("--help").stdout
 
 
 @pytest.mark.parametrize("command", ["run", "check", "rewrite", "doctor"])
@@ -38,7 +43,11 @@ def test_the_manual_has_every_option_of_the_help(command):
         (("run", "--gpus", "65", "true"), "up to 64"),
         (("run", "--lds", "2M", "true"), "up to 1M"),
         (("run", "--log", "loud\x1b[2J", "true"), "loud\\x1b[2J"),
-        (("run", "--json", "true"), "--report"),
+        (("run", "--sim", "gfx1100,gfx110", "true"), '"gfx110" is not one of gfx90a'),
+        (("run", "--sim", "--gpus", "2", "true"), '"--gpus" is not one of'),
+        (("run", "--sim", ",", "true"), '"" is not one of'),
+        (("run", "--sim", "gfx942," * 17, "true"), "up to 16"),
+        (("doctor", "--sim", "gfx11-generic"), "is not one of"),
         (("check",), "needs a code object"),
         (("check", "--target", "gfx803", "x"), "gfx803"),
         (("rewrite", "a", "b"), "one file"),
@@ -70,6 +79,22 @@ def test_options_become_settings():
     )
 
 
+def test_options_take_the_words_that_the_settings_take():
+    options = ("--log", "debug", "--lds", "default", "--resident", "all", "--gpus", "auto", "--timeline", "t.json")
+    seen = variables(*options, ROCSHIM_LDS="96K", ROCSHIM_LDS_RESIDENT="0")
+    names = ["LOG", "LDS", "LDS_RESIDENT", "GPUS", "TIMELINE"]
+    assert [seen[f"ROCSHIM_{name}"] for name in names] == ["debug", "auto", "auto", "auto", "t.json"]
+
+
+def test_sim_knows_the_chips_of_the_simulator():
+    rocr = str(paths.ROCM6_LIB / "libhsa-runtime64.so.1")
+    start = f"import ctypes; ctypes.CDLL({rocr!r}).hsa_init()"
+    theirs = rocshim("-c", start, program=sys.executable, LD_PRELOAD=SIM, ROCSIM_GPUS="none").stderr
+    ours = rocshim("run", "--sim", "none", "true").stderr
+    assert set(re.findall(r"gfx[\w-]+", ours)) == set(re.findall(r"gfx[\w-]+", theirs)) > {"gfx942"}
+    assert variables("--sim", "GFX942; gfx1100")["ROCSIM_GPUS"] == "GFX942; gfx1100"
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -92,16 +117,55 @@ def test_an_installation_with_a_space_in_its_path(tmp_path):
     assert "cannot find librocsim.so" in rocshim("run", "--sim", "gfx1100", "true", program=program).stderr
 
 
-def test_the_exit_status_is_the_commands(tmp_path):
-    assert rocshim("run", "sh", "-c", "exit 42").returncode == 42
-    assert rocshim("run", "--", tmp_path / "absent").returncode == 127
-    assert rocshim("run", "--", tmp_path).returncode == 126
+with_and_without_json = pytest.mark.parametrize("run", [["run"], ["run", "--json"]], ids=["plain", "json"])
 
 
-def test_signals_reach_the_command():
-    script = "trap 'exit 7' TERM; echo ready; read line"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([paths.CLI, "run", "bash", "-c", script], env=environment(), **pipes) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 7
+@with_and_without_json
+def test_the_exit_status_is_the_commands(run, tmp_path):
+    assert rocshim(*run, "sh", "-c", "exit 42").returncode == 42
+    assert rocshim(*run, "sh", "-c", "kill -USR1 $$").returncode == -signal.SIGUSR1
+    assert rocshim(*run, "--", tmp_path / "absent").returncode == 127
+    assert rocshim(*run, "--", tmp_path).returncode == 126
+    assert "in front of rocshim" in rocshim(*run, "A=1", "true").stderr
+
+
+@with_and_without_json
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 7), (signal.SIGKILL, -signal.SIGKILL)])
+def test_signals_reach_the_command(run, number, status, tmp_path):
+    script = "import os, signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, [15])\nos.write(2, b'ready')\n"
+    script += "os._exit(7 if signal.sigtimedwait([15], 120) else 1)"
+    command, pipes = (
+        [paths.CLI, *run, sys.executable, "-c", script],
+        {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE},
+    )
+    with subprocess.Popen(command, env=environment(TMPDIR=str(tmp_path)), **pipes) as process:
+        assert process.stderr.read(5) == b"ready"
+        process.send_signal(number)
+        process.communicate(timeout=60)  # the pipes close only when the command has ended too
+        assert process.returncode == status
+
+
+def test_json_tells_how_the_command_ended(tmp_path):
+    script = 'echo "out"; printf "{" >"$(dirname "$ROCSHIM_RUN_REPORT")/1.json"; kill -TERM $$'
+    done = rocshim("--json", "run", "sh", "-c", script, TMPDIR=str(tmp_path))
+    assert json.loads(done.stdout) == {"command": ["sh", "-c", script], "exit_status": 143, "signal": 15, "reports": []}
+    assert done.stderr.startswith("out\n") and "1.json is incomplete" in done.stderr and not list(tmp_path.iterdir())
+    assert "cannot make a folder in /nowhere" in rocshim("run", "--json", "true", TMPDIR="/nowhere").stderr
+
+
+def test_json_has_the_report_of_each_process(tmp_path):
+    (temporary := tmp_path / "100%p").mkdir()
+    job = (
+        f"import sys; from tests.shim import mirror; mirror.run(open('{mirror.code()}', 'rb').read(), int(sys.argv[1]))"
+    )
+    # HIP 6 crashes when TMPDIR holds a percent sign.
+    script = 'unset TMPDIR; cd / && "$0" -c "$1" 98304 && "$0" -c "$1" 131072'
+    options = ("--json", "--report", tmp_path / "own.json")
+    done = rocshim(
+        "run", *options, "sh", "-c", script, sys.executable, job, **rig.Gpu().environment() | {"TMPDIR": str(temporary)}
+    )
+    outcome = json.loads(done.stdout)
+    assert (outcome["exit_status"], outcome["signal"]) == (0, None), done.stderr
+    assert sorted(report["kernels"][0]["lds_bytes"] for report in outcome["reports"]) == [98304, 131072]
+    assert json.loads((tmp_path / "own.json").read_text()) in outcome["reports"]
+    assert not list(temporary.glob("rocshim-*"))

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* The function, or NULL without the shim. A null handle is RTLD_DEFAULT. */
-#define ROCSHIM_FIND(function) ((__typeof__(function) *)dlsym((void *)0, #function))
+#define ROCSHIM_FIND(function) (__extension__(__typeof__(function) *) dlsym((void *)0, #function))
 
 #define ROCSHIM_API __attribute__((visibility("default")))
 

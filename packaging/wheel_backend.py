@@ -57,6 +57,8 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
     with tempfile.TemporaryDirectory() as stage:
         _make("install", f"DESTDIR={stage}", "PREFIX=/wheel", "BINDIR=/wheel/bin", "LIBDIR=/wheel/lib")
         files = {f"rocshim-{version}.data/{name}": data for name, data in _installed_files(Path(stage, "wheel"))}
+    # pip uninstalls a folder only if a file of the wheel lies directly in it.
+    files[f"rocshim-{version}.data/data/lib/rocshim/version"] = f"{version}\n".encode()
     about = f"rocshim-{version}.dist-info"
     files[f"{about}/METADATA"] = _metadata(version)
     files[f"{about}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: rocshim\nRoot-Is-Purelib: false\nTag: {TAG}\n".encode()

@@ -72,6 +72,9 @@ def test_a_program_links_through_pkg_config_and_the_soname(tmp_path):
     flags = run("pkg-config", "--cflags", "--libs", "rocshim", env=staged).split()
     source = "#include <rocshim.h>\n#include <stdio.h>\nint main(void) { puts(rocshim_version()); }"
     run("cc", "-x", "c", "-", *flags, "-o", tmp_path / "version", input=source)
+    finder = "#include <rocshim.h>\nint main(void) { return !ROCSHIM_FIND(rocshim_active); }"
+    for language in ("c", "c++"):
+        run("cc", "-x", language, "-", *flags, "-fsyntax-only", "-Wall", "-Wpedantic", "-Werror", input=finder)
     assert "[librocshim.so.0]" in run("readelf", "-d", tmp_path / "version")
     version = run(tmp_path / "version", env={"LD_LIBRARY_PATH": str(libraries)})
     assert version == run("pkg-config", "--modversion", "rocshim", env=staged)
@@ -79,7 +82,8 @@ def test_a_program_links_through_pkg_config_and_the_soname(tmp_path):
     assert contents(stage) == []
 
 
-def test_deb(tmp_path):
+def test_deb(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(paths.ROCM6_LIB))  # it has a libelf that belongs to no package
     package, root, database = make("deb"), tmp_path / "root", tmp_path / "database"
     assert "libelf" in run("dpkg-deb", "--field", package, "Depends")
     root.mkdir(), database.mkdir()
@@ -94,6 +98,7 @@ def test_deb(tmp_path):
 def check_pip(requirement, tmp_path):
     prefix = tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", prefix)
+    (next(prefix.glob("lib/*/site-packages")) / "other.py").touch()  # or pip would take away the whole of lib/
     before = contents(prefix)
     pip = (sys.executable, "-m", "pip", "--python", prefix / "bin/python", "--disable-pip-version-check")
     run(*pip, "install", "--no-index", "--no-cache-dir", requirement)

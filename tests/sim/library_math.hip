@@ -1,19 +1,13 @@
 // ROCm's device libraries, which are written for the hardware's own rounding, range reduction and lane patterns.
 #include <hip/hip_runtime.h>
 
-#define EVALUATE(function) *results = function(value), results += count;
-
 template <class T> __device__ void evaluate(const T *inputs, T *results, unsigned count) {
     unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
     T value = inputs[index];
-    results += index;
-    EVALUATE(exp)
-    EVALUATE(exp2)
-    EVALUATE(log)
-    EVALUATE(log2)
-    EVALUATE(sin)
-    EVALUATE(cos)
-    EVALUATE(tan) EVALUATE(atan) EVALUATE(tanh) EVALUATE(cbrt) EVALUATE(log1p) EVALUATE(expm1) EVALUATE(asinh)
+    T values[] = {exp(value),  exp2(value), log(value),  log2(value),  sin(value),   cos(value),  tan(value),
+                  atan(value), tanh(value), cbrt(value), log1p(value), expm1(value), asinh(value)};
+    for (unsigned row = 0; row < sizeof values / sizeof *values; row++)
+        results[row * count + index] = values[row];
 }
 
 extern "C" __global__ void float32(const float *inputs, float *results, unsigned count) {

@@ -9,25 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import compiler, hip
+from tests.support import hip
 from tests.support.rig import ROCM_VERSIONS, Gpu
 
-SOURCE = Path(__file__).with_name("driver.hip")
 MIB = 1 << 20
 DEFAULT, DEVICE_TO_DEVICE = 4, 3
 RAMP = np.arange(64, dtype=np.int32)
 
 size_t, pointer = ctypes.c_size_t, ctypes.c_void_p
-
-
-@pytest.fixture(params=ROCM_VERSIONS)
-def gpu(request):
-    return Gpu("gfx1100,gfx1100", rocm=request.param, shim=False)
-
-
-@pytest.fixture
-def kernels():
-    return compiler.kernel(SOURCE, "gfx1100")
 
 
 def write(address, array):

@@ -19,16 +19,6 @@ ZEROS = np.zeros(64, np.int32)
 NON_BLOCKING = 1
 
 
-@pytest.fixture(params=ROCM_VERSIONS)
-def gpu(request):
-    return Gpu("gfx1100,gfx1100", rocm=request.param, shim=False)
-
-
-@pytest.fixture
-def kernels():
-    return compiler.kernel(SOURCE, "gfx1100")
-
-
 def new_stream():
     return hip.get("hipStreamCreateWithFlags", NON_BLOCKING)
 

@@ -135,7 +135,7 @@ static int get_apertures(void *arguments) {
 static int get_clock_counters(void *arguments) {
     struct kfd_clock_counters *clocks = arguments;
     clocks->cpu = clocks->system = host_clock_ns();
-    clocks->gpu = gpu_clock();
+    clocks->gpu = gpu_clock_at(clocks->cpu); // one reading: a pause between two would skew every event's time
     clocks->system_frequency = 1000000000;
     return 0;
 }

@@ -44,4 +44,5 @@ bool machine_parse(const char *typed, uint32_t lds_bytes, struct machine *result
 static inline unsigned chip_major(const struct chip *chip) { return chip->version / 10000; }
 
 uint64_t host_clock_ns(void);
-static inline uint64_t gpu_clock(void) { return host_clock_ns() / (1000000 / GPU_CLOCK_KHZ); }
+static inline uint64_t gpu_clock_at(uint64_t host_ns) { return host_ns / (1000000 / GPU_CLOCK_KHZ); }
+static inline uint64_t gpu_clock(void) { return gpu_clock_at(host_clock_ns()); }

@@ -105,7 +105,9 @@ static struct compute_unit *lock_own(const struct wave *wave) { return lock(unit
 
 /* Waves that share a bit complete each other's stores early, which hardware may do too. */
 static uint64_t writer_bit(const struct wave *wave) {
-    return UINT64_C(1) << (wave->index + ((uintptr_t)wave->workgroup * UINT64_C(0x9e3779b97f4a7c15) >> 58)) % 64;
+    const uint32_t *id = wave->workgroup->id;
+    uint64_t group = id[0] + ((uint64_t)id[1] << 21) + ((uint64_t)id[2] << 42);
+    return UINT64_C(1) << (wave->index + (group * UINT64_C(0x9e3779b97f4a7c15) >> 58)) % 64;
 }
 
 static enum wait_counter store_counter(const struct wave *wave) {

@@ -13,6 +13,7 @@ from tests.collectives import nccl
 from tests.collectives.nccl import FLOAT32, INT32, Group, Rank, count
 from tests.support import compiler, hip
 from tests.support.rig import ROCM_VERSIONS
+from tests.support.waiting import eventually
 
 KERNELS = Path(__file__).parents[1] / "sim/driver.hip"
 RAMP = np.arange(64, dtype=np.int32)
@@ -336,10 +337,6 @@ def test_abort_releases_the_stream():
     assert nccl.gpu().call(abort_while_waiting).value == ("hipErrorNotReady", "hipSuccess")
 
 
-def boards_and_threads():
-    return Path("/proc/self/maps").read_text().count("/dev/shm/rocshim-"), len(os.listdir("/proc/self/task"))
-
-
 def named_boards(_):
     boards = [line for line in Path("/proc/self/maps").read_text().splitlines() if "/dev/shm/rocshim-" in line]
     return len(boards), [line for line in boards if not line.endswith("(deleted)")]
@@ -347,13 +344,11 @@ def named_boards(_):
 
 def leftovers():
     with_ranks(named_boards)
-    before = boards_and_threads()
+    before, threads = named_boards(None), set(os.listdir("/proc/self/task"))
     during = with_ranks(named_boards)
-    return before, during, boards_and_threads()
+    eventually(lambda: set(os.listdir("/proc/self/task")) <= threads)  # a joined thread stays listed for a moment
+    return before, during, named_boards(None)
 
 
 def test_nothing_is_left_behind():
-    before, during, after = nccl.gpu().call(leftovers).value
-    assert during == (4, [])
-    assert after[0] == before[0] == 0
-    assert after[1] <= before[1]
+    assert nccl.gpu().call_fresh(leftovers).value == ((0, []), (4, []), (0, []))

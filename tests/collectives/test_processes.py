@@ -14,6 +14,7 @@ from tests.collectives import nccl
 from tests.collectives.nccl import FLOAT32, Group, Rank, count
 from tests.support import hip
 from tests.support.rig import WorkerDied
+from tests.support.waiting import eventually
 
 N = 1001
 
@@ -170,15 +171,19 @@ def board_of_this_process():
     return next((Path(line.split()[5]) for line in lines if "/dev/shm/rocshim-" in line), None)
 
 
+def arrivals(board):
+    """The third word of a `struct board_page`."""
+    return np.fromfile(board, np.int32, 3)[2]
+
+
 def die_while_meeting(folder, device):
     identifier = shared_id(folder, device == 0)
     if device == 0:
         nccl.call("GroupStart")
         Rank.join(identifier, 3, 0, 0)
-        while not board_of_this_process():
-            time.sleep(0.01)
-        time.sleep(0.1)
-        (folder / "mode").write_text(f"{board_of_this_process().stat().st_mode & 0o777:o} {board_of_this_process()}")
+        board = eventually(board_of_this_process)
+        eventually(lambda: arrivals(board) == 2)
+        (folder / "mode").write_text(f"{board.stat().st_mode & 0o777:o} {board}")
         os.kill(os.getpid(), signal.SIGKILL)
     while device == 2 and not (folder / "failed").exists():
         time.sleep(0.02)

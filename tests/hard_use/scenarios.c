@@ -158,14 +158,18 @@ static void forks(void) {
     run(SPILLED, 3);
 }
 
+// The last grid repeats its work for hours, so it is in flight however the host schedules its threads.
 static void leave_work_in_flight(void) {
     once();
+    unsigned words = SPILLED / 4, *endless_out = new_output();
     for (int index = 0; index < 4; index++) {
         unsigned *out = new_output();
         OK(hipStreamCreate(&streams[index]));
         for (unsigned seed = 0; seed < 500; seed++)
             OK(launch(out, SPILLED, seed, streams[index]));
     }
+    void *values[] = {&endless_out, &words, &count};
+    OK(hipModuleLaunchKernel(function, BLOCKS, 1 << 15, 1 << 15, 128, 1, 1, SPILLED, streams[3], values, NULL));
     CHECK(hipStreamQuery(streams[3]) == hipErrorNotReady);
 }
 

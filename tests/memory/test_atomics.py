@@ -26,22 +26,25 @@ def test_no_update_is_lost_between_workgroups(strict):
 
 
 def add_beside_the_gpu(image, threads):
-    """The sum that the GPU's threads and the CPU leave in one pinned word, and the CPU's share of it."""
+    """What the GPU's threads and the CPU leave in one pinned word, and the number of their additions."""
     word, ones = atomics.Memory("pinned", np.zeros(1, np.uint32)), hip.Buffer(np.ones(threads, np.uint32))
     fetch_add, module, own = ctypes.CDLL("libatomic.so.1")["__atomic_fetch_add_4"], hip.Module(image), 0
-    hip.launch(module.function("add_u32_global"), threads // 64, 64, [word.pointer, ones, None, 1, 0])
-    while hip.status("hipStreamQuery", None) == "hipErrorNotReady":
-        for _ in range(1000):
-            fetch_add(word.pointer, 1, 5)
-        own += 1000
-    return word.take()[0], own
+    launches = 0
+    while not own:  # the kernel may end while this thread has no core
+        hip.launch(module.function("add_u32_global"), threads // 64, 64, [word.pointer, ones, None, 1, 0])
+        launches += 1
+        assert launches < 100
+        while hip.status("hipStreamQuery", None) == "hipErrorNotReady":
+            for _ in range(1000):
+                fetch_add(word.pointer, 1, 5)
+            own += 1000
+    return word.take()[0], launches * threads + own
 
 
 def test_no_update_is_lost_between_the_gpu_and_the_cpu():
     variant, threads = variants.Variant("gfx1100", 32), 1 << 20
-    total, own = variant.gpu().call(add_beside_the_gpu, variant.compile(atomics.FILE), threads).value
-    assert own > 0
-    assert total == threads + own
+    total, additions = variant.gpu().call(add_beside_the_gpu, variant.compile(atomics.FILE), threads).value
+    assert total == additions
 
 
 def dropped(image, cases, kind):

@@ -32,9 +32,11 @@ def wrong_between_waves(variant, kernel, flaw, flags=()):
 
 
 def test_workgroups_need_a_release_and_an_acquire(variant):
+    """On several threads it is the host's scheduler that decides whether a reader comes in time to see a flaw."""
     assert wrong_between_groups(variant, FULL) == 0
-    assert wrong_between_groups(variant, NO_RELEASE) > 0
-    assert wrong_between_groups(variant, NO_ACQUIRE) > 0
+    assert wrong_between_groups(variant, FULL, ROCSIM_THREADS=1) == 0
+    assert wrong_between_groups(variant, NO_RELEASE, ROCSIM_THREADS=1) > 0
+    assert wrong_between_groups(variant, NO_ACQUIRE, ROCSIM_THREADS=1) > 0
 
 
 def test_nothing_is_stale_without_strict_mode():
@@ -63,7 +65,7 @@ def test_the_scalar_cache_misses_vector_stores_until_it_is_invalidated(variant):
         return variant.run(FILE, "scalar_after_vector", 1, 1, ints(1) + 5, ints(1), invalidates)[1][0]
 
     assert seen(1) == 6
-    assert 5 in (seen(0), seen(0))  # a periodic sweep may come in between
+    assert 5 in (seen(0) for _ in range(8))  # a sweep or a preemption may come in between
 
 
 def test_a_poll_with_no_fence_ends(variant):

@@ -30,6 +30,7 @@ def times(image, timer, sizes):
         hip.call("hipEventRecord", start, None)
         hip.launch(function, 1, 1, [result, lds // 4 - 1], lds)
         hip.call("hipEventRecord", stop, None)
+        hip.call("hipEventSynchronize", stop)
         assert result.read() == lds // 4 - 1
         measured.append(elapsed(start, stop))
     return measured

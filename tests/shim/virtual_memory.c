@@ -49,5 +49,7 @@ int main(int count, char **arguments) {
     OK(hipMemUnmap(address, SIZE));
     OK(hipMemRelease(handle));
     OK(hipMemAddressFree(address, SIZE));
-    _exit(0); // HIP 6's teardown races with its own thread that is still releasing the last command
+    // HIP 6 deletes its devices at exit without waiting for ROCr's event thread, which may yet release the last
+    // command, and with it the context. That crashes without the shim too.
+    _exit(0);
 }

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import hip
 from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.waiting import eventually
 
 MIB = 1 << 20
 DEFAULT, DEVICE_TO_DEVICE = 4, 3
@@ -88,12 +89,11 @@ def exhaust_memory():
     refusal = hip.status("hipMalloc", ctypes.byref(pointer()), size_t(12 << 30))
     hip.call("hipFree", block)
     hip.call("hipFree", hip.get("hipMalloc", size_t(12 << 30)))
-    hip.status("hipGetLastError")
     return taken, refusal
 
 
 def test_device_memory_is_counted_and_runs_out(gpu):
-    assert gpu.call(exhaust_memory).value == (12 << 30, "hipErrorOutOfMemory")
+    assert gpu.call_fresh(exhaust_memory).value == (12 << 30, "hipErrorOutOfMemory")
 
 
 def arena_bytes():
@@ -105,25 +105,22 @@ def touch_and_free():
     buffer = hip.Buffer(np.ones(8 * MIB, np.uint8))
     touched = arena_bytes()
     buffer.free()
-    return touched - arena_bytes()
+    eventually(lambda: touched - arena_bytes() >= 8 * MIB)  # HIP's own thread may hold the last reference
 
 
 def test_freed_memory_goes_back_to_the_system(gpu):
-    assert gpu.call(touch_and_free).value >= 8 * MIB
+    gpu.call_fresh(touch_and_free)
 
 
 def read_from_peer(kernels):
     source = hip.Buffer(RAMP)
     hip.call("hipSetDevice", 1)
-    try:
-        hip.status("hipDeviceEnablePeerAccess", 0, 0)
-        by_kernel, by_copy = hip.Buffer(RAMP * 0), hip.Buffer(RAMP * 0)
-        hip.launch(hip.Module(kernels).function("copy"), 1, 64, [by_kernel, source])
-        hip.call("hipMemcpyPeer", by_copy.pointer, 1, source.pointer, 0, source.size)
-        hip.synchronize()
-        return by_kernel.read(), by_copy.read()
-    finally:
-        hip.call("hipSetDevice", 0)
+    hip.status("hipDeviceEnablePeerAccess", 0, 0)
+    by_kernel, by_copy = hip.Buffer(RAMP * 0), hip.Buffer(RAMP * 0)
+    hip.launch(hip.Module(kernels).function("copy"), 1, 64, [by_kernel, source])
+    hip.call("hipMemcpyPeer", by_copy.pointer, 1, source.pointer, 0, source.size)
+    hip.synchronize()
+    return by_kernel.read(), by_copy.read()
 
 
 def test_second_gpu_reads_the_first(gpu, kernels):

@@ -70,8 +70,9 @@ def cases():
 
 @pytest.mark.parametrize(("gpu", "tag", "edit", "check"), list(cases()))
 def test_the_mutant_fails(gpu, tag, edit, check):
+    """Each mutant has a process of its own and one thread, so its waves meet in the same order in every run."""
     with pytest.raises((AssertionError, hip.HipError, rig.WorkerDied)) as failure:
-        check(gpu, ROCSIM_XNACK_RULES=1, **mutants.settings(tag, edit))
+        check(gpu, ROCSIM_XNACK_RULES=1, ROCSIM_THREADS=1, **mutants.settings(tag, edit))
     if failure.type is not AssertionError:
         text = str(failure.value) + getattr(failure.value, "log", "")
         assert (f"hazard: {tag}" if edit == "remove" else "wait:") in text
@@ -79,4 +80,4 @@ def test_the_mutant_fails(gpu, tag, edit, check):
 
 @pytest.mark.parametrize("check", [by_hand, plain, no_sgpr], ids=["by_hand", "plain", "no_sgpr"])
 def test_without_a_mutation_the_same_shim_passes(check):
-    check(GFX942, ROCSIM_XNACK_RULES=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])
+    check(GFX942, ROCSIM_XNACK_RULES=1, ROCSIM_THREADS=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])

@@ -4,8 +4,8 @@
     outcome = gpu.call(hip.run, code_object, "kernel", grid, block, [x, y], lds=98304)
     outcome.value, outcome.log, outcome.stats
 
-Starting HIP takes about a second, so equal `Gpu`s share a child process from test to test. Use `call_fresh` for a
-function that changes the process for good or needs to be its first.
+Starting HIP takes about a second, so equal `Gpu`s share a child process from test to test. Each call starts on
+device 0 with no last error. Use `call_fresh` for a function that changes more for good, or measures the process.
 """
 
 import atexit
@@ -68,6 +68,7 @@ class Gpu:
             **({"LD_LIBRARY_PATH": str(libraries)} if self.rocm == 6 else {}),
             "LD_PRELOAD": " ".join(map(str, preload)),
             "ROCSIM_GPUS": self.targets,
+            "ROCSIM_THREADS": "2",  # on any host: placement and the order of waves follow from it
             "HIP_LIBRARY": hip_library,
             "TRITON_LIBHIP_PATH": hip_library,
             "TRITON_CACHE_DIR": str(paths.CACHE / "triton"),

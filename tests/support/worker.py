@@ -5,10 +5,19 @@ import pickle
 import sys
 import traceback
 
+from tests.support import hip
+
+
+def forget_earlier_calls():
+    if hip.library.cache_info().currsize:
+        hip.status("hipSetDevice", 0)
+        hip.status("hipGetLastError")
+
 
 def serve(requests, replies):
     while requests.peek(1):
         module, name, arguments, keywords = pickle.load(requests)
+        forget_earlier_calls()
         try:
             reply = True, getattr(importlib.import_module(module), name)(*arguments, **keywords)
         except Exception as error:

@@ -10,6 +10,7 @@
 
 #include <stdlib.h>
 
+#include "shim/collectives/batch_memory_node.h"
 #include "shim/collectives/group.h"
 
 #define FLAGS 16384

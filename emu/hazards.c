@@ -12,18 +12,34 @@
 
 #include <stdlib.h>
 
+// Hazards fade, so a long block's state this far in is mostly the same whatever came before it.
+enum { FADED = 32 };
+
 struct entry {
-    struct hazard_state state; // of all paths into the block that are known so far; it only grows
+    struct hazard_state state;  // of all paths into the block that are known so far; it only grows
+    struct hazard_state *faded; // at the last visit, if the block is long
     bool settled;
 };
+
+// Returns whether the rest of the block would go as it did at the last visit.
+static bool repeats(struct entry *entry, const struct hazard_state *state) {
+    if (entry->faded && !memcmp(entry->faded, state, sizeof *state))
+        return true;
+    if (entry->faded || (entry->faded = malloc(sizeof *state)))
+        memcpy(entry->faded, state, sizeof *state);
+    return false;
+}
 
 // Finds the block's needs under its present entry state. Returns whether that unsettled it or an earlier block.
 static bool settle(const struct program *program, uint32_t index, struct entry *entries, struct hazard_need *needs) {
     const struct block *block = &program->blocks[index];
     struct hazard_state state = entries[index].state;
     entries[index].settled = true;
-    for (uint32_t i = block->first; i < block->first + block->count; i++)
+    for (uint32_t i = block->first; i < block->first + block->count; i++) {
+        if (i == block->first + FADED && repeats(&entries[index], &state))
+            return false;
         needs[i] = hazard_mend(&state, &program->instructions[i].isa, program->xnack);
+    }
     bool again = false;
     for (uint32_t i = 0; i < block->successor_count; i++) {
         uint32_t successor = block->successors[i];
@@ -57,6 +73,8 @@ bool hazard_pass(struct program *program) {
     for (uint32_t index = 0; index < program->count && !program->failed; index++)
         if (needs[index].rule)
             insert(program, index, needs[index]);
+    for (uint32_t block = 0; entries && block < program->block_count; block++)
+        free(entries[block].faded);
     table_free(entries);
     free(needs);
     return !program->failed;

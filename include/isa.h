@@ -432,8 +432,10 @@ static inline bool isa_regs_has(const struct isa_regs *regs, unsigned reg) {
     return regs->bits[reg / 64] >> reg % 64 & 1;
 }
 static inline void isa_regs_add(struct isa_regs *regs, unsigned first, unsigned count) {
-    for (unsigned reg = first; reg < first + count; reg++)
-        regs->bits[reg / 64] |= UINT64_C(1) << reg % 64;
+    for (unsigned end = first + count, some; first < end; first += some) {
+        some = end - first < 64 - first % 64 ? end - first : 64 - first % 64;
+        regs->bits[first / 64] |= UINT64_MAX >> (64 - some) << first % 64;
+    }
 }
 
 /* isa_accesses() as two sets. */

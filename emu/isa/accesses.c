@@ -1,13 +1,15 @@
 /* The registers that an instruction reads and writes. */
 #include "emu/isa/tables.h"
 
+#define FOLDED __attribute__((always_inline)) static inline
+
 struct list {
     const struct isa_inst *inst;
     struct isa_access *accesses;
     unsigned count;
 };
 
-static void add(struct list *list, unsigned first, unsigned count, unsigned mode, unsigned operand) {
+FOLDED void add(struct list *list, unsigned first, unsigned count, unsigned mode, unsigned operand) {
     if (mode)
         list->accesses[list->count++] = (struct isa_access){first, count, mode, operand};
 }
@@ -23,7 +25,7 @@ static bool keeps_part_of_dst(const struct isa_inst *inst) {
            (inst->dst.select != ISA_DWORD && inst->dst_unused == ISA_UNUSED_PRESERVE);
 }
 
-static unsigned operand_mode(const struct isa_inst *inst, const struct isa_operand *operand) {
+FOLDED unsigned operand_mode(const struct isa_inst *inst, const struct isa_operand *operand) {
     if (operand == &inst->dst)
         return keeps_part_of_dst(inst) ? ISA_READ | ISA_WRITE : ISA_WRITE;
     if (operand == &inst->sdst || (operand == &inst->dual_dst && inst->dual_op))
@@ -34,7 +36,7 @@ static unsigned operand_mode(const struct isa_inst *inst, const struct isa_opera
     return ISA_READ;
 }
 
-static void add_operand(struct list *list, unsigned slot) {
+FOLDED void add_operand(struct list *list, unsigned slot) {
     const struct isa_operand *operand = &list->inst->operand[slot];
     unsigned mode = operand_mode(list->inst, operand), index = operand->index;
     if (isa_is_vector(operand))
@@ -49,7 +51,7 @@ static void add_operand(struct list *list, unsigned slot) {
 
 static unsigned mode_of(bool reads, bool writes) { return (reads ? ISA_READ : 0) | (writes ? ISA_WRITE : 0); }
 
-static void add_implicit(struct list *list) {
+FOLDED void add_implicit(struct list *list) {
     const struct isa_inst *inst = list->inst;
     const struct isa_op_info *info = isa_info(inst);
     unsigned mask_dwords = inst->wave_size / 32;
@@ -66,8 +68,9 @@ static void add_implicit(struct list *list) {
         add(list, ISA_FLAT_SCRATCH_LO, 2, ISA_READ, ISA_IMPLICIT);
 }
 
-unsigned isa_accesses(const struct isa_inst *inst, struct isa_access accesses[ISA_MAX_ACCESSES]) {
+unsigned isa_accesses(const struct isa_inst *restrict inst, struct isa_access accesses[restrict ISA_MAX_ACCESSES]) {
     struct list list = {inst, accesses, 0};
+#pragma GCC unroll 16 /* a constant slot folds most of its tests away */
     for (unsigned slot = 0; slot < ISA_OPERANDS; slot++)
         if (inst->operand[slot].file != ISA_NONE && !isa_is_immediate(&inst->operand[slot]))
             add_operand(&list, slot);

@@ -13,8 +13,9 @@ struct hazard_state {
     /* Recent register accesses that some rule starts from, sorted. */
     struct hazard_event {
         uint32_t traits;
-        uint16_t first;
-        uint16_t op; /* of a dot product */
+        uint16_t first : 10;
+        uint16_t reach : 6; /* the age at which no rule minds it any more */
+        uint16_t op;        /* of a dot product */
         uint8_t count, role, passes;
         uint8_t age; /* in wait states; from gfx11 in vector ALU instructions */
     } events[HAZARD_EVENTS];

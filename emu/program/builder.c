@@ -59,13 +59,14 @@ struct builder edit_within(const struct builder *parent, uint32_t first, uint32_
 
 static struct edit *edit_of(const struct builder *builder) { return &builder->program->edits.items[builder->edit]; }
 
-// Most edits hold an instruction or two, and there can be many, so the array starts small.
+// Most edits hold an instruction or two more than they replace, and there can be many, so the array starts near that.
 static struct instruction *append(struct builder *builder) {
     if (builder->program->failed)
         return NULL;
     struct edit *edit = edit_of(builder);
-    if (!edit->code.capacity && (edit->code.items = malloc(2 * sizeof *edit->code.items)))
-        edit->code.capacity = 2;
+    size_t likely = 2 + (size_t)(edit->end - edit->first) * 3 / 2;
+    if (!edit->code.capacity && (edit->code.items = malloc(likely * sizeof *edit->code.items)))
+        edit->code.capacity = likely;
     if (ARRAY_RESERVE(&edit->code, 1))
         return &edit->code.items[edit->code.count++];
     program_out_of_memory(builder->program);

@@ -20,12 +20,6 @@ static bool is_all_ones(const struct isa_operand *operand) {
     return operand->file == ISA_CONSTANT && (int32_t)operand->value == -1;
 }
 
-static scalars written_scalars(const struct isa_inst *inst) {
-    struct isa_regs reads, writes;
-    isa_registers(inst, &reads, &writes);
-    return (scalars)writes.bits[1] << 64 | writes.bits[0];
-}
-
 static scalars bits_of(const struct isa_operand *operand) {
     bool scalar = (operand->file == ISA_SGPR || operand->file == ISA_SPECIAL) && operand->index <= ISA_EXEC_HI;
     return scalar && operand->index != ISA_NULL ? (((scalars)1 << operand->dwords) - 1) << operand->index : 0;
@@ -36,8 +30,6 @@ static bool within(scalars set, const struct isa_operand *operand) {
 }
 
 enum exec_change exec_change(const struct isa_inst *inst) {
-    if (!(written_scalars(inst) >> ISA_EXEC))
-        return EXEC_KEPT;
     if (isa_info(inst)->op_class == ISA_CLASS_VALU)
         return isa_info(inst)->compares ? EXEC_NARROWS : EXEC_ANY_CHANGE;
     bool from_first = is_exec(inst, &inst->dst) && is_exec(inst, &inst->src[0]);
@@ -53,8 +45,8 @@ enum exec_change exec_change(const struct isa_inst *inst) {
 }
 
 // The rules are those of the masks that a compiler keeps for an if, an else and a loop.
-static void step(const struct isa_inst *inst, struct masks *masks) {
-    scalars written = written_scalars(inst);
+static void step(const struct isa_inst *inst, const struct effect *effect, struct masks *masks) {
+    scalars written = (scalars)effect->writes.bits[1] << 64 | effect->writes.bits[0];
     if (!written)
         return;
     const struct isa_operand exec = isa_special(ISA_EXEC, inst->wave_size / 32), *dst = &inst->dst;
@@ -95,7 +87,7 @@ static void step(const struct isa_inst *inst, struct masks *masks) {
         masks->completing = ~(scalars)0;
 }
 
-bool find_full_exec(struct program *program, bool *full_before) {
+bool find_full_exec(struct program *program, const struct effect *effects, bool *full_before) {
     const struct isa_operand exec = isa_special(ISA_EXEC, program->wave_size / 32);
     struct masks *entering = program_allocate(program, program->block_count, sizeof *entering);
     struct worklist list = worklist_of_all(program, false);
@@ -108,7 +100,7 @@ bool find_full_exec(struct program *program, bool *full_before) {
         struct masks masks = entering[at];
         for (uint32_t i = block->first; i < block->first + block->count; i++) {
             full_before[i] = within(masks.full, &exec);
-            step(&program->instructions[i].isa, &masks);
+            step(&program->instructions[i].isa, &effects[i], &masks);
         }
         for (uint32_t i = 0; i < block->successor_count; i++) {
             struct masks *next = &entering[block->successors[i]];

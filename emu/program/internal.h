@@ -31,16 +31,17 @@ bool program_out_of_memory(struct program *program);
 
 bool find_blocks(struct program *program);
 
-// EXEC's changes, in exec.c.
 enum exec_change { EXEC_KEPT, EXEC_WIDENS, EXEC_NARROWS, EXEC_ANY_CHANGE };
-enum exec_change exec_change(const struct isa_inst *inst);
-bool find_full_exec(struct program *program, bool *full_before);
 
 struct effect {
     struct isa_regs reads, writes;
     uint8_t exec_change;
     bool crosses_lanes;
 };
+
+// In exec.c.
+enum exec_change exec_change(const struct isa_inst *inst); // of one that writes EXEC
+bool find_full_exec(struct program *program, const struct effect *effects, bool *full_before);
 
 // In loading.c. `loading` starts zeroed and has a set for each instruction.
 void find_loading(struct program *program, const struct effect *effects, struct isa_regs *loading);
@@ -61,13 +62,13 @@ void borrow_sgpr(struct builder *builder, unsigned index);
 bool grow_registers(struct program *program, enum isa_file file, unsigned count);
 
 // Unrolled over whole sets, these compile to a few vector instructions.
-#define EACH_WORD(word) for (unsigned word = 0; word < ISA_REGS / 64; word++)
+#define EACH_WORD(word) _Pragma("GCC unroll 12") for (unsigned word = 0; word < ISA_REGS / 64; word++)
 
-static inline void regs_unite(struct isa_regs *set, const struct isa_regs *other) {
+static inline void regs_unite(struct isa_regs *restrict set, const struct isa_regs *restrict other) {
     EACH_WORD(word) { set->bits[word] |= other->bits[word]; }
 }
 
-static inline void regs_subtract(struct isa_regs *set, const struct isa_regs *other) {
+static inline void regs_subtract(struct isa_regs *restrict set, const struct isa_regs *restrict other) {
     EACH_WORD(word) { set->bits[word] &= ~other->bits[word]; }
 }
 

@@ -110,8 +110,8 @@ struct liveness *liveness(struct program *program) {
     result->loading = table_resize(program, NULL, program->count + 1, sizeof *result->loading);
     result->exec_full = program_allocate(program, program->count + 1, sizeof *result->exec_full);
     struct effect *effects = table_resize(program, NULL, program->count, sizeof *effects);
-    if (!program->failed && find_full_exec(program, result->exec_full)) {
-        struct isa_regs always = find_effects(program, result, effects);
+    struct isa_regs always = program->failed ? (struct isa_regs){0} : find_effects(program, result, effects);
+    if (!program->failed && find_full_exec(program, effects, result->exec_full)) {
         find_live(program, effects, result);
         find_loading(program, effects, result->loading);
         for (uint32_t i = 0; i < program->count; i++) {

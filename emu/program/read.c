@@ -126,9 +126,13 @@ static bool list_instructions(struct reader *reader) {
     reader->places = program_allocate(program, count, sizeof *reader->places);
     if (program->failed)
         return false;
-    for (uint32_t i = 0; i < count; i++)
+    bool sorted = true;
+    for (uint32_t i = 0; i < count; i++) {
         reader->order[i] = (uint64_t)(nodes[i].address - nodes[0].address) << 32 | i;
-    qsort(reader->order, count, sizeof *reader->order, ascending);
+        sorted = sorted && (!i || reader->order[i - 1] < reader->order[i]);
+    }
+    if (!sorted)
+        qsort(reader->order, count, sizeof *reader->order, ascending);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t node = reader->order[i], next = reader->order[(i + 1) % count];
         const struct isa_inst *inst = &reader->found.decoded[node].isa;

@@ -4,12 +4,11 @@
 // second. Registers that only one arm defines would be unknown for good, so such a join keeps a state for each
 // predecessor.
 #include "emu/spill/pass.h"
+#include "emu/spill/states.h"
 
 enum {
     EXACT_ROUNDS = 8,               // of a loop before its growing values are given up; a ring counter settles in fewer
-    MAX_SUMMARIES = 1 << 22,        // for all blocks together
     MAX_STEPS_PER_INSTRUCTION = 64, // keeps the time linear
-    CHUNK = 32,                     // cells that are compared at once
     ID_BITS = 10,
 };
 
@@ -22,14 +21,10 @@ struct node {
 
 struct analysis {
     struct machine machine;
-    struct node *nodes;      // in the order of their blocks
-    uint32_t *first_nodes;   // for each block, and then the number of nodes
-    struct summary *entries; // `cell_count` for each node
+    struct node *nodes;    // in the order of their blocks
+    uint32_t *first_nodes; // for each block, and then the number of nodes
+    struct states entries; // one for each node
 };
-
-static struct summary *entry_of(const struct analysis *analysis, uint32_t node) {
-    return analysis->entries + (size_t)node * analysis->machine.cell_count;
-}
 
 static const struct isa_inst *last_of(const struct program *program, const struct block *block) {
     return &program->instructions[block->first + block->count - 1].isa;
@@ -80,36 +75,17 @@ static void describe_kernel_entry(const struct machine *machine, struct summary 
 enum way { FORWARDS, BACKWARDS, SIDEWAYS }; // the last is from the other node of the same block
 
 static void flow_into(struct analysis *analysis, uint32_t target, enum way way) {
-    const struct machine *machine = &analysis->machine;
     struct node *node = &analysis->nodes[target];
-    struct summary *entry = entry_of(analysis, target);
-    if (!node->reached || (node->has_one_source && way == FORWARDS)) {
-        node->stale |= !node->reached || memcmp(entry, machine->summaries, machine->cell_count * sizeof *entry) != 0;
-        memcpy(entry, machine->summaries, machine->cell_count * sizeof *entry);
-        node->reached = true;
-        return;
-    }
-    bool widens = way == BACKWARDS && ++node->rounds > EXACT_ROUNDS;
-    for (unsigned cell = 0; cell < machine->cell_count; cell++) {
-        if (cell % CHUNK == 0 && cell + CHUNK <= machine->cell_count &&
-            !memcmp(entry + cell, machine->summaries + cell, CHUNK * sizeof *entry)) {
-            cell += CHUNK - 1;
-            continue;
-        }
-        struct summary old = entry[cell], arriving = machine->summaries[cell];
-        if (!memcmp(&old, &arriving, sizeof old))
-            continue;
-        struct value joined = value_join(old.value, arriving.value);
-        entry[cell].value = widens ? value_join(joined, value_widen(old.value, joined)) : joined;
-        entry[cell].traits = (old.traits & arriving.traits) | ((old.traits | arriving.traits) & FROM_LDS);
-        node->stale |= memcmp(&old, &entry[cell], sizeof old) != 0;
-    }
+    if (!node->reached || (node->has_one_source && way == FORWARDS))
+        node->stale |= states_replace(&analysis->entries, target);
+    else
+        node->stale |= states_join(&analysis->entries, target, way == BACKWARDS && ++node->rounds > EXACT_ROUNDS);
+    node->reached = true;
 }
 
 static void enter(struct analysis *analysis, uint32_t node) {
-    struct machine *machine = &analysis->machine;
-    memcpy(machine->summaries, entry_of(analysis, node), machine->cell_count * sizeof(struct summary));
-    machine_enter_block(machine);
+    states_load(&analysis->entries, node);
+    machine_enter_block(&analysis->machine);
 }
 
 // Always takes the first stale node, so an inner loop settles before what follows it is looked at.
@@ -120,7 +96,7 @@ static bool settle(struct analysis *analysis) {
         struct node *node = &analysis->nodes[current];
         const struct block *block = &program->blocks[node->block];
         next = current + 1;
-        if ((steps_left -= node->stale ? block->count : 1) < 0)
+        if ((steps_left -= node->stale ? block->count : 1) < 0 || analysis->entries.full)
             return false;
         if (!node->stale)
             continue;
@@ -137,18 +113,21 @@ static bool settle(struct analysis *analysis) {
                 next = target;
         }
     }
-    return true;
+    return !analysis->entries.full;
 }
 
-// With what holds on every way into it. Returns false if there is none.
-static bool enter_block(struct analysis *analysis, uint32_t block) {
-    uint32_t first = analysis->first_nodes[block], last = analysis->first_nodes[block + 1] - 1;
-    if (last != first && analysis->nodes[last].reached) {
+// Leaves what holds on every way into a site's block in its first node.
+static bool join_ways(struct analysis *analysis, const struct pass *pass) {
+    for (const struct site *site = pass->sites.items; site < pass->sites.items + pass->sites.count; site++) {
+        uint32_t block = pass->program->instructions[site->index].block;
+        uint32_t first = analysis->first_nodes[block], last = analysis->first_nodes[block + 1] - 1;
+        if (last == first || !analysis->nodes[last].reached)
+            continue;
         enter(analysis, last);
         flow_into(analysis, first, SIDEWAYS);
+        analysis->nodes[last].reached = false;
     }
-    enter(analysis, first);
-    return analysis->nodes[first].reached;
+    return !analysis->entries.full;
 }
 
 static void describe_site(struct machine *machine, struct site *site) {
@@ -178,7 +157,8 @@ static void describe_sites(struct analysis *analysis, struct pass *pass) {
     for (struct site *site = pass->sites.items, *end = site + pass->sites.count; site < end;) {
         uint32_t block = pass->program->instructions[site->index].block;
         uint32_t index = pass->program->blocks[block].first;
-        bool reached = enter_block(analysis, block);
+        bool reached = analysis->nodes[analysis->first_nodes[block]].reached;
+        enter(analysis, analysis->first_nodes[block]);
         for (; site < end && pass->program->instructions[site->index].block == block; site++) {
             if (!reached)
                 continue;
@@ -196,18 +176,14 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     analysis->first_nodes = program_allocate(program, program->block_count + 1, sizeof *analysis->first_nodes);
     if (program->failed)
         return false;
-    int64_t node_count = number_nodes(analysis);
+    uint32_t node_count = number_nodes(analysis);
     machine->cell_agpr = CELL_VGPR + program->setup.vgprs;
     machine->cell_scratch = machine->cell_agpr + program->setup.agprs;
-    int64_t room = lesser(MAX_SUMMARIES / node_count - machine->cell_scratch, MAX_SCRATCH_CELLS);
+    int64_t room = lesser(states_room(node_count) - machine->cell_scratch, MAX_SCRATCH_CELLS);
     if (room < 0)
         return false;
     machine->cell_count = machine->cell_scratch + lesser(room, program->kernel->private_size / 4);
-    machine->summaries = program_allocate(program, machine->cell_count, sizeof *machine->summaries);
-    machine->facts = program_allocate(program, machine->cell_count, sizeof *machine->facts);
-    machine->stamps = program_allocate(program, machine->cell_count, sizeof *machine->stamps);
-    analysis->entries = table_resize(program, NULL, node_count * machine->cell_count, sizeof *analysis->entries);
-    return !program->failed;
+    return machine_open(machine, program) && states_open(&analysis->entries, program, machine, node_count);
 }
 
 bool analyse_addresses(struct pass *pass) {
@@ -217,14 +193,12 @@ bool analyse_addresses(struct pass *pass) {
     if (settled) {
         describe_kernel_entry(machine, machine->summaries);
         flow_into(&analysis, 0, FORWARDS);
-        if ((settled = settle(&analysis)))
+        if ((settled = settle(&analysis) && join_ways(&analysis, pass)))
             describe_sites(&analysis, pass);
         pass->keeps_order |= machine->lds_steers;
     }
-    free(machine->summaries);
-    free(machine->facts);
-    free(machine->stamps);
-    table_free(analysis.entries);
+    machine_free(machine);
+    states_free(&analysis.entries);
     free(analysis.nodes);
     free(analysis.first_nodes);
     return settled;

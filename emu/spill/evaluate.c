@@ -111,6 +111,8 @@ static bool is_plain_integer_op(const struct isa_inst *inst) {
     }
 }
 
+_Static_assert(OP_s_lshl4_add_u32 - OP_s_lshl1_add_u32 == 3, "the shifting adds are in order");
+
 struct fact machine_evaluate(struct machine *machine, const struct isa_inst *inst) {
     struct fact sources[3];
     if (!is_plain_integer_op(inst) || !read_sources(machine, inst, sources))
@@ -151,9 +153,7 @@ struct fact machine_evaluate(struct machine *machine, const struct isa_inst *ins
     case OP_s_lshl1_add_u32:
     case OP_s_lshl2_add_u32:
     case OP_s_lshl3_add_u32:
-    case OP_s_lshl4_add_u32:
-        _Static_assert(OP_s_lshl4_add_u32 - OP_s_lshl1_add_u32 == 3, "the rows are in order");
-        return fact_sum(shifted(a, value_constant(1 + op - OP_s_lshl1_add_u32)), b);
+    case OP_s_lshl4_add_u32: return fact_sum(shifted(a, value_constant(1 + op - OP_s_lshl1_add_u32)), b);
     case OP_v_lshl_add_u32: return fact_sum(shifted(a, b.value), c);
     case OP_v_add_lshl_u32: return shifted(fact_sum(a, b), c.value);
     case OP_v_lshl_or_b32: return merge(shifted(a, b.value), c, value_or);

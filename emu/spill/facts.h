@@ -40,12 +40,15 @@ struct fact {
 };
 
 // A cell is a register or a dword of scratch. Scalar registers keep isa_regs' numbers.
-enum { CELL_SCRATCH_TRAITS = ISA_REG_SCC + 1, CELL_VGPR, MAX_SCRATCH_CELLS = 4096 };
+enum { CELL_SCRATCH_TRAITS = ISA_REG_SCC + 1, CELL_VGPR, MAX_SCRATCH_CELLS = 4096, PIECE_CELLS = 16 };
 
 struct machine {
     const struct program *program;
     unsigned cell_agpr, cell_scratch, cell_count;
+    ARRAY(struct isa_access) accesses; // of all instructions, listed once because a loop is stepped many times
+    uint32_t *first_accesses;          // for each instruction, and then their number
     struct summary *summaries;
+    bool *written; // for each PIECE_CELLS summaries: the machine has changed a vector register or scratch among them
     struct fact *facts;
     uint64_t *stamps; // a cell's fact counts while its stamp is not before its kind's epoch
     uint64_t clock, scalar_epoch, vector_epoch;
@@ -62,6 +65,10 @@ struct machine {
 
     bool lds_steers; // a branch or EXEC may depend on what was read from LDS
 };
+
+// For `cell_count` cells. The summaries are the caller's. Call machine_free() whether or not it succeeds.
+bool machine_open(struct machine *machine, struct program *program);
+void machine_free(struct machine *machine);
 
 // Forgets all but the summaries, as at the start of a block.
 void machine_enter_block(struct machine *machine);

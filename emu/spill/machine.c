@@ -12,6 +12,27 @@ struct results {
     } items[MAX_RESULTS];
 };
 
+bool machine_open(struct machine *machine, struct program *program) {
+    machine->facts = program_allocate(program, machine->cell_count, sizeof *machine->facts);
+    machine->stamps = program_allocate(program, machine->cell_count, sizeof *machine->stamps);
+    machine->first_accesses = program_allocate(program, program->count + 1, sizeof *machine->first_accesses);
+    for (uint32_t index = 0; index < program->count && !program->failed; index++) {
+        if (!ARRAY_RESERVE(&machine->accesses, ISA_MAX_ACCESSES))
+            return program_refuse(program, NO_INDEX, "out of memory");
+        machine->accesses.count +=
+            isa_accesses(&program->instructions[index].isa, machine->accesses.items + machine->accesses.count);
+        machine->first_accesses[index + 1] = machine->accesses.count;
+    }
+    return !program->failed;
+}
+
+void machine_free(struct machine *machine) {
+    free(machine->facts);
+    free(machine->stamps);
+    free(machine->accesses.items);
+    free(machine->first_accesses);
+}
+
 // `cell_count` for a register beyond the kernel's own.
 static unsigned cell_of_reg(const struct machine *machine, unsigned reg) {
     if (reg < ISA_REG_VGPR)
@@ -64,6 +85,7 @@ static void write_cell(struct machine *machine, unsigned cell, struct fact fact)
     if (cell >= machine->cell_count)
         return;
     struct summary *summary = &machine->summaries[cell];
+    machine->written[cell / PIECE_CELLS] = true;
     if (cell < CELL_VGPR)
         fact.root = (struct root){0};
     else
@@ -75,12 +97,15 @@ static void write_cell(struct machine *machine, unsigned cell, struct fact fact)
     keep_fact(machine, cell, fact);
 }
 
+static void forget_cell(struct machine *machine, unsigned cell, uint32_t traits) {
+    machine->summaries[cell] = (struct summary){VALUE_UNKNOWN, traits};
+    machine->stamps[cell] = 0;
+    machine->written[cell / PIECE_CELLS] = true;
+}
+
 static void forget_cells(struct machine *machine, unsigned first, unsigned end, uint32_t traits) {
-    for (unsigned cell = first; cell < end; cell++) {
-        machine->summaries[cell] =
-            (struct summary){VALUE_UNKNOWN, (machine->summaries[cell].traits & FROM_LDS) | traits};
-        machine->stamps[cell] = 0;
-    }
+    for (unsigned cell = first; cell < end; cell++)
+        forget_cell(machine, cell, (machine->summaries[cell].traits & FROM_LDS) | traits);
 }
 
 void machine_enter_block(struct machine *machine) {
@@ -214,18 +239,21 @@ static bool feeds_result(const struct isa_inst *inst, const struct isa_access *a
     return access->mode & ISA_READ && !(is_data && isa_info(inst)->op_class == ISA_CLASS_GLOBAL);
 }
 
-static uint32_t traits_read(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses,
-                            unsigned count) {
-    uint32_t traits = 0;
-    for (const struct isa_access *access = accesses; access < accesses + count; access++)
-        for (unsigned i = 0; i < access->count && feeds_result(inst, access); i++) {
-            unsigned cell = cell_of_reg(machine, access->first + i);
-            if (cell < machine->cell_count)
-                traits |= cell >= CELL_VGPR && machine->stamps[cell] >= machine->vector_epoch
-                              ? machine->facts[cell].traits
-                              : machine->summaries[cell].traits;
+static bool reads_from_lds(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses,
+                           unsigned count) {
+    for (const struct isa_access *access = accesses; access < accesses + count; access++) {
+        if (!feeds_result(inst, access))
+            continue;
+        for (unsigned reg = access->first; reg < access->first + access->count; reg++) {
+            unsigned cell = cell_of_reg(machine, reg);
+            if (cell >= machine->cell_count)
+                continue;
+            bool has_fact = cell >= CELL_VGPR && machine->stamps[cell] >= machine->vector_epoch;
+            if ((has_fact ? machine->facts[cell].traits : machine->summaries[cell].traits) & FROM_LDS)
+                return true;
         }
-    return traits & FROM_LDS;
+    }
+    return false;
 }
 
 static void write_register(struct machine *machine, unsigned cell, const struct results *results, uint32_t traits,
@@ -238,25 +266,43 @@ static void write_register(struct machine *machine, unsigned cell, const struct 
     write_cell(machine, cell, fact);
 }
 
+// Most instructions leave nothing known in whole vector registers. Their facts can wait until they are asked for.
+static bool write_unknown_vectors(struct machine *machine, const struct isa_access *access,
+                                  const struct results *results, uint32_t traits) {
+    unsigned first = cell_of_reg(machine, access->first), end = first + access->count;
+    if (first < CELL_VGPR || cell_of_reg(machine, access->first + access->count - 1) != end - 1 ||
+        end > machine->cell_count || !(exec_traits(machine) & EQUALS_ENTRY))
+        return false;
+    for (unsigned i = 0; i < results->count; i++)
+        if (results->items[i].cell >= first && results->items[i].cell < end)
+            return false;
+    for (unsigned cell = first; cell < end; cell++)
+        forget_cell(machine, cell, traits & FROM_LDS);
+    return true;
+}
+
 void machine_step(struct machine *machine, uint32_t index) {
     const struct isa_inst *inst = &machine->program->instructions[index].isa;
     machine->index = index;
-    struct isa_access accesses[ISA_MAX_ACCESSES];
-    unsigned count = isa_accesses(inst, accesses);
+    const struct isa_access *accesses = machine->accesses.items + machine->first_accesses[index];
+    unsigned count = machine->first_accesses[index + 1] - machine->first_accesses[index];
     struct results results;
     results.count = 0;
-    uint32_t traits = evaluate(machine, inst, traits_read(machine, inst, accesses, count), &results);
+    uint32_t traits = evaluate(machine, inst, reads_from_lds(machine, inst, accesses, count) ? FROM_LDS : 0, &results);
     struct mask_effect masks = mask_effect(machine, inst);
 
     bool writes_exec = false;
-    for (const struct isa_access *access = accesses; access < accesses + count; access++)
-        for (unsigned reg = access->first; access->mode & ISA_WRITE && reg < access->first + access->count; reg++) {
+    for (const struct isa_access *access = accesses; access < accesses + count; access++) {
+        if (!(access->mode & ISA_WRITE) || write_unknown_vectors(machine, access, &results, traits))
+            continue;
+        for (unsigned reg = access->first; reg < access->first + access->count; reg++) {
             bool to_exec = reg == ISA_EXEC || reg == ISA_EXEC_HI;
             uint32_t as_mask = reg >= ISA_REG_SCC ? 0 : access->operand != ISA_IMPLICIT ? masks.result : 0;
             writes_exec |= to_exec;
             write_register(machine, cell_of_reg(machine, reg), &results, traits,
                            to_exec && access->operand == ISA_IMPLICIT ? masks.exec : as_mask);
         }
+    }
     if (writes_exec)
         note_new_exec(machine, &masks);
     if (traits & FROM_LDS && (writes_exec || isa_is(inst, ISA_CONDITIONAL)))

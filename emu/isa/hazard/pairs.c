@@ -46,12 +46,10 @@ static bool overlap(const struct hazard_event *event, const struct use *use) {
     return event->first < use->first + use->count && use->first < event->first + event->count;
 }
 
-/* The wait states after which no rule minds the event. The rows are expanded in place so that the compiler folds them.
- */
-static int reach(const struct isa_inst *inst, const struct hazard_event *event) {
-    unsigned generation = 1U << inst->target->generation, kind = register_kind(event->first);
-    int most =
-        forwards_partly(inst) && event->traits & VECTOR && event->role & WRITES && kind == VGPRS ? FORWARDING_REACH : 0;
+/* The rows are expanded in place, so that the compiler keeps only those of a constant generation and kind. */
+__attribute__((always_inline)) static inline int reach_of_rules(unsigned generation, unsigned kind,
+                                                                const struct hazard_event *event) {
+    int most = 0;
 #define RULE(generations, registers, earlier, earlier_role, later, later_role, distance, flags, name)                  \
     if (generation & (generations) && kind & (registers) && event->traits & (earlier) &&                               \
         event->role & (earlier_role) && most < (distance) + ((flags) & PASSES ? event->passes : 0))                    \
@@ -59,6 +57,19 @@ static int reach(const struct isa_inst *inst, const struct hazard_event *event) 
 #include "emu/isa/hazard/rules.def"
 #undef RULE
     return most;
+}
+
+/* The wait states after which no rule minds the event. */
+static int reach(const struct isa_inst *inst, const struct hazard_event *event) {
+    unsigned generation = 1U << inst->target->generation, kind = register_kind(event->first);
+    if (kind != VGPRS)
+        return reach_of_rules(generation, kind & ~VGPRS, event);
+    if (generation & CDNA)
+        return generation == GFX90A ? reach_of_rules(GFX90A, VGPRS, event)
+                                    : reach_of_rules(generation & GFX94S, VGPRS, event);
+    int most = reach_of_rules(generation & ~CDNA, VGPRS, event);
+    bool forwards = forwards_partly(inst) && event->traits & VECTOR && event->role & WRITES;
+    return forwards && most < FORWARDING_REACH ? FORWARDING_REACH : most;
 }
 
 static bool reads_half(const struct isa_inst *inst) {
@@ -73,8 +84,7 @@ static bool is_lds_counter(const struct isa_inst *inst) {
 /* LLVM tells a register's halves apart in gfx11's transcendental rule, and events do not: there it is only advice. */
 static bool applies(const struct rule *rule, const struct hazard_event *event, const struct use *use,
                     const struct subject *subject) {
-    if (!(rule->earlier & event->traits && rule->later & subject->traits && rule->earlier_role & event->role &&
-          rule->later_role & use->role))
+    if (!(rule->earlier_role & event->role && rule->later_role & use->role))
         return false;
     if (rule->registers == M0 && !subject->with_advice && is_lds_counter(subject->inst))
         return false;
@@ -85,18 +95,24 @@ static bool applies(const struct rule *rule, const struct hazard_event *event, c
            isa_in(subject->inst->target, rule->generations);
 }
 
+static void check_rule(const struct rule *rule, const struct hazard_event *event, const struct use *use,
+                       struct subject *subject) {
+    int missing = rule->distance + (rule->flags & PASSES ? event->passes : 0) - event->age;
+    unsigned remedy = rule->flags & BY_WAIT    ? WAIT_VA_VDST
+                      : rule->flags & BY_V_NOP ? V_NOP
+                      : rule->flags & BY_V_MOV ? V_MOV
+                                               : 0;
+    if (missing > 0 && applies(rule, event, use, subject))
+        hazard_ask(subject, rule->name, remedy ? 0 : missing, remedy);
+}
+
+/* Unrolled, most rows cost one test of a constant. */
 static void check_pair(const struct hazard_event *event, const struct use *use, struct subject *subject) {
-    for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++) {
-        if (!applies(rule, event, use, subject))
-            continue;
-        int missing = rule->distance + (rule->flags & PASSES ? event->passes : 0) - event->age;
-        unsigned remedy = rule->flags & BY_WAIT    ? WAIT_VA_VDST
-                          : rule->flags & BY_V_NOP ? V_NOP
-                          : rule->flags & BY_V_MOV ? V_MOV
-                                                   : 0;
-        if (missing > 0)
-            hazard_ask(subject, rule->name, remedy ? 0 : missing, remedy);
-    }
+    uint32_t earlier = event->traits, later = subject->traits;
+#pragma GCC unroll 128
+    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
+        if (rules[i].earlier & earlier && rules[i].later & later)
+            check_rule(&rules[i], event, use, subject);
 }
 
 /* Bit n is a vector op at age n whose result the subject reads. Of several such, LLVM looks only at the youngest. */
@@ -195,6 +211,7 @@ static bool drains_results(const struct subject *subject) {
 /* Moves an event past the subject. Returns whether it still matters. */
 static bool outlives(struct hazard_event *event, const struct subject *subject) {
     const struct isa_inst *inst = subject->inst;
+    uint32_t traits = event->traits;
     /* Compilers take a call or a return to be long enough for everything. */
     if (isa_is(inst, ISA_CALL | ISA_INDIRECT) || is_hidden(event, subject))
         return false;
@@ -220,10 +237,12 @@ static bool outlives(struct hazard_event *event, const struct subject *subject) 
     /* RDNA drops a v_nop before it reaches the stage where EXEC is read. */
     if (inst->op != OP_v_nop || isa_is_cdna(inst->target) || register_kind(event->first) != EXEC)
         event->age += time_taken(subject);
+    if (event->traits != traits)
+        event->reach = reach(inst, event);
     /* gfx950's longest MFMAs need one wait state more than LLVM looks back for them. */
     enum { LLVM_LOOKS_BACK = 19 };
     bool may_overtake = !subject->with_advice && event->traits & MFMA;
-    return event->age < (may_overtake ? LLVM_LOOKS_BACK : reach(inst, event));
+    return event->age < (may_overtake ? LLVM_LOOKS_BACK : event->reach);
 }
 
 static void advance_exec_writes(struct hazard_state *state, const struct subject *subject) {
@@ -233,18 +252,31 @@ static void advance_exec_writes(struct hazard_state *state, const struct subject
         state->exec_writes |= subject->traits & SALU && use->role & WRITES && register_kind(use->first) == EXEC;
 }
 
+/* Events keep their order, but for the few whose traits change. */
+static void age_events(struct hazard_state *state, const struct subject *subject) {
+    struct hazard_event changed[HAZARD_EVENTS];
+    unsigned kept = 0, changed_count = 0;
+    for (unsigned i = 0; i < state->event_count; i++) {
+        struct hazard_event event = state->events[i];
+        if (!outlives(&event, subject))
+            continue;
+        if (event.traits == state->events[i].traits)
+            state->events[kept++] = event;
+        else
+            changed[changed_count++] = event;
+    }
+    while (state->event_count > kept)
+        state->events[--state->event_count] = (struct hazard_event){0};
+    for (unsigned i = 0; i < changed_count; i++)
+        hazard_add_event(state, changed[i]);
+}
+
 void hazard_advance_pairs(struct hazard_state *state, const struct subject *subject) {
-    struct hazard_event earlier[HAZARD_EVENTS];
-    unsigned count = state->event_count, taken = time_taken(subject);
-    memcpy(earlier, state->events, count * sizeof *earlier);
-    memset(state->events, 0, count * sizeof *earlier);
-    state->event_count = 0;
+    unsigned taken = time_taken(subject);
     state->overflow -= taken < state->overflow ? taken : state->overflow;
     if (subject->waits & WAIT_VA_VDST)
         state->overflow = 0;
-    for (unsigned i = 0; i < count; i++)
-        if (outlives(&earlier[i], subject))
-            hazard_add_event(state, earlier[i]);
+    age_events(state, subject);
     for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++) {
         struct hazard_event event = {.traits = subject->traits,
                                      .first = use->first,
@@ -252,7 +284,7 @@ void hazard_advance_pairs(struct hazard_state *state, const struct subject *subj
                                      .role = use->role,
                                      .passes = subject->passes};
         event.op = subject->traits & DOT ? subject->inst->op : OP_invalid;
-        if (reach(subject->inst, &event))
+        if ((event.reach = reach(subject->inst, &event)))
             hazard_add_event(state, event);
     }
     if (forwards_partly(subject->inst))

@@ -60,9 +60,10 @@ struct dispatch_counts {
     uint64_t instructions;
     uint64_t lds_instructions;
     uint64_t global_instructions;
-    uint64_t lds_bytes;    /* of active lanes */
-    uint64_t global_bytes; /* of active lanes */
-    uint64_t full_drains;  /* waits for zero on a vector-memory counter that had something outstanding */
+    uint64_t lds_bytes;             /* of active lanes */
+    uint64_t lds_bytes_beyond_chip; /* those at addresses that only ROCSIM_LDS provides */
+    uint64_t global_bytes;          /* of active lanes */
+    uint64_t full_drains;           /* waits for zero on a vector-memory counter that had something outstanding */
 };
 
 struct dispatch {

@@ -1,7 +1,7 @@
 """What a spill adds to the corpus's kernels, counted by the software GPU. These are counts, not times.
 
-The bytes above the cut are those that left LDS: the unspilled run's LDS bytes less the spilled run's. The baseline for
-drains is the same rewritten kernel with a wait for zero after each run of spilled accesses on one address register.
+The bytes above the cut are those that the unspilled run accessed beyond the chip's own LDS. The baseline for drains is
+the same rewritten kernel with a wait for zero after each run of spilled accesses on one address register.
 """
 
 import statistics
@@ -30,6 +30,10 @@ class Sample:
     @property
     def instructions(self) -> float:
         return self.spilled["instructions"] / self.unspilled["instructions"]
+
+    @property
+    def above_cut(self) -> int:
+        return self.unspilled["lds_bytes_beyond_chip"]
 
     def added(self, field: str, counts: Counts | None = None) -> int:
         return (counts or self.spilled)[field] - self.unspilled[field]
@@ -73,8 +77,8 @@ def measure() -> Iterable[Row]:
     yield Row("Wave-instructions of any spilled kernel", "unspilled", "x2", f"{text} at worst", ratio <= 2)
 
     moved = sum(sample.added("global_bytes") for sample in everything)
-    ratio = moved / -sum(sample.added("lds_bytes") for sample in everything)
-    _, text = worst(everything, lambda sample: sample.added("global_bytes") / -sample.added("lds_bytes"))
+    ratio = moved / sum(sample.above_cut for sample in everything)
+    _, text = worst(everything, lambda sample: sample.added("global_bytes") / sample.above_cut)
     yield Row(
         "Bytes that a spill moves", "bytes above the cut", "x1.05", f"x{ratio:.3f}; {text} at worst", ratio <= 1.05
     )

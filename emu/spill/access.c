@@ -54,6 +54,13 @@ static bool may_straddle(const struct pass *pass, const struct access *access) {
            value_restrict(&address, (int64_t)pass->cut - bytes + 1, (int64_t)pass->cut - 1);
 }
 
+bool splits_at_the_cut(const struct pass *pass, const struct access *access) {
+    const struct isa_inst *ds = &access->ds;
+    bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->limit;
+    return in_range && pass->cut && !may_straddle(pass, access) &&
+           (access->base.min >= 0 || ds->offset <= (int32_t)pass->cut);
+}
+
 // One half of a two-address form can have an offset that no single-address form holds.
 static struct isa_inst prepare_low(struct emitter *emitter, struct isa_inst ds, bool is_out_of_range) {
     if (ds.offset >= 0 && ds.offset <= MAX_DS_OFFSET && !is_out_of_range)
@@ -74,9 +81,7 @@ static void emit_either(struct emitter *emitter, const struct access *access) {
     struct builder *builder = &emitter->builder;
     // If the bounce area reaches beyond the limit then the cut is 0, and what is not high must not land in it.
     struct isa_inst low = prepare_low(emitter, *ds, pass->own_lds_end > pass->limit);
-    bool straddles = may_straddle(pass, access);
-    bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->limit;
-    if (in_range && !straddles && pass->cut && (access->base.min >= 0 || ds->offset <= (int32_t)pass->cut)) {
+    if (splits_at_the_cut(pass, access)) {
         claim_scc(emitter);
         claim_vcc(emitter);
         struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
@@ -86,7 +91,7 @@ static void emit_either(struct emitter *emitter, const struct access *access) {
     }
     struct isa_operand distance = temporary(builder, ISA_VGPR, 1);
     emit(builder, OP_v_add_nc_u32, distance, isa_imm(ds->offset - (int32_t)pass->cut), ds->addr);
-    emit_split(emitter, &low, ds, distance, straddles);
+    emit_split(emitter, &low, ds, distance, may_straddle(pass, access));
 }
 
 static void emit_single(struct emitter *emitter, const struct access *access) {
@@ -102,17 +107,30 @@ static void emit_single(struct emitter *emitter, const struct access *access) {
     }
 }
 
+static struct access half_of(struct pass *pass, const struct access *pair, unsigned half) {
+    const struct isa_inst *ds = &pair->ds;
+    unsigned dwords = access_bytes(ds) / 4;
+    return (struct access){{.op = twin_op(pass, ds, ISA_CLASS_DS),
+                            .dst = ds->dst.dwords ? operand_part(ds->dst, half * dwords, dwords) : NO_OPERAND,
+                            .addr = ds->addr,
+                            .data = half ? ds->data2 : ds->data,
+                            .offset = half ? ds->offset2 : ds->offset},
+                           pair->base};
+}
+
+unsigned parts_of(struct pass *pass, const struct site *site, struct access parts[2]) {
+    struct access whole = parts[0] = (struct access){*site_inst(pass, site), site->base.value};
+    if (!isa_info(&whole.ds)->stride)
+        return 1;
+    for (unsigned half = 0; half < 2; half++)
+        parts[half] = half_of(pass, &whole, half);
+    return 2;
+}
+
 // The half that overwrites the address goes last. Of two stores to one address, the hardware keeps the first.
 static void emit_pair(struct emitter *emitter, struct access access) {
     const struct isa_inst *ds = &access.ds;
-    struct access halves[2] = {access, access};
-    unsigned dwords = access_bytes(ds) / 4;
-    for (unsigned i = 0; i < 2; i++)
-        halves[i].ds = (struct isa_inst){.op = twin_op(emitter->pass, ds, ISA_CLASS_DS),
-                                         .dst = ds->dst.dwords ? operand_part(ds->dst, i * dwords, dwords) : NO_OPERAND,
-                                         .addr = ds->addr,
-                                         .data = i ? ds->data2 : ds->data,
-                                         .offset = i ? ds->offset2 : ds->offset};
+    struct access halves[2] = {half_of(emitter->pass, &access, 0), half_of(emitter->pass, &access, 1)};
     unsigned first = operands_overlap(halves[0].ds.dst, ds->addr) || (ds->data.dwords && ds->offset == ds->offset2);
     emit_single(emitter, &halves[first]);
     emit_single(emitter, &halves[!first]);

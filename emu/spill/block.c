@@ -17,15 +17,6 @@ struct cursor {
     const struct site *site, *sites_end; // the first site at or after `index`
 };
 
-// The original may count on DS instructions writing their results in order.
-static bool loads_pending_register(struct program *program, uint32_t index) {
-    struct isa_operand dst = program->instructions[index].isa.dst;
-    for (unsigned dword = 0; dword < dst.dwords; dword++)
-        if (isa_regs_has(loading_before(program, index), operand_reg(dst) + dword))
-            return true;
-    return false;
-}
-
 // On RDNA a flat access takes its turn on the LDS counter, wherever it goes, and the original's counts include it.
 static bool counts_as_lds(const struct isa_inst *inst) {
     enum isa_class class = isa_info(inst)->op_class;
@@ -63,9 +54,27 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
             waits_note_original(waits, inst);
         return;
     }
-    struct emitter emitter = open_site(pass, &cursor->path, cursor->builder, cursor->index);
+    struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
     emit_site(&emitter, site);
     close_emitter(&emitter);
+}
+
+// Emits the burst that starts at the cursor, if there is one, and moves to its last instruction.
+static bool try_burst(struct cursor *cursor, uint32_t end) {
+    unsigned count = burst_length(cursor->pass, cursor->site, cursor->sites_end, end);
+    if (!count)
+        return false;
+    waits_begin_op(&cursor->path.waits);
+    for (const struct site *site = cursor->site; site < cursor->site + count; site++)
+        forget_overwritten(&cursor->path, site_inst(cursor->pass, site));
+    if (cursor->site->kind != SITE_TRANSPOSE)
+        cursor->path.bounce_address = NO_OPERAND;
+    struct emitter emitter = open_sites(cursor->pass, &cursor->path, cursor->builder, cursor->index, count);
+    emit_burst(&emitter, cursor->site);
+    close_emitter(&emitter);
+    cursor->site += count;
+    cursor->index += count - 1;
+    return true;
 }
 
 static void emit_other(struct cursor *cursor) {
@@ -87,7 +96,10 @@ static void emit_other(struct cursor *cursor) {
 
 static void emit_until(struct cursor *cursor, uint32_t end) {
     for (; cursor->index < end; cursor->index++) {
-        if (cursor->site < cursor->sites_end && cursor->site->index == cursor->index)
+        bool at_site = cursor->site < cursor->sites_end && cursor->site->index == cursor->index;
+        if (at_site && try_burst(cursor, end))
+            continue;
+        if (at_site)
             emit_lds_user(cursor, cursor->site++);
         else if (isa_info(&cursor->pass->program->instructions[cursor->index].isa)->op_class == ISA_CLASS_DS)
             emit_lds_user(cursor, NULL);

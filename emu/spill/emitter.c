@@ -3,8 +3,9 @@
 
 #include "emu/program/liveness.h"
 
-struct emitter open_site(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index) {
-    struct emitter emitter = {.pass = pass, .path = path, .index = index, .builder = edit_within(parent, index, 1)};
+struct emitter open_sites(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index,
+                          uint32_t count) {
+    struct emitter emitter = {pass, path, index, count, .builder = edit_within(parent, index, count)};
     for (unsigned i = 0; i < CACHED_WINDOWS; i++)
         keep_registers(&emitter.builder, path->windows[i].pair);
     keep_registers(&emitter.builder, path->bounce_address);
@@ -14,7 +15,7 @@ struct emitter open_site(struct pass *pass, struct path *path, const struct buil
 struct emitter open_detour(struct emitter *outer) {
     claim_scc(outer);
     claim_vcc(outer);
-    struct emitter inner = open_site(outer->pass, outer->path, &outer->builder, outer->index);
+    struct emitter inner = open_sites(outer->pass, outer->path, &outer->builder, outer->index, outer->count);
     inner.has_scc = inner.has_vcc = true;
     return inner;
 }
@@ -48,6 +49,15 @@ static bool has_vcc(const struct builder *builder, const struct isa_regs *regs) 
 
 bool vcc_is_busy(const struct builder *builder, uint32_t index) {
     return has_vcc(builder, busy_before(builder->program, index));
+}
+
+// The original may count on DS instructions writing their results in order.
+bool loads_pending_register(struct program *program, uint32_t index) {
+    struct isa_operand dst = program->instructions[index].isa.dst;
+    for (unsigned dword = 0; dword < dst.dwords; dword++)
+        if (isa_regs_has(loading_before(program, index), operand_reg(dst) + dword))
+            return true;
+    return false;
 }
 
 void save_vcc(struct builder *builder, uint32_t index, struct isa_operand to) {

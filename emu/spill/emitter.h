@@ -22,7 +22,7 @@ struct path {
 struct emitter {
     struct pass *pass;
     struct path *path;
-    uint32_t index;         // of the site
+    uint32_t index, count;  // the site, or the adjacent sites of a burst
     struct builder builder; // gives the site its temporaries
     bool has_scc, has_vcc;  // they may be overwritten, because they are dead or kept
     struct isa_operand kept_scc, kept_vcc;
@@ -41,12 +41,14 @@ struct place {
 };
 
 // emitter.c. Whatever takes a temporary, as claim_*() and prepare_*() do, comes before any change to EXEC.
-struct emitter open_site(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index);
+struct emitter open_sites(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index,
+                          uint32_t count);
 struct emitter open_detour(struct emitter *outer); // for rare code, which thus borrows registers only when it runs
 void close_emitter(struct emitter *emitter);
 void claim_scc(struct emitter *emitter);
 void claim_vcc(struct emitter *emitter);
 bool vcc_is_busy(const struct builder *builder, uint32_t index);
+bool loads_pending_register(struct program *program, uint32_t index);
 void save_vcc(struct builder *builder, uint32_t index, struct isa_operand to);
 void copy_vector(struct builder *builder, struct isa_operand to, struct isa_operand from); // VGPRs or AGPRs
 struct isa_operand copy_in_vgprs(struct emitter *emitter, struct isa_operand operand);
@@ -64,6 +66,7 @@ struct isa_operand prepare_bounce_address(struct emitter *emitter, struct isa_op
 
 // windows.c. The place of the LDS address `addr` + `offset`.
 struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int32_t offset);
+bool window_is_pinned(const struct pass *pass, int32_t offset);
 void forget_written_windows(struct path *path, const struct isa_inst *inst);
 void join_windows(struct path *path, const struct path *other);
 
@@ -78,6 +81,8 @@ struct high_access prepare_high(struct emitter *emitter, const struct isa_inst *
 void emit_high(struct emitter *emitter, const struct high_access *high);
 
 // access.c
+unsigned parts_of(struct pass *pass, const struct site *site, struct access parts[2]); // one for each address
+bool splits_at_the_cut(const struct pass *pass, const struct access *access); // so one comparison tells a lane's side
 void emit_ds(struct emitter *emitter, struct access access); // wherever it falls; it may have two addresses
 
 // Runs `low` in the lanes for which `distance`, their address less the cut, is not wholly in the slot; `ds` in the
@@ -90,3 +95,8 @@ void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct is
 
 // forms.c. A site that is not wholly low.
 void emit_site(struct emitter *emitter, const struct site *site);
+void emit_transposes(struct emitter *emitter, const struct site *sites);
+
+// burst.c. How many sites from `sites` on, before `end` and the instruction `end_index`, form a burst; or 0.
+unsigned burst_length(struct pass *pass, const struct site *sites, const struct site *end, uint32_t end_index);
+void emit_burst(struct emitter *emitter, const struct site *sites); // the first site's op has begun

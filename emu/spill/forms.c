@@ -6,7 +6,8 @@ static struct isa_operand lasting_temporary(struct emitter *emitter) {
     const struct program *program = emitter->pass->program;
     const struct block *block = &program->blocks[program->instructions[emitter->index].block];
     struct isa_operand lasting = NO_OPERAND;
-    for (uint32_t count = 1; count <= 128 && emitter->index + count <= block->first + block->count; count *= 2) {
+    for (uint32_t count = emitter->count; count <= 128 && emitter->index + count <= block->first + block->count;
+         count *= 2) {
         struct builder ahead = edit_within(&emitter->builder, emitter->index, count);
         struct isa_operand found = temporary_if_free(&ahead, ISA_VGPR, 1);
         edit_end(&ahead);
@@ -26,16 +27,29 @@ static struct isa_operand prepare_lasting_bounce_address(struct emitter *emitter
     return prepare_bounce_address(emitter, kept->file != ISA_NONE ? *kept : temporary(&emitter->builder, ISA_VGPR, 1));
 }
 
-// A plain load into the bounce area, which the original instruction then transposes.
-static void emit_transpose(struct emitter *emitter, struct isa_inst inst, struct value base) {
-    struct isa_inst load = {
-        .op = plain_ds_op(inst.dst.dwords, false), .dst = inst.dst, .addr = inst.addr, .offset = inst.offset};
-    emit_ds(emitter, (struct access){load, base});
-    inst.addr = prepare_lasting_bounce_address(emitter);
-    inst.offset = 0;
+// Plain loads, each of which its original instruction then transposes out of the bounce area.
+void emit_transposes(struct emitter *emitter, const struct site *sites) {
+    for (const struct site *site = sites; site < sites + emitter->count; site++) {
+        const struct isa_inst *inst = site_inst(emitter->pass, site);
+        struct isa_inst load = {
+            .op = plain_ds_op(inst->dst.dwords, false), .dst = inst->dst, .addr = inst->addr, .offset = inst->offset};
+        struct emitter own =
+            open_sites(emitter->pass, emitter->path, &emitter->builder, emitter->index, emitter->count);
+        emit_ds(&own, (struct access){load, site->base.value});
+        close_emitter(&own);
+    }
+    struct isa_operand bounce = prepare_lasting_bounce_address(emitter);
     drain(emitter, SPILLED_LOADS | IN_LDS, TAG_RESULT);
-    emit_lds(emitter, (struct isa_inst){.op = plain_ds_op(inst.dst.dwords, true), .addr = inst.addr, .data = inst.dst});
-    emit_lds(emitter, inst);
+    for (const struct site *site = sites; site < sites + emitter->count; site++) {
+        struct isa_inst inst = *site_inst(emitter->pass, site);
+        inst.addr = bounce;
+        inst.offset = 0;
+        if (site > sites)
+            waits_begin_op(&emitter->path->waits);
+        emit_lds(emitter,
+                 (struct isa_inst){.op = plain_ds_op(inst.dst.dwords, true), .addr = bounce, .data = inst.dst});
+        emit_lds(emitter, inst);
+    }
 }
 
 // The same access as a DS instruction, but for its address.
@@ -187,7 +201,7 @@ void emit_site(struct emitter *emitter, const struct site *site) {
     struct value base = site->base.value;
     switch ((enum site_kind)site->kind) {
     case SITE_DS: emit_ds(emitter, (struct access){*inst, base}); break;
-    case SITE_TRANSPOSE: emit_transpose(emitter, *inst, base); break;
+    case SITE_TRANSPOSE: emit_transposes(emitter, site); break;
     case SITE_FLAT: emit_flat(emitter, inst); break;
     case SITE_LANE_INDEX: emit_lane_indexed(emitter, site, base); break;
     case SITE_DIRECT: emit_direct(emitter, site, base); break;

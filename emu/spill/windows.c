@@ -104,6 +104,10 @@ struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int
     return (struct place){addr, prepare_window(emitter, window), offset - window_centre(emitter->pass, window)};
 }
 
+bool window_is_pinned(const struct pass *pass, int32_t offset) {
+    return pass->pinned_windows[window_of(pass, offset)].file != ISA_NONE;
+}
+
 void forget_written_windows(struct path *path, const struct isa_inst *inst) {
     for (struct cached_window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++)
         if (operands_overlap(entry->pair, inst->dst) || operands_overlap(entry->pair, inst->sdst) ||

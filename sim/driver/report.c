@@ -49,6 +49,7 @@ void report_stats(const struct dispatch *dispatch, const struct kernel_name *nam
     COUNT(lds_instructions);
     COUNT(global_instructions);
     COUNT(lds_bytes);
+    COUNT(lds_bytes_beyond_chip);
     COUNT(global_bytes);
     COUNT(full_drains);
 #undef COUNT

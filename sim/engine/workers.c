@@ -67,6 +67,7 @@ static void add_counts(struct dispatch_counts *sum, const struct dispatch_counts
     sum->lds_instructions += part->lds_instructions;
     sum->global_instructions += part->global_instructions;
     sum->lds_bytes += part->lds_bytes;
+    sum->lds_bytes_beyond_chip += part->lds_bytes_beyond_chip;
     sum->global_bytes += part->global_bytes;
     sum->full_drains += part->full_drains;
 }

@@ -58,6 +58,17 @@ static uint64_t lanes_in_range(const struct wave *wave, const uint32_t *addresse
     return wave->lds_bytes < bytes ? 0 : lanes_within(addresses, wave->lanes, 0, wave->lds_bytes - bytes);
 }
 
+static inline void count_beyond_chip(struct wave *wave, uint64_t active, uint32_t base, const uint32_t *offsets,
+                                     unsigned bytes) {
+    enum { SMALLEST_CHIP = 64 << 10 };
+    if (wave->lds_bytes <= SMALLEST_CHIP)
+        return;
+    uint32_t addresses[MAX_LANES], chip = wave->target->lds_bytes;
+    lanes_add(addresses, offsets, wave->lanes, base);
+    active &= lanes_in_range(wave, addresses, bytes) & ~lanes_within(addresses, wave->lanes, 0, chip - 1);
+    wave->counts->lds_bytes_beyond_chip += (uint64_t)bytes * lanes_count(wave, active);
+}
+
 void lds_deliver(struct wave *wave, uint64_t active, uint32_t base, unsigned stride, const uint32_t *data,
                  unsigned dwords) {
     struct lds_write now, *write = &now;
@@ -72,6 +83,7 @@ void lds_deliver(struct wave *wave, uint64_t active, uint32_t base, unsigned str
     for (unsigned lane = 0; lane < MAX_LANES; lane++)
         write->addresses[lane] = base + lane * stride;
     active &= lanes_in_range(wave, write->addresses, 4 * dwords);
+    count_beyond_chip(wave, active, 0, write->addresses, 4 * dwords);
     record(write, wave, lane_format_for(4 * dwords, 0, false), active, data, COUNTER_LOAD);
     if (!wave->strict)
         perform(wave, write);
@@ -120,6 +132,7 @@ void lds_transfer(const struct transfer *transfer, uint64_t active, uint64_t bas
     struct wave *wave = transfer->wave;
     if (wave->memory)
         lds_settle(wave);
+    count_beyond_chip(wave, active, (uint32_t)base, offsets, transfer->format->bytes);
     enum access_kind kind = transfer->access->kind;
     uint64_t end = base + transfer->format->bytes;
     bool immediate = kind == ACCESS_LOAD || (kind == ACCESS_STORE && !wave->strict);

@@ -100,6 +100,40 @@ Test(spill, an_unknown_address_gets_three_versions) {
                    "global_store_b32 v2, v0, s[4:5] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
 }
 
+Test(spill, adjacent_loads_across_the_cut_share_a_wait) {
+    char *listing =
+        spilled("gfx1100", "v_lshlrev_b32 v1, 2, v0; v_add_nc_u32 v1, 0xfe00, v1; ds_load_b32 v2, v1 offset:16;"
+                           "ds_load_b32 v3, v1; ds_load_b32 v4, v1 offset:8; s_waitcnt lgkmcnt(0)");
+    expect_listing(
+        strstr(listing, "L5:"),
+        "L5: ds_load_b32 v2, v1 offset:16; ds_load_b32 v3, v1; ds_load_b32 v4, v1 offset:8; s_waitcnt lgkmcnt(0);"
+        "s_mov_b32 s0, exec_lo; v_cmp_le_i32_e32 vcc_lo, 0xfff0, v1; s_mov_b32 exec_lo, vcc_lo;"
+        "global_load_b32 v2, v1, s[2:3] offset:-4080 glc; v_cmp_le_i32_e32 vcc_lo, 0x10000, v1;"
+        "s_mov_b32 exec_lo, vcc_lo; global_load_b32 v3, v1, s[2:3] offset:-4096 glc; s_mov_b32 exec_lo, s0;"
+        "v_cmp_le_i32_e32 vcc_lo, 0xfff8, v1; s_mov_b32 exec_lo, vcc_lo;"
+        "global_load_b32 v4, v1, s[2:3] offset:-4088 glc; s_mov_b32 exec_lo, s0; s_waitcnt vmcnt(0) lgkmcnt(0);"
+        "s_branch L3");
+}
+
+Test(spill, transposing_loads_share_a_wait) {
+    struct sample sample = {"gfx950", "v_mov_b32 v1, 0x28000; ds_read_b64_tr_b16 v[2:3], v1;"
+                                      "ds_read_b64_tr_b16 v[4:5], v1 offset:8; s_waitcnt lgkmcnt(0); s_endpgm"};
+    char *listing = rewritten_listing(sample, (struct emu_request){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
+    expect_within(listing, "global_load_dwordx2 v[2:3], v1, s[2:3] offset:-4096 sc0\n"
+                           "global_load_dwordx2 v[4:5], v1, s[2:3] offset:-4088 sc0\n");
+    expect_within(listing, "s_waitcnt vmcnt(0) lgkmcnt(0)\nds_write_b64 v0, v[2:3]\nds_read_b64_tr_b16 v[2:3], v0\n"
+                           "ds_write_b64 v0, v[4:5]\nds_read_b64_tr_b16 v[4:5], v0\n");
+}
+
+// More blocks times cells than could be kept if each block had its own.
+Test(spill, a_kernel_with_many_blocks_and_registers_is_still_analysed) {
+    struct sample sample = {.code =
+                                "v_lshlrev_b32 v1, 2, v0; .rept 12000; s_cbranch_execz 1; v_mov_b32 v255, s4; .endr;"
+                                "ds_store_b32 v1, v0; s_endpgm",
+                            .vgprs = 256};
+    cr_expect_null(strstr(whole(sample), "global_"));
+}
+
 Test(spill, a_write_under_a_partial_exec_keeps_the_old_value_possible) {
     char *listing =
         spilled("gfx1100", "v_mov_b32 v2, 0x10000; s_and_saveexec_b32 s5, s4; v_mov_b32 v2, 0; ds_store_b32 v2, v0;"

@@ -4,6 +4,9 @@
 
 #include "emu/program/program.h"
 
+// emu/arguments.c. It is asked about the original, and edits nothing.
+bool may_read_argument(struct program *program, uint32_t offset, uint32_t bytes);
+
 // emu/tf32: makes gfx942 code right for gfx950.
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
 

@@ -39,6 +39,8 @@ bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kerne
         program.descriptor.private_segment_size = request->stack_size;
     uint32_t private_size = program.descriptor.private_segment_size;
     *result = (struct emu_result){.instructions_before = program.count};
+    result->may_read_dynamic_lds_size = done && kernel->dynamic_lds_size_offset >= 0 &&
+                                        may_read_argument(&program, kernel->dynamic_lds_size_offset, sizeof(uint32_t));
     done = done && run_passes(&program, request, result) && write_result(&program, result);
     result->added_private_size = program.descriptor.private_segment_size - private_size;
     program_free(&program);

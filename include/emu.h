@@ -132,6 +132,7 @@ struct emu_result {
     uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
     uint32_t instructions_before, instructions_after;
     uint32_t atomics_rewritten, xf32_rewritten;
+    bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
 };
 
 bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_request *request,

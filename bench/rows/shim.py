@@ -46,7 +46,7 @@ def launcher(gpu: Gpu, image: Path, lds: int, threads: int) -> Iterator[Iterator
         def times() -> Iterator[float]:
             assert process.stdin and process.stdout
             while process.stdin.write(b"\n"):
-                yield float(process.stdout.readline().split()[0])
+                yield float(process.stdout.readline())
 
         yield times()
         process.communicate()
@@ -60,11 +60,11 @@ def launch_row(what: str, image: Path, lds: int, threads: int, goal: float) -> R
             launcher(side(True), image, lds, threads) as with_shim,
         ):
             pairs += [(next(without), next(with_shim)) for _ in range(TURNS)]
-    counted = compiler.host_program(mirror.HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=ROCM)
-    _, allocations, locks = side(True).run(counted, image, lds, threads, input="\n").value.split()
-    forbidden = "allocation" if lds == SPILLED else "lock or allocation"
-    added = int(allocations) + (0 if lds == SPILLED else int(locks))
-    measured = f"x{ratio(pairs):.3f} of {baseline(pairs):.0f} ns; {added or 'none'}"
+    added = set(mirror.calls_of_launches(image, lds, threads, ROCM))
+    forbidden = "allocation or system call" if lds == SPILLED else "lock, allocation or system call"
+    if lds == SPILLED:
+        added -= {"pthread_mutex_lock", "pthread_mutex_unlock"}
+    measured = f"x{ratio(pairs):.3f} of {baseline(pairs):.0f} ns; {', '.join(sorted(added)) or 'none'}"
     return Row(
         what, f"a plain launch {NO_SHIM}", f"x{goal}; no {forbidden}", measured, ratio(pairs) <= goal and not added
     )
@@ -87,12 +87,17 @@ def large_library() -> Path:
     return Path(compiler.kernel(source, "gfx1100"))
 
 
+def size_reader() -> Path:
+    size = "((const unsigned *)__builtin_amdgcn_implicitarg_ptr())[30]"
+    source = (mirror.HERE / "kernels.hip").read_text().replace("out, words, seed);", f"out, {size} / 4, seed);")
+    return Path(compiler.kernel(source, "gfx1100"))
+
+
 def measure() -> Iterable[Row]:
-    # With a fixed block size the kernel has no hidden arguments, like Triton's.
-    image = compiler.kernel((mirror.HERE / "kernels.hip").read_text().replace("blockDim.x", "64"), "gfx1100")
+    image = mirror.code()
     yield launch_row("A launch that needs no emulation, 1 thread", image, PLAIN, 1, 1.05)
     yield launch_row("A launch that needs no emulation, 2 threads", image, PLAIN, 2, 1.05)
     yield launch_row("A repeated spilled launch, host side", image, SPILLED, 1, 1.25)
-    yield launch_row("The same with a `hidden_dynamic_lds_size` argument to mend", mirror.code(), SPILLED, 1, 1.25)
+    yield launch_row("The same, if the kernel reads `hidden_dynamic_lds_size`", size_reader(), SPILLED, 1, 1.25)
     yield start_row("Start-up to the first stream, `ROCSHIM_GPUS=off`", 41)
     yield start_row("Loading a 100 MB library of kernels and launching one", 9, large_library())

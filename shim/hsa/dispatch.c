@@ -22,9 +22,10 @@ struct launch {
     struct queue *queue;
     hsa_kernel_dispatch_packet_t *packet;
     struct kernel *kernel;
-    uint32_t lds_size;     // static plus dynamic
-    uint32_t dynamic_size; // as the program asked for it
-    bool disguised;        // HIP saw another size
+    uint32_t lds_size;             // static plus dynamic
+    uint32_t dynamic_size;         // as the program asked for it
+    bool disguised;                // HIP saw another size
+    const struct variant *variant; // NULL if the original runs
     struct emu_refusal refusal;
 };
 
@@ -83,8 +84,10 @@ static bool check_cooperative_grid(struct launch *launch) {
 }
 
 // Arguments may lie in device memory behind a write-combining mapping, where only a read shows that a write arrived.
+// That is a round trip to memory or over PCIe, so it is saved where the kernel is known not to look.
 static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
-    if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address)
+    if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address ||
+        (launch->variant && !launch->variant->may_read_dynamic_size))
         return;
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
@@ -116,6 +119,7 @@ static bool use_variant(struct launch *launch, const struct variant *variant) {
         refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
         return false;
     }
+    launch->variant = variant;
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->added_private_size;
     if (variant->lds_size) {
@@ -160,12 +164,14 @@ static bool emulate(struct launch *launch) {
     const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
     if (!metadata)
         return refuse(launch, REFUSED_CODE);
-    if (launch->disguised) {
-        mend_dynamic_size(launch, metadata);
+    if (launch->disguised)
         launch->packet->group_segment_size = launch->lds_size;
-    }
     needs.stack_size = metadata->uses_dynamic_stack ? launch->packet->private_segment_size : 0;
-    return run_rewritten(launch, metadata, &needs);
+    if (!run_rewritten(launch, metadata, &needs))
+        return false;
+    if (launch->disguised)
+        mend_dynamic_size(launch, metadata);
+    return true;
 }
 
 // With no descriptor the static size is unknown, so any odd size may hide a marker.

@@ -123,6 +123,7 @@ static bool build(struct variant *variant, const struct chip *chip, struct kerne
     }
     variant->added_private_size = result.added_private_size;
     variant->added_lds = result.added_lds;
+    variant->may_read_dynamic_size = result.may_read_dynamic_lds_size;
     variant->entry = ledger_entry(&(struct ledger_facts){
         .kernel = kernel->metadata->name,
         .target = chip->name,

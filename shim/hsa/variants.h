@@ -20,6 +20,7 @@ struct variant {
     bool atomics, keep_occupancy;
     uint64_t handle; // the new kernel_object; 0 if the kernel was refused
     uint32_t added_private_size, added_lds;
+    bool may_read_dynamic_size;
     struct ledger_entry *entry;
     hsa_executable_t executable;
     hsa_code_object_reader_t reader;

@@ -1,19 +1,14 @@
 // Launches one kernel over and over. For each line of input it runs some batches, and prints the nanoseconds of a
-// thread's CPU time that a launch took in the median batch. With -DCOUNT_CALLS, the next two numbers are the
-// allocations and the locks that the shim has asked for in those batches.
+// thread's CPU time that a launch took in the median batch. With -DCOUNT_CALLS it reads no input, and prints the
+// functions that the shim called in one such round, after another.
 //
 // usage: launch_cost CODE_OBJECT LDS THREADS
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <string.h>
 #include <time.h>
 
-#include "mirror.h"
+#include "shim_imports.h"
 
 enum { BATCH = 200, BATCHES = 5, MOST_THREADS = 16 };
 
@@ -22,35 +17,6 @@ static unsigned lds, *out;
 static hipStream_t streams[MOST_THREADS];
 static double times[MOST_THREADS * BATCHES];
 static pthread_barrier_t together;
-static __thread bool measuring;
-static atomic_uint allocations, locks;
-
-#ifdef COUNT_CALLS
-static void count(atomic_uint *counter, const void *caller) {
-    Dl_info info;
-    if (measuring && dladdr(caller, &info) && strstr(info.dli_fname, "librocshim"))
-        ++*counter;
-}
-
-#define COUNTED(counter, result, name, real, parameters, arguments)                                                    \
-    result name parameters {                                                                                           \
-        count(&counter, __builtin_return_address(0));                                                                  \
-        return real arguments;                                                                                         \
-    }
-#define NEXT(name)                                                                                                     \
-    ({                                                                                                                 \
-        static __typeof__(name) *next;                                                                                 \
-        next ? next : (next = dlsym(RTLD_NEXT, #name));                                                                \
-    })
-
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-COUNTED(allocations, void *, malloc, __libc_malloc, (size_t size), (size))
-COUNTED(allocations, void *, calloc, __libc_calloc, (size_t number, size_t size), (number, size))
-COUNTED(allocations, void *, realloc, __libc_realloc, (void *old, size_t size), (old, size))
-COUNTED(locks, int, pthread_mutex_lock, NEXT(pthread_mutex_lock), (pthread_mutex_t * mutex), (mutex))
-COUNTED(locks, int, dl_iterate_phdr, NEXT(dl_iterate_phdr),
-        (int (*visit)(struct dl_phdr_info *, size_t, void *), void *data), (visit, data))
-#endif
 
 static double thread_nanoseconds(void) {
     struct timespec now;
@@ -84,15 +50,14 @@ static int compare(const void *left, const void *right) {
     return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-static void run_round(size_t thread_count) {
+static double run_round(size_t thread_count) {
     pthread_t threads[MOST_THREADS];
     for (size_t index = 0; index < thread_count; index++)
         OK(pthread_create(&threads[index], NULL, work, (void *)index));
     for (size_t index = 0; index < thread_count; index++)
         OK(pthread_join(threads[index], NULL));
     qsort(times, thread_count * BATCHES, sizeof *times, compare);
-    printf("%.1f %u %u\n", times[thread_count * BATCHES / 2], allocations, locks);
-    fflush(stdout);
+    return times[thread_count * BATCHES / 2];
 }
 
 int main(int count, char **arguments) {
@@ -108,6 +73,15 @@ int main(int count, char **arguments) {
     OK(pthread_barrier_init(&together, NULL, thread_count));
     for (size_t index = 0; index < thread_count; index++)
         OK(hipStreamCreateWithFlags(&streams[index], hipStreamNonBlocking));
-    while (getchar() != EOF)
-        run_round(thread_count);
+#ifdef COUNT_CALLS
+    run_round(thread_count);
+    watch_shim_imports();
+    run_round(thread_count);
+    print_shim_imports();
+#else
+    while (getchar() != EOF) {
+        printf("%.1f\n", run_round(thread_count));
+        fflush(stdout);
+    }
+#endif
 }

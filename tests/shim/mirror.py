@@ -1,11 +1,13 @@
 """The kernels of kernels.hip, their results on the CPU, and the shim's own API."""
 
 import ctypes
+import json
 from pathlib import Path
 
 import numpy as np
 
 from tests.support import compiler, hip
+from tests.support.rig import Gpu
 
 HERE = Path(__file__).parent
 SAMPLES, THREADS, K = 1024, 64, 1024
@@ -34,6 +36,13 @@ def run(image, lds, blocks=2, seed=5):
 def launch_status(function, out, lds, blocks=1, seed=5, stream=None, call="hipModuleLaunchKernel"):
     arguments = hip.parameters([out, lds // 4, seed])
     return hip.status(call, function, blocks, 1, 1, THREADS, 1, 1, lds, stream, arguments, None)
+
+
+def calls_of_launches(image, lds, threads, rocm):
+    """How often the shim calls each library function in 1,000 repeated launches a thread, but for a few pure ones."""
+    program = compiler.host_program(HERE / "launch_cost.c", "-DCOUNT_CALLS", rocm=rocm)
+    calls = json.loads(Gpu(rocm=rocm, ROCSIM_EXECUTE=0).run(program, image, lds, threads).value)
+    return {name: count for name, count in calls.items() if name not in ("__errno_location", "memcpy", "memset")}
 
 
 def shown_lds(device=0):

@@ -28,12 +28,16 @@ def test_a_client_of_hsa_alone_that_restarts_it(rocm):
 
 
 @both
-def test_repeated_launches_add_no_allocation_and_plain_ones_no_lock(rocm):
-    program = compiler.host_program(HERE / "launch_cost.c", "-DCOUNT_CALLS", "-rdynamic", rocm=rocm)
-    gpu = Gpu(rocm=rocm, ROCSIM_EXECUTE=0)
-    assert gpu.run(program, mirror.code(), 4 * K, 2, input="\n").value.split()[1:] == ["0", "0"]
-    allocations, locks = gpu.run(program, mirror.code(), 96 * K, 1, input="\n").value.split()[1:]
-    assert (allocations, locks) == ("0", "1000")  # the queue's, once for each launch
+def test_repeated_launches_add_no_allocation_or_system_call_and_plain_ones_no_lock(rocm):
+    assert mirror.calls_of_launches(mirror.code(), 4 * K, 2, rocm) == {}
+    locking = dict.fromkeys(["pthread_mutex_lock", "pthread_mutex_unlock"], 1000)  # the queue's, once for each launch
+    assert mirror.calls_of_launches(mirror.code(), 96 * K, 1, rocm) == locking
+
+
+def test_the_shim_makes_system_calls_only_through_libc():
+    listing = subprocess.run(["llvm-objdump-22", "-d", paths.BUILD / "librocshim.so"], capture_output=True, check=True)
+    assert b"\tcallq" in listing.stdout
+    assert b"\tsyscall" not in listing.stdout
 
 
 ASKS_FOR_LDS = """

@@ -1,7 +1,7 @@
 // A client of HSA alone. It runs an oversized kernel on its last GPU, submitting in each way that HSA allows, and does
 // it all again after shutting the runtime down.
 //
-// usage: hsa_client CODE_OBJECT
+// usage: hsa_client CODE_OBJECT, which is compiled for at most 64 work-items
 #include <fcntl.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
@@ -81,19 +81,19 @@ static void check_owners(void) {
     free(users);
 }
 
-static void write_packet(uint64_t index, unsigned lds) {
+static void write_packet_with(uint64_t index, unsigned lds, uint16_t items) {
     struct job *job = &jobs[index % JOBS];
     *job = (struct job){job->results, lds / 4, ++next_seed};
-    ((uint16_t *)job->hidden)[6] = 64; // the workgroup's size
+    ((uint16_t *)job->hidden)[6] = items; // the workgroup's size
     ((uint32_t *)job->hidden)[0] = 1;
     hsa_signal_add_relaxed(done, 1);
     hsa_kernel_dispatch_packet_t *packet = (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
     *packet = (hsa_kernel_dispatch_packet_t){.header = HSA_PACKET_TYPE_INVALID,
                                              .setup = 1,
-                                             .workgroup_size_x = 64,
+                                             .workgroup_size_x = items,
                                              .workgroup_size_y = 1,
                                              .workgroup_size_z = 1,
-                                             .grid_size_x = 64,
+                                             .grid_size_x = items,
                                              .grid_size_y = 1,
                                              .grid_size_z = 1,
                                              .group_segment_size = lds,
@@ -106,6 +106,8 @@ static void write_packet(uint64_t index, unsigned lds) {
                          HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE,
                      __ATOMIC_RELEASE);
 }
+
+static void write_packet(uint64_t index, unsigned lds) { write_packet_with(index, lds, 64); }
 
 static void *ring(void *index) {
     hsa_signal_store_screlease(queue->doorbell_signal, (intptr_t)index);
@@ -169,6 +171,15 @@ static void submit_unowned(void) {
     verify(index);
 }
 
+// HIP makes this check itself, so only HSA's own clients reach the shim's.
+static void submit_too_many_work_items(void) {
+    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+    write_packet_with(index, LDS, 65);
+    ring((void *)index);
+    await();
+    CHECK(queue_error == HSA_STATUS_ERROR_INVALID_ISA && !jobs[index % JOBS].results[0]);
+}
+
 int main(int count, char **arguments) {
     CHECK(count == 2);
     for (unsigned round = 0; round < 2; round++) {
@@ -183,6 +194,7 @@ int main(int count, char **arguments) {
         OK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, note_error, NULL, 0, 0, &queue));
         load(arguments[1]);
         check_owners();
+        submit_too_many_work_items();
         for (unsigned repeat = 0; repeat < 15; repeat++) // round the ring
             submit_as_owner();
         submit_unowned();

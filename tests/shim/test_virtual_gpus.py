@@ -192,6 +192,41 @@ def test_each_has_its_own_globals_and_survives_anothers_reset(rocm, image):
     assert Gpu(TARGET, rocm).call_fresh(globals_events_and_reset, image).value == ([101, 102, 103, 104], 105)
 
 
+class ModuleLaunch(ctypes.Structure):
+    _fields_ = [
+        ("function", ctypes.c_void_p),
+        ("shape", ctypes.c_uint * 7),
+        ("stream", ctypes.c_void_p),
+        ("arguments", ctypes.c_void_p),
+    ]
+
+
+def cooperate_across(image, devices):
+    """The launch's result, and for each device whether its kernel ran."""
+    launches, outputs, arguments = (ModuleLaunch * len(devices))(), [], []
+    for index, device in enumerate(devices):
+        hip.call("hipSetDevice", device)
+        outputs.append(mirror.output())
+        arguments.append(hip.parameters([outputs[-1], 4 * K // 4, device]))
+        function, stream = hip.Module(image).function("mirror"), hip.get("hipStreamCreate")
+        launches[index] = (function, (1, 1, 1, THREADS, 1, 1, 4 * K), stream, ctypes.addressof(arguments[-1]))
+    result = hip.status("hipModuleLaunchCooperativeKernelMultiDevice", launches, len(devices), 0)
+    for launch in launches:
+        hip.call("hipStreamSynchronize", ctypes.c_void_p(launch.stream))
+    pairs = zip(outputs, devices, strict=True)
+    return result, [np.array_equal(out.read(), mirror.expected(1, device)) for out, device in pairs]
+
+
+@both
+def test_a_cooperative_launch_spans_only_different_real_gpus(rocm, image):
+    gpu = Gpu(TWO, rocm)
+    refused = gpu.call(cooperate_across, image, [0, 2])
+    assert refused.value == ("hipErrorNotSupported", [False, False])
+    assert "GPUs 0 and 2 are one real GPU" in refused.log
+    assert not refused.dispatches("mirror")
+    assert gpu.call(cooperate_across, image, [0, 1]).value == ("hipSuccess", [True, True])
+
+
 def other_kinds_of_memory(image):
     hip.call("hipSetDevice", 3)
     function, size = hip.Module(image).function("mirror"), ctypes.c_size_t(4 * SAMPLES)

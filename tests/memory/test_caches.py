@@ -23,7 +23,7 @@ def ints(count):
 
 
 def wrong_between_groups(variant, flaw, **settings):
-    arguments = ints(32), ints(64), ints(1), 9, 40, flaw
+    arguments = ints(32), ints(64), ints(1), 9, 400, flaw
     return variant.run(FILE, "between_groups", 9, 32, *arguments, **settings)[2][0]
 
 

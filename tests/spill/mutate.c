@@ -8,6 +8,8 @@
 //     one-die                     let every die take the first one's slots
 //     drain-every-run             no mutant but a baseline: wait for everything after each run of spilled accesses
 //
+// With MUTANT_ONE_SLOT, all workgroups of a die take turns in one slot of the pool. That alone is no fault.
+//
 // A kernel in which nothing changes is refused, so that a test cannot pass on a mutant that does not exist.
 #include "emu/program/builder.h"
 
@@ -100,5 +102,7 @@ bool __wrap_emu_rewrite(const struct emu_object *object, const struct emu_kernel
                         const struct emu_request *request, struct emu_result *result, struct emu_refusal *refusal) {
     struct emu_request mutating = *request;
     mutating.inspect = getenv("MUTANT_EDIT") ? mutate : NULL;
+    if (getenv("MUTANT_ONE_SLOT"))
+        mutating.spill.pool.slots_per_die = 1;
     return __real_emu_rewrite(object, kernel, &mutating, result, refusal);
 }

@@ -70,6 +70,22 @@ KERNEL early_exit(uint32_t *values, unsigned words) {
     *own = sum;
 }
 
+// The first wave leaves at once, so it is the second's own count that keeps the slot from the next workgroup.
+KERNEL first_wave_leaves(uint32_t *values, unsigned words) {
+    unsigned lanes = __builtin_amdgcn_wavefrontsize();
+    if (threadIdx.x < lanes)
+        return;
+    uint32_t *own = &values[blockIdx.x * lanes + threadIdx.x - lanes];
+    volatile LOCAL uint32_t *word = (LOCAL uint32_t *)lds + words - threadIdx.x;
+    *word = *own;
+#pragma nounroll
+    for (unsigned step = 0; step < 32; step++) {
+        __builtin_amdgcn_s_sleep(1);
+        *word += 1;
+    }
+    *own = *word;
+}
+
 // Two neighbouring waves take turns, and no wait stands between a data store and its flag's. The sleep
 // lets the other wave look before this one has waited for anything.
 KERNEL handshake(uint32_t *values, unsigned words, unsigned rounds, unsigned flags_at, unsigned data_at) {

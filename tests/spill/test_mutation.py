@@ -4,10 +4,23 @@ import functools
 
 import pytest
 
+from tests.emu import test_xf32
+from tests.memory import atomic_cases
+from tests.memory.variants import Variant
 from tests.spill import forms, mutants, probe, test_forms
 from tests.spill import test_programs as programs
 from tests.spill.configurations import Configuration, native
 from tests.support import hip, rig
+
+
+def emulate_xf32(configuration, **settings):
+    configuration.gpu(**settings).call(test_xf32.product, test_xf32.code(), "tiles_of_32")
+
+
+def emulate_an_atomic(configuration, **settings):
+    image = Variant(configuration.target, configuration.lanes).compile(atomic_cases.FILE)
+    cases = [atomic_cases.Case("dec", "u32", "global")]
+    configuration.gpu(**settings).call(atomic_cases.check_edges, image, cases, "pinned", configuration.target)
 
 
 def forms_under(pressure):
@@ -22,8 +35,10 @@ global_flag = programs.test_data_is_there_before_a_flag_in_global_memory
 contend = programs.test_contended_atomics
 rotate = functools.partial(programs.check_rotation, groups=6, block=256)
 reuse_slots = functools.partial(programs.check_rotation, groups=1000, block=128)
+share_a_slot = functools.partial(programs.test_a_slot_outlasts_the_wave_that_claimed_it, groups=100, MUTANT_ONE_SLOT=1)
 plain, no_vgpr, no_sgpr = map(forms_under, (probe.ROOMY, *probe.PRESSURES[1:3]))
-GFX1030, GFX1100, GFX1201, GFX942 = map(native, ("gfx1030", "gfx1100", "gfx1201", "gfx942"))
+GFX1030, GFX1100, GFX1201 = map(native, ("gfx1030", "gfx1100", "gfx1201"))
+GFX90A, GFX942, GFX950 = map(native, ("gfx90a", "gfx942", "gfx950"))
 
 # (tag, edit, the test that must fail)
 WAITS = [
@@ -45,6 +60,7 @@ WAITS = [
     ("spill: wait for a result", "lds", plain),
     ("spill: wait in the slot claim", "load", rotate),
     ("spill: wait in the slot claim", "lds", rotate),
+    ("spill: wait in the slot claim", "store", share_a_slot),
     ("restore wait", "load", no_vgpr),
 ]
 CACHES = [
@@ -58,11 +74,18 @@ HAZARDS = [
     (GFX1201, "a scalar register that a vector op has read", "remove", contend),
     (Configuration("gfx1100", 64), "a wave64 lane mask is rewritten", "remove", contend),
 ]
+MORE_HAZARDS = [
+    *((each, *row[1:]) for each in (GFX90A, GFX950) for row in HAZARDS[:2]),
+    (GFX950, *HAZARDS[2][1:]),
+    (GFX950, "an MFMA's result is used too soon", "remove", emulate_xf32),
+    (GFX950, "an MFMA reads a register just written by a vector op", "remove", emulate_xf32),
+    (Configuration("gfx1100", 64), "a wave64 op reads results from both sides", "remove", emulate_an_atomic),
+]
 
 
 def cases():
     quick = [*((GFX1100, *row) for row in WAITS), *CACHES, *HAZARDS]
-    slow = [(GFX1201, *row) for row in WAITS]
+    slow = [*((GFX1201, *row) for row in WAITS), *MORE_HAZARDS]
     for configuration, tag, edit, check in quick + slow:
         marks = pytest.mark.slow if (configuration, tag, edit, check) in slow else ()
         yield pytest.param(configuration, tag, edit, check, id=f"{configuration}: {tag}: {edit}", marks=marks)
@@ -81,3 +104,8 @@ def test_the_mutant_fails(gpu, tag, edit, check):
 @pytest.mark.parametrize("check", [by_hand, plain, no_sgpr], ids=["by_hand", "plain", "no_sgpr"])
 def test_without_a_mutation_the_same_shim_passes(check):
     check(GFX942, ROCSIM_XNACK_RULES=1, ROCSIM_THREADS=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])
+
+
+@pytest.mark.parametrize("gpu", [GFX1100, GFX1201, GFX942], ids=str)
+def test_without_a_mutation_workgroups_take_turns_in_one_slot(gpu):
+    share_a_slot(gpu, ROCSIM_THREADS=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])

@@ -49,6 +49,12 @@ def test_a_slot_outlasts_the_waves_that_leave_early(configuration, groups=GROUPS
     assert (run(configuration, "early_exit", groups, 256, values, **settings)[0] == expected)[:, 192:].all()
 
 
+def test_a_slot_outlasts_the_wave_that_claimed_it(configuration, groups=GROUPS, **settings):
+    values = numbers(groups, configuration.lanes)
+    got = run(configuration, "first_wave_leaves", groups, 2 * configuration.lanes, values, **settings)[0]
+    assert (got == values + 32).all()
+
+
 def test_data_is_there_before_its_flag(configuration, rounds=6, **settings):
     values = numbers(GROUPS, 2, configuration.lanes)
     expected, passed = values.copy(), 0

@@ -80,6 +80,9 @@ size_t hip_mark_lds(size_t size) {
     find_devices();
     if (!packet_hook_is_live() || !most_shown_lds())
         return size;
+    if (size > least_own_lds && size > most_shown_lds())
+        log_warn_once("a launch asks for %zu bytes of dynamic LDS, and the limit is %u; ROCSHIM_LDS sets it", size,
+                      most_shown_lds());
     if (!looks_like_marker(size) && (size <= least_own_lds || size > most_shown_lds() || size > MOST_LDS))
         return size;
     uint32_t marker = marker_for(size);

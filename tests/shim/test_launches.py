@@ -122,7 +122,9 @@ def test_a_refusal_is_an_error_with_a_name(rocm, image):
 @both
 def test_above_the_limit(rocm, image):
     gpu = Gpu(rocm=rocm)
-    assert gpu.call(attempt, image, "mirror", 160 * K + 4).value == failed_with("hipErrorInvalidValue")
+    dynamic_alone = gpu.call_fresh(attempt, image, "mirror", 160 * K + 4)
+    assert dynamic_alone.value == failed_with("hipErrorInvalidValue")
+    assert "a launch asks for 163844 bytes of dynamic LDS, and the limit is 163840" in dynamic_alone.log
     with_static = gpu.call(attempt, image, "mirror_both", 160 * K)
     assert with_static.value == failed_with("hipErrorInvalidValue")
     assert "refused kernel mirror_both: it needs 167936 bytes of LDS, and the limit is 163840" in with_static.log

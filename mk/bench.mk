@@ -2,5 +2,6 @@
 
 .PHONY: bench
 bench: setup
+	@scripts/setup old-triton
 	@$(SUBMAKE) all
 	@TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.run $(ROWS)

@@ -28,7 +28,7 @@ test-python: all
 	$(PYTEST) -n $(JOBS) $(PYTEST_FLAGS)
 
 test-slow: setup
-	@scripts/setup libraries
+	@scripts/setup libraries old-triton
 	@$(SUBMAKE) all
 	$(PYTEST) -n $(JOBS) -m slow $(PYTEST_FLAGS)
 

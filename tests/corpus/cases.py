@@ -8,6 +8,10 @@ assert compiled.error(results) <= compiled.case.tolerance
 import functools
 import importlib.metadata
 import json
+import os
+import pickle
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +20,7 @@ import numpy as np
 from tests.corpus import problems
 from tests.support import compiler, paths, rig
 
+OLD_TRITON_TARGETS = ("gfx1030",)
 SOURCE = Path(__file__).with_name("kernels.py")
 FIXED_TYPES = {"LSE": "*fp32", "DELTA": "*fp32", "DQ": "*fp32", "IDX": "*i32", "scale": "fp32"}
 
@@ -36,10 +41,14 @@ class Case:
 
     def compile(self, target):
         shape = (self.kernel, self.kind, self.warps, self.stages, self.constants, self.direct_to_lds)
-        key = (shape, target, SOURCE.read_text(), importlib.metadata.version("triton"))
-        build = functools.cache(lambda: self._build(target))
-        image = compiler.cached(key, ".hsaco", lambda path: path.write_bytes(build().asm["hsaco"]))
-        lds = compiler.cached(key, ".json", lambda path: path.write_text(json.dumps(build().metadata.shared)))
+        is_old = target in OLD_TRITON_TARGETS
+        versions = importlib.metadata.distributions(name="triton", path=[str(paths.OLD_TRITON)] if is_old else sys.path)
+        version = next((found.version for found in versions), None)
+        assert version, f"no Triton for {target}: run `scripts/setup old-triton`"
+        key = (shape, target, SOURCE.read_text(), version)
+        build = functools.cache(lambda: (self._build_with_old_triton if is_old else self._build)(target))
+        image = compiler.cached(key, ".hsaco", lambda path: path.write_bytes(build()[0]))
+        lds = compiler.cached(key, ".json", lambda path: path.write_text(json.dumps(build()[1])))
         return Compiled(self, image, json.loads(lds.read_text()), self.warps * rig.wave_size(target))
 
     def _type(self, name):
@@ -47,7 +56,14 @@ class Case:
             return "constexpr"
         return FIXED_TYPES.get(name, "i32" if name.islower() else f"*{self.kind}")
 
+    def _build_with_old_triton(self, target):
+        code = "import pickle, sys; c, t = pickle.load(sys.stdin.buffer); pickle.dump(c._build(t), sys.stdout.buffer)"
+        environment = {**os.environ, "PYTHONPATH": f"{paths.OLD_TRITON}:{paths.ROOT}"}
+        command = [sys.executable, "-c", code]
+        return pickle.loads(subprocess.check_output(command, input=pickle.dumps((self, target)), env=environment))
+
     def _build(self, target):
+        """The code object, and its LDS size."""
         import triton
         from triton.backends.compiler import GPUTarget
 
@@ -63,7 +79,8 @@ class Case:
             triton.knobs.amd.use_async_copy = self.direct_to_lds or None
             triton.knobs.cache.dir = str(paths.CACHE / "triton")
             options = {"num_warps": self.warps, "num_stages": self.stages, "enable_fp_fusion": True}
-            return triton.compile(source, GPUTarget("hip", target, rig.wave_size(target)), options)
+            kernel = triton.compile(source, GPUTarget("hip", target, rig.wave_size(target)), options)
+        return kernel.asm["hsaco"], kernel.metadata.shared
 
 
 @dataclass
@@ -94,7 +111,8 @@ class Compiled:
 
 
 CDNA = ("gfx90a", "gfx942")
-ALL = ("gfx1100", "gfx1201", *CDNA)  # Triton 3.9 no longer compiles for gfx1030
+MATRIX = ("gfx1100", "gfx1201", *CDNA)  # without matrix instructions, Triton takes minutes over the largest tiles
+ALL = ("gfx1030", *MATRIX)
 
 
 def _attention(kernel, kind, rows, columns, depth, warps, stages, targets):
@@ -110,14 +128,14 @@ def _matmul(kind, rows, columns, depth, warps, stages, targets, precision="ieee"
 
 CASES = dict(
     [
-        _attention("fwd", "bf16", 128, 64, 256, 8, 3, (*ALL, "gfx950")),
-        _attention("fwd", "fp16", 128, 128, 128, 8, 3, ALL),
+        _attention("fwd", "bf16", 128, 64, 256, 8, 3, (*MATRIX, "gfx950")),
+        _attention("fwd", "fp16", 128, 128, 128, 8, 3, MATRIX),
         _attention("fwd", "fp16", 16, 64, 256, 8, 3, ALL),
         _attention("fwd", "fp16", 64, 64, 128, 8, 3, ALL),
         _attention("fwd", "fp32", 64, 64, 128, 8, 2, ALL),
-        _attention("bwd", "fp16", 64, 64, 128, 4, 3, ALL),
+        _attention("bwd", "fp16", 64, 64, 128, 4, 3, MATRIX),
         _attention("bwd", "fp32", 64, 32, 128, 8, 2, CDNA),
-        _matmul("bf16", 256, 256, 64, 8, 3, ALL),
+        _matmul("bf16", 256, 256, 64, 8, 3, MATRIX),
         _matmul("fp16", 128, 128, 64, 4, 4, ALL),
         _matmul("fp16", 128, 256, 64, 8, 3, ALL),
         _matmul("fp32", 64, 64, 64, 8, 4, ALL),

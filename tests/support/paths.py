@@ -12,6 +12,7 @@ SIM = BUILD / "librocsim.so"
 CLI = BUILD / "rocshim"
 
 CACHE = DEPS / "compiled"
+OLD_TRITON = DEPS / "old-triton"
 ROCM_INCLUDE = DEPS / "include"
 ROCM6_LIB = DEPS / "rocm6/lib"
 DEVICE_LIBS = ROCM6_LIB / "amdgcn/bitcode"

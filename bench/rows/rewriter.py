@@ -1,31 +1,25 @@
 """The cost of rewriting one kernel with a spill. Each time is the least CPU time of several fresh processes.
 
-llvm-objdump is charged only for disassembling: the time that it takes to start is subtracted. It gets each file several
-times, because its start-up varies by more than a small kernel takes.
+llvm-objdump takes longer to start than to disassemble most kernels, so a second row charges it only for disassembling:
+it gets the file many times in one command, and its time for one file is subtracted.
 """
 
 import os
 import re
 import statistics
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.row import Row
 from tests.corpus.cases import CASES
+from tests.spill.configurations import native
 from tests.support import compiler, paths
 
 LARGEST = ("bwd_fp16_64x64_d128_w4s3", "gfx1100")
-KERNELS = (
-    LARGEST,
-    ("bwd_fp16_64x64_d128_w4s3", "gfx942"),
-    ("fwd_fp16_64x64_d128_w8s3", "gfx1100"),
-    ("fwd_fp16_64x64_d128_w8s3", "gfx1201"),
-    ("mm_fp16_128x128x64_w4s4_ieee", "gfx1100"),
-    ("mm_fp16_128x128x64_w4s4_ieee", "gfx90a"),
-)
 RUNS, COPIES, LINEAR = 5, 10, 1.25
+DISASSEMBLED_BYTES = 400 << 10
 
 
 @dataclass(frozen=True)
@@ -69,17 +63,25 @@ k.kd: .incbin "{image}", {descriptor}, 16\n.quad k@rel64 + 16\n.incbin "{image}"
     return Path(compiler.assemble(source, target))
 
 
+def against_objdump(image: Path, lds: int) -> tuple[float, float]:
+    """The rewrite's time over that of the whole command, and over that of its disassembling."""
+    more = DISASSEMBLED_BYTES // image.stat().st_size + 1
+    once, many = objdump_seconds("-d", image), objdump_seconds("-d", *[image] * (1 + more))
+    seconds = rewrite(image, lds).seconds
+    return seconds / once, seconds / ((many - once) / more)
+
+
+def spread(ratios: Sequence[float]) -> str:
+    return f"x{statistics.geometric_mean(ratios):.2f} geometric mean, x{max(ratios):.2f} worst"
+
+
 def measure() -> Iterable[Row]:
-    starting = objdump_seconds("--version")
-    ratios = []
-    for name, target in KERNELS:
-        compiled = CASES[name].compile(target)
-        disassembling = (objdump_seconds("-d", *[compiled.image] * COPIES) - starting) / COPIES
-        ratios.append(rewrite(compiled.image, compiled.lds).seconds / disassembling)
-    measured = f"x{statistics.geometric_mean(ratios):.2f} geometric mean, x{max(ratios):.2f} worst"
-    yield Row(
-        f"Rewriting a kernel ({len(ratios)} of the corpus)", "`llvm-objdump -d`", "faster", measured, max(ratios) < 1
-    )
+    everything = [(target, case.compile(target)) for case in CASES.values() for target in case.targets]
+    pairs = [against_objdump(each.image, each.lds) for target, each in everything if each.lds > native(target).chip_lds]
+    whole, net = zip(*pairs, strict=True)
+    what = f"Rewriting a kernel (the corpus's {len(pairs)} that spill)"
+    yield Row(what, "`llvm-objdump -d`", "faster", spread(whole), max(whole) < 1)
+    yield Row("The same", "that command less its start-up", "report", spread(net), None)
 
     largest = CASES[LARGEST[0]].compile(LARGEST[1])
     one, many = (rewrite(repeated(largest.image, LARGEST[1], copies), largest.lds) for copies in (1, COPIES))

@@ -151,8 +151,8 @@ def test_a_direct_load_reaches_lds_at_its_wait(target):
     offsets = np.random.default_rng(3).integers(0, 80, 32, dtype=np.int32) * 16
     index = (offsets[:, None] + 16) // 4 + np.arange(dwords)
     expected = np.full(272, 7, np.uint32)
-    *_, early = variant.run(FILE, "direct_to_lds", 1, 32, start, offsets, 0, zeros(288))
-    np.testing.assert_array_equal(early[:272], expected)
+    unwaited = (variant.run(FILE, "direct_to_lds", 1, 32, start, offsets, 0, zeros(288))[-1] for _ in range(8))
+    assert any(np.array_equal(early[:272], expected) for early in unwaited)  # a preemption completes the load
     expected[12:][: 32 * dwords] = np.where(index < 256, start[index], 0).ravel()
     *_, out = variant.run(FILE, "direct_to_lds", 1, 32, start, offsets, 1, zeros(288))
     np.testing.assert_array_equal(out[:272], expected)

@@ -96,6 +96,12 @@ static void mend_dynamic_size(const struct launch *launch, const struct emu_kern
     (void)*argument;
 }
 
+// The spill's analysis trusts the kernel's own bound.
+static bool fits_bound(const hsa_kernel_dispatch_packet_t *packet, const struct emu_kernel *metadata) {
+    return (uint64_t)packet->workgroup_size_x * packet->workgroup_size_y * packet->workgroup_size_z <=
+           metadata->max_workgroup_size;
+}
+
 static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata, struct needs *needs) {
     const struct chip *chip = launch->queue->chip;
     if (launch->lds_size <= chip->plain_lds)
@@ -103,9 +109,7 @@ static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata,
     if (!emu_spill_plan(&chip->shape, metadata, launch->lds_size, settings()->lds_resident, &needs->spill))
         return launch->lds_size <= chip->lds ||
                REFUSE(launch, REFUSED_CODE, "no spill can be planned on %s", chip->name);
-    const hsa_kernel_dispatch_packet_t *packet = launch->packet; // the spill's analysis trusts the kernel's own bound
-    if ((uint64_t)packet->workgroup_size_x * packet->workgroup_size_y * packet->workgroup_size_z >
-        metadata->max_workgroup_size)
+    if (!fits_bound(launch->packet, metadata))
         return REFUSE(launch, REFUSED_CODE, "its workgroup is larger than the %u work-items that it was compiled for",
                       metadata->max_workgroup_size);
     if (!(needs->pool = pool_for(launch->queue, &needs->spill.pool, &launch->refusal)))
@@ -135,7 +139,8 @@ static bool run_rewritten(struct launch *launch, const struct emu_kernel *metada
     struct kernel *kernel = launch->kernel;
     struct recent_launch *recent = &launch->queue->recent[kernel->serial % RECENT_LAUNCHES];
     if (recent->kernel_serial == kernel->serial && recent->lds_size == launch->lds_size &&
-        recent->variant->atomics == needs->atomics && recent->variant->stack_size == needs->stack_size)
+        recent->variant->atomics == needs->atomics && recent->variant->stack_size == needs->stack_size &&
+        fits_bound(launch->packet, metadata))
         return use_variant(launch, recent->variant);
     if (!plan_spill(launch, metadata, needs))
         return false;

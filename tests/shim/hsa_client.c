@@ -198,6 +198,7 @@ int main(int count, char **arguments) {
         for (unsigned repeat = 0; repeat < 15; repeat++) // round the ring
             submit_as_owner();
         submit_unowned();
+        submit_too_many_work_items(); // now that the queue remembers the kernel
         submit_as_owner();
         OK(hsa_signal_destroy(done));
         OK(hsa_queue_destroy(queue));

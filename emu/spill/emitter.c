@@ -3,12 +3,16 @@
 
 #include "emu/program/liveness.h"
 
+void keep_cached_registers(struct emitter *emitter) {
+    for (unsigned i = 0; i < CACHED_WINDOWS; i++)
+        keep_registers(&emitter->builder, emitter->path->windows[i].pair);
+    keep_registers(&emitter->builder, emitter->path->bounce_address);
+}
+
 struct emitter open_sites(struct pass *pass, struct path *path, const struct builder *parent, uint32_t index,
                           uint32_t count) {
     struct emitter emitter = {pass, path, index, count, .builder = edit_within(parent, index, count)};
-    for (unsigned i = 0; i < CACHED_WINDOWS; i++)
-        keep_registers(&emitter.builder, path->windows[i].pair);
-    keep_registers(&emitter.builder, path->bounce_address);
+    keep_cached_registers(&emitter);
     return emitter;
 }
 

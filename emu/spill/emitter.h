@@ -45,6 +45,7 @@ struct emitter open_sites(struct pass *pass, struct path *path, const struct bui
                           uint32_t count);
 struct emitter open_detour(struct emitter *outer); // for rare code, which thus borrows registers only when it runs
 void close_emitter(struct emitter *emitter);
+void keep_cached_registers(struct emitter *emitter); // before a temporary, if an inner emitter may have cached more
 void claim_scc(struct emitter *emitter);
 void claim_vcc(struct emitter *emitter);
 bool vcc_is_busy(const struct builder *builder, uint32_t index);

@@ -38,6 +38,7 @@ void emit_transposes(struct emitter *emitter, const struct site *sites) {
         emit_ds(&own, (struct access){load, site->base.value});
         close_emitter(&own);
     }
+    keep_cached_registers(emitter);
     struct isa_operand bounce = prepare_lasting_bounce_address(emitter);
     drain(emitter, SPILLED_LOADS | IN_LDS, TAG_RESULT);
     for (const struct site *site = sites; site < sites + emitter->count; site++) {

@@ -125,6 +125,17 @@ Test(spill, transposing_loads_share_a_wait) {
                            "ds_write_b64 v0, v[4:5]\nds_read_b64_tr_b16 v[4:5], v0\n");
 }
 
+// Every SGPR and M0 are named, so the slot word lives in a VGPR, and reading it takes an SGPR.
+Test(spill, a_window_outlasts_the_bounce_of_a_transposing_load) {
+    struct sample sample = {"gfx950",
+                            "n = 0; .rept 102; s_mov_b32 s[n], 0; n = n + 1; .endr; s_mov_b32 m0, 0;"
+                            "v_mov_b32 v1, 0x28000; ds_read_b64_tr_b16 v[2:3], v1; ds_write_b32 v1, v0; s_endpgm",
+                            .sgprs = 102};
+    char *listing = rewritten_listing(sample, (struct emu_request){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
+    expect_within(listing, "global_load_dwordx2 v[2:3], v1, s[0:1] offset:-4096 sc0\nv_readlane_b32 s2, v4, 0\n");
+    expect_within(listing, "global_store_dword v1, v0, s[0:1] offset:-4096 sc0\n");
+}
+
 // More blocks times cells than could be kept if each block had its own.
 Test(spill, a_kernel_with_many_blocks_and_registers_is_still_analysed) {
     struct sample sample = {.code =

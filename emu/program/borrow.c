@@ -20,6 +20,7 @@ enum {
 static bool is_architected(const struct program *program) { return program->target->features & ISA_HAS_FLAT_SCRATCH; }
 
 // Without architected scratch the kernel must point FLAT_SCRATCH at its wave's share. VCC is free at the entry.
+// Each pass that borrows does so, because its prologue runs before those of earlier passes.
 static void point_at_scratch(struct builder *parent) {
     struct program *program = parent->program;
     const int *input = program->setup.input;
@@ -52,7 +53,8 @@ static int64_t direct_reach(const struct program *program) {
 
 static void prepare_scratch(struct builder *builder) {
     struct program *program = builder->program;
-    if (!program->has_save_area)
+    bool is_first = !program->has_save_area;
+    if (is_first)
         program->save_area = align_up(program->descriptor.private_segment_size, 4);
     program->has_save_area = true;
     uint64_t end = program->save_area + UINT64_C(4) * (builder->dwords_saved + 1);
@@ -63,9 +65,8 @@ static void prepare_scratch(struct builder *builder) {
         program->descriptor.private_segment_size = align_up(end, 16);
     program->descriptor.rsrc2 |= RSRC2_ENABLE_SCRATCH;
     program_descriptor_changed(program);
-    if (!program->scratch_ready && !is_architected(program))
+    if (is_first && !is_architected(program))
         point_at_scratch(builder);
-    program->scratch_ready = true;
     if (builder->save_address.file || (int64_t)end - 4 <= direct_reach(program))
         return;
     if (!(builder->save_address = temporary_if_free(builder, ISA_SGPR, 1)).file)

@@ -64,7 +64,7 @@ struct program {
     ARRAY(struct edit) edits;
     struct liveness *liveness;
     struct isa_regs reserved;
-    bool keep_occupancy, scratch_ready, has_save_area;
+    bool keep_occupancy, has_save_area;
     uint32_t save_area; // where this pass's borrowed registers go in scratch
 };
 

@@ -136,6 +136,22 @@ Test(spill, a_window_outlasts_the_bounce_of_a_transposing_load) {
     expect_within(listing, "global_store_dword v1, v0, s[0:1] offset:-4096 sc0\n");
 }
 
+// The index mode makes every VGPR busy everywhere, so the atomic's loop and the slot claim both borrow.
+Test(spill, scratch_is_pointed_at_before_the_slot_claim_borrows) {
+    struct sample samples[] = {{"gfx90a", "s_set_gpr_idx_off", .vgprs = 128, .workgroup = 1024},
+                               {"gfx1030", "v_movrels_b32 v2, v3", .vgprs = 256}};
+    for (struct sample *sample = samples; sample < samples + 2; sample++) {
+        cr_assert(asprintf((char **)&sample->code,
+                           "%s; global_atomic_or v0, v0, s[8:9]; v_mov_b32 v1, 0x10000; ds_write_b32 v1, v0; s_endpgm",
+                           sample->code) > 0);
+        sample->directives = ".amdhsa_user_sgpr_private_segment_buffer 1";
+        char *listing = rewritten_listing(
+            *sample, (struct emu_request){.atomics = true, .spill = plan(sample->target, 96 * K, UINT32_MAX)});
+        *strstr(listing, "scratch_store") = 0;
+        expect_within(listing, sample == samples ? "s_add_u32 flat_scratch_lo" : "s_setreg_b32");
+    }
+}
+
 // More blocks times cells than could be kept if each block had its own.
 Test(spill, a_kernel_with_many_blocks_and_registers_is_still_analysed) {
     struct sample sample = {.code =

@@ -50,6 +50,11 @@ bool grow_registers(struct program *program, enum isa_file file, unsigned count)
     return true;
 }
 
+void make_room_for_vcc(struct program *program) {
+    if (!grow_registers(program, ISA_SGPR, used_from(program_touched(program), 0, program->target->sgprs)))
+        program_refuse(program, NO_INDEX, "its SGPRs leave no room for VCC");
+}
+
 static unsigned alignment(const struct program *program, enum isa_file file, unsigned dwords) {
     if (file == ISA_SGPR)
         return dwords > 2 ? 4 : dwords;

@@ -8,6 +8,9 @@
 // If there are none, the result's file is ISA_NONE; that is no refusal.
 struct isa_operand reserve_registers(struct program *program, enum isa_file file, unsigned dwords);
 
+// For a pass that writes VCC. On gfx90a that is the top of the SGPRs, where a kernel without it may keep other values.
+void make_room_for_vcc(struct program *program);
+
 // A temporary is the builder's until edit_end(). It differs from every register that is busy where the edit starts or
 // ends, and from all that the replaced instructions name. A vector one may be written only in lanes that were active
 // at the start of the edit, so the replaced instructions must not widen EXEC.

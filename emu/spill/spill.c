@@ -83,6 +83,7 @@ static bool run_pass(struct pass *pass) {
     while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
         staying++;
     if (staying < pass->sites.count && lay_out_lds(pass)) {
+        make_room_for_vcc(pass->program);
         pin_windows(pass);
         claim_slot(pass);
         rewrite_blocks(pass);

@@ -1,4 +1,5 @@
 // What the spill makes of small kernels: 96K of LDS with the cut at 64K, unless a test says otherwise.
+#include "emu/passes.h"
 #include "emu/spill/pool.h"
 #include "tests/unit/emu/sample.h"
 
@@ -150,6 +151,18 @@ Test(spill, scratch_is_pointed_at_before_the_slot_claim_borrows) {
         *strstr(listing, "scratch_store") = 0;
         expect_within(listing, sample == samples ? "s_add_u32 flat_scratch_lo" : "s_setreg_b32");
     }
+}
+
+// VCC is the last two SGPRs of the allocation, whatever else the kernel keeps there.
+Test(spill, a_gfx90a_kernel_without_vcc_gets_room_for_it) {
+    struct sample sample = {"gfx90a:xnack-", "ds_write_b32 v1, v0; v_mov_b32 v0, s31; s_endpgm",
+                            ".amdhsa_reserve_vcc 0; .amdhsa_reserve_flat_scratch 0", .sgprs = 32};
+    struct program *program = sample_program(sample);
+    struct emu_spill spill = plan("gfx90a", 96 * K, UINT32_MAX);
+    cr_assert_eq(program->setup.sgprs, 32);
+    cr_assert(spill_pass(program, &spill, &(uint32_t){0}));
+    expect_within(program_listing(program), "vcc");
+    cr_expect_geq(program->setup.sgprs, 34);
 }
 
 // More blocks times cells than could be kept if each block had its own.

@@ -87,6 +87,7 @@ static void move_vgpr(struct builder *builder, const struct borrowed *borrowed, 
 // Inverting EXEC needs no register but clobbers SCC, so there is a copy of the code for each value of SCC.
 static void move_inactive_lanes(struct builder *builder, const struct borrowed *borrowed, bool store) {
     uint32_t was_set = program_label(builder->program), done = program_label(builder->program);
+    await_scc(builder);
     emit_branch(builder, OP_s_cbranch_scc1, was_set);
     for (int scc = 0; scc < 2; scc++) {
         emit(builder, mask_op(builder, OP_s_not_b32), exec_mask(builder), exec_mask(builder));

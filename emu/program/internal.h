@@ -56,9 +56,10 @@ struct liveness {
 
 struct liveness *liveness(struct program *program);
 
-// Saving and restoring borrowed registers, in borrow.c.
+// Saving and restoring borrowed registers, in borrow.c and registers.c.
 void borrow_vgpr(struct builder *builder, unsigned index, bool all_lanes);
 void borrow_sgpr(struct builder *builder, unsigned index);
+void await_scc(struct builder *builder); // before inserted code reads it
 bool grow_registers(struct program *program, enum isa_file file, unsigned count);
 
 // Unrolled over whole sets, these compile to a few vector instructions.

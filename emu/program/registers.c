@@ -159,13 +159,24 @@ struct isa_operand temporary_in_all_lanes(struct builder *builder, unsigned dwor
     return take_or_borrow(builder, ISA_VGPR, dwords, true);
 }
 
+// gfx12's s_barrier_signal_isfirst sets SCC when the barrier answers.
+void await_scc(struct builder *builder) {
+    if (isa_regs_has(loading_before(builder->program, builder->first), ISA_REG_SCC))
+        emit_wait(builder, ISA_CNT_KM, 0);
+}
+
+void save_scc(struct builder *builder, struct isa_operand to) {
+    await_scc(builder);
+    emit(builder, OP_s_cselect_b32, to, isa_imm(1), isa_imm(0));
+}
+
 struct isa_operand keep_scc(struct builder *builder) {
     struct program *program = builder->program;
     if (program->failed || (!isa_regs_has(busy_before(program, builder->first), ISA_REG_SCC) &&
                             !isa_regs_has(busy_before(program, builder->end), ISA_REG_SCC)))
         return NO_OPERAND;
     struct isa_operand kept = temporary(builder, ISA_SGPR, 1);
-    emit(builder, OP_s_cselect_b32, kept, isa_imm(1), isa_imm(0));
+    save_scc(builder, kept);
     return kept;
 }
 

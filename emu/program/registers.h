@@ -39,4 +39,5 @@ static inline void keep_registers(struct builder *builder, struct isa_operand re
 // For code that clobbers SCC. keep_scc() yields ISA_NONE, and restore_scc() then emits nothing, if SCC is dead both
 // where the edit starts and where it ends.
 struct isa_operand keep_scc(struct builder *builder);
+void save_scc(struct builder *builder, struct isa_operand to); // the same in a register of the caller's choice
 void restore_scc(struct builder *builder, struct isa_operand kept);

@@ -136,7 +136,7 @@ static bool keep_flag(struct cursor *cursor, const struct run *run, struct isa_o
     if (kept->file != ISA_NONE && is_vector)
         save_vcc(&builder, run->first, *kept);
     else if (kept->file != ISA_NONE)
-        emit(&builder, OP_s_cselect_b32, *kept, isa_imm(1), isa_imm(0));
+        save_scc(&builder, *kept);
     forget_written_windows(&cursor->path, &(struct isa_inst){.dst = *kept});
     edit_end(&builder);
     return kept->file != ISA_NONE;

@@ -165,6 +165,22 @@ Test(spill, a_gfx90a_kernel_without_vcc_gets_room_for_it) {
     cr_expect_geq(program->setup.sgprs, 34);
 }
 
+Test(spill, scc_is_kept_only_once_a_barrier_has_set_it) {
+    const char *addresses[] = {"v_mov_b32 v1, v3", "s_and_b32 s4, s4, 0x10000; v_mov_b32 v1, s4"};
+    for (unsigned i = 0; i < 2; i++) {
+        char *code;
+        cr_assert(asprintf(&code,
+                           "%s; s_barrier_signal_isfirst -1; ds_store_b32 v1, v0; s_wait_kmcnt 0;"
+                           "s_cselect_b32 s5, s4, 7",
+                           addresses[i]) > 0);
+        char *listing = spilled("gfx1201", code), *kept = strstr(listing, ", 1, 0\n");
+        cr_assert(kept, "%s", listing);
+        *kept = 0;
+        *strrchr(listing, '\n') = 0;
+        cr_expect_str_eq(strrchr(listing, '\n'), "\ns_wait_kmcnt 0x0");
+    }
+}
+
 // More blocks times cells than could be kept if each block had its own.
 Test(spill, a_kernel_with_many_blocks_and_registers_is_still_analysed) {
     struct sample sample = {.code =

@@ -136,7 +136,7 @@ static unsigned scratch_cell(struct machine *machine, const struct isa_inst *ins
     unsigned scale = is_buffer ? inst->wave_size : 1; // a buffer's scalar offset counts the bytes of a whole wave
     int64_t address = (int64_t)(scalar.ones / scale) + inst->offset;
     if (info->op_class == ISA_CLASS_FLAT || inst->addr.file != ISA_NONE || isa_is(inst, ISA_ATOMIC | ISA_FORMAT) ||
-        inst->lds || !value_is_constant(scalar) || scalar.ones % scale || address < 0 || address % 4 ||
+        inst->lds || inst->tfe || !value_is_constant(scalar) || scalar.ones % scale || address < 0 || address % 4 ||
         info->bytes % 4 || info->bytes > 4 * MAX_RESULTS)
         return 0;
     return machine->cell_scratch + lesser(address / 4, MAX_SCRATCH_CELLS);

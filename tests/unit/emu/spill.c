@@ -181,6 +181,19 @@ Test(spill, scc_is_kept_only_once_a_barrier_has_set_it) {
     }
 }
 
+Test(spill, the_status_of_a_scratch_load_is_no_scratch_dword) {
+    const char *loads[] = {"dword v[5:6], off, s[0:3], 0 offset:12 tfe", "dwordx4 v[2:6], off, s[0:3], 0 tfe"};
+    for (unsigned i = 0; i < 2; i++) {
+        struct sample sample = {"gfx1030", .directives = ".amdhsa_user_sgpr_private_segment_buffer 1;"
+                                                         ".amdhsa_private_segment_fixed_size 32"};
+        cr_assert(asprintf((char **)&sample.code,
+                           "v_mov_b32 v1, 0x10000; buffer_store_dword v1, off, s[0:3], 0 offset:16; buffer_load_%s;"
+                           "s_waitcnt vmcnt(0); ds_write_b32 v6, v0; s_endpgm",
+                           loads[i]) > 0);
+        expect_within(whole(sample), "ds_write_b32 v6, v0");
+    }
+}
+
 // More blocks times cells than could be kept if each block had its own.
 Test(spill, a_kernel_with_many_blocks_and_registers_is_still_analysed) {
     struct sample sample = {.code =

@@ -48,7 +48,7 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
         cursor->path.bounce_address = NO_OPERAND; // it may be the only free VGPR
     if (is_low) {
         emit_original(cursor->builder, cursor->index);
-        if (is_counted)
+        if (is_counted && inst->op != OP_ds_nop) // which may not raise the counter
             waits_note_lds(waits);
         else
             waits_note_original(waits, inst);

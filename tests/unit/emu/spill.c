@@ -64,9 +64,9 @@ Test(spill, a_counted_wait_is_shared_between_the_counters) {
 }
 
 Test(spill, cdna_code_may_rely_on_a_full_counter) {
-    expect_within(spilled("gfx90a",
-                          "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; .rept 15; ds_nop; .endr; s_waitcnt vmcnt(9);"
-                          "v_mov_b32 v3, v2"),
+    expect_within(spilled("gfx90a", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; .rept 15; ds_write_b32 v0, v0; .endr;"
+                                    " s_waitcnt vmcnt(9);"
+                                    "v_mov_b32 v3, v2"),
                   "s_waitcnt vmcnt(0)\nv_mov_b32");
 }
 
@@ -192,6 +192,13 @@ Test(spill, the_status_of_a_scratch_load_is_no_scratch_dword) {
                            loads[i]) > 0);
         expect_within(whole(sample), "ds_write_b32 v6, v0");
     }
+}
+
+// Whether or not the counter includes ds_nop, the wait must cover v2.
+Test(spill, a_wait_does_not_count_on_ds_nop) {
+    expect_within(spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_load_b32 v2, v0; ds_load_b32 v3, v1; ds_nop;"
+                                     "s_waitcnt lgkmcnt(1); v_mov_b32 v4, v2"),
+                  "lgkmcnt(0)\nv_mov_b32_e32 v4, v2");
 }
 
 // More blocks times cells than could be kept if each block had its own.

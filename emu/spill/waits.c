@@ -117,6 +117,10 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
         emit_original(builder, index);
         return;
     }
+    // A count in a register may be zero, and may count on DS instructions that are gone.
+    bool counts_in_register = inst->op == OP_s_waitcnt_lgkmcnt && inst->src[0].index != ISA_NULL;
+    if (counts_in_register)
+        original[ISA_CNT_DS] = 0;
     memcpy(counts, original, sizeof counts);
     // A full counter holds up the next instruction, and hand-written kernels rely on anything older being complete.
     unsigned full = isa_counter_limit(inst->target, ISA_CNT_DS), latest = lesser(original[ISA_CNT_DS], full);
@@ -125,7 +129,7 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
     counts[ISA_CNT_DS] = latest == 0 && inst->target->generation < ISA_GFX12 ? 0 : ISA_NO_WAIT;
     demand(waits, inst->target, latest, still_full ? SPILLED_LOADS : SPILLED_LOADS | IN_LDS, counts);
     waits->released |= latest == 0;
-    if (memcmp(counts, original, sizeof counts) != 0)
+    if (counts_in_register || memcmp(counts, original, sizeof counts) != 0)
         emit_tagged(builder, counts, TAG_TRANSLATED);
     else
         emit_original(builder, index);

@@ -70,6 +70,29 @@ Test(spill, cdna_code_may_rely_on_a_full_counter) {
                   "s_waitcnt vmcnt(0)\nv_mov_b32");
 }
 
+Test(spill, a_count_in_a_register_is_taken_for_zero) {
+    expect_within(
+        spilled("gfx1030", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; s_waitcnt_lgkmcnt s4, 0; v_mov_b32 v3, v2"),
+        "s_waitcnt vmcnt(0) lgkmcnt(0)\nv_mov_b32");
+}
+
+// A workgroup of one wave leaves SCC as it was.
+Test(spill, the_scc_that_a_barrier_signal_may_keep_survives) {
+    expect_within(spilled("gfx1201", "s_cmp_eq_u32 0, 0; ds_store_b8 v1, v0; s_barrier_signal_isfirst -1"),
+                  "s_cselect_b32");
+}
+
+Test(spill, an_access_in_index_mode_is_refused) {
+    struct sample sample = {"gfx942",
+                            "s_set_gpr_idx_on s4, gpr_idx(SRC0); ds_write_b32 v1, v0; s_set_gpr_idx_off; s_endpgm"};
+    expect_within(refusal_of(sample, (struct emu_request){.spill = plan("gfx942", 96 * K, UINT32_MAX)}),
+                  "s_set_gpr_idx_on is in force");
+    expect_within(
+        spilled("gfx942",
+                "s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v2, v3; s_set_gpr_idx_off; ds_write_b32 v1, v0"),
+        "global_store_dword");
+}
+
 Test(spill, the_half_that_overwrites_its_address_goes_last) {
     char *listing = spilled(
         "gfx1100", "v_mov_b32 v2, 0xff00; ds_load_2addr_stride64_b32 v[2:3], v2 offset1:1; s_waitcnt lgkmcnt(0)");

@@ -134,6 +134,7 @@ static void stop_worker(struct communicator *self) {
 }
 
 void communicator_destroy(struct communicator *self) {
+    batches_await_replays(self);
     stop_worker(self);
     batches_free(self);
     free(self->founding);

@@ -79,7 +79,8 @@ struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_
 // This rank's error, or ncclRemoteError if another has died or failed.
 ncclResult_t communicator_status(struct communicator *self);
 
-// The first waits for the operations that were issued; the second ends them. Both end the handle's life.
+// The first waits for the operations that were issued or launched in a graph; the second ends them. Both end the
+// handle's life.
 void communicator_destroy(struct communicator *self);
 void communicator_abort(struct communicator *self);
 

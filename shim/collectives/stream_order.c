@@ -5,7 +5,8 @@
 // instead, because HIP calls those of all streams on one thread.
 //
 // Issued batches finish in order, so they share flag 0, which counts them. A captured gate has a flag of its own,
-// which its host function clears at every replay.
+// which its host function clears at every replay. HIP runs a graph's branches in any order, and several on one queue,
+// so the order of batches, and of arrivals before waits, must be edges of the graph.
 #include "shim/collectives/stream_order.h"
 
 #include <stdlib.h>
@@ -21,6 +22,8 @@ struct gate {
     hipStream_t stream;
     _Atomic uint64_t *flag;
     hipStreamBatchMemOpParams wait; // a graph keeps a pointer to it
+    unsigned long long capture;
+    hipGraphNode_t arrival_node, wait_node; // valid while that capture lasts
 };
 
 struct batch {
@@ -35,12 +38,28 @@ struct batch {
     bool captured;
 };
 
-ncclResult_t batches_prepare(struct communicator *self) {
+// In any mode but the relaxed one, these two would break a capture that is under way, even another thread's.
+static hipError_t allocate_pinned(const struct communicator *self, void **memory, size_t size) {
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
     int previous = switch_device(self->place.device);
-    void *flags;
-    hipError_t error =
-        HIP(hipHostMalloc)(&flags, FLAGS * sizeof *self->flags, hipHostMallocPortable | hipHostMallocCoherent);
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    hipError_t error = HIP(hipHostMalloc)(memory, size, hipHostMallocPortable | hipHostMallocCoherent);
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
     switch_device(previous);
+    return error;
+}
+
+// It first waits for all streams of the memory's device.
+static void free_pinned(void *memory) {
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    HIP(hipHostFree)(memory);
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+}
+
+ncclResult_t batches_prepare(struct communicator *self) {
+    void *flags;
+    hipError_t error = allocate_pinned(self, &flags, FLAGS * sizeof *self->flags);
     if (error != hipSuccess)
         return communicator_fail(self, ncclUnhandledCudaError, "hipHostMalloc failed with error %d", error);
     self->flags = flags;
@@ -119,20 +138,29 @@ void batches_serve(struct communicator *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
-// Freeing pinned memory waits for the streams that use it.
+// Nothing tells of a launched graph until its stream arrives, so all streams must be waited for. hipDeviceSynchronize
+// would break a capture in any mode.
+void batches_await_replays(struct communicator *self) {
+    void *memory;
+    if (self->captured && allocate_pinned(self, &memory, 1) == hipSuccess)
+        free_pinned(memory);
+}
+
 void batches_free(struct communicator *self) {
     if (self->flags)
-        HIP(hipHostFree)((void *)self->flags);
+        free_pinned((void *)self->flags);
     for (struct batch *batch = self->captured, *next; batch; batch = next) {
         next = batch->next_captured;
         free_batch(batch);
     }
 }
 
-static bool is_capturing(const struct communicator *self, hipStream_t stream) {
+static bool is_capturing(const struct communicator *self, hipStream_t stream, unsigned long long *capture) {
     hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
     int previous = switch_device(self->place.device);
     HIP(hipStreamIsCapturing)(stream, &status);
+    if (status == hipStreamCaptureStatusActive)
+        HIP(hipStreamGetCaptureInfo)(stream, &status, capture);
     switch_device(previous);
     return status != hipStreamCaptureStatusNone;
 }
@@ -142,7 +170,8 @@ static ncclResult_t add_gate(struct batch *batch, hipStream_t stream) {
     for (const struct gate *gate = batch->gates; gate; gate = gate->next)
         if (gate->stream == stream)
             return ncclSuccess;
-    bool captured = is_capturing(self, stream);
+    unsigned long long capture = 0;
+    bool captured = is_capturing(self, stream, &capture);
     if (batch->gates && captured != batch->captured)
         return refuse_call(ncclInvalidUsage, "a group has streams that are being captured and streams that are not");
     if (captured && !library_symbol(&hip_library, "hipGraphAddBatchMemOpNode"))
@@ -153,7 +182,8 @@ static ncclResult_t add_gate(struct batch *batch, hipStream_t stream) {
     if (!gate)
         return ncclSystemError;
     pthread_mutex_lock(&self->lock);
-    *gate = (struct gate){batch->gates, batch, stream, &self->flags[captured ? self->flags_used++ : 0], {0}};
+    _Atomic uint64_t *flag = &self->flags[captured ? self->flags_used++ : 0];
+    *gate = (struct gate){.next = batch->gates, .batch = batch, .stream = stream, .flag = flag, .capture = capture};
     pthread_mutex_unlock(&self->lock);
     batch->gates = gate;
     batch->gate_count++;
@@ -178,14 +208,51 @@ static ncclResult_t add_to_batch(struct batch **batches, struct operation *opera
     return result;
 }
 
+static hipError_t follow(const struct gate *gate, const struct gate *other, hipGraphNode_t node) {
+    if (!node || other->capture != gate->capture || other->stream == gate->stream)
+        return hipSuccess;
+    return HIP(hipStreamUpdateCaptureDependencies)(gate->stream, &node, 1, hipStreamAddCaptureDependencies);
+}
+
+// Any one wait of a batch shows that all of it has run.
+static hipError_t follow_previous_batch(const struct gate *gate) {
+    for (const struct batch *batch = gate->batch->communicator->captured; batch; batch = batch->next_captured)
+        for (const struct gate *other = batch->gates; other; other = other->next)
+            if (other->capture == gate->capture)
+                return follow(gate, other, other->wait_node);
+    return hipSuccess;
+}
+
+static hipError_t follow_arrivals(const struct gate *gate, const struct batch *group) {
+    hipError_t error = hipSuccess;
+    for (const struct batch *batch = group; batch; batch = batch->next_in_group)
+        for (const struct gate *other = batch->gates; other && error == hipSuccess; other = other->next)
+            error = follow(gate, other, other->arrival_node);
+    return error;
+}
+
+static hipError_t capture_arrival(struct gate *gate) {
+    hipStreamCaptureStatus status;
+    const hipGraphNode_t *last;
+    size_t last_count = 0;
+    hipError_t error = follow_previous_batch(gate);
+    if (error == hipSuccess)
+        error = HIP(hipLaunchHostFunc)(gate->stream, stream_arrived, gate);
+    if (error == hipSuccess)
+        error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, NULL, &last, &last_count);
+    if (error == hipSuccess && last_count)
+        gate->arrival_node = *last;
+    return error;
+}
+
 // The node below needs a context, which only deprecated calls give.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 // HIP does not capture hipStreamWaitValue64, so the node is added by hand.
-static hipError_t capture_wait(struct gate *gate) {
+static hipError_t capture_wait(struct gate *gate, const struct batch *group) {
     hipStreamCaptureStatus status;
     hipGraph_t graph;
-    hipGraphNode_t node;
+    hipGraphNode_t *node = &gate->wait_node;
     const hipGraphNode_t *after;
     size_t after_count;
     hipBatchMemOpNodeParams parameters = {.count = 1, .paramArray = &gate->wait};
@@ -193,36 +260,41 @@ static hipError_t capture_wait(struct gate *gate) {
     gate->wait.waitValue.address = (void *)gate->flag;
     gate->wait.waitValue.value64 = gate->batch->done_value;
     gate->wait.waitValue.flags = hipStreamWaitValueGte;
-    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, &graph, &after, &after_count);
+    hipError_t error = follow_arrivals(gate, group);
+    if (error == hipSuccess)
+        error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, &graph, &after, &after_count);
     if (error == hipSuccess)
         error = HIP(hipDevicePrimaryCtxRetain)(&parameters.ctx, gate->batch->communicator->place.device);
     if (error == hipSuccess)
-        error = HIP(hipGraphAddBatchMemOpNode)(&node, graph, after, after_count, &parameters);
+        error = HIP(hipGraphAddBatchMemOpNode)(node, graph, after, after_count, &parameters);
     if (error == hipSuccess)
-        error = HIP(hipStreamUpdateCaptureDependencies)(gate->stream, &node, 1, hipStreamSetCaptureDependencies);
+        error = HIP(hipStreamUpdateCaptureDependencies)(gate->stream, node, 1, hipStreamSetCaptureDependencies);
     return error;
 }
 
-static hipError_t enqueue_arrival(struct gate *gate) {
+static hipError_t enqueue_arrival(struct gate *gate, const struct batch *group) {
+    (void)group;
+    if (gate->batch->captured)
+        return capture_arrival(gate);
     hipError_t error = HIP(hipLaunchHostFunc)(gate->stream, stream_arrived, gate);
-    if (error != hipSuccess && !gate->batch->captured)
+    if (error != hipSuccess)
         stream_arrived(gate);
     return error;
 }
 
-static hipError_t enqueue_wait(struct gate *gate) {
+static hipError_t enqueue_wait(struct gate *gate, const struct batch *group) {
     if (gate->batch->captured)
-        return capture_wait(gate);
+        return capture_wait(gate, group);
     return HIP(hipStreamWaitValue64)(gate->stream, (void *)gate->flag, gate->batch->done_value, hipStreamWaitValueGte,
                                      UINT64_MAX);
 }
 
-static ncclResult_t for_each_gate(struct batch *batches, hipError_t (*enqueue)(struct gate *)) {
+static ncclResult_t for_each_gate(struct batch *batches, hipError_t (*enqueue)(struct gate *, const struct batch *)) {
     ncclResult_t result = ncclSuccess;
     for (struct batch *batch = batches; batch; batch = batch->next_in_group) {
         int previous = switch_device(batch->communicator->place.device);
         for (struct gate *gate = batch->gates; gate; gate = gate->next) {
-            hipError_t error = enqueue(gate);
+            hipError_t error = enqueue(gate, batches);
             if (error != hipSuccess)
                 result = communicator_fail(batch->communicator, ncclUnhandledCudaError,
                                            "HIP refused a command for stream %p, with error %d", gate->stream, error);

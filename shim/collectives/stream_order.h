@@ -11,4 +11,5 @@ ncclResult_t batches_issue(struct operation *first);
 // The worker's loop. It returns once the communicator is closing and has no batch left, or is aborted.
 void batches_serve(struct communicator *communicator);
 
+void batches_await_replays(struct communicator *communicator);
 void batches_free(struct communicator *communicator);

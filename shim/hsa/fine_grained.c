@@ -3,6 +3,7 @@
 #include "shim/hsa/fine_grained.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "isa.h"
@@ -14,6 +15,7 @@ _Atomic unsigned atomics_at_risk;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct address_map held; // an allocation's base, to its place's entry in `counts`
+static struct address_map pins; // a host address, to how often it is locked at present
 static size_t counts[PLACES];
 static bool for_good, watching;
 static const struct chip *chip_without_pcie_atomics;
@@ -60,15 +62,48 @@ void fine_grained_note(const void *pointer) {
     pthread_mutex_unlock(&lock);
 }
 
+static void drop(const void *pointer) {
+    size_t *count = address_map_remove(&held, (uintptr_t)pointer);
+    if (count)
+        --*count;
+    publish();
+}
+
 // Before the memory goes, since its address may then be handed out again at once.
 static void forget(const void *pointer) {
     if (!address_map_get(&held, (uintptr_t)pointer))
         return;
     pthread_mutex_lock(&lock);
-    size_t *count = address_map_remove(&held, (uintptr_t)pointer);
-    if (count)
-        --*count;
-    publish();
+    drop(pointer);
+    pthread_mutex_unlock(&lock);
+}
+
+// HIP locks memory for its own copies too, from the start of a page, where the program may have registered some.
+static hsa_status_t pinned(hsa_status_t status, const void *host) {
+    if (status != HSA_STATUS_SUCCESS)
+        return status;
+    pthread_mutex_lock(&lock);
+    size_t *count = address_map_get(&pins, (uintptr_t)host);
+    if (count) {
+        ++*count;
+    } else if ((count = malloc(sizeof *count)) && address_map_put(&pins, (uintptr_t)host, count)) {
+        *count = 1;
+    } else {
+        free(count);
+        for_good = true;
+        publish();
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static void unpin(const void *host) {
+    pthread_mutex_lock(&lock);
+    size_t *count = address_map_get(&pins, (uintptr_t)host);
+    if (!count || !--*count) {
+        free(address_map_remove(&pins, (uintptr_t)host));
+        drop(host);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -94,7 +129,18 @@ HSA_HOOK(hsa_status_t, hsa_amd_memory_lock_to_pool,
          (void *host, size_t size, hsa_agent_t *agents, int agent_count, hsa_amd_memory_pool_t pool, uint32_t flags,
           void **pointer)) {
     hsa_status_t status = HSA_NEXT(hsa_amd_memory_lock_to_pool)(host, size, agents, agent_count, pool, flags, pointer);
+    pinned(status, host);
     return NOTE_UNLESS_HIP(status, host);
+}
+
+HSA_HOOK(hsa_status_t, hsa_amd_memory_lock,
+         (void *host, size_t size, hsa_agent_t *agents, int agent_count, void **pointer)) {
+    return pinned(HSA_NEXT(hsa_amd_memory_lock)(host, size, agents, agent_count, pointer), host);
+}
+
+HSA_HOOK(hsa_status_t, hsa_amd_memory_unlock, (void *host)) {
+    unpin(host);
+    return HSA_NEXT(hsa_amd_memory_unlock)(host);
 }
 
 HSA_HOOK(hsa_status_t, hsa_amd_ipc_memory_attach,
@@ -113,7 +159,6 @@ HSA_HOOK(hsa_status_t, hsa_amd_ipc_memory_attach,
     }
 FORGETTING_HOOK(hsa_amd_memory_pool_free)
 FORGETTING_HOOK(hsa_memory_free)
-FORGETTING_HOOK(hsa_amd_memory_unlock)
 FORGETTING_HOOK(hsa_amd_ipc_memory_detach)
 
 // Managed memory, where the kernel driver shares the process's own pages.
@@ -197,6 +242,7 @@ void fine_grained_start(void) {
     HSA_INSTALL(hsa_amd_memory_pool_allocate);
     HSA_INSTALL(hsa_memory_allocate);
     HSA_INSTALL(hsa_amd_memory_lock_to_pool);
+    HSA_INSTALL(hsa_amd_memory_lock);
     HSA_INSTALL(hsa_amd_ipc_memory_attach);
     HSA_INSTALL(hsa_amd_memory_pool_free);
     HSA_INSTALL(hsa_memory_free);

@@ -1,5 +1,7 @@
 // An executable graph that is updated from another graph takes its pointers, but not its ownership of workspaces. So
 // while any graph owns one, a clone of the source is kept for as long as the update is in force.
+#include "shim/blas/graph_updates.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -51,6 +53,17 @@ static hipError_t keep(hipError_t result, hipGraphExec_t executable, hipGraphNod
         free(source);
         keep_graph_workspaces_for_ever();
     }
+    return result;
+}
+
+// HIP does not tell which graph a node is in, nor which instances will be made of that.
+hipError_t node_was_updated(hipError_t result, hipGraphExec_t executable, hipGraphNode_t node,
+                            const hipGraphNodeParams *parameters) {
+    if (result != hipSuccess || parameters->type != hipGraphNodeTypeGraph)
+        return result;
+    if (executable)
+        return keep(result, executable, node, parameters->graph.graph);
+    keep_graph_workspaces_for_ever();
     return result;
 }
 

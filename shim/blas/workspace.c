@@ -4,6 +4,12 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "shim/collectives/communicator.h"
+
+enum { PRODUCT_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000 };
 
 // Later work of the same capture and stream is ordered after the earlier, and so shares its memory.
 struct graph_memory {
@@ -20,6 +26,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct graph_memory *owned;
 static atomic_uint owned_count;
 static atomic_uint orphans;
+static pthread_cond_t freed = PTHREAD_COND_INITIALIZER;
+static bool freeing;
+static _Atomic pid_t freeing_process;
 
 // HIP calls this when the graph and its instances are gone. It may call no HIP function.
 static void orphan(void *memory) {
@@ -27,20 +36,65 @@ static void orphan(void *memory) {
     orphans++;
 }
 
-static void free_orphans(void) {
-    pthread_mutex_lock(&lock);
-    for (struct graph_memory **link = &owned; *link;) {
-        struct graph_memory *entry = *link;
-        if (!entry->orphaned) {
-            link = &entry->next;
-            continue;
-        }
+// The caller holds the lock.
+static struct graph_memory *take_orphan(void) {
+    struct graph_memory **link = &owned;
+    while (*link && !(*link)->orphaned)
+        link = &(*link)->next;
+    struct graph_memory *entry = *link;
+    if (entry) {
         *link = entry->next;
         orphans--;
         owned_count--;
+    }
+    return entry;
+}
+
+static void *free_orphans(void *unused) {
+    HIP(hipThreadExchangeStreamCaptureMode)(&(hipStreamCaptureMode){hipStreamCaptureModeRelaxed});
+    pthread_mutex_lock(&lock);
+    for (struct graph_memory *entry; (entry = take_orphan()); free(entry)) {
+        pthread_mutex_unlock(&lock);
         if (!entry->is_kept)
             HIP(hipFree)(entry->memory);
-        free(entry);
+        pthread_mutex_lock(&lock);
+    }
+    freeing = false;
+    pthread_cond_broadcast(&freed);
+    pthread_mutex_unlock(&lock);
+    return unused;
+}
+
+// The caller holds the lock.
+static void await_freeing(long milliseconds) {
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    long nanoseconds = end.tv_nsec + milliseconds * 1000000;
+    end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    while (freeing && pthread_cond_clockwait(&freed, &lock, CLOCK_MONOTONIC, &end) == 0)
+        continue;
+}
+
+// Registered while HIP runs, it comes before HIP's own destructors.
+static void finish_freeing(void) {
+    if (freeing_process != getpid())
+        return;
+    pthread_mutex_lock(&lock);
+    await_freeing(EXIT_PATIENCE_MS);
+    pthread_mutex_unlock(&lock);
+}
+
+// hipFree waits for every stream of the memory's device, and one of those may be waiting for the caller's next call.
+// So another thread frees, and the caller gives it a moment, in which an idle device has its memory back.
+static void start_freeing(void) {
+    pthread_t thread;
+    pthread_mutex_lock(&lock);
+    if (!freeing && start_quiet_thread(&thread, free_orphans, NULL) == 0) {
+        pthread_detach(thread);
+        freeing = true;
+        if (!atomic_exchange(&freeing_process, getpid()))
+            atexit(finish_freeing);
+        await_freeing(PRODUCT_PATIENCE_MS);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -100,7 +154,7 @@ hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *
     if (error != hipSuccess)
         return error;
     if (orphans)
-        free_orphans();
+        start_freeing();
     if (workspace->is_captured)
         return acquire_for_graph(graph, wanted, &workspace->memory);
     return HIP(hipMallocAsync)(&workspace->memory, size, stream);

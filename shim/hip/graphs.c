@@ -1,5 +1,6 @@
 // Graphs. A kernel node holds a marker, and gives back the size that it was given. Captured launches come through the
 // launch hooks, and every replay through the packet hook.
+#include "shim/blas/graph_updates.h"
 #include "shim/hip/hip.h"
 
 static const hipKernelNodeParams *marked_kernel(const hipKernelNodeParams *given, hipKernelNodeParams *copy) {
@@ -35,9 +36,18 @@ KERNEL_NODE(hipGraphKernelNodeSetParams, (hipGraphNode_t node, const hipKernelNo
 KERNEL_NODE(hipGraphExecKernelNodeSetParams,
             (hipGraphExec_t graph, hipGraphNode_t node, const hipKernelNodeParams *given), (graph, node, given))
 ANY_NODE(hipGraphAddNode, (ADDED, hipGraphNodeParams *given), (node, graph, after, count, given))
-ANY_NODE(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given))
-ANY_NODE(hipGraphExecNodeSetParams, (hipGraphExec_t graph, hipGraphNode_t node, hipGraphNodeParams *given),
-         (graph, node, given))
+
+HIP_HOOK(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given)) {
+    hipGraphNodeParams copy;
+    return node_was_updated(NEXT(hipGraphNodeSetParams)(node, marked_node(given, &copy)), NULL, node, given);
+}
+
+HIP_HOOK(hipGraphExecNodeSetParams, (hipGraphExec_t graph, hipGraphNode_t node, hipGraphNodeParams *given),
+         (graph, node, given)) {
+    hipGraphNodeParams copy;
+    return node_was_updated(NEXT(hipGraphExecNodeSetParams)(graph, node, marked_node(given, &copy)), graph, node,
+                            given);
+}
 
 HIP_HOOK(hipGraphKernelNodeGetParams, (hipGraphNode_t node, hipKernelNodeParams *found), (node, found)) {
     hipError_t result = NEXT(hipGraphKernelNodeGetParams)(node, found);

@@ -1,0 +1,8 @@
+// Keeps the workspaces of a graph from which another one has taken its parameters.
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+
+// Takes and returns the result of setting a node's parameters. `executable` is NULL for a node of a plain graph.
+hipError_t node_was_updated(hipError_t result, hipGraphExec_t executable, hipGraphNode_t node,
+                            const hipGraphNodeParams *parameters);

@@ -20,7 +20,7 @@ static uint32_t hidden_size(struct function function) {
         return 0;
     const char *name = function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
                                         : HIP(hipKernelNameRef)((hipFunction_t)function.handle);
-    return name ? hidden_static_lds(name) : 0;
+    return name ? hidden_static_lds(function.handle, name) : 0;
 }
 
 bool hip_function_lds(struct function function, struct function_lds *lds) {

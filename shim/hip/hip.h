@@ -62,9 +62,14 @@ unsigned hip_resident_workgroups(struct function function, size_t dynamic);
 
 // ---- static_lds.c
 
-// The static LDS that was hidden from HIP for a kernel of this name, or 0.
-uint32_t hidden_static_lds(const char *name);
+// The static LDS that was hidden from HIP for a kernel, or 0.
+uint32_t hidden_static_lds(const void *function, const char *name);
 bool any_static_lds_is_hidden(void);
+
+// What is hidden on this thread between the first two belongs to `module`, which is NULL if it failed to load.
+void static_lds_begin_module(void);
+void static_lds_end_module(hipModule_t module);
+void static_lds_forget_module(hipModule_t module);
 
 // ---- errors.c
 

@@ -128,29 +128,36 @@ static hipError_t unloaded(hipError_t result, struct copy *copy) {
     return result;
 }
 
+static hipError_t end_load(hipError_t result, struct copy *copy, const hipModule_t *module) {
+    static_lds_end_module(result == hipSuccess ? *module : NULL);
+    return loaded(result, copy, module);
+}
+#define LOAD(call, copy, module) (static_lds_begin_module(), end_load(call, copy, module))
+
 HIP_HOOK(hipModuleLoadData, (hipModule_t * module, const void *image), (module, image)) {
     struct copy *copy = copy_of_image(image);
-    return loaded(NEXT(hipModuleLoadData)(module, copy ? copy->image : image), copy, module);
+    return LOAD(NEXT(hipModuleLoadData)(module, copy ? copy->image : image), copy, module);
 }
 
 HIP_HOOK(hipModuleLoadDataEx,
          (hipModule_t * module, const void *image, unsigned count, hipJitOption *options, void **values),
          (module, image, count, options, values)) {
     struct copy *copy = copy_of_image(image);
-    return loaded(NEXT(hipModuleLoadDataEx)(module, copy ? copy->image : image, count, options, values), copy, module);
+    return LOAD(NEXT(hipModuleLoadDataEx)(module, copy ? copy->image : image, count, options, values), copy, module);
 }
 
 HIP_HOOK(hipModuleLoadFatBinary, (hipModule_t * module, const void *image), (module, image)) {
     struct copy *copy = copy_of_image(image);
-    return loaded(NEXT(hipModuleLoadFatBinary)(module, copy ? copy->image : image), copy, module);
+    return LOAD(NEXT(hipModuleLoadFatBinary)(module, copy ? copy->image : image), copy, module);
 }
 
 HIP_HOOK(hipModuleLoad, (hipModule_t * module, const char *path), (module, path)) {
     struct copy *copy = copy_of_file(path);
-    return loaded(copy ? HIP(hipModuleLoadData)(module, copy->image) : NEXT(hipModuleLoad)(module, path), copy, module);
+    return LOAD(copy ? HIP(hipModuleLoadData)(module, copy->image) : NEXT(hipModuleLoad)(module, path), copy, module);
 }
 
 HIP_HOOK(hipModuleUnload, (hipModule_t module), (module)) {
     struct copy *copy = detach(module);
+    static_lds_forget_module(module);
     return unloaded(NEXT(hipModuleUnload)(module), copy);
 }

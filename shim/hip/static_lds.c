@@ -4,6 +4,7 @@
 // that is never loaded, so that copy is made to say 0. The kernel descriptor keeps the true size for the packet hook.
 #include <elf.h>
 #include <endian.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,38 +14,90 @@
 enum { COMGR_ERROR = 1 };
 DEFINE_HOOKED_LIBRARY(comgr, "libamd_comgr", COMGR_ERROR);
 
+// Modules often hold kernels of the same name, so theirs are known by handle. The program's own go by name.
 struct hidden {
     struct hidden *next;
-    _Atomic uint32_t size;
+    const void *module; // NULL for the program's own; a thread's `loading` until HIP has given the handle
+    hipFunction_t function;
+    uint32_t size;
     char name[];
 };
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hidden *_Atomic hidden_sizes;
+static THREAD_LOCAL bool loading;
 
 bool any_static_lds_is_hidden(void) { return hidden_sizes; }
 
-static struct hidden *find(const char *name) {
+static struct hidden *find(const void *module, const char *name) {
     struct hidden *hidden = hidden_sizes;
-    while (hidden && strcmp(hidden->name, name) != 0)
+    while (hidden && (hidden->module != module || strcmp(hidden->name, name) != 0))
         hidden = hidden->next;
     return hidden;
 }
 
-uint32_t hidden_static_lds(const char *name) {
-    struct hidden *hidden = find(name);
-    return hidden ? hidden->size : 0;
+uint32_t hidden_static_lds(const void *function, const char *name) {
+    pthread_mutex_lock(&lock);
+    const struct hidden *hidden = hidden_sizes;
+    while (hidden && hidden->function != function)
+        hidden = hidden->next;
+    if (!hidden)
+        hidden = find(NULL, name);
+    uint32_t size = hidden ? hidden->size : 0;
+    pthread_mutex_unlock(&lock);
+    return size;
 }
 
 static void remember(const struct emu_kernel *kernel) {
-    struct hidden *hidden = find(kernel->name);
-    if (hidden) {
-        hidden->size = kernel->static_lds;
-    } else if ((hidden = malloc(sizeof *hidden + strlen(kernel->name) + 1))) {
-        hidden->size = kernel->static_lds;
+    const void *module = loading ? &loading : NULL;
+    pthread_mutex_lock(&lock);
+    struct hidden *hidden = find(module, kernel->name);
+    if (!hidden && (hidden = malloc(sizeof *hidden + strlen(kernel->name) + 1))) {
+        *hidden = (struct hidden){.next = hidden_sizes, .module = module};
         strcpy(hidden->name, kernel->name);
-        hidden->next = hidden_sizes;
-        while (!atomic_compare_exchange_weak(&hidden_sizes, &hidden->next, hidden))
-            continue;
+        hidden_sizes = hidden;
     }
+    if (hidden)
+        hidden->size = kernel->static_lds;
+    pthread_mutex_unlock(&lock);
+}
+
+// Gives the records of one module to another, or with NULL drops them.
+static void hand_over(const void *from, const void *to) {
+    if (!from || !hidden_sizes)
+        return;
+    pthread_mutex_lock(&lock);
+    for (struct hidden *hidden = hidden_sizes, *previous = NULL, *next; hidden; hidden = next) {
+        next = hidden->next;
+        if (hidden->module == from && !(hidden->module = to)) {
+            previous ? (previous->next = next) : (hidden_sizes = next);
+            free(hidden);
+        } else {
+            previous = hidden;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void static_lds_begin_module(void) { loading = true; }
+
+void static_lds_end_module(hipModule_t module) {
+    hand_over(&loading, module);
+    loading = false;
+}
+
+void static_lds_forget_module(hipModule_t module) { hand_over(module, NULL); }
+
+HIP_HOOK(hipModuleGetFunction, (hipFunction_t * function, hipModule_t module, const char *name),
+         (function, module, name)) {
+    hipError_t result = NEXT(hipModuleGetFunction)(function, module, name);
+    if (result != hipSuccess || !hidden_sizes)
+        return result;
+    pthread_mutex_lock(&lock);
+    struct hidden *hidden = find(module, name);
+    if (hidden)
+        hidden->function = *function;
+    pthread_mutex_unlock(&lock);
+    return result;
 }
 
 static bool remember_kernels(const void *image, size_t size, uint32_t limit) {

@@ -1,37 +1,19 @@
 // Lays out the rounded copies and launches the kernel that fills them.
 #include "shim/blas/rounding.h"
 
-#include <pthread.h>
-
 #include "shim/blas/round_kernel.h"
+#include "shim/hip/own_kernels.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
 
 enum { ALIGNMENT = 256, MOST_GROUPS = 4096 /* of a launch; each then takes several turns */ };
 #define MOST_FLOATS (INT64_C(1) << 46)
 
-extern const char round_bundle[];
 THREAD_LOCAL bool tf32_is_requested;
 
 bool matrices_are_sound(const struct matrices *matrices) {
     return matrices->data && matrices->rows > 0 && matrices->columns > 0 && matrices->batches > 0 &&
            matrices->leading >= matrices->rows;
-}
-
-static hipError_t find_kernel(hipFunction_t *kernel) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static hipFunction_t kernels[MOST_CHIPS];
-    int device;
-    hipError_t error = HIP(hipGetDevice)(&device);
-    if (error != hipSuccess || device >= MOST_CHIPS)
-        return error != hipSuccess ? error : hipErrorInvalidDevice;
-    hipModule_t module;
-    pthread_mutex_lock(&lock);
-    if (!kernels[device] && (error = HIP(hipModuleLoadData)(&module, round_bundle)) == hipSuccess)
-        error = HIP(hipModuleGetFunction)(&kernels[device], module, "rocshim_round_tf32");
-    *kernel = kernels[device];
-    pthread_mutex_unlock(&lock);
-    return error;
 }
 
 // One input's part of the workspace: its pointers if it is indirect, and then its floats.
@@ -101,7 +83,7 @@ static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     for (unsigned i = 0; i < 2; i++)
         if (!place(&rounding->inputs[i], rounding->keeps_layout, &placements[i], size))
             return hipErrorOutOfMemory;
-    hipError_t error = find_kernel(&kernel);
+    hipError_t error = find_own_kernel(KERNEL_ROUND_TF32, &kernel);
     if (error == hipSuccess)
         error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
     for (unsigned i = 0; i < 2 && error == hipSuccess; i++)

@@ -11,8 +11,8 @@
 
 #include <stdlib.h>
 
-#include "shim/collectives/batch_memory_node.h"
 #include "shim/collectives/group.h"
+#include "shim/hip/own_kernels.h"
 
 #define FLAGS 16384
 
@@ -21,7 +21,6 @@ struct gate {
     struct batch *batch;
     hipStream_t stream;
     _Atomic uint64_t *flag;
-    hipStreamBatchMemOpParams wait; // a graph keeps a pointer to it
     unsigned long long capture;
     hipGraphNode_t arrival_node, wait_node; // valid while that capture lasts
 };
@@ -231,45 +230,36 @@ static hipError_t follow_arrivals(const struct gate *gate, const struct batch *g
     return error;
 }
 
-static hipError_t capture_arrival(struct gate *gate) {
+static hipError_t note_last_node(hipStream_t stream, hipGraphNode_t *node) {
     hipStreamCaptureStatus status;
     const hipGraphNode_t *last;
-    size_t last_count = 0;
-    hipError_t error = follow_previous_batch(gate);
-    if (error == hipSuccess)
-        error = HIP(hipLaunchHostFunc)(gate->stream, stream_arrived, gate);
-    if (error == hipSuccess)
-        error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, NULL, &last, &last_count);
-    if (error == hipSuccess && last_count)
-        gate->arrival_node = *last;
+    size_t count = 0;
+    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(stream, &status, NULL, NULL, &last, &count);
+    if (error == hipSuccess && count)
+        *node = *last;
     return error;
 }
 
-// The node below needs a context, which only deprecated calls give.
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static hipError_t capture_arrival(struct gate *gate) {
+    hipError_t error = follow_previous_batch(gate);
+    if (error == hipSuccess)
+        error = HIP(hipLaunchHostFunc)(gate->stream, stream_arrived, gate);
+    return error == hipSuccess ? note_last_node(gate->stream, &gate->arrival_node) : error;
+}
 
-// HIP does not capture hipStreamWaitValue64, so the node is added by hand.
+// The wait is a kernel. HIP does not capture hipStreamWaitValue64, and an update of a graph passes over its own nodes
+// for such waits, which would go on watching the old flag.
 static hipError_t capture_wait(struct gate *gate, const struct batch *group) {
-    hipStreamCaptureStatus status;
-    hipGraph_t graph;
-    hipGraphNode_t *node = &gate->wait_node;
-    const hipGraphNode_t *after;
-    size_t after_count;
-    hipBatchMemOpNodeParams parameters = {.count = 1, .paramArray = &gate->wait};
-    gate->wait.waitValue.operation = hipStreamMemOpWaitValue64;
-    gate->wait.waitValue.address = (void *)gate->flag;
-    gate->wait.waitValue.value64 = gate->batch->done_value;
-    gate->wait.waitValue.flags = hipStreamWaitValueGte;
-    hipError_t error = follow_arrivals(gate, group);
+    hipFunction_t kernel;
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    hipError_t error = find_own_kernel(KERNEL_AWAIT_FLAG, &kernel);
+    HIP(hipThreadExchangeStreamCaptureMode)(&mode);
     if (error == hipSuccess)
-        error = HIP(hipStreamGetCaptureInfo_v2)(gate->stream, &status, NULL, &graph, &after, &after_count);
+        error = follow_arrivals(gate, group);
     if (error == hipSuccess)
-        error = HIP(hipDevicePrimaryCtxRetain)(&parameters.ctx, gate->batch->communicator->place.device);
-    if (error == hipSuccess)
-        error = HIP(hipGraphAddBatchMemOpNode)(node, graph, after, after_count, &parameters);
-    if (error == hipSuccess)
-        error = HIP(hipStreamUpdateCaptureDependencies)(gate->stream, node, 1, hipStreamSetCaptureDependencies);
-    return error;
+        error = HIP(hipModuleLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, gate->stream, (void *[]){&gate->flag}, NULL);
+    return error == hipSuccess ? note_last_node(gate->stream, &gate->wait_node) : error;
 }
 
 static hipError_t enqueue_arrival(struct gate *gate, const struct batch *group) {

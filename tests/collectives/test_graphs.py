@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.collectives import nccl
 from tests.collectives.nccl import INT32, Group, Rank, count
@@ -147,3 +148,48 @@ def beside_a_capture():
 
 def test_communicators_come_and_go_without_breaking_a_capture():
     assert not nccl.gpu().call_fresh(beside_a_capture).value.any()
+
+
+def derive(how, first, second):
+    """An executable that does what the second graph does."""
+    none, outcome = count(0), (ctypes.byref(ctypes.c_void_p()), ctypes.byref(ctypes.c_int()))
+    if how == "clone":
+        return hip.get("hipGraphInstantiate", hip.get("hipGraphClone", second), None, None, none)
+    if how == "update":
+        executable = hip.get("hipGraphInstantiate", first, None, None, none)
+        hip.call("hipGraphExecUpdate", executable, second, *outcome)
+        return executable
+    parent = hip.get("hipGraphCreate", 0)
+    node = hip.get("hipGraphAddChildGraphNode", parent, None, none, second if how == "child" else first)
+    executable = hip.get("hipGraphInstantiate", parent, None, None, none)
+    if how == "updated child":
+        hip.call("hipGraphExecChildGraphNodeSetParams", executable, node, second)
+    return executable
+
+
+def replay_derived(kernels, how):
+    ranks = Rank.all(range(2))
+    buffers, originals, executables = [(rank.buffer(RAMP), rank.buffer(RAMP * 100)) for rank in ranks], [], []
+    for rank, pair in zip(ranks, buffers, strict=True):
+        rank.select()
+        add, graphs = hip.Module(kernels).function("add"), (ctypes.c_void_p(), ctypes.c_void_p())
+        for buffer, graph in zip(pair, graphs, strict=True):
+            hip.call("hipStreamBeginCapture", rank.stream, 0)
+            add_up(rank, buffer, rank.stream)
+            hip.launch(add, 1, 64, [buffer, 1], stream=rank.stream)
+            hip.call("hipStreamEndCapture", rank.stream, ctypes.byref(graph))
+        originals.append(hip.get("hipGraphInstantiate", graphs[0], None, None, count(0)))
+        executables.append(derive(how, *graphs))
+        for graph in graphs:
+            hip.call("hipGraphDestroy", graph)
+    for each in (originals, executables):
+        for rank, executable in zip(ranks, each, strict=True):
+            rank.select()
+            hip.call("hipGraphLaunch", executable, rank.stream)
+            time.sleep(PAUSE / 4)
+    return [[rank.read(buffer) for buffer in pair] for rank, pair in zip(ranks, buffers, strict=True)]
+
+
+@pytest.mark.parametrize("how", ["clone", "child", "update", "updated child"])
+def test_a_graph_made_from_others_waits_for_its_own_collective(how):
+    np.testing.assert_array_equal(run(replay_derived, how), [[RAMP * 2 + 1, RAMP * 200 + 1]] * 2)

@@ -28,9 +28,3 @@ extern "C" __attribute__((global)) void rocshim_round_tf32(round_request request
                          copy);
     }
 }
-
-// A captured collective's wait, which shares this bundle. See shim/collectives/stream_order.c.
-extern "C" __attribute__((global)) void rocshim_await_flag(const unsigned long long *flag) {
-    while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE))
-        __builtin_amdgcn_s_sleep(1);
-}

@@ -54,6 +54,7 @@ struct communicator {
     uint64_t batches_issued;
     struct batch_queue issued, replayed;
     struct batch *captured;
+    uint64_t captured_collectives, captured_pairs[2][MOST_RANKS]; // the latter: receives and sends, by peer
 };
 
 // NULL unless the handle is one of the shim's.

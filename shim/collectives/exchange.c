@@ -33,7 +33,10 @@ static bool is_done(const struct transfer *transfer) {
 static void check_envelope(struct communicator *self, const struct transfer *transfer) {
     struct envelope expected = transfer->envelope, arrived = transfer->arrived;
     expected.bytes = arrived.bytes;
-    if (memcmp(&expected, &arrived, sizeof expected) != 0)
+    if (arrived.capture != expected.capture)
+        communicator_fail(self, ncclInvalidUsage,
+                          "rank %d ran another graph or call first; order them by a stream or events", transfer->peer);
+    else if (memcmp(&expected, &arrived, sizeof expected) != 0)
         communicator_fail(self, ncclInvalidUsage, "rank %d made a call of another kind, root, type or operator",
                           transfer->peer);
     else if (arrived.bytes != transfer->envelope.bytes)

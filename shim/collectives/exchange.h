@@ -5,7 +5,7 @@
 
 // Goes before the bytes. The receiver expects the same, so ranks that disagree get an error and no wrong result.
 struct envelope {
-    uint64_t bytes;
+    uint64_t bytes, capture;
     int16_t kind, root, type, op;
 };
 

@@ -58,7 +58,7 @@ struct span operation_received(const struct operation *operation, int peer) {
 // The bytes of `span` that a transfer carries, with what both sides must agree on.
 static struct transfer transfer_of(const struct operation *operation, int peer, bool sending, uint8_t *bytes,
                                    struct span span) {
-    struct envelope envelope = {.bytes = span.count * element_bytes(operation->type)};
+    struct envelope envelope = {.bytes = span.count * element_bytes(operation->type), .capture = operation->capture};
     if (!operation_is_pairwise(operation->kind)) {
         envelope.kind = operation->kind;
         envelope.root = operation->root;

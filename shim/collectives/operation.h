@@ -35,6 +35,7 @@ struct operation {
     ncclRedOp_t op;
     struct scaled_sum scaled_sum; // where `op` names one
     int root;                     // or the peer
+    uint64_t capture;             // its number among the captured operations that it could pair with, or 0
     size_t count;
     const void *input, *bias;
     void *output;

@@ -173,8 +173,6 @@ static ncclResult_t add_gate(struct batch *batch, hipStream_t stream) {
     bool captured = is_capturing(self, stream, &capture);
     if (batch->gates && captured != batch->captured)
         return refuse_call(ncclInvalidUsage, "a group has streams that are being captured and streams that are not");
-    if (captured && !library_symbol(&hip_library, "hipGraphAddBatchMemOpNode"))
-        return refuse_call(ncclInvalidUsage, "capturing a collective on virtual GPUs needs ROCm 6.4 or later");
     if (captured && self->flags_used == FLAGS)
         return refuse_call(ncclInvalidUsage, "a communicator holds at most %d captured groups", FLAGS - 1);
     struct gate *gate = malloc(sizeof *gate);
@@ -190,6 +188,14 @@ static ncclResult_t add_gate(struct batch *batch, hipStream_t stream) {
     return ncclSuccess;
 }
 
+// Nothing orders a graph with other graphs or calls. Ranks capture alike, though, so these numbers show when they have
+// paired the wrong operations.
+static uint64_t number_capture(struct communicator *self, const struct operation *operation) {
+    if (operation_is_pairwise(operation->kind))
+        return ++self->captured_pairs[operation->kind == SEND][operation->root];
+    return ++self->captured_collectives;
+}
+
 // Takes the operation over unless it fails.
 static ncclResult_t add_to_batch(struct batch **batches, struct operation *operation) {
     while (*batches && (*batches)->communicator != operation->communicator)
@@ -201,6 +207,7 @@ static ncclResult_t add_to_batch(struct batch **batches, struct operation *opera
     ncclResult_t result = add_gate(batch, operation->stream);
     if (result == ncclSuccess) {
         operation->next = NULL;
+        operation->capture = batch->captured ? number_capture(batch->communicator, operation) : 0;
         *(batch->first ? &batch->last->next : &batch->first) = operation;
         batch->last = operation;
     }

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-extern const char round_bundle[];
+extern const char own_bundle[];
 
 hipError_t find_own_kernel(enum own_kernel which, hipFunction_t *kernel) {
     static const char *const names[] = {[KERNEL_ROUND_TF32] = "rocshim_round_tf32",
@@ -17,7 +17,7 @@ hipError_t find_own_kernel(enum own_kernel which, hipFunction_t *kernel) {
         return error != hipSuccess ? error : hipErrorInvalidDevice;
     hipModule_t module;
     pthread_mutex_lock(&lock);
-    if (!modules[device] && (error = HIP(hipModuleLoadData)(&module, round_bundle)) == hipSuccess)
+    if (!modules[device] && (error = HIP(hipModuleLoadData)(&module, own_bundle)) == hipSuccess)
         modules[device] = module;
     if (error == hipSuccess && !kernels[device][which])
         error = HIP(hipModuleGetFunction)(&kernels[device][which], modules[device], names[which]);

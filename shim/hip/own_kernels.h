@@ -1,4 +1,4 @@
-// The kernels that the shim launches itself. All are in the bundle of shim/blas/round_kernel.hip.
+// The kernels that the shim launches itself. own_kernels.hip lists their sources.
 #pragma once
 
 #include "shim/hip/hip.h"

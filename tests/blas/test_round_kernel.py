@@ -13,7 +13,7 @@ def round_on_device(values, rows):
     pointers = [source.pointer.value, 0, copy.pointer.value, 0, 0]
     layouts, groups = [leading, columns * leading, rows, columns * rows], (2, 2, 2)
     request = np.int64([*pointers, rows, columns, batches, *layouts, *groups])
-    kernel = hip.Module(paths.BUILD / "generated/round_kernel.bundle").function("rocshim_round_tf32")
+    kernel = hip.Module(paths.BUILD / "generated/own_kernels.bundle").function("rocshim_round_tf32")
     hip.launch(kernel, groups, 256, [np.void(request.tobytes())])
     return copy.read()
 

@@ -81,6 +81,45 @@ def test_branches_of_one_graph_run_in_the_order_of_the_calls():
     np.testing.assert_array_equal(run(on_two_branches), [[RAMP * 2, RAMP * 200]] * 2)
 
 
+def in_opposite_orders(pairwise, second_is_captured):
+    ranks = Rank.all(range(2))
+
+    def call(rank, buffer):
+        if pairwise:
+            nccl.call(
+                ("Send", "Recv")[rank.device], buffer, count(64), INT32, 1 - rank.device, rank.handle, rank.stream
+            )
+        else:
+            add_up(rank, buffer, rank.stream)
+
+    def prepare(rank, buffer, captured):
+        if not captured:
+            return lambda: call(rank, buffer)
+        hip.call("hipStreamBeginCapture", rank.stream, 0)
+        call(rank, buffer)
+        graph = end_capture(rank.stream)
+        return lambda: hip.call("hipGraphLaunch", graph, rank.stream)
+
+    buffers, steps = [(rank.buffer(RAMP), rank.buffer(RAMP * 100)) for rank in ranks], []
+    for rank, (first, second) in zip(ranks, buffers, strict=True):
+        rank.select()
+        steps.append([prepare(rank, first, True), prepare(rank, second, second_is_captured)])
+    for rank in ranks:
+        rank.select()
+        steps[rank.device][rank.device]()
+    return hip.status("hipStreamSynchronize", ranks[1].stream), ranks[1].read(buffers[1][1])
+
+
+@pytest.mark.parametrize("pairwise", [False, True])
+@pytest.mark.parametrize("second_is_captured", [False, True])
+def test_ranks_that_start_different_graphs_get_an_error(pairwise, second_is_captured):
+    outcome = nccl.gpu().call_fresh(in_opposite_orders, pairwise, second_is_captured)
+    status, output = outcome.value
+    assert status == "hipErrorLaunchFailure"
+    assert (output == -1).all()
+    assert "ran another graph or call first" in outcome.log
+
+
 def destroy_while_replaying():
     ranks = Rank.all(range(2))
     buffers, graphs = [rank.buffer(RAMP) for rank in ranks], []

@@ -191,15 +191,10 @@ def replay(ranks, kernels):
     return [rank.read(buffer) for rank, buffer in zip(ranks, values, strict=True)]
 
 
-def test_graph_replays_a_collective():
-    outputs = nccl.gpu().call(with_ranks, replay, compiler.kernel(KERNELS, "gfx1201")).value
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_graph_replays_a_collective(rocm):
+    outputs = nccl.gpu(rocm=rocm).call(with_ranks, replay, compiler.kernel(KERNELS, "gfx1201")).value
     assert np.array_equal(outputs, [RAMP * 64 + 21] * 4)
-
-
-def test_capture_on_rocm_6_is_refused_by_name():
-    outcome = nccl.gpu(rocm=6).call(with_ranks, replay, compiler.kernel(KERNELS, "gfx1201"))
-    assert outcome.value == "InvalidUsage"
-    assert "needs ROCm 6.4" in outcome.log
 
 
 def gather_devices(members):

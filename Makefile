@@ -18,6 +18,8 @@ WARNINGS ?= -Wall -Wextra -Werror
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -D__HIP_PLATFORM_AMD__ -DROCSHIM_VERSION='"$(VERSION)"' -I. -Iinclude \
 	-I$(BUILD)/generated $(addprefix -isystem ,$(filter-out /usr/include,$(ROCM_INCLUDE)))
 CODEGEN = -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread -fdebug-prefix-map=$(CURDIR)=.
+# A dependency file names its object through the variable, so it holds however BUILD is spelt.
+DEPENDS = -MMD -MP -MT '$$(BUILD)/$(patsubst $(BUILD)/%,%,$@)'
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
@@ -40,7 +42,7 @@ include $(sort $(wildcard mk/*.mk))
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "CC   $<"
-	@$(CCACHE) $(CC) $(LANGUAGE) $(CODEGEN) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) -MMD -MP -c $< -o $@
+	@$(CCACHE) $(CC) $(LANGUAGE) $(CODEGEN) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) $(DEPENDS) -c $< -o $@
 
 $(BUILD)/librocshim.so: $(SHIM_OBJECTS)
 	@echo "LINK $@"

@@ -13,7 +13,7 @@ $(BUILD)/fuzz/obj/emu/isa/%.o: FUZZ_TRACING = -fno-sanitize-coverage=trace-cmp
 
 $(BUILD)/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
-	@$(CCACHE) clang-22 $(LANGUAGE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(FUZZ_TRACING) -MMD -MP -c $< -o $@
+	@$(CCACHE) clang-22 $(LANGUAGE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(FUZZ_TRACING) $(DEPENDS) -c $< -o $@
 
 $(patsubst tests/fuzz/targets/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/targets/*.c)): \
 		$(BUILD)/fuzz/%: $(BUILD)/fuzz/obj/tests/fuzz/targets/%.o $(FUZZ_OBJECTS)

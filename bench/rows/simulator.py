@@ -1,4 +1,6 @@
-"""The software GPU's speed. Each time is the best of several launches, after one that decodes the kernel.
+"""The software GPU's speed. Each time is the best of many launches, after one that decodes the kernel.
+
+A shared machine's speed drifts for seconds on end, so the runs that are compared take turns for several rounds.
 
 One-thread figures are the CPU time of the simulator's threads. The two-core figure is wall time, so it needs two idle
 cores. Corpus kernels get a third grid dimension, which they ignore, so that a launch repeats the same work.
@@ -25,7 +27,7 @@ HERE = Path(__file__).parent
 TARGETS = ("gfx1100", "gfx942")
 CORPUS = {"attention": "fwd_fp16_64x64_d128_w8s3", "matmul": "mm_fp16_128x128x64_w4s4_ieee", "sort": "sort_fp32_4096"}
 LOOP_GOALS = {"ALU": 50e6, "LDS": 25e6}
-LAUNCHES, REPEATS, BLOCKING_SYNC = 8, 16, 4
+ROUNDS, LAUNCHES, REPEATS, BLOCKING_SYNC = 7, 8, 16, 4
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,16 @@ def simulate(target: str, launch: tuple[Any, ...], strict: bool = False, threads
     outcome = Gpu(target, **settings).call(time_launches, *launch)
     cpu, wall, results = outcome.value
     return Timing(cpu, wall, outcome.dispatches(launch[1])[-1]["instructions"], results)
+
+
+def best_runs(target: str, launch: tuple[Any, ...]) -> tuple[Timing, Timing, Timing]:
+    """Plain, in strict mode, and on two threads."""
+    rounds = [
+        (simulate(target, launch), simulate(target, launch, strict=True), simulate(target, launch, threads=2))
+        for _ in range(ROUNDS)
+    ]
+    plain, strict, two = (min(runs, key=lambda run: run.wall) for runs in zip(*rounds, strict=True))
+    return plain, strict, two
 
 
 def loop_launch(target: str, kind: str) -> tuple[Any, ...]:
@@ -101,7 +113,8 @@ def measure() -> Iterable[Row]:
         compiled = {name: CASES[case].compile(target) for name, case in CORPUS.items()}
         launches = {f"{kind} loop": loop_launch(target, kind) for kind in LOOP_GOALS}
         launches |= {name: corpus_launch(kernel) for name, kernel in compiled.items()}
-        plain = {name: simulate(target, launch) for name, launch in launches.items()}
+        runs = {name: best_runs(target, launch) for name, launch in launches.items()}
+        plain = {name: each[0] for name, each in runs.items()}
         for kind, goal in LOOP_GOALS.items():
             rate = plain[f"{kind} loop"].rate
             yield Row(
@@ -112,9 +125,9 @@ def measure() -> Iterable[Row]:
                 raise RuntimeError(f"{name} on {target} gave a wrong result")
             figure = f"time x{plain[name].cpu / scalar_time(kernel):.2f}; {millions(plain[name].rate)}"
             yield Row(f"Simulator, {name}, {target}", "scalar C at -O2", "report", figure, None)
-        for name, launch in launches.items():
-            strict_costs.append(simulate(target, launch, strict=True).cpu / plain[name].cpu)
-            speedups.append(plain[name].wall / simulate(target, launch, threads=2).wall)
+        for one, strict, two in runs.values():
+            strict_costs.append(strict.cpu / one.cpu)
+            speedups.append(one.wall / two.wall)
     if len(os.sched_getaffinity(0)) > 1:
         met = statistics.geometric_mean(speedups) >= 1.8
         yield Row("Simulator, the same on two cores", "one thread", "x1.8 faster", spread(speedups), met)

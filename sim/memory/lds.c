@@ -63,9 +63,9 @@ static inline void count_beyond_chip(struct wave *wave, uint64_t active, uint32_
     enum { SMALLEST_CHIP = 64 << 10 };
     if (wave->lds_bytes <= SMALLEST_CHIP)
         return;
-    uint32_t addresses[MAX_LANES], chip = wave->target->lds_bytes;
-    lanes_add(addresses, offsets, wave->lanes, base);
-    active &= lanes_in_range(wave, addresses, bytes) & ~lanes_within(addresses, wave->lanes, 0, chip - 1);
+    uint32_t chip = wave->target->lds_bytes;
+    active &=
+        wave->lds_bytes > chip ? lanes_within(offsets, wave->lanes, chip - base, wave->lds_bytes - chip - bytes) : 0;
     wave->counts->lds_bytes_beyond_chip += (uint64_t)bytes * lanes_count(wave, active);
 }
 

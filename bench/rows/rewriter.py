@@ -1,4 +1,7 @@
-"""The cost of rewriting one kernel with a spill. Each time is the least CPU time of several fresh processes.
+"""The cost of rewriting one kernel with a spill, in CPU time of fresh processes.
+
+Against llvm-objdump each time is the least of several. The two sizes of one kernel take turns, and the median turn
+counts. Linear means within a quarter of the factor between the sizes.
 
 llvm-objdump takes longer to start than to disassemble most kernels, so a second row charges it only for disassembling:
 it gets the file many times in one command, and its time for one file is subtracted.
@@ -18,7 +21,7 @@ from tests.spill.configurations import native
 from tests.support import compiler, paths
 
 LARGEST = ("bwd_fp16_64x64_d128_w4s3", "gfx1100")
-RUNS, COPIES, LINEAR = 5, 10, 1.25
+RUNS, TURNS, COPIES, LINEAR = 5, 21, 10, 1.25
 DISASSEMBLED_BYTES = 400 << 10
 
 
@@ -40,9 +43,10 @@ def objdump_seconds(*arguments: object) -> float:
 
 
 def rewrite(image: Path, lds: int) -> Cost:
-    command = [str(paths.BUILD / "bench/rewriter"), str(image), str(lds)]
-    runs = [subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True).stdout.split() for _ in range(RUNS)]
-    return Cost(min(float(run[0]) for run in runs), int(runs[0][1]), int(runs[0][2]))
+    seconds, peak_bytes, instructions = subprocess.check_output(
+        [paths.BUILD / "bench/rewriter", image, str(lds)]
+    ).split()
+    return Cost(float(seconds), int(peak_bytes), int(instructions))
 
 
 def repeated(image: Path, target: str, copies: int) -> Path:
@@ -67,7 +71,7 @@ def against_objdump(image: Path, lds: int) -> tuple[float, float]:
     """The rewrite's time over that of the whole command, and over that of its disassembling."""
     more = DISASSEMBLED_BYTES // image.stat().st_size + 1
     once, many = objdump_seconds("-d", image), objdump_seconds("-d", *[image] * (1 + more))
-    seconds = rewrite(image, lds).seconds
+    seconds = min(rewrite(image, lds).seconds for _ in range(RUNS))
     return seconds / once, seconds / ((many - once) / more)
 
 
@@ -84,7 +88,9 @@ def measure() -> Iterable[Row]:
     yield Row("The same", "that command less its start-up", "report", spread(net), None)
 
     largest = CASES[LARGEST[0]].compile(LARGEST[1])
-    one, many = (rewrite(repeated(largest.image, LARGEST[1], copies), largest.lds) for copies in (1, COPIES))
+    images = [repeated(largest.image, LARGEST[1], copies) for copies in (1, COPIES)]
+    turns = [[rewrite(image, largest.lds) for image in images] for _ in range(TURNS)]
+    one, many = sorted(turns, key=lambda turn: turn[1].seconds / turn[0].seconds)[TURNS // 2]
     time, memory = many.seconds / one.seconds, many.peak_bytes / one.peak_bytes
     yield Row(
         f"Rewriting {COPIES} times the largest kernel ({many.instructions:,} instructions)",

@@ -206,6 +206,7 @@ def share_descriptor(kernels, python):
     descriptor = hip.get("hipMemExportToShareableHandle", handle, 1, ctypes.c_uint64(0), kind=ctypes.c_int).value
     code = f"import {__name__} as test; test.add_through_descriptor({str(kernels)!r}, {descriptor})"
     subprocess.run([*python, "-c", code], pass_fds=[descriptor], check=True)
+    os.close(descriptor)
     return read(address)
 
 

@@ -297,7 +297,7 @@ def fork_and_go_on(kernels):
 
 
 def test_forked_child_holds_nothing_and_parent_goes_on(gpu, kernels):
-    assert gpu.call(fork_and_go_on, kernels).value == (0, {7})
+    assert gpu.call_fresh(fork_and_go_on, kernels).value == (0, {7})
 
 
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)

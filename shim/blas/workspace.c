@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "shim/collectives/communicator.h"
+#include "shim/thread.h"
 
 enum { PRODUCT_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000 };
 

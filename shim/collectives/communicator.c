@@ -1,7 +1,6 @@
 // The life of a communicator and of its worker thread.
 #include "shim/collectives/communicator.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "shim/collectives/stream_order.h"
 #include "shim/collectives/watchdog.h"
 #include "shim/log.h"
+#include "shim/thread.h"
 
 #define MAGIC UINT64_C(0x216d696873636f72) // "rocshim!"
 
@@ -29,17 +29,6 @@ struct communicator *communicator_behind(ncclComm_t *handle) {
     }
     watchdog_release();
     return self;
-}
-
-int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int error = pthread_create(thread, &attributes, run, argument);
-    pthread_attr_destroy(&attributes);
-    return error;
 }
 
 static void *work(void *argument) {

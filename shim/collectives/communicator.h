@@ -93,5 +93,3 @@ bool collectives_are_on(void);
 
 // Makes `device` current and returns the one that was.
 int switch_device(int device);
-
-int start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument);

@@ -12,6 +12,7 @@
 #include "shim/collectives/communicator.h"
 #include "shim/hsa/table.h"
 #include "shim/log.h"
+#include "shim/thread.h"
 
 #define SHORTEST_PAUSE_US 20
 #define LONGEST_PAUSE_US 1000

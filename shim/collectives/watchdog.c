@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "shim/collectives/group.h"
+#include "shim/thread.h"
 
 #define PERIOD_NS 200000000L
 

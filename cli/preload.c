@@ -93,7 +93,7 @@ bool can_simulate(const char *list) {
         size_t length = strcspn(list, separators);
         bool found = false;
         for (const struct isa_target *chip = isa_targets; chip < isa_targets + isa_target_count; chip++) {
-            if (strstr(chip->name, "generic"))
+            if (chip->features & ISA_IS_GENERIC)
                 continue;
             found |= strlen(chip->name) == length && !strncasecmp(chip->name, list, length);
             text_printf(&known, "%s%s", known.length ? ", " : "", chip->name);

@@ -1,11 +1,6 @@
 // Adjacent loads whose lanes lie on both sides of the cut. Their addresses are known to be in [LOW, LOW + 16K).
 #include "tests/memory/builtins.h"
-
-#ifdef __GFX12__
-#define ALL_BUT(count) "s_wait_dscnt " #count "\n"
-#else
-#define ALL_BUT(count) "s_waitcnt lgkmcnt(" #count ")\n"
-#endif
+#include "tests/spill/synchronise.h"
 
 #if LANES == 64
 #define VCC "vcc"

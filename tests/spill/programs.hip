@@ -1,13 +1,6 @@
 // Kernels that use LDS as programs do. `words` is the size of their dynamic LDS in dwords.
 #include "tests/memory/builtins.h"
-
-#ifdef __GFX12__
-#define ALL_BUT(count) "s_wait_dscnt " #count "\n"
-#define BARRIER "s_barrier_signal -1\ns_barrier_wait -1\n"
-#else
-#define ALL_BUT(count) "s_waitcnt lgkmcnt(" #count ")\n"
-#define BARRIER "s_barrier\n"
-#endif
+#include "tests/spill/synchronise.h"
 
 extern __shared__ uint32_t lds[];
 

@@ -10,6 +10,7 @@ UNIT_SUITES := $(notdir $(wildcard tests/unit/*))
 
 setup:
 	@scripts/setup
+	@$(PYTHON) -m tests.support.runtimes
 
 demo: setup
 	@$(SUBMAKE) all

@@ -15,6 +15,12 @@ as_root() {
     fi
 }
 
+# test_support MODULE ARGUMENT...: runs a module of tests/support, from any folder.
+test_support() {
+    local start='import runpy, sys; sys.path[0] = sys.argv.pop(1); runpy.run_module(sys.argv.pop(1), None, "__main__")'
+    DEPS=$DEPS "$DEPS/venv/bin/python" -c "$start" "$(dirname "$SCRIPTS")" "tests.support.$1" "${@:2}"
+}
+
 # once NAME[:VARIANT] INPUT...: runs install_NAME INPUT... unless it has already finished with the same inputs.
 once() {
     local name=$1 stamp="$DEPS/done/$1"

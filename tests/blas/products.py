@@ -11,7 +11,7 @@ from ctypes import byref, c_float, c_int32, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-from tests.support import hip, paths
+from tests.support import hip, paths, runtimes
 
 ROCBLAS_F32, HIP_F32, PLAIN, TRANSPOSED = 151, 0, 111, 112
 COMPUTE_32F, COMPUTE_TF32, XF32_MODE, TENSOR_MODE = 2, 6, 1, 3
@@ -25,9 +25,11 @@ class Failed(Exception):
 
 @functools.cache
 def _library(prefix):
-    os.environ["ROCBLAS_TENSILE_LIBPATH"] = str(paths.SID_LIB / "rocblas/5/library")
-    os.environ["HIPBLASLT_TENSILE_LIBPATH"] = str(paths.SID_LIB / "hipblaslt/library")
-    return ctypes.CDLL(str(paths.SID_LIB / FILES[prefix]))
+    file = runtimes.get(7).library(FILES[prefix])
+    if file.parent == paths.SID_LIB:
+        os.environ["ROCBLAS_TENSILE_LIBPATH"] = str(paths.SID_LIB / "rocblas/5/library")
+        os.environ["HIPBLASLT_TENSILE_LIBPATH"] = str(paths.SID_LIB / "hipblaslt/library")
+    return ctypes.CDLL(str(file))
 
 
 def call(name, *arguments):

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from tests.support import paths
+from tests.support import paths, rig
 
 
 def environment(**variables):
@@ -13,7 +13,7 @@ def environment(**variables):
 
 
 def rocshim(*arguments, program=paths.CLI, cwd=None, **variables):
-    command = [program, *map(str, arguments)]
+    command = rig.Gpu().command([program, *arguments])
     return subprocess.run(command, env=environment(**variables), cwd=cwd, capture_output=True, text=True, timeout=600)
 
 

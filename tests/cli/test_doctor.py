@@ -3,9 +3,9 @@
 import pytest
 
 from tests.cli.command import rocshim, rocshim_json
-from tests.support import paths
+from tests.support.rig import Gpu
 
-HIP = ("--hip", paths.ROCM6_LIB / "libamdhip64.so.6")
+HIP = ("--hip", Gpu().runtime.hip)
 
 
 def slow(*values):
@@ -38,6 +38,7 @@ def test_a_library_that_is_no_hip_is_named():
     assert done.returncode == 1 and "the library lacks hip" in done.stdout and "No GPU could be tested" in done.stdout
 
 
+@pytest.mark.installed_rocm("ROCm 6 does not know gfx950")
 def test_a_library_in_the_current_folder_and_a_chip_that_is_too_new_for_it(tmp_path):
     (tmp_path / "mine.so").symlink_to(HIP[1])
     done = rocshim("doctor", "--hip", "mine.so", "--sim", "gfx950", cwd=tmp_path)

@@ -87,7 +87,7 @@ def test_options_take_the_words_that_the_settings_take():
 
 
 def test_sim_knows_the_chips_of_the_simulator():
-    rocr = str(paths.ROCM6_LIB / "libhsa-runtime64.so.1")
+    rocr = str(rig.Gpu().runtime.hsa)
     start = f"import ctypes; ctypes.CDLL({rocr!r}).hsa_init()"
     theirs = rocshim("-c", start, program=sys.executable, LD_PRELOAD=SIM, ROCSIM_GPUS="none").stderr
     ours = rocshim("run", "--sim", "none", "true").stderr

@@ -13,11 +13,11 @@ from tests.shim import mirror
 from tests.support import compiler, paths, rig
 
 HERE = Path(__file__).parent
-SANITIZED = bool(os.environ.get("TEST_PRELOAD"))  # the sanitizers' runtimes do not suit ROCm 7's glibc
+SANITIZED = "san.so" in os.environ.get("TEST_PRELOAD", "")  # the sanitizers' runtimes do not suit ROCm 7's glibc
 SPILL_LINE = "spilling to global memory"
 
 
-@pytest.fixture(params=[6] if SANITIZED else rig.ROCM_VERSIONS)
+@pytest.fixture(params=rig.ROCM_VERSIONS[:1] if SANITIZED else rig.ROCM_VERSIONS)
 def rocm(request):
     return request.param
 

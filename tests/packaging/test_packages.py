@@ -47,9 +47,8 @@ def run_main_job(prefix, folder):
     shutil.copy(compiler.kernel(REVERSE, "gfx1100"), folder / "reverse.hsaco")
     rocm = {name: value for name, value in rig.Gpu().environment().items() if "LIBRARY" in name}
     job = (sys.executable, "-m", "pytest", "-s", "main_job.py")
-    output = run(
-        prefix / "bin/rocshim", "run", "--sim", "gfx1100", "--", *job, cwd=folder, env={**rocm, "PATH": os.defpath}
-    )
+    command = rig.Gpu().command([prefix / "bin/rocshim", "run", "--sim", "gfx1100", "--", *job])
+    output = run(*command, cwd=folder, env={**rocm, "PATH": os.defpath})
     assert "kernel reverse needs 98304 bytes" in output
     assert f"companion: {prefix}/" in output
 

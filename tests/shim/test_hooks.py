@@ -21,7 +21,7 @@ def library(source):
 
 @both
 def test_a_client_of_hsa_alone_that_restarts_it(rocm):
-    runtime = (paths.ROCM6_LIB if rocm == 6 else paths.SID_LIB) / "libhsa-runtime64.so.1"
+    runtime = Gpu(rocm=rocm).runtime.hsa
     program = compiler.host_program(HERE / "hsa_client.c", str(runtime), "-Wl,--as-needed", rocm=rocm)
     outcome = Gpu(rocm=rocm).run(program, mirror.code("gfx1100", "", "--gpu-max-threads-per-block=64"), timeout=120)
     assert outcome.log.count("spilling") == outcome.log.count("refused kernel mirror: it needs") == 2

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support import paths
+from tests.support import paths, runtimes
 
 CLANG = "clang-22"
 LARGE_STATIC_LDS = ("-Xclang", "-target-feature", "-Xclang", "+addressablelocalmemorysize163840")
@@ -89,8 +89,7 @@ def host_program(source, *flags, rocm=6):
 
 
 def _link_hip(rocm):
-    library = paths.ROCM6_LIB / "libamdhip64.so.6" if rocm == 6 else paths.SID_LIB / "libamdhip64.so.7"
-    return str(library), "-fuse-ld=lld", "-Wl,--allow-shlib-undefined"
+    return str(runtimes.get(rocm).hip), "-fuse-ld=lld", "-Wl,--allow-shlib-undefined"
 
 
 def disassemble(code_object):

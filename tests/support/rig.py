@@ -6,6 +6,8 @@
 
 Starting HIP takes about a second, so equal `Gpu`s share a child process from test to test. Each call starts on
 device 0 with no last error. Use `call_fresh` for a function that changes more for good, or measures the process.
+
+Under TEST_ROCM, `rocm=` is the oldest version that will do, and `gpu.rocm` the one that it got.
 """
 
 import atexit
@@ -13,6 +15,7 @@ import contextlib
 import json
 import os
 import pickle
+import re
 import select
 import subprocess
 import sys
@@ -20,9 +23,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import paths
+from tests.support import paths, runtimes
 
-ROCM_VERSIONS = (6, 7)
+ROCM_VERSIONS = runtimes.majors()
 FAMILIES = ("gfx1100", "gfx1201", "gfx942", "gfx90a", "gfx950", "gfx1030")  # one target of each kind
 TIMEOUT = 600
 MAX_WORKERS = 6
@@ -30,6 +33,12 @@ MAX_WORKERS = 6
 
 def wave_size(target):
     return 64 if target.startswith("gfx9") else 32
+
+
+def skip(reason):
+    import pytest  # which a test's child process does without
+
+    pytest.skip(reason)
 
 
 class WorkerDied(Exception):
@@ -47,6 +56,11 @@ class Outcome:
         return [record for record in self.stats if record["kernel"] == kernel]
 
 
+def _log(text):
+    """Without the line that a ROCr built with assertions, such as Debian's, prints when most programs exit."""
+    return re.sub(r"Warning: Resource leak detected by SharedSignalPool, \d+ Signals leaked\.\n", "", text)
+
+
 def _records(text):
     return [json.loads(line) for line in text.splitlines()]
 
@@ -56,16 +70,22 @@ class Gpu:
 
     def __init__(self, targets="gfx1100", rocm=None, shim=True, **settings):
         oldest = 7 if "gfx950" in targets else 6
-        self.targets, self.rocm, self.shim = targets, rocm or oldest, shim
+        self.needs = max(rocm or oldest, oldest) if runtimes.chosen() else rocm or oldest
+        self.runtime = runtimes.get(self.needs)
+        self.targets, self.rocm, self.shim = targets, self.runtime.major, shim
         self.settings = {name: str(value) for name, value in settings.items()}
 
+    def skip_unless_possible(self):
+        if self.rocm < self.needs:
+            skip(f"it needs ROCm {self.needs}")
+
     def environment(self):
-        libraries = paths.ROCM6_LIB if self.rocm == 6 else paths.SID_LIB
-        hip_library = str(libraries / f"libamdhip64.so.{self.rocm}")
+        self.skip_unless_possible()
+        hip_library = str(self.runtime.hip)
         preload = [*os.environ.get("TEST_PRELOAD", "").split(), *([paths.SHIM] if self.shim else []), paths.SIM]
         return {
             **{name: value for name, value in os.environ.items() if not name.startswith(("ROCSHIM_", "ROCSIM_"))},
-            **({"LD_LIBRARY_PATH": str(libraries)} if self.rocm == 6 else {}),
+            **runtimes.started(self.runtime).environment(),
             "LD_PRELOAD": " ".join(map(str, preload)),
             "ROCSIM_GPUS": self.targets,
             "ROCSIM_THREADS": "2",  # on any host: placement and the order of waves follow from it
@@ -79,9 +99,11 @@ class Gpu:
         }
 
     def command(self, arguments):
-        """ROCm 7 needs its own glibc, so its programs start through that root's loader."""
-        loader = [paths.SID_LIB / "ld-linux-x86-64.so.2", "--library-path", paths.SID_LIB] if self.rocm == 7 else []
-        return [str(argument) for argument in (*loader, *arguments)]
+        """What starts a program on this runtime, in `environment()`."""
+        runtime = runtimes.started(self.runtime)
+        if runtimes.chosen() and Path(arguments[0]).is_relative_to(paths.SID):
+            runtime = runtimes.OnDebiansRoot(runtime.folder, runtime.major)
+        return [str(argument) for argument in (*runtime.prefix(), *arguments)]
 
     def run(self, *arguments, check=True, timeout=TIMEOUT, **popen):
         """Runs a program, given by its path."""
@@ -91,10 +113,11 @@ class Gpu:
                 self.command(arguments), env=environment, capture_output=True, text=True, timeout=timeout, **popen
             )
             assert not check or done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
-            return Outcome(done.stdout, done.stderr, _records(stats.read()), done.returncode)
+            return Outcome(done.stdout, _log(done.stderr), _records(stats.read()), done.returncode)
 
     def call(self, function, *arguments, **keywords):
         """Runs a module-level function in a shared child. Its exception is raised here, with the log as `.log`."""
+        self.skip_unless_possible()
         key = (self.targets, self.rocm, self.shim, tuple(sorted(self.settings.items())))
         worker = _workers.pop(key, None) or _Worker(self)
         try:
@@ -112,12 +135,13 @@ class Gpu:
         with contextlib.closing(_Worker(self)) as worker:
             outcome = worker.call(function, arguments, keywords)
             outcome.status = worker.finish()
-            outcome.log += worker.log.read()
+            outcome.log += _log(worker.log.read())
             return outcome
 
 
 class _Worker:
     def __init__(self, gpu):
+        environment = gpu.environment()
         self.folder = tempfile.TemporaryDirectory()
         log, stats = (Path(self.folder.name, name) for name in ("log", "stats"))
         stats.touch()
@@ -125,7 +149,7 @@ class _Worker:
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 gpu.command([sys.executable, "-m", "tests.support.worker", their_requests, their_replies]),
-                env={"ROCSIM_STATS": str(stats), **gpu.environment()},
+                env={"ROCSIM_STATS": str(stats), **environment},
                 stdout=output,
                 stderr=output,
                 pass_fds=(their_requests, their_replies),

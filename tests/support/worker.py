@@ -5,7 +5,7 @@ import pickle
 import sys
 import traceback
 
-from tests.support import hip
+from tests.support import hip, probe, runtimes
 
 
 def forget_earlier_calls():
@@ -14,12 +14,18 @@ def forget_earlier_calls():
         hip.status("hipGetLastError")
 
 
+def check_runtime():
+    if (runtime := runtimes.chosen()) and (foreign := runtime.foreign(probe.loaded())):
+        raise runtimes.BadSetting(f"the test loaded {', '.join(foreign)}, which is not from {runtime.folder}")
+
+
 def serve(requests, replies):
     while requests.peek(1):
         module, name, arguments, keywords = pickle.load(requests)
         forget_earlier_calls()
         try:
             reply = True, getattr(importlib.import_module(module), name)(*arguments, **keywords)
+            check_runtime()
         except Exception as error:
             error.add_note(traceback.format_exc())
             reply = False, error

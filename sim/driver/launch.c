@@ -41,6 +41,20 @@ static enum queue_exception check_sizes(struct dispatch *dispatch) {
     return QUEUE_FINE;
 }
 
+// An extended packet has every other field of a dispatch where the plain one has it.
+static enum queue_exception size_grid(struct dispatch *dispatch, const struct extended_dispatch_packet *packet) {
+    const uint8_t *size = packet->cluster_size;
+    const uint32_t counts[3] = {packet->clusters_x, packet->clusters_y, packet->clusters_z};
+    if (size[0] != 1 || size[1] != 1 || size[2] != 1)
+        return refuse(dispatch, QUEUE_BAD_DIMENSIONS, "a cluster of %u x %u x %u workgroups: %s has only 1 x 1 x 1",
+                      size[0], size[1], size[2], dispatch->gpu->name);
+    for (unsigned i = 0; i < 3; i++)
+        if (__builtin_mul_overflow(counts[i], dispatch->workgroup_size[i], &dispatch->grid_size[i]))
+            return refuse(dispatch, QUEUE_BAD_DIMENSIONS, "%u clusters of %u work-items do not fit in 32 bits",
+                          counts[i], dispatch->workgroup_size[i]);
+    return QUEUE_FINE;
+}
+
 enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet) {
     const struct queue *queue = launch->queue;
     struct dispatch *dispatch = &launch->dispatch;
@@ -73,5 +87,6 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     dispatch->xnack = sim_settings()->xnack_rules && launch->name && launch->name->xnack;
     dispatch->hand_written = launch->name && launch->name->hand_written;
     dispatch->internal = launch->name && launch->name->internal;
-    return check_sizes(dispatch);
+    enum queue_exception refusal = as_extended(packet) ? size_grid(dispatch, as_extended(packet)) : QUEUE_FINE;
+    return refusal ? refusal : check_sizes(dispatch);
 }

@@ -12,7 +12,6 @@
 #include "sim/log.h"
 #include "sim/settings.h"
 
-#define VENDOR_FORMAT_PM4 1
 #define BARRIER_DEPENDENCIES 5
 
 enum verdict { DONE, WAITING, BROKEN };
@@ -134,9 +133,9 @@ static enum verdict check_barrier_value(struct queue *queue, const hsa_amd_barri
 // ROCr sends PM4 commands only to invalidate the caches after it has loaded code.
 static enum verdict run_vendor_packet(struct queue *queue, const void *packet) {
     unsigned format = ((const hsa_amd_vendor_packet_header_t *)packet)->AmdFormat;
-    if (format == HSA_AMD_PACKET_TYPE_BARRIER_VALUE)
+    if (format == VENDOR_BARRIER_VALUE)
         return check_barrier_value(queue, packet);
-    if (format != VENDOR_FORMAT_PM4)
+    if (format != VENDOR_PM4)
         return refuse_packet(queue, QUEUE_BAD_VENDOR_PACKET, "the unknown vendor format", format);
     code_changed();
     return DONE;
@@ -160,6 +159,16 @@ static enum packet_step run_other(struct queue *queue, const hsa_kernel_dispatch
     return PACKET_STARTED;
 }
 
+// While it waits for its dependency it holds up the packets behind it, but not the dispatches that are running.
+static enum packet_step start_extended(struct queue *queue, const hsa_kernel_dispatch_packet_t *packet,
+                                       struct launch **for_engine) {
+    const hsa_barrier_and_packet_t barrier = {.dep_signal = {{as_extended(packet)->dependency}}};
+    enum verdict verdict = check_barrier(queue, &barrier, true);
+    if (verdict != DONE)
+        return verdict == WAITING ? PACKET_POLLING : PACKET_NONE;
+    return start_dispatch(queue, packet, for_engine);
+}
+
 enum packet_step packet_start(struct queue *queue, struct launch **launch) {
     *launch = NULL;
     if (queue->stopped || queue->suspended)
@@ -173,9 +182,12 @@ enum packet_step packet_start(struct queue *queue, struct launch **launch) {
     const hsa_kernel_dispatch_packet_t *packet = packet_at(queue, queue->started);
     uint16_t header = __atomic_load_n(&packet->header, __ATOMIC_ACQUIRE);
     unsigned type = header & 0xff;
-    bool is_dispatch = type == HSA_PACKET_TYPE_KERNEL_DISPATCH;
+    bool is_extended = type == HSA_PACKET_TYPE_VENDOR_SPECIFIC && as_extended(packet);
+    bool is_dispatch = type == HSA_PACKET_TYPE_KERNEL_DISPATCH || is_extended;
     bool runs_alone = !is_dispatch || (header & 1U << HSA_PACKET_HEADER_BARRIER) || queue->cooperative;
     if (type == HSA_PACKET_TYPE_INVALID || (runs_alone && queue->running))
         return PACKET_NONE;
+    if (is_extended)
+        return start_extended(queue, packet, launch);
     return is_dispatch ? start_dispatch(queue, packet, launch) : run_other(queue, packet, type);
 }

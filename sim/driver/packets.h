@@ -23,6 +23,27 @@ enum queue_exception {
     QUEUE_BAD_VENDOR_PACKET = 23,
 };
 
+enum vendor_format { VENDOR_PM4 = 1, VENDOR_BARRIER_VALUE = 2, VENDOR_EXTENDED_DISPATCH = 3 };
+
+// A dispatch whose grid is counted in clusters of workgroups. ROCm 7.2's headers do not have it.
+struct extended_dispatch_packet {
+    uint16_t header;
+    uint8_t format, setup;
+    uint16_t workgroup_size[3], reserved;
+    uint32_t clusters_x;
+    uint16_t clusters_y, clusters_z;
+    uint8_t cluster_size[3], hints;
+    uint32_t private_segment_size, group_segment_size;
+    uint64_t kernel_object, kernarg_address, dependency, completion_signal;
+};
+_Static_assert(sizeof(struct extended_dispatch_packet) == sizeof(hsa_kernel_dispatch_packet_t), "one slot of a ring");
+
+// The packet as an extended dispatch, or NULL if it is none.
+static inline const struct extended_dispatch_packet *as_extended(const hsa_kernel_dispatch_packet_t *packet) {
+    bool vendors = (packet->header & 0xff) == HSA_PACKET_TYPE_VENDOR_SPECIFIC;
+    return vendors && (packet->setup & 0xff) == VENDOR_EXTENDED_DISPATCH ? (const void *)packet : NULL;
+}
+
 enum scratch_state { SCRATCH_SETTLED, SCRATCH_REQUESTED, SCRATCH_GRANTED, SCRATCH_IN_USE_ONCE, SCRATCH_RETURNED };
 
 struct launch {
@@ -62,7 +83,7 @@ void packet_finish(struct launch *launch);
 // Starts nothing more, and cancels what is running.
 void packets_stop(struct queue *queue);
 
-// Fills in a dispatch from its packet. For a bad packet it sets the dispatch's fault and returns the exception.
+// Fills in a dispatch from either kind of packet. For a bad one it sets the dispatch's fault and returns the exception.
 enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_dispatch_packet_t *packet);
 
 // Whether the queue has scratch for this dispatch; if not, ROCr has been or will be asked for it.

@@ -15,18 +15,21 @@ def loaded():
     return set(re.findall(r"/.*/lib(?:amdhip64|hsa-runtime64)\.so[^/\n]*$", Path("/proc/self/maps").read_text(), re.M))
 
 
+def rocr_version(file):
+    """ROCr answers only where it finds a GPU, but its file holds the same text. A build may leave only the name."""
+    build = re.search(rb'ROCR BUILD ID: "?([\w.+-]+)', file.read_bytes())
+    return build[1].decode().removesuffix("-local-build-unknown") if build else file.name.partition(".so.")[2]
+
+
 def describe(file):
     hip = ctypes.CDLL(file)
     for compiler in set(re.findall(rb"libamd_comgr\.so\.\d+", Path(file).read_bytes())):
         ctypes.CDLL(compiler.decode())  # HIP opens it only once it has found a GPU
     number = ctypes.c_int()
     hip.hipRuntimeGetVersion(ctypes.byref(number))
-    # ROCr tells its version only where it finds a GPU, but its file holds the same text.
-    rocr = b"".join(Path(name).read_bytes() for name in loaded() if "libhsa-runtime64" in name)
-    build = re.search(rb'ROCR BUILD ID: "?([\w.+-]+)', rocr) or re.search(rb"so\.([\d.]+)", " ".join(loaded()).encode())
     return {
         "hip": f"{number.value // 10**7}.{number.value // 10**5 % 100}.{number.value % 10**5}",
-        "rocr": build[1].decode().removesuffix("-local-build-unknown"),
+        "rocr": " and ".join(rocr_version(Path(name)) for name in loaded() if "libhsa-runtime64" in name),
         "loaded": sorted(loaded()),
     }
 

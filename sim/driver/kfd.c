@@ -15,9 +15,11 @@
 #include "sim/driver/buffers.h"
 #include "sim/driver/doorbell.h"
 #include "sim/driver/events.h"
+#include "sim/driver/gem.h"
 #include "sim/driver/managed.h"
 #include "sim/driver/mappings.h"
 #include "sim/driver/queues.h"
+#include "sim/driver/sync_objects.h"
 #include "sim/log.h"
 
 #define RENDER_NODE "/dev/dri/renderD"
@@ -39,6 +41,8 @@ static void reset_after_fork(void) {
     doorbell_reset_after_fork();
     queues_reset_after_fork();
     events_reset_after_fork();
+    sync_objects_reset_after_fork();
+    gem_reset_after_fork();
     buffers_reset_after_fork();
     mappings_reset_after_fork();
     managed_reset_after_fork();

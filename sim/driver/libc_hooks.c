@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sim/driver/drm.h"
 #include "sim/driver/kfd.h"
 #include "sim/driver/kfd_abi.h"
 #include "sim/driver/machine.h"
@@ -129,6 +130,9 @@ HOOK(int, ioctl, (int descriptor, unsigned long request, ...)) {
     va_end(rest);
     if (_IOC_TYPE(request) == KFD_IOCTL_TYPE && device_file_behind(descriptor) == DEVICE_FILE_KFD)
         return with_errno(kfd_ioctl(request, arguments));
+    int file = _IOC_TYPE(request) == DRM_IOCTL_TYPE ? device_file_behind(descriptor) : DEVICE_FILE_NONE;
+    if (file >= 0)
+        return with_errno(drm_ioctl(&machine()->devices[file], request, arguments));
     return NEXT(ioctl)(descriptor, request, arguments);
 }
 

@@ -157,6 +157,42 @@ def test_virtual_memory_keeps_its_content_at_a_new_address(gpu, kernels):
     assert np.array_equal(gpu.call(map_twice, kernels).value, RAMP + 2)
 
 
+def allocate_in_stream_order(kernels):
+    """Blocks of several sizes come from the pool, go back, and come again after it has been trimmed."""
+    stream, function, results = hip.get("hipStreamCreate"), hip.Module(kernels).function("add"), []
+    for size in (256, 3 * MIB, 256, 40 * MIB):
+        blocks = [hip.get("hipMallocAsync", size_t(size), stream) for _ in range(3)]
+        ends = [pointer(block.value + size - RAMP.nbytes) for block in blocks]
+        for amount, end in enumerate(ends):
+            hip.call("hipMemcpyAsync", end, pointer(RAMP.ctypes.data), size_t(RAMP.nbytes), DEFAULT, stream)
+            hip.launch(function, 1, 64, [end, amount], stream=stream)
+        hip.call("hipStreamSynchronize", stream)
+        results.append([read(end) for end in ends])
+        for block in blocks:
+            hip.call("hipFreeAsync", block, stream)
+        hip.call("hipStreamSynchronize", stream)
+        hip.call("hipMemPoolTrimTo", hip.get("hipDeviceGetDefaultMemPool", 0), size_t(0))
+    return results
+
+
+def test_stream_ordered_allocation(gpu, kernels):
+    assert np.array_equal(gpu.call_fresh(allocate_in_stream_order, kernels).value, [[RAMP, RAMP + 1, RAMP + 2]] * 4)
+
+
+def add_on_both_gpus(kernels):
+    address = map_physical(create_physical())
+    hip.call("hipMemSetAccess", address, size_t(2 * MIB), (ctypes.c_int * 3)(1, 1, 3), size_t(1))
+    write(address, RAMP)
+    for device in (0, 1):
+        hip.call("hipSetDevice", device)
+        add(kernels, address, 10**device)
+    return read(address)
+
+
+def test_virtual_memory_of_a_peer(gpu, kernels):
+    assert np.array_equal(gpu.call(add_on_both_gpus, kernels).value, RAMP + 11)
+
+
 class IpcHandle(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 64)]
 

@@ -1,5 +1,7 @@
 """Packets and queues that HIP does not make, from a client of ROCr alone."""
 
+import ctypes
+import struct
 import time
 from pathlib import Path
 
@@ -102,3 +104,59 @@ def test_a_bad_extended_dispatch_is_a_named_fault(clusters, options, message, st
     outcome = Gpu(shim=False).call_fresh(submit_bad, code(), clusters, options)
     assert outcome.value == ([status], 1)
     assert message in outcome.log and "in kernel number" in outcome.log
+
+
+def number_round_the_ring(queue, image):
+    kernel = hsa.kernel(image, "number")
+    return all(number(queue, kernel, hsa.dispatch) == NUMBERS for _ in range(queue.header.size + 2))
+
+
+def owner(address):
+    information = (ctypes.c_uint64 * 7)(56)
+    hsa.call("hsa_amd_pointer_info", ctypes.c_void_p(address), information, None, None, None)
+    return "GPU" if information[5] == hsa.gpu().value else "CPU"
+
+
+def use_queue(image, create=None):
+    """Where the ring and the descriptor are, and whether the queue works. None if ROCr is too old to make it."""
+    if create and not hasattr(hsa.library(), create[0]):
+        return None
+    queue = hsa.Queue(create and (lambda callback: create[1](callback, *create[2:])))
+    return owner(queue.header.ring), owner(queue.pointer.value), number_round_the_ring(queue, image)
+
+
+def test_a_ring_in_device_memory(gpu):
+    gpu.settings["HSA_ALLOCATE_QUEUE_DEV_MEM"] = "1"
+    ring, _, works = gpu.call_fresh(use_queue, code()).value
+    assert (ring, works) == ("GPU", True)
+
+
+def create_described(callback, flags):
+    address = ctypes.cast(callback, ctypes.c_void_p).value
+    description = ctypes.create_string_buffer(struct.pack("<2HB3x2IQ", 1, flags, 0, 64 * 64, 1, address), 96)
+    hsa.call("hsa_amd_queue_create", hsa.gpu(), description, 1)
+    return ctypes.c_void_p.from_buffer_copy(description, 32)
+
+
+def acquire_counted(callback):
+    return hsa.get(
+        "hsa_amd_counted_queue_acquire", hsa.gpu(), 0, 1, callback, None, ctypes.c_uint64(0), kind=ctypes.c_void_p
+    )
+
+
+@pytest.mark.parametrize(
+    ("create", "ring", "descriptor"),
+    [
+        (("hsa_amd_queue_create", create_described, 0), "CPU", None),
+        (("hsa_amd_queue_create", create_described, 1), "GPU", None),
+        (("hsa_amd_queue_create", create_described, 2), "CPU", "GPU"),
+        (("hsa_amd_queue_create", create_described, 3), "GPU", "GPU"),
+        (("hsa_amd_counted_queue_acquire", acquire_counted), "CPU", None),
+    ],
+    ids=["on the host", "ring on the GPU", "descriptor on the GPU", "both on the GPU", "counted"],
+)
+def test_queues_of_newer_runtimes(create, ring, descriptor):
+    found = Gpu(rocm=7, shim=False, HSA_COUNTED_QUEUE_SIZE=64).call_fresh(use_queue, code(), create).value
+    if not found:
+        pytest.skip(f"this ROCr has no {create[0]}")
+    assert found == (ring, descriptor or found[1], True)

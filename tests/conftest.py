@@ -1,16 +1,35 @@
-"""Fits the suite to the runtime that it is given, and says which that is. docs/testing.md has the variables."""
+"""Fits the suite to the runtime and the GPU that it is given, and names them. docs/testing.md has the variables."""
 
 import pytest
 
-from tests.support import runtimes
+from tests.support import hardware, runtimes
 
 SUMMARY = pytest.StashKey()
+ON_THE_CARD = "on the card"
+
+
+def pytest_addoption():
+    """The first hook that pytest calls, before any other conftest.py imports the rig."""
+    try:
+        runtimes.chosen()
+        hardware.card()
+    except runtimes.BadSetting as error:
+        raise pytest.UsageError(error) from None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    if hardware.card():
+        config.option.numprocesses = 0  # tests measure the card's free memory, and fill it with cooperative grids
+        config.option.reportchars = "s" + config.option.reportchars
+        config.option.fold_skipped = False
+    return (yield)
 
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         try:
-            config.stash[SUMMARY] = runtimes.summary()
+            config.stash[SUMMARY] = [*runtimes.summary(), hardware.summary()]
         except runtimes.BadSetting as error:
             raise pytest.UsageError(error) from None
 
@@ -46,3 +65,32 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("installed_rocm"):
         if runtimes.chosen():
             pytest.skip(f"it is about the ROCm of `make setup`: {marker.args[0]}")
+    if hardware.card():
+        for marker in item.iter_markers("simulator"):
+            pytest.skip(f"it needs the software GPU: {marker.args[0]}")
+        if "WorkerDied" in item.function.__code__.co_names:
+            pytest.skip("it needs the software GPU: it expects a fault, which can reset a card")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if not hardware.card():
+        return (yield)
+    from tests.support.rig import Gpu  # whose import needs good settings
+
+    before = Gpu.uses
+    try:
+        return (yield)
+    finally:
+        item.user_properties.append((ON_THE_CARD, Gpu.uses > before))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Many tests need no GPU, so pytest's own count says little about the card."""
+    if card := hardware.card():
+        passed, failed = (
+            sum((ON_THE_CARD, True) in getattr(report, "user_properties", ()) for report in reports)
+            for reports in (terminalreporter.getreports("passed"), terminalreporter.getreports("failed"))
+        )
+        if passed or failed:
+            terminalreporter.write_line(f"On the card: {passed} passed, {failed} failed. It is {card}")

@@ -62,11 +62,11 @@ waive = __vendor
 SPILLING = """
 import subprocess, sys
 import numpy as np
-from tests.support import compiler, hip
+from tests.support import compiler, hip, rig
 
 def spill():
     source = "KERNEL far(int *x) { extern __shared__ volatile int s[]; s[20000] = 7; *x = s[20000]; }"
-    assert hip.run(compiler.kernel(source, "gfx1100"), "far", 1, 1, [np.zeros(1, np.int32)], 98304)[0] == 7
+    assert hip.run(compiler.kernel(source, rig.CHIP), "far", 1, 1, [np.zeros(1, np.int32)], 98304)[0] == 7
 
 def test_here():
     spill()

@@ -7,13 +7,13 @@ import pytest
 
 from tests.companion import triton_programs
 from tests.support import h100, paths
-from tests.support.rig import Gpu
+from tests.support.rig import Gpu, like
 
 VALUES = np.random.default_rng(0).standard_normal(32768, np.float32)
 
 
 def gpu(**options):
-    return Gpu("gfx1201", PYTHONPATH=f"{paths.ROOT}{os.pathsep}{paths.ROOT / 'demo/stand_in'}", **options)
+    return Gpu(like("gfx1201"), PYTHONPATH=f"{paths.ROOT}{os.pathsep}{paths.ROOT / 'demo/stand_in'}", **options)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ import numpy as np
 from tests.corpus import problems
 from tests.support import compiler, paths, rig
 
-OLD_TRITON_TARGETS = ("gfx1030",)
+OLD_TRITON_TARGETS = "gfx103"  # how their names start
 SOURCE = Path(__file__).with_name("kernels.py")
 FIXED_TYPES = {"LSE": "*fp32", "DELTA": "*fp32", "DQ": "*fp32", "IDX": "*i32", "scale": "fp32"}
 
@@ -41,7 +41,7 @@ class Case:
 
     def compile(self, target):
         shape = (self.kernel, self.kind, self.warps, self.stages, self.constants, self.direct_to_lds)
-        is_old = target in OLD_TRITON_TARGETS
+        is_old = target.startswith(OLD_TRITON_TARGETS)
         versions = importlib.metadata.distributions(name="triton", path=[str(paths.OLD_TRITON)] if is_old else sys.path)
         version = next((found.version for found in versions), None)
         assert version, f"no Triton for {target}: run `scripts/setup old-triton`"

@@ -12,6 +12,7 @@ SOURCE = Path(__file__).with_name("programs.hip")
 LDS = 96 << 10
 THREADS = 128
 IDS = np.arange(THREADS, dtype=np.uint32)
+GFX10, GFX11, GFX12 = map(rig.like, ("gfx1030", "gfx1100", "gfx1201"))
 
 
 def gpu(target, rocm=6):
@@ -29,7 +30,7 @@ def count_calls(image):
     return output.read(), calls.value
 
 
-@pytest.mark.parametrize(("target", "rocm"), [("gfx1100", 6), ("gfx1201", 7), ("gfx942", 6), ("gfx90a", 6)])
+@pytest.mark.parametrize(("target", "rocm"), [(GFX11, 6), (GFX12, 7), ("gfx942", 6), ("gfx90a", 6)])
 def test_pointers_and_globals_of_the_original_stay_valid(target, rocm):
     outcome = gpu(target, rocm).call(count_calls, compiler.kernel(SOURCE, target, "-w"))
     values, calls = outcome.value
@@ -38,7 +39,7 @@ def test_pointers_and_globals_of_the_original_stay_valid(target, rocm):
     assert calls == THREADS
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize("target", [GFX11, "gfx942"])
 def test_a_loop_longer_than_a_branch_reaches(target):
     image = compiler.kernel(SOURCE, target, "-w")
     assert "s_setpc_b64" in compiler.disassemble(image).partition("<long_loop>:")[2].partition("s_endpgm")[0]
@@ -58,7 +59,7 @@ def largest_in_host_memory(image, name, *more):
 
 
 @pytest.mark.parametrize("name", ["no_vgpr_free", "no_register_free"])
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1030", "gfx90a"])
+@pytest.mark.parametrize("target", [GFX11, GFX10, "gfx90a"])
 def test_one_kernel_is_spilled_and_gets_its_atomics_with_borrowed_registers(target, name):
     outcome = gpu(target).call(largest_in_host_memory, compiler.kernel(SOURCE, target, "-w"), name)
     values, largest = outcome.value
@@ -72,8 +73,8 @@ def test_one_kernel_is_spilled_and_gets_its_atomics_with_borrowed_registers(targ
 
 
 def test_a_borrowed_register_is_saved_beyond_a_dynamic_stack():
-    image = compiler.kernel(SOURCE, "gfx1100", "-w")
-    outcome = gpu("gfx1100").call(largest_in_host_memory, image, "no_vgpr_free_on_a_stack", 100)
+    image = compiler.kernel(SOURCE, GFX11, "-w")
+    outcome = gpu(GFX11).call(largest_in_host_memory, image, "no_vgpr_free_on_a_stack", 100)
     assert "compare-and-swap" in outcome.log
     assert np.array_equal(outcome.value[0], np.arange(4 * THREADS) * 100 + sum(range(100)))
     assert outcome.value[1] == 4 * THREADS - 1

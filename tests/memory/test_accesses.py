@@ -145,6 +145,7 @@ def test_scalar_loads(variant):
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1030"])
+@pytest.mark.simulator("only strict mode is sure to hold a load back")
 def test_a_direct_load_reaches_lds_at_its_wait(target):
     variant = variants.Variant(target, rig.wave_size(target))
     start, dwords = words(512), 4 if target == "gfx950" else 1
@@ -158,7 +159,7 @@ def test_a_direct_load_reaches_lds_at_its_wait(target):
     np.testing.assert_array_equal(out[:272], expected)
 
 
-@pytest.mark.parametrize(("target", "columns", "wide_rows"), [("gfx950", 16, 4), ("gfx1201", 8, 8)])
+@pytest.mark.parametrize(("target", "columns", "wide_rows"), [("gfx950", 16, 4), (rig.like("gfx1201"), 8, 8)])
 def test_transposing_loads_give_each_lane_a_column(target, columns, wide_rows):
     lanes, start = rig.wave_size(target), words(128)
     outputs = np.zeros((lanes, 8), np.uint16), np.zeros((lanes, 8), np.uint8)

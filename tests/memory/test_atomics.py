@@ -42,7 +42,7 @@ def add_beside_the_gpu(image, threads):
 
 
 def test_no_update_is_lost_between_the_gpu_and_the_cpu():
-    variant, threads = variants.Variant("gfx1100", 32), 1 << 20
+    variant, threads = variants.Variant(rig.CHIP, rig.wave_size(rig.CHIP)), 1 << 20
     total, additions = variant.gpu().call(add_beside_the_gpu, variant.compile(atomics.FILE), threads).value
     assert total == additions
 
@@ -59,17 +59,11 @@ def dropped(image, cases, kind):
 
 
 @pytest.mark.parametrize(
-    ("target", "drops_floats", "drops_over_pcie"),
-    [
-        ("gfx90a", True, True),
-        ("gfx1030", True, True),
-        ("gfx1100", True, True),
-        ("gfx1151", True, False),
-        ("gfx942", False, False),
-        ("gfx1201", False, False),
-    ],
+    "target", dict.fromkeys(["gfx90a", "gfx1030", "gfx1100", "gfx1151", "gfx942", "gfx1201", rig.any_chip("gfx1100")])
 )
-def test_exactly_what_amds_table_lists_is_dropped(target, drops_floats, drops_over_pcie):
+def test_exactly_what_amds_table_lists_is_dropped(target):
+    drops_floats = target.startswith(("gfx90a", "gfx10", "gfx11"))
+    drops_over_pcie = drops_floats and not variants.is_integrated(target)
     variant = variants.Variant(target, rig.wave_size(target))
     image = variant.compile(atomics.FILE)
     cases = [case for case in atomics.cases_in(image) if case.space == "global"]

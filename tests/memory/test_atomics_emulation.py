@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tests.memory import atomic_cases as atomics
-from tests.memory.variants import Variant
+from tests.memory.variants import Variant, is_integrated
 from tests.support import compiler, hip, rig
 
-DROPPING = [Variant("gfx1100", 32), Variant("gfx1030", 32), Variant("gfx90a", 64)]
-GFX1100 = DROPPING[0]
+DROPPING = [Variant(rig.like("gfx1100"), 32), Variant(rig.like("gfx1030"), 32), Variant("gfx90a", 64)]
+GFX11 = DROPPING[0]
 HARD = "hard_atomics.hip"
 FLUSHING = "-fgpu-flush-denormals-to-zero"
 SETTINGS = {"ROCSHIM_LOG": "info", "HSA_FORCE_FINE_GRAIN_PCIE": 1}
@@ -26,7 +26,7 @@ def outside_lds(image):
     return [case for case in atomics.cases_in(image) if case.space != "lds"]
 
 
-@pytest.mark.parametrize("variant", [*DROPPING, Variant("gfx1100", 64)], ids=str)
+@pytest.mark.parametrize("variant", [*DROPPING, Variant(GFX11.target, 64)], ids=str)
 def test_edge_values_come_out_bit_for_bit(variant):
     image = variant.compile(atomics.FILE)
     assert (
@@ -55,7 +55,9 @@ def test_a_kernel_that_flushes_denormals_gets_the_native_results_too(variant):
 def test_under_contention(variant):
     image = variant.compile(atomics.FILE)
     cases = [case for case in atomics.commuting(outside_lds(image)) if case.is_float or case.space == "global"]
-    dropped = [case for case in cases if case.is_float or case.operation != "add"]
+    dropped = [
+        case for case in cases if case.is_float or (case.operation != "add" and not is_integrated(variant.target))
+    ]
     assert variant.gpu().call(atomics.contend, image, cases, "pinned", variant.target).value == dropped
     assert shimmed(variant).call(atomics.contend, image, cases, "pinned", variant.target).value == []
 
@@ -64,15 +66,15 @@ def test_under_contention(variant):
 @pytest.mark.parametrize("kind", ["pinned", "registered", "managed", "fine device", "uncached device"])
 def test_on_each_kind_of_memory(kind, rocm):
     cases = [atomics.Case(operation, "f32", "global") for operation in ("min", "max", "add")]
-    arguments = atomics.contend, GFX1100.compile(atomics.FILE), cases, kind, "gfx1100"
-    assert shimmed(GFX1100, rocm=rocm, ROCSHIM_ATOMICS="off").call(*arguments).value == cases
-    assert shimmed(GFX1100, rocm=rocm).call_fresh(*arguments).value == []  # managed memory would count for good
+    arguments = atomics.contend, GFX11.compile(atomics.FILE), cases, kind, GFX11.target
+    assert shimmed(GFX11, rocm=rocm, ROCSHIM_ATOMICS="off").call(*arguments).value == cases
+    assert shimmed(GFX11, rocm=rocm).call_fresh(*arguments).value == []  # managed memory would count for good
 
 
 def test_on_a_managed_variable():
-    program = compiler.program(Path(__file__).with_name("managed.hip"), "gfx1100")
-    assert GFX1100.gpu().run(program).value == "-1\n"
-    assert shimmed(GFX1100).run(program).value == "99\n"
+    program = compiler.program(Path(__file__).with_name("managed.hip"), GFX11.target)
+    assert GFX11.gpu().run(program).value == "-1\n"
+    assert shimmed(GFX11).run(program).value == "99\n"
 
 
 def run_on_module_variable(image):
@@ -85,9 +87,9 @@ def run_on_module_variable(image):
 
 @pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
 def test_on_a_managed_variable_of_a_module(rocm):
-    image = GFX1100.compile("managed_module.hip")
-    assert GFX1100.gpu(rocm=rocm).call_fresh(run_on_module_variable, image).value == -1
-    assert shimmed(GFX1100, rocm=rocm).call_fresh(run_on_module_variable, image).value == 99
+    image = GFX11.compile("managed_module.hip")
+    assert GFX11.gpu(rocm=rocm).call_fresh(run_on_module_variable, image).value == -1
+    assert shimmed(GFX11, rocm=rocm).call_fresh(run_on_module_variable, image).value == 99
 
 
 def run_hard(image, name, start, data):
@@ -122,7 +124,7 @@ def test_in_hard_places(variant, name):
 
 
 def test_integer_atomics_on_another_gpus_fine_grained_memory():
-    arguments = or_from_the_second_gpu, GFX1100.compile(HARD)
+    arguments = or_from_the_second_gpu, GFX11.compile(HARD)
     assert not rig.Gpu("gfx1100,gfx1100", shim=False, **SETTINGS).call_fresh(*arguments).value.any()
     assert np.bitwise_or.reduce(rig.Gpu("gfx1100,gfx1100", **SETTINGS).call_fresh(*arguments).value) == 0xFFFFFFFF
 
@@ -149,7 +151,7 @@ def launch_while_holding(image, name, kinds):
 @pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
 def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
     def lengths(name, kinds):
-        outcome = shimmed(GFX1100, rocm=rocm).call_fresh(launch_while_holding, GFX1100.compile(HARD), name, kinds)
+        outcome = shimmed(GFX11, rocm=rocm).call_fresh(launch_while_holding, GFX11.compile(HARD), name, kinds)
         return [record["instructions"] for record in outcome.dispatches(name)]
 
     plain, *others = lengths(
@@ -161,9 +163,9 @@ def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
 
 def test_a_bus_without_atomics_is_reported_and_no_loop_spins():
     cases = [atomics.Case("add", "u32", "global"), atomics.Case("max", "f32", "global")]
-    gpu, image = shimmed(GFX1100, ROCSIM_PCIE_ATOMICS="off"), GFX1100.compile(atomics.FILE)
+    gpu, image = shimmed(GFX11, ROCSIM_PCIE_ATOMICS="off"), GFX11.compile(atomics.FILE)
     on_device, on_host = (
-        gpu.call(atomics.contend, image, cases, kind, "gfx1100") for kind in ("fine device", "pinned")
+        gpu.call(atomics.contend, image, cases, kind, GFX11.target) for kind in ("fine device", "pinned")
     )
     assert (on_device.value, "no PCIe atomics" in on_device.log) == ([], False)
     assert (on_host.value, on_host.log.count("gfx1100 has no PCIe atomics")) == (cases, 1)

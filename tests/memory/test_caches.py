@@ -12,6 +12,8 @@ from tests.support import hip
 FILE = "caches.hip"
 FULL, NO_RELEASE, NO_ACQUIRE = range(3)
 
+pytestmark = pytest.mark.simulator("only strict mode is sure to show a missing step")
+
 
 @pytest.fixture(params=variants.NATIVE, ids=str, scope="module")
 def variant(request):

@@ -37,7 +37,7 @@ def advise_and_ask():
 
 @pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
 def test_advice_holds_for_its_pages_alone(rocm):
-    GFX1100.gpu(rocm=rocm).call(advise_and_ask)
+    rig.Gpu(rocm=rocm, shim=False).call(advise_and_ask)
 
 
 def store_after_free(image):

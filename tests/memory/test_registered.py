@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import compiler, hip
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 RAISE = """
 KERNEL raise_highest(float *highest) {
@@ -42,4 +42,4 @@ def raise_after_a_copy(image, copy_first):
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 def test_a_copy_that_pins_the_same_address(rocm, copy_first):
     gpu = Gpu(rocm=rocm, GPU_PINNED_MIN_XFER_SIZE=1)  # in MB
-    assert gpu.call_fresh(raise_after_a_copy, compiler.kernel(RAISE, "gfx1100"), copy_first).value == 99
+    assert gpu.call_fresh(raise_after_a_copy, compiler.kernel(RAISE, CHIP), copy_first).value == 99

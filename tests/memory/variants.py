@@ -8,6 +8,10 @@ from tests.support import compiler, hip, rig
 FLAGS = ("-std=c++20", "-fno-strict-aliasing")
 
 
+def is_integrated(target):
+    return target.startswith(("gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx115"))
+
+
 @dataclass(frozen=True)
 class Variant:
     target: str
@@ -34,4 +38,4 @@ class Variant:
 
 
 NATIVE = [Variant(target, rig.wave_size(target)) for target in rig.FAMILIES]
-ALL = sorted([*NATIVE, Variant("gfx1100", 64), Variant("gfx1201", 64), Variant("gfx1030", 64)], key=str)
+ALL = sorted([*NATIVE, *(Variant(each.target, 64) for each in NATIVE if not each.is_cdna)], key=str)

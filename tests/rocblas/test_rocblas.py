@@ -1,27 +1,25 @@
-"""rocBLAS's own test program on the software GPU: as it is, and with all but 1 KB of every kernel's LDS spilled.
+"""rocBLAS's own test program: as it is, and with all but 1 KB of every kernel's LDS spilled.
 
 Its hand-written kernels keep to none of a compiler's habits. It compares each result with a CPU BLAS.
 """
 
 import json
-import os
 import re
 import subprocess
 
 import pytest
 
 from tests.rocblas import cases
-from tests.support import paths
+from tests.support import paths, rig
 
-pytestmark = pytest.mark.external
-TARGETS = ("gfx1100", "gfx1201", "gfx942")
+pytestmark = [pytest.mark.external, pytest.mark.installed_rocm("it runs inside the Debian root")]
+TARGETS = (rig.like("gfx1100"), rig.like("gfx1201"), "gfx942")
 
 
 def run_program(target, family, **settings):
     """Returns the numbers of cases that ran and passed, and the output."""
-    preload = f"{paths.SHIM} {paths.SIM}" if settings else paths.SIM
-    settings = {"LD_PRELOAD": preload, "ROCSIM_GPUS": target, "OMP_NUM_THREADS": 1, **settings}
-    environment = {**os.environ, "SID_BIND": str(paths.BUILD)}
+    environment = rig.Gpu(target, rocm=7, shim=bool(settings), SID_BIND=paths.BUILD).environment()
+    settings = {"LD_PRELOAD": environment.pop("LD_PRELOAD"), "OMP_NUM_THREADS": 1, **settings}
     command = [paths.ROOT / "scripts/in-sid", *(f"{name}={value}" for name, value in settings.items())]
     command += [cases.PROGRAM, "--data", cases.data_file(family)]
     output = subprocess.run(

@@ -1,4 +1,4 @@
-"""What the tests of the simulated driver share."""
+"""What the tests of the software GPU share."""
 
 from pathlib import Path
 
@@ -6,6 +6,14 @@ import pytest
 
 from tests.support import compiler
 from tests.support.rig import ROCM_VERSIONS, Gpu
+
+# These compare compiler-made kernels with the CPU. A card that passes them confirms the simulator's arithmetic.
+HOLD_ON_A_CARD = ("test_matrix.py", "test_scaled_dot.py", "test_vector.py")
+
+
+def pytest_itemcollected(item):
+    if item.path.name not in HOLD_ON_A_CARD:
+        item.add_marker(pytest.mark.simulator("it is about the simulator itself"))
 
 
 @pytest.fixture(params=ROCM_VERSIONS)

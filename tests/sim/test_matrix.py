@@ -8,7 +8,9 @@ import pytest
 
 from tests.sim import matrix_layouts as layouts
 from tests.support import compiler, hip
-from tests.support.rig import Gpu
+from tests.support.rig import Gpu, like
+
+GFX11, GFX12 = like("gfx1100"), like("gfx1201")
 
 PRELUDE = """
 struct Registers {
@@ -87,7 +89,7 @@ def cdna_cases(target):
 
 
 def rdna_cases(target, lanes):
-    gfx12 = target == "gfx1201"
+    gfx12 = target == GFX12
     wave = f"_w{lanes}"
     dense = wave + "_gfx12" * gfx12
     for kind in ("f16", "bf16"):
@@ -112,9 +114,9 @@ def rdna_cases(target, lanes):
 
 def input_places(case, target, lanes, kind):
     bits = layouts.width(kind)
-    if target == "gfx1100":
+    if target == GFX11:
         return layouts.gfx11_input(lanes)
-    if target == "gfx1201":
+    if target == GFX12:
         return layouts.gfx12_input(lanes, case.depth, bits, case.index_set is not None)
     if case.scale_bytes and bits == 8:
         half = case.depth // 2
@@ -123,9 +125,9 @@ def input_places(case, target, lanes, kind):
 
 
 def output_places(case, target, lanes):
-    if target == "gfx1100":
+    if target == GFX11:
         return layouts.gfx11_output(lanes, layouts.width(case.c), case.high)
-    return layouts.gfx12_output(lanes) if target == "gfx1201" else layouts.mfma_output(case.m, layouts.width(case.c))
+    return layouts.gfx12_output(lanes) if target == GFX12 else layouts.mfma_output(case.m, layouts.width(case.c))
 
 
 def compress(case, rng, codes, places, lanes):
@@ -193,10 +195,10 @@ def run_all(image, lanes, arguments):
 @pytest.mark.parametrize(
     ("target", "lanes"),
     [
-        ("gfx1100", 32),
-        ("gfx1100", 64),
-        ("gfx1201", 32),
-        ("gfx1201", 64),
+        (GFX11, 32),
+        (GFX11, 64),
+        (GFX12, 32),
+        (GFX12, 64),
         ("gfx90a", 64),
         ("gfx942", 64),
         ("gfx950", 64),

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from tests.support import compiler, hip
-from tests.support.rig import FAMILIES, Gpu, wave_size
+from tests.support.rig import FAMILIES, Gpu, like, wave_size
 
 HERE = Path(__file__).parent
 EXACT = ("-std=c++20", "-ffp-contract=off", "-fwrapv")
 WAVE64 = ("-mwavefrontsize64",)
 COUNT = 2048
+GFX10, GFX11, GFX12 = map(like, ("gfx1030", "gfx1100", "gfx1201"))
 
 
 def gpu(target, **settings):
@@ -82,8 +83,8 @@ def test_the_portable_path_matches_the_cpu():
 @pytest.mark.parametrize(
     ("target", "flags"),
     [
-        *((target, ()) for target in (*FAMILIES, "gfx1151")),
-        *((target, WAVE64) for target in ("gfx1030", "gfx1100", "gfx1201")),
+        *((target, ()) for target in dict.fromkeys((*FAMILIES, "gfx1151"))),
+        *((target, WAVE64) for target in (GFX10, GFX11, GFX12)),
         ("gfx1100", feature("-real-true16")),
         ("gfx1201", feature("+real-true16")),
     ],
@@ -98,7 +99,7 @@ KERNEL divide(float *a, const float *b) {
 }"""
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize("target", [GFX11, "gfx942"])
 def test_division_in_a_kernel_that_flushes_denormals(target):
     def flushed(values):
         return np.where(abs(values) < np.finfo(np.float32).tiny, np.copysign(0, values), values)
@@ -110,7 +111,7 @@ def test_division_in_a_kernel_that_flushes_denormals(target):
         np.testing.assert_array_equal(quotients, flushed(flushed(a) / flushed(b)))
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize("target", [GFX11, "gfx942"])
 def test_instructions_match_the_constant_folder(target):
     image = compiler.kernel(HERE / "folded.hip", target, "-std=c++20")
     records = gpu(target).call(hip.run, image, "folded", 1, 1, [np.zeros((512, 4), np.uint64)]).value[0]
@@ -121,7 +122,7 @@ def test_instructions_match_the_constant_folder(target):
 
 
 FUNCTIONS = "exp exp2 log log2 sin cos tan arctan tanh cbrt log1p expm1 arcsinh".split()
-LIBRARY_TARGETS = ["gfx1100", "gfx942"]
+LIBRARY_TARGETS = [GFX11, "gfx942"]
 LIBRARY_CASES = [pytest.param(name, marks=[] if name in LIBRARY_TARGETS else pytest.mark.slow) for name in FAMILIES]
 
 
@@ -159,7 +160,7 @@ KERNEL scan(const int *values, int *total, int *before) {
 }"""
 
 
-@pytest.mark.parametrize(("target", "lanes"), [("gfx942", 64), ("gfx1030", 64), ("gfx1100", 32), ("gfx1201", 64)])
+@pytest.mark.parametrize(("target", "lanes"), [("gfx942", 64), (GFX10, 64), (GFX11, 32), (GFX12, 64)])
 def test_the_compilers_own_dpp_scan_with_inactive_lanes(target, lanes):
     image = compiler.kernel(SCAN, target, "-mllvm", "-amdgpu-atomic-optimizer-strategy=DPP", *WAVE64 * (lanes == 64))
     assert "row_shr:8" in compiler.disassemble(image)
@@ -186,8 +187,8 @@ KERNEL convert(const float *values, unsigned *encoded, float *decoded) {
         ("gfx942", "fp8", 3, 8, 240),
         ("gfx942", "bf8", 2, 16, 57344),
         ("gfx950", "fp8", 3, 7, 448),
-        ("gfx1201", "fp8", 3, 7, 448),
-        ("gfx1201", "bf8", 2, 15, 57344),
+        (GFX12, "fp8", 3, 7, 448),
+        (GFX12, "bf8", 2, 15, 57344),
     ],
 )
 def test_byte_floats_decode_exactly_and_round_ties_to_even(target, name, mantissa_bits, bias, largest):

@@ -77,17 +77,17 @@ def native(target, resident=None):
 
 
 QUICK = [
-    native("gfx1030"),
-    native("gfx1100"),
-    Configuration("gfx1100", 64, cu_mode=True, resident=0),
-    native("gfx1201"),
+    native(rig.like("gfx1030")),
+    native(rig.like("gfx1100")),
+    Configuration(rig.like("gfx1100"), 64, cu_mode=True, resident=0),
+    native(rig.like("gfx1201")),
     native("gfx90a", 4096),
     native("gfx942"),
     native("gfx950"),
 ]
 EVERY = [
     Configuration(target, lanes, cu_mode, resident)
-    for target in (*rig.FAMILIES, "gfx1151")
+    for target in dict.fromkeys((*rig.FAMILIES, "gfx1151"))
     for resident in (None, 4096, 0)
     for lanes, cu_mode in (
         [(64, False)] if target.startswith("gfx9") else [(32, False), (32, True), (64, False), (64, True)]

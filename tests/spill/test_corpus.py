@@ -5,8 +5,8 @@ import functools
 import pytest
 
 from tests.corpus.cases import CASES
-from tests.spill.configurations import native
-from tests.support import hip
+from tests.spill.configurations import native, run_counted
+from tests.support import hip, rig
 
 QUICK = {
     ("gather_fp32_32768", "gfx1201", None),
@@ -23,7 +23,8 @@ def cases():
         for resident in (None, 4096, 0):
             for name in (name for name, case in CASES.items() if target in case.targets):
                 marks = () if (name, target, resident) in QUICK else pytest.mark.slow
-                yield pytest.param(name, native(target, resident), id=f"{name}-{native(target, resident)}", marks=marks)
+                gpu = native(rig.like(target), resident)
+                yield pytest.param(name, gpu, id=f"{name}-{gpu}", marks=marks)
 
 
 @functools.cache
@@ -31,15 +32,21 @@ def unspilled(name, target):
     compiled = CASES[name].compile(target)
     gpu = native(target).gpu(ROCSHIM_LDS="256K", ROCSIM_LDS="256K")
     outcome = gpu.call(hip.run, *compiled.launch())
-    return compiled, compiled.outputs(outcome.value), outcome.dispatches(compiled.case.kernel)[0]
+    return compiled.outputs(outcome.value), outcome.dispatches(compiled.case.kernel)[0]
 
 
 @pytest.mark.parametrize(("name", "gpu"), list(cases()))
-def test_same_bits_as_unspilled(name, gpu):
-    compiled, expected, counts = unspilled(name, gpu.target)
-    outcome = gpu.gpu(ROCSHIM_LDS="256K").call(hip.run, *compiled.launch())
-    assert compiled.error(outcome.value) <= compiled.case.tolerance
+def test_right_and_the_same_bits_as_unspilled(name, gpu):
+    gpu.gpu().skip_unless_possible()  # Triton takes long
+    compiled = CASES[name].compile(gpu.target)
+    outcome = gpu.gpu(ROCSHIM_LDS="256K").call(run_counted, *compiled.launch())
+    results, spilled_launches = outcome.value
+    assert compiled.error(results) <= compiled.case.tolerance
+    assert spilled_launches == (compiled.lds > gpu.cut)
+    if rig.CARD:  # which cannot be given more LDS
+        return
+    expected, counts = unspilled(name, gpu.target)
     for index in expected.keys() - {FLOAT_ATOMIC_SUMS.get(compiled.case.kernel)}:
-        assert outcome.value[index].tobytes() == expected[index].tobytes()
+        assert results[index].tobytes() == expected[index].tobytes()
     added = outcome.dispatches(compiled.case.kernel)[0]["global_instructions"] - counts["global_instructions"]
     assert (added > 0) == (compiled.lds > gpu.cut)

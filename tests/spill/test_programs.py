@@ -7,7 +7,7 @@ import pytest
 
 from tests.spill import configurations
 from tests.spill.configurations import native
-from tests.support import compiler, hip
+from tests.support import compiler, hip, rig
 
 GROUPS = 6
 
@@ -165,7 +165,7 @@ def pool_bytes():
     return configurations.counter("pool_bytes")
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize("target", [rig.like("gfx1100"), "gfx942"])
 @pytest.mark.parametrize("groups", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_any_grid_uses_the_pool_of_a_thousand_workgroups(target, groups):
     configuration, sizes = native(target), []

@@ -76,13 +76,16 @@ def pytest_runtest_setup(item):
 def pytest_runtest_call(item):
     if not hardware.card():
         return (yield)
-    from tests.support.rig import Gpu  # whose import needs good settings
+    from tests.support import rig  # whose import needs good settings
 
-    before = Gpu.uses
+    rig.skips.clear()
+    before = rig.Gpu.uses
     try:
         return (yield)
     finally:
-        item.user_properties.append((ON_THE_CARD, Gpu.uses > before))
+        item.user_properties.append((ON_THE_CARD, rig.Gpu.uses > before))
+        if rig.skips:
+            pytest.skip(rig.skips[0])
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,6 +1,7 @@
 """Tests that know nothing of TEST_HARDWARE, for test_hardware.py to run under it."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -39,6 +40,11 @@ def test_three_cards():
 
 def test_another_chip():
     Gpu("gfx942").call(bus_ids)
+
+
+def test_in_a_thread():
+    with ThreadPoolExecutor() as threads:
+        threads.submit(Gpu("gfx90a").call, bus_ids)
 
 
 def test_another_chips_kernel():

@@ -25,6 +25,7 @@ def test_each_test_runs_on_the_chosen_cards_or_is_skipped_by_name():
             **dict.fromkeys(["test_spill", "test_one_card", "test_two_cards", "test_no_gpu"], "PASSED"),
             "test_three_cards": "it needs 3 cards, and has 2",
             "test_another_chip": "it needs gfx942, and the card is gfx1102",
+            "test_in_a_thread": "it needs gfx90a, and the card is gfx1102",
             "test_another_chips_kernel": "its kernels are built for gfx1100, and the card is gfx1102",
             "test_a_disguise": NEEDS + "it passes one chip off as another",
             "test_a_setting": NEEDS + "ROCSIM_LDS",

@@ -50,7 +50,11 @@ def wave_size(target):
     return 64 if target.startswith("gfx9") else 32
 
 
+skips = []  # the reasons, for conftest.py: one that is raised in a test's own thread never reaches pytest
+
+
 def skip(reason):
+    skips.append(reason)
     if "PYTEST_VERSION" not in os.environ:
         sys.exit(f"{sys.argv[0]} cannot run: {reason}")
     import pytest  # which a test's child process does without

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "shim/hip/hip.h"
-#include "shim/hsa/queues.h"
+#include "shim/hsa/sight.h"
 #include "shim/ledger.h"
 
 const char *rocshim_version(void) { return ROCSHIM_VERSION; }
@@ -31,11 +31,12 @@ int rocshim_device_property(int device, const char *name, uint64_t *value) {
     const struct gpu *gpu = name && value ? hip_device_gpu(device) : NULL;
     if (!gpu)
         return -1;
+    uint32_t shown = strcmp(name, "lds") ? 0 : hip_shown_lds(device);
     const struct {
         const char *name;
         uint64_t value;
     } properties[] = {
-        {"real_lds", gpu->chip->lds},    {"lds", gpu->chip->shown_lds ? gpu->chip->shown_lds : hip_own_lds(device)},
+        {"real_lds", gpu->chip->lds},    {"lds", shown ? shown : hip_own_lds(device)},
         {"is_virtual", gpu->is_virtual}, {"real_gpu", gpu->chip->index},
         {"index", gpu->index},
     };

@@ -9,6 +9,8 @@ static _Atomic uint32_t sizes[MARKER_COUNT];
 static _Atomic uint16_t markers[MOST_LDS + 1];
 static _Atomic uint32_t first_free;
 
+bool any_size_is_marked(void) { return first_free; }
+
 static bool claim(uint32_t index, uint32_t size) {
     uint32_t holder = 0;
     return atomic_compare_exchange_strong(&sizes[index], &holder, size) || holder == size;

@@ -14,5 +14,8 @@ static inline bool looks_like_marker(uint64_t size) { return size & 1 && size < 
 // `size` is 1 to MOST_LDS. Returns 0 when every marker is taken. It takes no lock and allocates nothing.
 uint32_t marker_for(uint32_t size);
 
+// Whether some marker stands for a size other than itself.
+bool any_size_is_marked(void);
+
 // The size that `value` stands for, which is `value` itself unless it is a marker.
 uint32_t marker_size(uint32_t value);

@@ -10,8 +10,10 @@
 
 #include "common/output.h"
 #include "shim/gpus/gpus.h"
+#include "shim/hsa/sight.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
+#include "shim/unknowns.h"
 
 enum { MOST_WRITERS = 2 };
 static void (*writers[MOST_WRITERS])(void);
@@ -100,7 +102,14 @@ static void write_report(void) {
         text_printf(&json, "%s", separator(entry == ledger_first()));
         describe_kernel(&json, entry);
     }
-    text_printf(&json, "\n  ]\n}\n");
+    text_printf(&json, "\n  ],\n  \"unknown\": [");
+    for (unsigned index = 0; unknown_at(index); index++) {
+        text_printf(&json, "%s", separator(!index));
+        text_json_string(&json, unknown_at(index));
+    }
+    text_printf(&json, "\n  ],\n  \"launches_unseen\": ");
+    text_json_string(&json, sight_lost_because());
+    text_printf(&json, "\n}\n");
     // A copy fails quietly: its folder is gone once the program that wanted it has finished.
     if (settings()->pytest_report)
         write_whole(settings()->pytest_report, &json);

@@ -75,6 +75,9 @@ __attribute__((constructor)) static void extend_environment(void) {
             prepend("PYTHONPATH", companion);
         // Without this, AMD's builds of ROCr skip OnLoad whenever a profiler is registered, as under JAX and PyTorch.
         libc_setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1", false);
+        // HIP reads these before it starts ROCr. They keep its packets on the host, and its doorbell behind the hook.
+        libc_setenv("DEBUG_CLR_AQL_DEV_QUEUE", "0", false);
+        libc_setenv("DEBUG_CLR_DIRECT_DOORBELL", "0", false);
         keep_xla_modest();
         if (typed_is(libc_getenv("ROCSHIM_LOG"), TRACE_WORDS))
             trace_start();

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "shim/collectives/communicator.h"
+#include "shim/hsa/batch_copies.h"
 #include "shim/hsa/table.h"
 #include "shim/log.h"
 #include "shim/thread.h"
@@ -18,7 +19,7 @@
 #define LONGEST_PAUSE_US 1000
 
 struct copy {
-    enum { COPY_PLAIN, COPY_ON_ENGINE, COPY_RECTANGLE } kind;
+    enum { COPY_PLAIN, COPY_ON_ENGINE, COPY_RECTANGLE, COPY_BATCH } kind;
     hsa_pitched_ptr_t to, from;
     hsa_agent_t to_agent, from_agent;
     hsa_signal_t done;
@@ -27,6 +28,7 @@ struct copy {
     bool force_engine;
     hsa_dim3_t to_offset, from_offset, range;
     hsa_amd_copy_direction_t direction;
+    const struct copy_operation *batch; // of `size` operations; a held copy owns it
 };
 
 struct held_copy {
@@ -44,6 +46,19 @@ static bool watching;
 static hsa_status_t submit(const struct copy *copy, uint32_t count, const hsa_signal_t *dependencies);
 
 void copy_order_hold(int change) { holders += change; }
+
+// HSA's way to report a failed copy.
+static void report_failure(const struct copy *copy) {
+    if (copy->kind != COPY_BATCH)
+        HSA(hsa_signal_store_screlease)(copy->done, -1);
+    for (size_t index = 0; copy->kind == COPY_BATCH && index < copy->size; index++)
+        HSA(hsa_signal_store_screlease)(copy->batch[index].completion_signal, -1);
+}
+
+static void free_held(struct held_copy *entry) {
+    free((void *)entry->copy.batch);
+    free(entry);
+}
 
 static bool are_met(uint32_t count, const hsa_signal_t *dependencies) {
     while (count > 0 && HSA(hsa_signal_load_scacquire)(dependencies[count - 1]) == 0)
@@ -78,9 +93,9 @@ static void *watch(void *unused) {
         hsa_status_t status = submit(&ready->copy, 0, NULL);
         if (status != HSA_STATUS_SUCCESS) {
             log_warn("a copy that waited for a collective failed: %s", hsa_status_text(status));
-            HSA(hsa_signal_store_screlease)(ready->copy.done, -1); // HSA's way to report a failed copy
+            report_failure(&ready->copy);
         }
-        free(ready);
+        free_held(ready);
         pause = SHORTEST_PAUSE_US;
     }
     return unused;
@@ -94,6 +109,10 @@ static hsa_status_t hold_or_submit(const struct copy *copy, uint32_t count, cons
         return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
     *entry = (struct held_copy){.copy = *copy, .dependency_count = count};
     memcpy(entry->dependencies, dependencies, count * sizeof *dependencies);
+    if (copy->batch && !(entry->copy.batch = batch_duplicate(copy->batch, copy->size, true))) {
+        free(entry);
+        return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+    }
 
     pthread_t thread;
     pthread_mutex_lock(&lock);
@@ -107,7 +126,7 @@ static hsa_status_t hold_or_submit(const struct copy *copy, uint32_t count, cons
         *link = entry;
     pthread_mutex_unlock(&lock);
     if (!taken)
-        free(entry);
+        free_held(entry);
     return taken ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 }
 
@@ -141,8 +160,16 @@ HSA_HOOK(hsa_status_t, hsa_amd_memory_async_copy_rect,
     return hold_or_submit(&copy, count, dependencies);
 }
 
+HSA_HOOK(hsa_status_t, hsa_amd_memory_async_batch_copy, BATCH_COPY_PARAMETERS) {
+    struct copy copy = {.kind = COPY_BATCH, .batch = operations, .size = count};
+    return holders && batch_is_readable(operations, count, COPY_LAST_LINEAR)
+               ? hold_or_submit(&copy, dependency_count, dependencies)
+               : submit(&copy, dependency_count, dependencies);
+}
+
 static hsa_status_t submit(const struct copy *copy, uint32_t count, const hsa_signal_t *dependencies) {
     switch (copy->kind) {
+    case COPY_BATCH: return HSA_NEXT(hsa_amd_memory_async_batch_copy)(copy->batch, copy->size, count, dependencies);
     case COPY_PLAIN:
         return HSA_NEXT(hsa_amd_memory_async_copy)(copy->to.base, copy->to_agent, copy->from.base, copy->from_agent,
                                                    copy->size, count, dependencies, copy->done);
@@ -161,4 +188,5 @@ void copy_order_start(void) {
     HSA_INSTALL(hsa_amd_memory_async_copy);
     HSA_INSTALL(hsa_amd_memory_async_copy_on_engine);
     HSA_INSTALL(hsa_amd_memory_async_copy_rect);
+    HSA_INSTALL(hsa_amd_memory_async_batch_copy);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "shim/gpus/handles.h"
+#include "shim/hsa/newer.h"
 
 struct listing {
     hsa_status_t (*visit)(hsa_agent_t agent, void *data);
@@ -31,6 +32,7 @@ HSA_HOOK(hsa_status_t, hsa_agent_get_info, (hsa_agent_t agent, hsa_agent_info_t 
     switch (gpu ? (int)attribute : -1) {
     case HSA_AMD_AGENT_INFO_BDFID: *(uint32_t *)value = gpu->pci_address; break;
     case HSA_AMD_AGENT_INFO_UUID: memcpy(value, gpu->uuid, strlen(gpu->uuid) + 1); break;
+    case AGENT_INFO_CUID: ((uint8_t *)value)[0] ^= gpu->is_virtual ? gpu->index : 0; break;
     case HSA_AMD_AGENT_INFO_MEMORY_AVAIL:
         if (*(uint64_t *)value > memory_left(gpu))
             *(uint64_t *)value = memory_left(gpu);
@@ -84,10 +86,4 @@ void agent_hooks_start(void) {
     HSA_INSTALL(hsa_agent_get_info);
     HSA_INSTALL(hsa_amd_register_system_event_handler);
     HSA_INSTALL(hsa_amd_runtime_queue_create_register);
-}
-
-// ROCr exports this one without a slot in its table.
-HOOK(rocr, hsa_status_t, hsa_amd_image_get_info_max_dim, (hsa_agent_t agent, hsa_agent_info_t attribute, void *value),
-     (agent, attribute, value)) {
-    return NEXT(hsa_amd_image_get_info_max_dim)((hsa_agent_t){real_agent(agent.handle)}, attribute, value);
 }

@@ -40,6 +40,11 @@ uint64_t real_agent(uint64_t agent) {
     return gpu && !which ? gpu->chip->agent.handle : agent;
 }
 
+void make_agents_real(hsa_agent_t *agents, size_t count) {
+    for (size_t index = 0; agents && index < count; index++)
+        agents[index].handle = real_agent(agents[index].handle);
+}
+
 uint64_t real_pool(uint64_t pool) {
     unsigned which;
     const struct gpu *gpu = gpu_of_blank(pool, &which);
@@ -162,6 +167,7 @@ void gpus_start(void) {
     visible_count = choose_visible(list, gpus, gpu_count, visible_gpus);
     if (gpu_count == chip_count && !list)
         return;
+    unknown_calls_start();
     translations_start();
     agent_hooks_start();
     memory_hooks_start();

@@ -13,6 +13,9 @@ extern unsigned visible_count;
 uint64_t real_agent(uint64_t agent);
 uint64_t real_pool(uint64_t pool);
 
+// In place, keeping repeats. `agents` may be NULL.
+void make_agents_real(hsa_agent_t *agents, size_t count);
+
 // For a real agent that ROCr hands out: `owner` if that runs on it, or else the first visible GPU that does.
 hsa_agent_t shown_agent(hsa_agent_t real, const struct gpu *owner);
 
@@ -48,6 +51,18 @@ unsigned choose_visible(const char *list, const struct gpu *all, unsigned count,
 
 // ---- the hooks, innermost first
 
+// Each HSA function takes at most ten arguments, all of one integer register or stack word. On x86-64 one ten-word
+// wrapper therefore fits them all: a callee ignores the words that it does not have.
+enum { MOST_WORDS = 10 };
+#define WORDS                                                                                                          \
+    uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, uint64_t g, uint64_t h, uint64_t i,        \
+        uint64_t j
+#define WORD_NAMES a, b, c, d, e, f, g, h, i, j
+#define GATHERED ((uint64_t[]){WORD_NAMES})
+#define SPREAD(word)                                                                                                   \
+    (word)[0], (word)[1], (word)[2], (word)[3], (word)[4], (word)[5], (word)[6], (word)[7], (word)[8], (word)[9]
+
+void unknown_calls_start(void);
 void translations_start(void);
 void agent_hooks_start(void);
 void memory_hooks_start(void);

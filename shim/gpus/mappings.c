@@ -3,6 +3,7 @@
 // A chip gets the widest access that any of its GPUs has, so taking access from one does not take it from the others.
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "shim/gpus/handles.h"
 
@@ -179,7 +180,24 @@ HSA_HOOK(hsa_status_t, hsa_amd_svm_attributes_get,
     return status;
 }
 
+// The agents go with the ranges by their places, so one that comes twice must stay so.
+HSA_HOOK(hsa_status_t, hsa_amd_svm_discard_and_prefetch_batch_async,
+         (void **starts, size_t *sizes, uint32_t count, const hsa_agent_t *agents, uint32_t agent_count,
+          uint32_t dependency_count, const hsa_signal_t *dependencies, hsa_signal_t done)) {
+    hsa_agent_t *real = NULL;
+    if (agents && agent_count) {
+        if (!(real = malloc(agent_count * sizeof *real)))
+            return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+        make_agents_real(memcpy(real, agents, agent_count * sizeof *real), agent_count);
+    }
+    hsa_status_t status = HSA_NEXT(hsa_amd_svm_discard_and_prefetch_batch_async)(
+        starts, sizes, count, real ? real : agents, agent_count, dependency_count, dependencies, done);
+    free(real);
+    return status;
+}
+
 void mapping_hooks_start(void) {
+    HSA_INSTALL(hsa_amd_svm_discard_and_prefetch_batch_async);
     HSA_INSTALL(hsa_amd_vmem_map);
     HSA_INSTALL(hsa_amd_vmem_unmap);
     HSA_INSTALL(hsa_amd_vmem_retain_alloc_handle);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "shim/gpus/handles.h"
+#include "shim/hsa/batch_copies.h"
 #include "shim/log.h"
 
 // Pools and regions are both one word, and so are the same to a caller.
@@ -79,6 +80,21 @@ HSA_HOOK(hsa_status_t, hsa_amd_memory_copy_engine_status, (hsa_agent_t to, hsa_a
     if (to.handle != from.handle && real_agent(to.handle) == real_agent(from.handle))
         HSA(hsa_agent_get_info)((hsa_agent_t){real_agent(from.handle)}, (int)HSA_AMD_AGENT_INFO_NEAREST_CPU, &to);
     return HSA_NEXT(hsa_amd_memory_copy_engine_status)(to, from, engines);
+}
+
+HSA_HOOK(hsa_status_t, hsa_amd_memory_async_batch_copy, BATCH_COPY_PARAMETERS) {
+    if (!batch_is_readable(operations, count, COPY_RECTANGLES))
+        return HSA_NEXT(hsa_amd_memory_async_batch_copy)(operations, count, dependency_count, dependencies);
+    struct copy_operation *real = batch_duplicate(operations, count, false);
+    if (!real)
+        return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+    for (struct copy_operation *copy = real; copy < real + count; copy++) {
+        make_agents_real(&copy->src_agent, 1);
+        make_agents_real(copy->num_entries ? copy->dst_agent_list : &copy->dst_agent, copy->num_entries ?: 1);
+    }
+    hsa_status_t status = HSA_NEXT(hsa_amd_memory_async_batch_copy)(real, count, dependency_count, dependencies);
+    free(real);
+    return status;
 }
 
 static bool charge(uint64_t pool, size_t bytes) {
@@ -159,6 +175,7 @@ void memory_hooks_start(void) {
     HSA_INSTALL(hsa_region_get_info);
     HSA_INSTALL(hsa_amd_agent_memory_pool_get_info);
     HSA_INSTALL(hsa_amd_memory_copy_engine_status);
+    HSA_INSTALL(hsa_amd_memory_async_batch_copy);
     HSA_INSTALL(hsa_memory_allocate);
     HSA_INSTALL(hsa_amd_memory_pool_allocate);
     HSA_INSTALL(hsa_amd_vmem_handle_create);

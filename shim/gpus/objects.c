@@ -4,22 +4,39 @@
 #include "shim/gpus/handles.h"
 #include "shim/hsa/queues.h"
 
-#define CREATE_QUEUE(name)                                                                                             \
-    HSA_HOOK(hsa_status_t, name, QUEUE_PARAMETERS) {                                                                   \
-        hsa_status_t status = HSA_NEXT(name) QUEUE_ARGUMENTS;                                                          \
-        if (status == HSA_STATUS_SUCCESS) {                                                                            \
-            owner_note((uintptr_t)*hsa, gpu_of_agent(agent), 0, 0);                                                    \
-            queue_set_gpu(*hsa, gpu_of_agent(agent));                                                                  \
-        }                                                                                                              \
+static void note_queue(hsa_queue_t *queue, hsa_agent_t agent) {
+    owner_note((uintptr_t)queue, gpu_of_agent(agent), 0, 0);
+    queue_set_gpu(queue, gpu_of_agent(agent));
+}
+
+#define CREATE_QUEUE(name, parameters, arguments)                                                                      \
+    HSA_HOOK(hsa_status_t, name, parameters) {                                                                         \
+        hsa_status_t status = HSA_NEXT(name) arguments;                                                                \
+        if (status == HSA_STATUS_SUCCESS)                                                                              \
+            note_queue(*hsa, agent);                                                                                   \
         return status;                                                                                                 \
     }
-CREATE_QUEUE(hsa_queue_create)
-CREATE_QUEUE(hsa_amd_queue_intercept_create)
+CREATE_QUEUE(hsa_queue_create, QUEUE_PARAMETERS, QUEUE_ARGUMENTS)
+CREATE_QUEUE(hsa_amd_queue_intercept_create, QUEUE_PARAMETERS, QUEUE_ARGUMENTS)
+CREATE_QUEUE(hsa_amd_counted_queue_acquire, COUNTED_PARAMETERS, COUNTED_ARGUMENTS)
 
-HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * queue)) {
-    owner_forget((uintptr_t)queue);
-    return HSA_NEXT(hsa_queue_destroy)(queue);
+HSA_HOOK(hsa_status_t, hsa_amd_queue_create,
+         (hsa_agent_t agent, struct queue_descriptor *descriptors, uint32_t count)) {
+    uint32_t known = prepare_descriptors(descriptors, count);
+    hsa_status_t status = HSA_NEXT(hsa_amd_queue_create)(agent, descriptors, count);
+    for (uint32_t index = 0; index < known; index++)
+        if (descriptors[index].queue)
+            note_queue(descriptors[index].queue, agent);
+    return status;
 }
+
+#define END_QUEUE(name)                                                                                                \
+    HSA_HOOK(hsa_status_t, name, (hsa_queue_t * queue)) {                                                              \
+        owner_forget((uintptr_t)queue);                                                                                \
+        return HSA_NEXT(name)(queue);                                                                                  \
+    }
+END_QUEUE(hsa_queue_destroy)
+END_QUEUE(hsa_amd_counted_queue_release)
 
 static void show_owner(hsa_agent_t *agent, uint64_t key) { *agent = shown_agent(*agent, owner_of(key)); }
 
@@ -137,6 +154,9 @@ HSA_HOOK(hsa_status_t, hsa_system_get_extension_table,
 void object_hooks_start(void) {
     HSA_INSTALL(hsa_queue_create);
     HSA_INSTALL(hsa_amd_queue_intercept_create);
+    HSA_INSTALL(hsa_amd_queue_create);
+    HSA_INSTALL(hsa_amd_counted_queue_acquire);
+    HSA_INSTALL(hsa_amd_counted_queue_release);
     HSA_INSTALL(hsa_queue_destroy);
     HSA_INSTALL(hsa_amd_queue_get_info);
     HSA_INSTALL(hsa_executable_load_code_object);

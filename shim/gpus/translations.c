@@ -1,16 +1,10 @@
 // Turns virtual handles into real ones on their way into ROCr, as translations.def says.
-//
-// Each of those functions takes at most ten arguments, all of one integer register or stack word. On x86-64 one
-// ten-word wrapper therefore fits them all: a callee ignores the words that it does not have.
 #include <string.h>
 
 #include "shim/gpus/handles.h"
 
-enum { MOST_WORDS = 10, MOST_AGENTS = 2 * MOST_CHIPS };
+enum { MOST_AGENTS = 2 * MOST_CHIPS };
 
-#define WORDS                                                                                                          \
-    uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, uint64_t g, uint64_t h, uint64_t i,        \
-        uint64_t j
 typedef hsa_status_t any_function(WORDS);
 
 // ROCr rejects an agent that is listed twice, as two GPUs on one chip would be.
@@ -48,19 +42,23 @@ static hsa_status_t forward(any_function *next, const char *letters, uint64_t wo
         if (*letter == 'A' && !translate_list(word, &words[strchr(letters, 'n') - letters], agents))
             return HSA_STATUS_ERROR_INVALID_AGENT;
     }
-    return next(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8], words[9]);
+    return next(SPREAD(words));
 }
 
 #define NO_SLOT(name, letters)
+#define CHECK_LENGTH(name, letters) _Static_assert(sizeof letters <= MOST_WORDS + 1, #name " has too many parameters");
 #define ROW(name, letters)                                                                                             \
-    _Static_assert(sizeof letters <= MOST_WORDS + 1, #name " has too many parameters");                                \
-    HSA_HOOK(hsa_status_t, name, (WORDS)) {                                                                            \
-        return forward(HSA_NEXT(name), letters, (uint64_t[]){a, b, c, d, e, f, g, h, i, j});                           \
-    }
+    CHECK_LENGTH(name, letters)                                                                                        \
+    HSA_HOOK(hsa_status_t, name, (WORDS)) { return forward(HSA_NEXT(name), letters, GATHERED); }
+#define EXPORT(name, letters)                                                                                          \
+    CHECK_LENGTH(name, letters)                                                                                        \
+    HOOK(rocr, hsa_status_t, name, (WORDS), (WORD_NAMES)) { return forward(NEXT(name), letters, GATHERED); }
 #include "shim/gpus/translations.def"
 #undef ROW
+#undef EXPORT
 
 void translations_start(void) {
 #define ROW(name, letters) HSA_INSTALL(name);
+#define EXPORT(name, letters)
 #include "shim/gpus/translations.def"
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "shim/hip/hip.h"
-#include "shim/hsa/queues.h"
 #include "shim/log.h"
 
 DEFINE_HOOKED_LIBRARY(hip, "libamdhip64", hipErrorNotSupported);
@@ -71,8 +70,9 @@ uint32_t hip_shown_lds(int device) {
     const struct gpu *gpu = hip_device_gpu(device);
     if (!gpu || !gpu->chip->shown_lds || !packet_hook_is_live())
         return 0;
-    bool wants_real = gpu->chip->shown_lds > devices[device].own_lds && address_is_in(HOOK_CALLER(hip), tuned);
-    return wants_real ? 0 : gpu->chip->shown_lds;
+    uint32_t shown = gpu->chip->shown_lds;
+    bool is_larger = shown > devices[device].own_lds;
+    return is_larger && (address_is_in(HOOK_CALLER(hip), tuned) || !hip_prove_hook(device)) ? 0 : shown;
 }
 
 // A size that is too large goes on unchanged, so that HIP gives its usual error. The packet hook checks it per GPU.
@@ -84,6 +84,9 @@ size_t hip_mark_lds(size_t size) {
         log_warn_once("a launch asks for %zu bytes of dynamic LDS, and the limit is %u; ROCSHIM_LDS sets it", size,
                       most_shown_lds());
     if (!looks_like_marker(size) && (size <= least_own_lds || size > most_shown_lds() || size > MOST_LDS))
+        return size;
+    // Until the hook is proven no marker is taken, so an odd size is its own.
+    if (!looks_like_marker(size) && !hip_prove_hook(0))
         return size;
     uint32_t marker = marker_for(size);
     if (marker)

@@ -53,7 +53,7 @@ HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastE
 
 static hipError_t waited(hipError_t result) {
     if (result != hipSuccess || hip_errors.refusal)
-        return hip_launched(result);
+        return hip_unless_refused(result);
     bool since_launch = hip_errors.late_refusals && hip_errors.late_refusals != 1 + late_refusals;
     if (!since_launch && !late_error_unreported)
         return hipSuccess;
@@ -70,6 +70,7 @@ static hipError_t waited(hipError_t result) {
 
 WAIT(hipDeviceSynchronize, (void), ())
 WAIT(hipCtxSynchronize, (void), ())
+WAIT(hipExecutionCtxSynchronize, (void *context), (context))
 WAIT(hipStreamSynchronize, (hipStream_t stream), (stream))
 WAIT(hipStreamSynchronize_spt, (hipStream_t stream), (stream))
 WAIT(hipStreamQuery, (hipStream_t stream), (stream))

@@ -1,7 +1,7 @@
 // Graphs. A kernel node holds a marker, and gives back the size that it was given. Captured launches come through the
 // launch hooks, and every replay through the packet hook.
 #include "shim/blas/graph_updates.h"
-#include "shim/hip/hip.h"
+#include "shim/hip/launch.h"
 
 static const hipKernelNodeParams *marked_kernel(const hipKernelNodeParams *given, hipKernelNodeParams *copy) {
     if (!given)
@@ -57,9 +57,9 @@ HIP_HOOK(hipGraphKernelNodeGetParams, (hipGraphNode_t node, hipKernelNodeParams 
 }
 
 HIP_HOOK(hipGraphLaunch, (hipGraphExec_t graph, hipStream_t stream), (graph, stream)) {
-    return LAUNCHED(NEXT(hipGraphLaunch)(graph, stream));
+    return LAUNCHED_STORED(NEXT(hipGraphLaunch)(graph, stream));
 }
 
 HIP_HOOK(hipGraphLaunch_spt, (hipGraphExec_t graph, hipStream_t stream), (graph, stream)) {
-    return LAUNCHED(NEXT(hipGraphLaunch_spt)(graph, stream));
+    return LAUNCHED_STORED(NEXT(hipGraphLaunch_spt)(graph, stream));
 }

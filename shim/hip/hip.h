@@ -6,6 +6,7 @@
 #include "shim/gpus/gpus.h"
 #include "shim/hook.h"
 #include "shim/hsa/refusals.h"
+#include "shim/hsa/sight.h"
 #include "shim/markers.h"
 #include "shim/settings.h"
 
@@ -55,6 +56,20 @@ struct function {
 // False if HIP rejects the function, or no larger LDS is shown.
 bool hip_function_lds(struct function function, struct function_lds *lds);
 
+// Makes HIP load the kernel on the current device, as its first launch would.
+void hip_load_function(struct function function);
+
+// The static LDS that was hidden from HIP for the kernel, or 0.
+uint32_t hip_hidden_static_lds(struct function function);
+
+// ---- probe.c
+
+// Whether HIP's launches pass the packet hook. It may launch a kernel to find out, by preference on that device.
+bool hip_prove_hook(int device);
+
+// False for a launch that must not go to HIP while that is not proven. A graph's has no `handle`.
+bool hip_may_launch_unproven(struct function function);
+
 // ---- occupancy.c
 
 // How many workgroups the current device holds at once, going by their LDS alone; 0 if HIP cannot say.
@@ -87,9 +102,6 @@ void hip_watch_late_refusals(void);
 // Makes `error` this thread's last error, and returns it.
 hipError_t hip_fail(hipError_t error);
 
-// Wraps a call that may write dispatch packets, and gives a refusal among them as its result.
-#define LAUNCHED(call) (UNLIKELY(!hip_errors.late_refusals) ? hip_watch_late_refusals() : (void)0, hip_launched(call))
-
-static inline hipError_t hip_launched(hipError_t result) {
+static inline hipError_t hip_unless_refused(hipError_t result) {
     return UNLIKELY(hip_errors.refusal) ? hip_fail(hip_errors.refusal) : result;
 }

@@ -1,7 +1,5 @@
 // Every launch entry point: the LDS size goes in as a marker, and a refusal comes out as an error.
-// hipConfigureCall and hipLaunchByPtr need no hook, since they arrive at hipModuleLaunchKernel.
-#include "shim/hip/hip.h"
-#include "shim/hsa/dispatch.h"
+#include "shim/hip/launch.h"
 #include "shim/log.h"
 
 // HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that needs a marker too.
@@ -11,19 +9,15 @@ static size_t cooperative_lds_for_hip(struct function function, size_t size) {
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
         lds.fixed + size > lds.shown)
         return lds_for_hip(size);
-    cooperative_limit = hip_resident_workgroups(function, size);
+    launch_in_hand.cooperative_limit = hip_resident_workgroups(function, size);
     return size && marker_for(size) ? marker_for(size) : lds_for_hip(size);
-}
-
-static inline hipError_t without_limit(hipError_t result) {
-    cooperative_limit = 0;
-    return result;
 }
 
 #define LAUNCH_WITH(mark, name, symbol, parameters, arguments)                                                         \
     HIP_HOOK_SYMBOL(name, symbol, parameters, arguments) {                                                             \
+        size_t given = lds;                                                                                            \
         lds = mark;                                                                                                    \
-        return without_limit(LAUNCHED(NEXT(name) arguments));                                                          \
+        return LAUNCHED(FUNCTION(function), lds != given, NEXT(name) arguments);                                       \
     }
 #define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), __VA_ARGS__)
 #define LAUNCH(name, ...) LAUNCH_SYMBOL(name, #name, __VA_ARGS__)
@@ -55,21 +49,27 @@ COOPERATIVE(hipLaunchCooperativeKernel_spt, (STUB, unsigned lds, hipStream_t str
 COOPERATIVE(hipModuleLaunchCooperativeKernel, (MODULE, unsigned lds, hipStream_t stream, void **values),
             (MODULE_NAMES, lds, stream, values))
 
-// hipLaunchConfig_t, HIP_LAUNCH_CONFIG and hipLaunchAttribute, which ROCm 6's headers lack.
-struct launch_attribute {
-    int id, padding, value, rest[15];
-};
-
-#define LAUNCH_CONFIG(size_type)                                                                                       \
-    {                                                                                                                  \
-        dim3 grid, block;                                                                                              \
-        size_type lds;                                                                                                 \
-        hipStream_t stream;                                                                                            \
-        const struct launch_attribute *attributes;                                                                     \
-        unsigned attribute_count;                                                                                      \
+// HIP keeps a stack of configurations, on which every size is marked. hipLaunchByPtr launches straight from there;
+// where it does so through hipModuleLaunchKernel, that is a call from inside a hook, and is not marked again.
+#define CONFIGURE(name, symbol)                                                                                        \
+    HIP_HOOK_SYMBOL(name, symbol, (dim3 grid, dim3 block, size_t lds, hipStream_t stream),                             \
+                    (grid, block, lds, stream)) {                                                                      \
+        return NEXT(name)(grid, block, lds_for_hip(lds), stream);                                                      \
     }
-struct stub_config LAUNCH_CONFIG(size_t);
-struct module_config LAUNCH_CONFIG(unsigned);
+CONFIGURE(hipConfigureCall, "hipConfigureCall")
+CONFIGURE(push_configuration, "__hipPushCallConfiguration")
+
+HIP_HOOK_SYMBOL(pop_configuration, "__hipPopCallConfiguration",
+                (dim3 * grid, dim3 *block, size_t *lds, hipStream_t *stream), (grid, block, lds, stream)) {
+    hipError_t result = NEXT(pop_configuration)(grid, block, lds, stream);
+    if (result == hipSuccess && UNLIKELY(looks_like_marker(*lds)))
+        *lds = marker_size(*lds);
+    return result;
+}
+
+HIP_HOOK(hipLaunchByPtr, (const void *function), (function)) {
+    return LAUNCHED(FUNCTION(function), any_size_is_marked(), NEXT(hipLaunchByPtr)(function));
+}
 
 static size_t configured_lds(struct function function, size_t size, const struct launch_attribute *attributes,
                              unsigned count) {
@@ -82,13 +82,13 @@ static size_t configured_lds(struct function function, size_t size, const struct
 
 #define CONFIGURED(name, parameters, arguments)                                                                        \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
-        __typeof__((void)0, *config) marked;                                                                           \
-        if (config) {                                                                                                  \
-            marked = *config;                                                                                          \
-            marked.lds = configured_lds(FUNCTION(function), marked.lds, marked.attributes, marked.attribute_count);    \
-            config = &marked;                                                                                          \
-        }                                                                                                              \
-        return without_limit(LAUNCHED(NEXT(name) arguments));                                                          \
+        if (!config)                                                                                                   \
+            return NEXT(name) arguments;                                                                               \
+        __typeof__((void)0, *config) marked = *config;                                                                 \
+        marked.lds = configured_lds(FUNCTION(function), marked.lds, marked.attributes, marked.attribute_count);        \
+        bool differs = marked.lds != config->lds;                                                                      \
+        config = &marked;                                                                                              \
+        return LAUNCHED(FUNCTION(function), differs, NEXT(name) arguments);                                            \
     }
 
 CONFIGURED(hipLaunchKernelExC, (const struct stub_config *config, const void *function, void **values),
@@ -127,7 +127,8 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
         }                                                                                                              \
         if (cooperative && share_a_chip(streams, count))                                                               \
             return hip_fail(hipErrorNotSupported);                                                                     \
-        return LAUNCHED(NEXT(name)(marked, count, flags));                                                             \
+        hip_prove_hook(0); /* these load their kernels on each device as they launch them */                           \
+        return LAUNCHED_STORED(NEXT(name)(marked, count, flags));                                                      \
     }
 
 MULTI_DEVICE(hipExtLaunchMultiKernelMultiDevice, hipLaunchParams, int, sharedMem, stream, false)

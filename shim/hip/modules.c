@@ -57,7 +57,7 @@ static struct copy *retarget(const void *image, size_t size) {
     struct search search = {isa_target_named("gfx950"), .other_xnack = xnack ? "xnack-" : "xnack+"};
     struct emu_refusal refusal;
     emu_for_each_code_object(image, size, consider, &search, &refusal);
-    struct copy *copy = search.image && !search.has_own_code ? calloc(1, sizeof *copy) : NULL;
+    struct copy *copy = search.image && !search.has_own_code && hip_prove_hook(0) ? calloc(1, sizeof *copy) : NULL;
     if (!copy) {
         free(search.image);
         return NULL;

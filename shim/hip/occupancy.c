@@ -1,5 +1,5 @@
 // Occupancy. A spilled kernel takes all of the chip's LDS and no more, so that is what HIP is asked about.
-#include "shim/hip/hip.h"
+#include "shim/hip/launch.h"
 
 static size_t occupied(struct function function, size_t dynamic) {
     struct function_lds lds;
@@ -46,6 +46,17 @@ OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSize,
 OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSizeWithFlags,
           (int *grid, int *size, hipFunction_t function, size_t lds, int limit, unsigned flags),
           (grid, size, function, lds, limit, flags))
+
+#define CLUSTER_OCCUPANCY(name)                                                                                        \
+    HIP_HOOK(name, (int *most, const void *function, const struct stub_config *config), (most, function, config)) {    \
+        if (!config)                                                                                                   \
+            return NEXT(name)(most, function, config);                                                                 \
+        struct stub_config asked = *config;                                                                            \
+        asked.lds = occupied(FUNCTION(function), asked.lds);                                                           \
+        return NEXT(name)(most, function, &asked);                                                                     \
+    }
+CLUSTER_OCCUPANCY(hipOccupancyMaxActiveClusters)
+CLUSTER_OCCUPANCY(hipOccupancyMaxPotentialClusterSize)
 
 // Only a workgroup that has a compute unit to itself can spill.
 HIP_HOOK(hipOccupancyAvailableDynamicSMemPerBlock, (size_t *available, const void *function, int blocks, int size),

@@ -7,7 +7,8 @@ extern const char own_bundle[];
 
 hipError_t find_own_kernel(enum own_kernel which, hipFunction_t *kernel) {
     static const char *const names[] = {[KERNEL_ROUND_TF32] = "rocshim_round_tf32",
-                                        [KERNEL_AWAIT_FLAG] = "rocshim_await_flag"};
+                                        [KERNEL_AWAIT_FLAG] = "rocshim_await_flag",
+                                        [KERNEL_PROBE] = PROBE_KERNEL};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static hipModule_t modules[MOST_CHIPS];
     static hipFunction_t kernels[MOST_CHIPS][OWN_KERNELS];

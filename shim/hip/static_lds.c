@@ -87,16 +87,32 @@ void static_lds_end_module(hipModule_t module) {
 
 void static_lds_forget_module(hipModule_t module) { hand_over(module, NULL); }
 
+static void note_handle(hipModule_t module, const char *name, hipFunction_t function) {
+    pthread_mutex_lock(&lock);
+    struct hidden *hidden = name ? find(module, name) : NULL;
+    if (hidden)
+        hidden->function = function;
+    pthread_mutex_unlock(&lock);
+}
+
 HIP_HOOK(hipModuleGetFunction, (hipFunction_t * function, hipModule_t module, const char *name),
          (function, module, name)) {
     hipError_t result = NEXT(hipModuleGetFunction)(function, module, name);
-    if (result != hipSuccess || !hidden_sizes)
-        return result;
-    pthread_mutex_lock(&lock);
-    struct hidden *hidden = find(module, name);
-    if (hidden)
-        hidden->function = *function;
-    pthread_mutex_unlock(&lock);
+    if (result == hipSuccess && hidden_sizes)
+        note_handle(module, name, *function);
+    return result;
+}
+
+hipError_t hipModuleGetFunctionCount(unsigned *count, hipModule_t module); // from ROCm 7.1
+
+HIP_HOOK(hipModuleEnumerateFunctions, (hipFunction_t * functions, unsigned room, hipModule_t module),
+         (functions, room, module)) {
+    hipError_t result = NEXT(hipModuleEnumerateFunctions)(functions, room, module);
+    unsigned count = 0;
+    if (result == hipSuccess && hidden_sizes)
+        HIP(hipModuleGetFunctionCount)(&count, module);
+    for (unsigned index = 0; index < count && index < room; index++)
+        note_handle(module, HIP(hipKernelNameRef)(functions[index]), functions[index]);
     return result;
 }
 

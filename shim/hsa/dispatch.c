@@ -10,13 +10,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "shim/hip/hip.h"
 #include "shim/hsa/refusals.h"
+#include "shim/hsa/sight.h"
 #include "shim/hsa/timeline.h"
+#include "shim/hsa/unread.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
 #include "shim/markers.h"
 
-THREAD_LOCAL unsigned cooperative_limit;
+THREAD_LOCAL struct launch_in_hand launch_in_hand;
 
 struct launch {
     struct queue *queue;
@@ -64,27 +67,37 @@ static bool check_size(struct launch *launch) {
                   chip->supported ? "; ROCSHIM_LDS sets it" : "");
 }
 
-static uint64_t workgroups(uint32_t grid, uint16_t size) { return size ? ((uint64_t)grid + size - 1) / size : 0; }
+static uint64_t along(uint32_t grid, uint16_t size) { return size ? ((uint64_t)grid + size - 1) / size : 0; }
+
+static unsigned cluster_size(const struct extended_dispatch *packet) {
+    return packet ? packet->cluster_size_x * packet->cluster_size_y * packet->cluster_size_z : 1;
+}
+
+static uint64_t workgroups(const hsa_kernel_dispatch_packet_t *packet) {
+    const struct extended_dispatch *extended = as_extended(packet);
+    if (extended)
+        return (uint64_t)extended->cluster_count_x * extended->cluster_count_y * extended->cluster_count_z *
+               cluster_size(extended);
+    return along(packet->grid_size_x, packet->workgroup_size_x) * along(packet->grid_size_y, packet->workgroup_size_y) *
+           along(packet->grid_size_z, packet->workgroup_size_z);
+}
 
 // HIP has sized the grid by the marker. Workgroups that are not all resident would wait for each other for ever.
 static bool check_cooperative_grid(struct launch *launch) {
     const struct chip *chip = launch->queue->chip;
-    const hsa_kernel_dispatch_packet_t *packet = launch->packet;
     if (!launch->queue->cooperative || !launch->disguised)
         return true;
-    uint64_t wanted = workgroups(packet->grid_size_x, packet->workgroup_size_x) *
-                      workgroups(packet->grid_size_y, packet->workgroup_size_y) *
-                      workgroups(packet->grid_size_z, packet->workgroup_size_z);
+    uint64_t wanted = workgroups(launch->packet);
     uint64_t fit =
         (uint64_t)chip->cooperative_units * (launch->lds_size < chip->lds ? chip->lds / launch->lds_size : 1);
-    if (cooperative_limit && cooperative_limit < fit)
-        fit = cooperative_limit;
+    if (launch_in_hand.cooperative_limit && launch_in_hand.cooperative_limit < fit)
+        fit = launch_in_hand.cooperative_limit;
     return wanted <= fit || REFUSE(launch, REFUSED_COOPERATIVE_GRID,
                                    "its cooperative grid has %" PRIu64 " workgroups, and %" PRIu64 " fit", wanted, fit);
 }
 
-// Arguments may lie in device memory behind a write-combining mapping, where only a read shows that a write arrived.
-// That is a round trip to memory or over PCIe, so it is saved where the kernel is known not to look.
+// Arguments may lie in device memory. The flush is a round trip there, so it is saved where the kernel is known not to
+// look.
 static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
     if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address ||
         (launch->variant && !launch->variant->may_read_dynamic_size))
@@ -92,8 +105,7 @@ static void mend_dynamic_size(const struct launch *launch, const struct emu_kern
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
     *argument = launch->dynamic_size;
-    __builtin_ia32_mfence();
-    (void)*argument;
+    flush_to_device(argument);
 }
 
 // The spill's analysis trusts the kernel's own bound.
@@ -123,6 +135,10 @@ static bool use_variant(struct launch *launch, const struct variant *variant) {
         refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
         return false;
     }
+    if (variant->lds_size && cluster_size(as_extended(launch->packet)) > 1)
+        return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
+    if (launch->queue->has_metadata_ring)
+        return REFUSE(launch, REFUSED_CODE, "its queue has a metadata ring, from which the GPU takes the original");
     launch->variant = variant;
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->added_private_size;
@@ -186,14 +202,23 @@ static bool pass_unknown_kernel(struct launch *launch) {
            REFUSE(launch, REFUSED_CODE, "no loaded code object holds it, or memory ran out");
 }
 
+// It has done its job by arriving, and need not show in anyone's list of launches.
+static bool is_probe(struct kernel *kernel) { return probes_under_way && !strcmp(kernel_name(kernel), PROBE_KERNEL); }
+
 void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {
-    if (packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH)
-        return;
+    if (!is_dispatch(packet))
+        return screen_unread_packet(queue, packet);
     struct launch launch; // its refusal is large, and is filled only on failure
     memset(&launch, 0, offsetof(struct launch, refusal));
     launch.queue = queue;
     launch.packet = packet;
     launch.kernel = kernel_of(packet->kernel_object);
+    if (UNLIKELY(is_probe(launch.kernel))) {
+        cancel_packet(packet);
+        return sight_prove();
+    }
+    if (HOOK_CALLER(hip))
+        sight_prove();
     bool runs = launch.kernel ? emulate(&launch) : pass_unknown_kernel(&launch);
     if (runs && queue->on_virtual_gpu)
         counter_add(COUNTER_VIRTUAL_GPU_LAUNCHES, 1);

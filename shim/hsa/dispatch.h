@@ -3,24 +3,31 @@
 
 #include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
+#include "shim/hsa/packets.h"
 #include "shim/hsa/queues.h"
-
-static inline hsa_packet_type_t packet_type(const hsa_kernel_dispatch_packet_t *packet) {
-    return __atomic_load_n(&packet->header, __ATOMIC_ACQUIRE) & ((1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1);
-}
 
 // True if the packet surely goes to the GPU as it is. This is all that most launches cost.
 static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel_dispatch_packet_t *packet) {
-    if (packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH)
-        return true;
+    enum packet_kind kind = packet_kind(packet);
+    if (kind > PACKET_EXTENDED)
+        return kind == PACKET_INERT;
     struct kernel *kernel = address_map_get(&launched_kernels, packet->kernel_object);
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
            !queue->timed && !kernel->retargeted && !kernel_has_atomics_at_risk(queue->chip, kernel);
 }
 
-// The most workgroups that HIP would admit for the cooperative launch that this thread is making; 0 if unknown.
-extern THREAD_LOCAL unsigned cooperative_limit;
+// What a HIP hook knows of the launch that this thread is making.
+extern THREAD_LOCAL struct launch_in_hand {
+    unsigned cooperative_limit; // the most workgroups that HIP would admit; 0 if unknown
+    bool disguised;             // HIP may have been given a size that is not the true one
+} launch_in_hand;
+
+// Device memory lies behind a write-combining mapping, where only a read shows that earlier writes have arrived.
+static inline void flush_to_device(const volatile uint32_t *written) {
+    __builtin_ia32_mfence();
+    (void)*written;
+}
 
 // Must see each packet that is not plain exactly once.
 void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet);

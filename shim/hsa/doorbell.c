@@ -3,28 +3,35 @@
 // Streams share hardware queues, so each thread edits only the packets that it reserved, and a refusal reaches the
 // right caller. No thread waits for another: one that finishes out of turn marks its packets as edited, and whoever
 // moves the real write index up to them takes them along.
+//
+// The real index moves through the table's own functions, so that a profiler below the shim sees each packet.
 #include <errno.h>
 #include <hsa/amd_hsa_queue.h>
 
 #include "shim/hsa/dispatch.h"
 #include "shim/ledger.h"
+#include "shim/unknowns.h"
 
 // The packets that this thread has reserved and not yet rung for.
 static THREAD_LOCAL struct reservation {
     uint64_t queue_serial, first, end;
+    const hsa_queue_t *handle;
 } mine;
 
-static inline struct queue *queue_at(const hsa_queue_t *hsa) {
-    return address_map_get(&queues_by_address, (uintptr_t)hsa);
+const hsa_queue_t *doorbell_last_handle(void) { return mine.handle; }
+
+static inline struct queue *queue_written_through(const hsa_queue_t *hsa) {
+    struct queue *queue = queue_of(hsa);
+    mine.handle = hsa;
+    return UNLIKELY(!queue) ? queue_adopt(hsa) : queue;
 }
 
 static inline hsa_kernel_dispatch_packet_t *packet_at(const struct queue *queue, uint64_t index) {
     return &queue->ring[index & (queue->size - 1)];
 }
 
-// The GPU reads it from there, so its place is fixed.
-static inline volatile uint64_t *real_index(const struct queue *queue) {
-    return &((amd_queue_t *)queue->hsa)->write_dispatch_id;
+static inline uint64_t real_index(const struct queue *queue) {
+    return HSA(hsa_queue_load_write_index_scacquire)(queue->hsa);
 }
 
 static inline bool is_edited(struct queue *queue, uint64_t index) {
@@ -53,15 +60,15 @@ static bool is_written(const struct queue *queue, uint64_t index) {
 }
 
 static inline bool move_real_index(struct queue *queue, uint64_t from, uint64_t to) {
-    if (!__atomic_compare_exchange_n(real_index(queue), &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    if (HSA(hsa_queue_cas_write_index_scacq_screl)(queue->hsa, from, to) != from)
         return false;
-    HSA(hsa_signal_store_screlease)(queue->hsa->doorbell_signal, (hsa_signal_value_t)to - 1);
+    HSA(hsa_signal_store_screlease)(queue->doorbell, (hsa_signal_value_t)to - 1);
     return true;
 }
 
 static void publish_marked(struct queue *queue) {
     for (;;) {
-        uint64_t from = __atomic_load_n(real_index(queue), __ATOMIC_SEQ_CST), to = from;
+        uint64_t from = real_index(queue), to = from;
         while (is_edited(queue, to))
             to++;
         if (to == from)
@@ -86,7 +93,10 @@ static void edit_once(struct queue *queue, uint64_t index) {
     if (is_edited(queue, index))
         return;
     int saved_errno = errno;
-    dispatch_edit(queue, packet_at(queue, index));
+    hsa_kernel_dispatch_packet_t *packet = packet_at(queue, index);
+    dispatch_edit(queue, packet);
+    if (UNLIKELY(queue->ring_on_device))
+        flush_to_device(&packet->group_segment_size);
     mark_edited(queue, index);
     errno = saved_errno;
 }
@@ -96,15 +106,17 @@ static void edit_once(struct queue *queue, uint64_t index) {
 __attribute__((noinline)) static void ring_unowned(struct queue *queue, uint64_t rung) {
     pthread_mutex_lock(&queue->edit_lock);
     queue->unowned = true;
-    uint64_t reserved = queue->reserved;
+    uint64_t first = real_index(queue), reserved = queue->reserved;
+    if (first > reserved)
+        note_unknown("its packets pass as they are", "a queue on %s whose write index moves past the shim",
+                     queue->chip->name);
     while (reserved <= rung && !atomic_compare_exchange_weak(&queue->reserved, &reserved, rung + 1))
         continue;
-    uint64_t first = __atomic_load_n(real_index(queue), __ATOMIC_SEQ_CST);
     for (uint64_t index = first; index < queue->reserved && is_written(queue, index); index++)
         edit_once(queue, index);
     publish_marked(queue);
     if (rung < first) // the client may have moved the real index itself
-        HSA(hsa_signal_store_screlease)(queue->hsa->doorbell_signal, (hsa_signal_value_t)first - 1);
+        HSA(hsa_signal_store_screlease)(queue->doorbell, (hsa_signal_value_t)first - 1);
     pthread_mutex_unlock(&queue->edit_lock);
 }
 
@@ -123,7 +135,7 @@ static inline void ring(struct queue *queue, uint64_t rung) {
         // `unowned` is read second: a packet that ring_unowned has half edited may look plain.
         if (UNLIKELY(!dispatch_is_plain(queue, packet) || queue->unowned))
             edit_own(queue, end);
-        else if (UNLIKELY(queue->on_virtual_gpu) && packet_type(packet) == HSA_PACKET_TYPE_KERNEL_DISPATCH)
+        else if (UNLIKELY(queue->on_virtual_gpu) && is_dispatch(packet))
             counter_add(COUNTER_VIRTUAL_GPU_LAUNCHES, 1);
     }
     mine.first = end;
@@ -133,7 +145,8 @@ static inline void ring(struct queue *queue, uint64_t rung) {
 // The GPU had these lines last. They can arrive while the reservation waits for HIP's writes of the arguments.
 static inline void prefetch_next(const struct queue *queue) {
     const void *packet = packet_at(queue, atomic_load_explicit(&queue->reserved, memory_order_relaxed));
-    __asm__ volatile("prefetchw (%0); prefetchw (%1)" : : "r"(packet), "r"(real_index(queue)));
+    const volatile void *index = &((amd_queue_t *)queue->hsa)->write_dispatch_id;
+    __asm__ volatile("prefetchw (%0); prefetchw (%1)" : : "r"(packet), "r"(index));
 }
 
 #define DOORBELL(name)                                                                                                 \
@@ -144,21 +157,22 @@ static inline void prefetch_next(const struct queue *queue) {
 
 #define LOAD_INDEX(name)                                                                                               \
     HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa)) {                                                               \
-        struct queue *queue = queue_at(hsa);                                                                           \
+        struct queue *queue = queue_of(hsa);                                                                           \
         return queue ? queue->reserved : HSA_NEXT(name)(hsa);                                                          \
     }
 
 #define STORE_INDEX(name)                                                                                              \
     HSA_HOOK(void, name, (const hsa_queue_t *hsa, uint64_t value)) {                                                   \
-        struct queue *queue = queue_at(hsa);                                                                           \
+        struct queue *queue = queue_written_through(hsa);                                                              \
         queue ? note_reservation(queue, atomic_exchange(&queue->reserved, value), value) : HSA_NEXT(name)(hsa, value); \
     }
 
 #define SWAP_INDEX(name)                                                                                               \
     HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa, uint64_t expected, uint64_t value)) {                            \
-        struct queue *queue = queue_at(hsa);                                                                           \
-        if (!queue)                                                                                                    \
+        struct queue *queue = queue_written_through(hsa);                                                              \
+        if (UNLIKELY(!queue))                                                                                          \
             return HSA_NEXT(name)(hsa, expected, value);                                                               \
+        prefetch_next(queue);                                                                                          \
         if (atomic_compare_exchange_strong(&queue->reserved, &expected, value))                                        \
             note_reservation(queue, expected, value);                                                                  \
         return expected;                                                                                               \
@@ -166,7 +180,7 @@ static inline void prefetch_next(const struct queue *queue) {
 
 #define ADD_INDEX(name)                                                                                                \
     HSA_HOOK(uint64_t, name, (const hsa_queue_t *hsa, uint64_t count)) {                                               \
-        struct queue *queue = queue_at(hsa);                                                                           \
+        struct queue *queue = queue_written_through(hsa);                                                              \
         if (UNLIKELY(!queue))                                                                                          \
             return HSA_NEXT(name)(hsa, count);                                                                         \
         prefetch_next(queue);                                                                                          \

@@ -185,6 +185,16 @@ HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_shareable_handle, (int descriptor, hs
     return HSA_NEXT(hsa_amd_vmem_import_shareable_handle)(descriptor, handle);
 }
 
+struct fabric_handle {
+    uint8_t bytes[16];
+};
+
+HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_fabric_handle,
+         (struct fabric_handle fabric, hsa_amd_vmem_alloc_handle_t *handle)) {
+    fine_grained_note_for_good();
+    return HSA_NEXT(hsa_amd_vmem_import_fabric_handle)(fabric, handle);
+}
+
 // HIP gives each `__managed__` variable of a module its memory as it loads it, and reads the first value from here.
 HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
          (hsa_executable_t executable, const char *name, const hsa_agent_t *agent, hsa_executable_symbol_t *symbol)) {
@@ -251,6 +261,7 @@ void fine_grained_start(void) {
     HSA_INSTALL(hsa_amd_svm_attributes_set);
     HSA_INSTALL(hsa_amd_vmem_handle_create);
     HSA_INSTALL(hsa_amd_vmem_import_shareable_handle);
+    HSA_INSTALL(hsa_amd_vmem_import_fabric_handle);
     HSA_INSTALL(hsa_executable_get_symbol_by_name);
 
     // With XNACK on, kernels reach all that malloc returns.

@@ -7,8 +7,6 @@
 
 #include "shim/hsa/variants.h"
 
-enum { DESCRIPTOR_BYTES = 64 };
-
 struct address_map launched_kernels;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct code_object *objects;

@@ -8,6 +8,8 @@
 #include "shim/address_map.h"
 #include "shim/hsa/table.h"
 
+enum { DESCRIPTOR_BYTES = 64 };
+
 struct code_object {
     hsa_executable_t executable;
     uint64_t base, size;  // as loaded
@@ -21,7 +23,7 @@ struct code_object {
 struct kernel {
     uint32_t static_lds;
     bool retargeted; // its code is for another target, so it must never run as it is
-    atomic_flag spill_logged, size_refusal_logged;
+    atomic_flag spill_logged, size_refusal_logged, packet_refusal_logged;
     _Atomic uint8_t droppable_atomics; // see fine_grained.h
     uint64_t handle;
     uint64_t serial; // from 1; no two kernels ever share one

@@ -1,145 +1,215 @@
-// Follows the creation and destruction of queues.
+// Keeps the records of queues, and of who holds them.
 #include "shim/hsa/queues.h"
 
+#include <errno.h>
+#include <hsa/amd_hsa_signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shim/hsa/pools.h"
-#include "shim/log.h"
+#include "shim/hsa/sight.h"
+#include "shim/settings.h"
+#include "shim/unknowns.h"
 
-struct address_map queues_by_address, queues_by_doorbell;
+struct address_map queues_by_doorbell;
+static struct address_map left_alone; // the handles of queues that launch nothing on a GPU, each to 1 + its id
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct queue *queues;
-static atomic_bool live;
-
-bool packet_hook_is_live(void) { return live; }
-
-static void set_gpu(struct queue *queue, const struct gpu *gpu) {
-    queue->gpu = queue->cooperative ? NULL : gpu;
-    queue->on_virtual_gpu = queue->gpu && queue->gpu->is_virtual;
-}
 
 void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu) {
-    struct queue *queue = address_map_get(&queues_by_address, (uintptr_t)hsa);
-    if (queue && !queue->cooperative)
-        set_gpu(queue, gpu);
+    pthread_mutex_lock(&lock);
+    struct queue *queue = queue_of(hsa);
+    if (queue && !queue->cooperative) {
+        queue->gpu = !queue->named || queue->gpu == gpu ? gpu : NULL;
+        queue->on_virtual_gpu = queue->gpu && queue->gpu->is_virtual;
+        queue->named = true;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 static void unlist(struct queue *queue) {
-    address_map_remove(&queues_by_address, (uintptr_t)queue->hsa);
-    address_map_remove(&queues_by_doorbell, queue->hsa->doorbell_signal.handle);
+    address_map_remove(&queues_by_doorbell, queue->doorbell.handle);
     struct queue **link = &queues;
     while (*link != queue)
         link = &(*link)->next;
     *link = queue->next;
 }
 
-static void free_queue(struct queue *queue) {
+void queue_free(struct queue *queue) {
+    if (!queue)
+        return;
+    for (struct holder *holder; (holder = queue->holders); free(holder))
+        queue->holders = holder->next;
     pools_drop(queue);
     pthread_mutex_destroy(&queue->edit_lock);
     free(queue);
 }
 
-static bool add_queue(const struct queue *wanted) {
+static bool is_on_device(const void *memory) {
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    return HSA(hsa_amd_pointer_info)(memory, &info, NULL, NULL, NULL) == HSA_STATUS_SUCCESS &&
+           info.type == HSA_EXT_POINTER_TYPE_HSA && chip_of_agent(info.agentOwner);
+}
+
+static bool has_metadata_ring(hsa_queue_t *hsa) {
+    uint64_t ring = 0;
+    return HSA(hsa_amd_queue_get_info) &&
+           HSA(hsa_amd_queue_get_info)(hsa, (int)QUEUE_INFO_METADATA_RING, &ring) == HSA_STATUS_SUCCESS && ring;
+}
+
+static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool cooperative) {
     static uint64_t serial;
-    hsa_queue_t *hsa = wanted->hsa;
-    size_t bytes = (sizeof(struct queue) + hsa->size * sizeof *wanted->edited + 63) & ~(size_t)63;
+    size_t bytes = (sizeof(struct queue) + hsa->size * sizeof *queues->edited + 63) & ~(size_t)63;
     struct queue *queue = aligned_alloc(64, bytes);
     if (!queue)
-        return false;
+        return NULL;
     memset(queue, 0, bytes);
-    memcpy(queue, wanted, sizeof *queue);
+    queue->hsa = hsa;
     queue->ring = hsa->base_address;
+    queue->doorbell = hsa->doorbell_signal;
     queue->size = hsa->size;
+    queue->id = hsa->id;
     queue->serial = ++serial;
-    queue->plain_lds = queue->chip->plain_lds;
+    queue->chip = chip;
+    queue->gpu = cooperative ? NULL : gpu_of_chip(chip);
+    queue->cooperative = cooperative;
+    queue->plain_lds = chip->plain_lds;
+    queue->ring_on_device = is_on_device(queue->ring);
+    queue->has_metadata_ring = has_metadata_ring(hsa);
     queue->timed = settings()->timeline && HSA(hsa_amd_profiling_set_profiler_enabled)(hsa, 1) == HSA_STATUS_SUCCESS;
-    queue->references = 1;
     queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
     pthread_mutex_init(&queue->edit_lock, NULL);
-    set_gpu(queue, gpu_of_chip(queue->chip));
-    queue->next = queues;
-    queues = queue;
-    if (address_map_put(&queues_by_address, (uintptr_t)hsa, queue) &&
-        address_map_put(&queues_by_doorbell, hsa->doorbell_signal.handle, queue))
-        return true;
-    unlist(queue);
-    free_queue(queue);
-    return false;
-}
-
-// A GPU has one cooperative queue, which ROCr hands to everyone who asks and counts references to.
-static hsa_status_t follow(const struct queue *wanted) {
-    if (!wanted->chip)
-        return HSA_STATUS_SUCCESS;
-    pthread_mutex_lock(&lock);
-    struct queue *known = address_map_get(&queues_by_address, (uintptr_t)wanted->hsa);
-    if (known)
-        known->references += known->cooperative;
-    bool followed = known || add_queue(wanted);
-    pthread_mutex_unlock(&lock);
-    if (followed)
-        return HSA_STATUS_SUCCESS;
-    HSA(hsa_queue_destroy)(wanted->hsa);
-    return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-}
-
-#define FOLLOW_QUEUE(name)                                                                                             \
-    HSA_HOOK(hsa_status_t, name, QUEUE_PARAMETERS) {                                                                   \
-        hsa_status_t status = HSA_NEXT(name) QUEUE_ARGUMENTS;                                                          \
-        if (status != HSA_STATUS_SUCCESS)                                                                              \
-            return status;                                                                                             \
-        return follow(&(struct queue){.hsa = *hsa,                                                                     \
-                                      .chip = chip_of_agent(agent),                                                    \
-                                      .cooperative = type == HSA_QUEUE_TYPE_COOPERATIVE,                               \
-                                      .on_error = on_error,                                                            \
-                                      .on_error_data = data});                                                         \
+    if (!address_map_put(&queues_by_doorbell, queue->doorbell.handle, queue)) {
+        queue_free(queue);
+        return NULL;
     }
-FOLLOW_QUEUE(hsa_queue_create)
-FOLLOW_QUEUE(hsa_amd_queue_intercept_create) // what a profiler makes of the first
+    queue->next = queues;
+    return queues = queue;
+}
 
-HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * hsa)) {
+// A counted queue's handle is a copy that goes with its holder. The doorbell knows the original.
+static hsa_queue_t *lasting_handle(hsa_queue_t *hsa) {
+    const amd_signal_t *doorbell = (const amd_signal_t *)hsa->doorbell_signal.handle;
+    return doorbell->kind == AMD_SIGNAL_KIND_DOORBELL && doorbell->queue_ptr ? (hsa_queue_t *)doorbell->queue_ptr : hsa;
+}
+
+static bool add_holder(const struct holder *wanted, const struct chip *chip, enum queue_kind kind) {
+    hsa_queue_t *hsa = wanted->hsa;
+    struct queue *queue = queue_of(hsa);
+    if (queue && queue->id != hsa->id) { // ROCr has destroyed it by itself, and reused the doorbell's address
+        unlist(queue);
+        queue_free(queue);
+        queue = NULL;
+    }
+    struct holder *holder = malloc(sizeof *holder);
+    if (holder && !queue)
+        queue = add_queue(kind == QUEUE_COUNTED ? lasting_handle(hsa) : hsa, chip, kind == QUEUE_COOPERATIVE);
+    if (!holder || !queue) {
+        free(holder);
+        return false;
+    }
+    *holder = *wanted;
+    holder->next = queue->holders;
+    queue->holders = holder;
+    return true;
+}
+
+static bool leave_alone(const hsa_queue_t *hsa) {
+    address_map_remove(&left_alone, (uintptr_t)hsa);
+    return address_map_put(&left_alone, (uintptr_t)hsa, (void *)(hsa->id + 1));
+}
+
+static bool is_left_alone(const hsa_queue_t *hsa) {
+    return address_map_get(&left_alone, (uintptr_t)hsa) == (void *)(hsa->id + 1);
+}
+
+bool queue_hold(const struct holder *holder, const struct chip *chip, enum queue_kind kind) {
     pthread_mutex_lock(&lock);
-    struct queue *queue = address_map_get(&queues_by_address, (uintptr_t)hsa);
-    bool last = queue && !--queue->references;
-    if (last)
+    bool held = !packet_hook_is_live() || (chip ? add_holder(holder, chip, kind) : leave_alone(holder->hsa));
+    pthread_mutex_unlock(&lock);
+    return held;
+}
+
+struct queue *queue_release(const hsa_queue_t *hsa, bool destroyed) {
+    if (!hsa)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    address_map_remove(&left_alone, (uintptr_t)hsa);
+    // By the list, since `hsa` may be no queue at all.
+    struct queue *queue = queues;
+    struct holder **link = NULL;
+    for (; queue; queue = queue->next) {
+        for (link = &queue->holders; *link && (*link)->hsa != hsa;)
+            link = &(*link)->next;
+        if (*link || queue->hsa == hsa)
+            break;
+    }
+    if (queue && *link) {
+        struct holder *holder = *link;
+        *link = holder->next;
+        free(holder);
+    }
+    bool ends = queue && destroyed && !queue->holders;
+    if (ends)
         unlist(queue);
     pthread_mutex_unlock(&lock);
-    hsa_status_t status = HSA_NEXT(hsa_queue_destroy)(hsa);
-    if (last)
-        free_queue(queue);
-    return status;
+    return ends ? queue : NULL;
 }
 
-static bool any_chip_is_supported(void) {
-    for (unsigned index = 0; index < chip_count; index++)
-        if (chips[index].supported)
-            return true;
-    return false;
+static const struct chip *chip_that_runs(hsa_queue_t *hsa) {
+    hsa_agent_t agent;
+    return hsa->features & HSA_QUEUE_FEATURE_KERNEL_DISPATCH && HSA(hsa_amd_queue_get_info) &&
+                   HSA(hsa_amd_queue_get_info)(hsa, HSA_AMD_QUEUE_INFO_AGENT, &agent) == HSA_STATUS_SUCCESS
+               ? chip_of_agent(agent)
+               : NULL;
 }
 
-bool queues_start(void) {
-    if (!any_chip_is_supported())
-        return false;
-    if (library_symbol(&rocr_library, "hsa_amd_queue_create")) {
-        log_warn("this HSA runtime is newer than ROCm 7.2 and can launch kernels unseen; no kernel is emulated");
-        return false;
+struct queue *queue_adopt(const hsa_queue_t *hsa) {
+    if (!packet_hook_is_live() || is_left_alone(hsa) || queue_is_being_made())
+        return NULL;
+    int saved_errno = errno;
+    const struct chip *chip = chip_that_runs((hsa_queue_t *)hsa);
+    pthread_mutex_lock(&lock);
+    struct queue *queue = queue_of(hsa);
+    if (!queue && chip && packet_hook_is_live())
+        queue = add_queue(lasting_handle((hsa_queue_t *)hsa), chip, hsa->type == HSA_QUEUE_TYPE_COOPERATIVE);
+    if (!queue)
+        leave_alone(hsa);
+    pthread_mutex_unlock(&lock);
+    note_unknown(queue ? "its launches are followed from its first packet" : "its packets pass as they are",
+                 "a queue%s%s that no known call created", chip ? " on " : "", chip ? chip->name : "");
+    errno = saved_errno;
+    return queue;
+}
+
+void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_status_t status) {
+    struct holder chosen = {0};
+    pthread_mutex_lock(&lock);
+    for (const struct holder *holder = queue->holders; holder; holder = holder->next)
+        if (!chosen.hsa || holder->hsa == handle)
+            chosen = *holder;
+    pthread_mutex_unlock(&lock);
+    if (chosen.on_error)
+        chosen.on_error(status, chosen.hsa, chosen.on_error_data);
+}
+
+// The records stay, since other threads and running kernels may be using them.
+void queues_let_go(void) {
+    pthread_mutex_lock(&lock);
+    for (struct queue *queue = queues; queue; queue = queue->next) {
+        address_map_remove(&queues_by_doorbell, queue->doorbell.handle);
+        uint64_t reserved = queue->reserved;
+        if (reserved > HSA(hsa_queue_load_write_index_scacquire)(queue->hsa)) {
+            HSA(hsa_queue_store_write_index_screlease)(queue->hsa, reserved);
+            HSA(hsa_signal_store_screlease)(queue->doorbell, (hsa_signal_value_t)reserved - 1);
+        }
     }
-    if (!hsa_loader.hsa_ven_amd_loader_query_executable) {
-        log_warn("this HSA runtime lacks AMD's loader extension; no kernel is emulated");
-        return false;
-    }
-    HSA_INSTALL(hsa_queue_create);
-    HSA_INSTALL(hsa_amd_queue_intercept_create);
-    HSA_INSTALL(hsa_queue_destroy);
-    doorbell_start();
-    return live = true;
+    pthread_mutex_unlock(&lock);
 }
 
 void queues_stop(void) {
-    live = false;
     pthread_mutex_lock(&lock);
-    for (struct queue *queue; (queue = queues); free_queue(queue))
+    for (struct queue *queue; (queue = queues); queue_free(queue))
         unlist(queue);
     pthread_mutex_unlock(&lock);
 }

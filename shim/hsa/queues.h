@@ -8,6 +8,7 @@
 
 #include "shim/address_map.h"
 #include "shim/gpus/gpus.h"
+#include "shim/hsa/newer.h"
 
 enum { RECENT_LAUNCHES = 32 };
 
@@ -17,22 +18,35 @@ struct recent_launch {
     const struct variant *variant;
 };
 
-struct queue {
+typedef void queue_callback(hsa_status_t status, hsa_queue_t *queue, void *data);
+
+// A client's hold on a queue. A cooperative queue has one handle for all its holders, and a counted queue one for each.
+struct holder {
     hsa_queue_t *hsa;
+    queue_callback *on_error;
+    void *on_error_data;
+    struct holder *next;
+};
+
+struct queue {
+    hsa_queue_t *hsa; // a handle that lasts as long as the queue
     hsa_kernel_dispatch_packet_t *ring;
+    hsa_signal_t doorbell;
     uint64_t serial; // no two queues ever share one
     uint32_t size;
     uint32_t plain_lds;
     bool on_virtual_gpu;
     bool cooperative;
-    bool timed;          // for the timeline
-    atomic_bool unowned; // some client rings for packets that another thread reserved
+    bool ring_on_device;
+    bool has_metadata_ring; // the GPU takes each kernel's descriptor from there, not through the packet
+    bool timed;             // for the timeline
+    atomic_bool unowned;    // some client rings for packets that another thread reserved
     const struct chip *chip;
-    const struct gpu *gpu; // as the program knows it; NULL for the cooperative queue, which GPUs share
+    const struct gpu *gpu; // as the program knows it; NULL for a queue that GPUs share
     struct pool *_Atomic pools;
-    void (*on_error)(hsa_status_t status, hsa_queue_t *queue, void *data);
-    void *on_error_data;
-    unsigned references;
+    uint64_t id; // ROCr's
+    bool named;  // `gpu` has been set from a client's own agent
+    struct holder *holders;
     pthread_mutex_t edit_lock;
     struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same spill again
     struct queue *next;
@@ -41,22 +55,61 @@ struct queue {
     _Alignas(64) _Atomic uint64_t edited[]; // by ring slot: 1 + the index of the last packet known to be final there
 };
 
-// Of the calls that create a queue.
-#define QUEUE_PARAMETERS                                                                                               \
-    (hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, void (*on_error)(hsa_status_t, hsa_queue_t *, void *), \
-     void *data, uint32_t private_size, uint32_t group_size, hsa_queue_t **hsa)
-#define QUEUE_ARGUMENTS (agent, size, type, on_error, data, private_size, group_size, hsa)
+// Every handle of a queue has the same doorbell.
+extern struct address_map queues_by_doorbell;
 
-extern struct address_map queues_by_address, queues_by_doorbell;
+// NULL for a queue that the shim does not follow.
+static inline struct queue *queue_of(const hsa_queue_t *hsa) {
+    return address_map_get(&queues_by_doorbell, hsa->doorbell_signal.handle);
+}
 
-// Returns false if launches cannot be seen, or need not be.
-bool queues_start(void);
-void queues_stop(void);
+// ---- queues.c
 
-// Whether every packet is sure to pass the hook. Markers and a larger LDS depend on it.
-bool packet_hook_is_live(void);
+enum queue_kind { QUEUE_OWN, QUEUE_COOPERATIVE, QUEUE_COUNTED };
+
+// Adds a holder, and its queue if that is new. With no `chip` the queue is left alone. False when memory runs out.
+bool queue_hold(const struct holder *holder, const struct chip *chip, enum queue_kind kind);
+
+// Takes a holder away. If it was the last of a queue that is being `destroyed`, returns that for `queue_free`.
+struct queue *queue_release(const hsa_queue_t *hsa, bool destroyed);
+void queue_free(struct queue *queue);
+
+// For a queue that is written to and not followed. One that no known call made is named, and followed if it can be.
+struct queue *queue_adopt(const hsa_queue_t *hsa);
 
 // Says which GPU the program believes that it made the queue on.
 void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu);
+
+// Calls the error callback that belongs to `handle`, or else any holder's.
+void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_status_t status);
+
+// Hands every queue back to ROCr, with what has been reserved on it.
+void queues_let_go(void);
+void queues_stop(void);
+
+// ---- queue_calls.c
+
+#define QUEUE_PARAMETERS                                                                                               \
+    (hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, queue_callback *on_error, void *data,                  \
+     uint32_t private_size, uint32_t group_size, hsa_queue_t **hsa)
+#define QUEUE_ARGUMENTS (agent, size, type, on_error, data, private_size, group_size, hsa)
+
+#define COUNTED_PARAMETERS                                                                                             \
+    (hsa_agent_t agent, hsa_queue_type32_t type, uint32_t priority, queue_callback *on_error, void *data,              \
+     uint64_t flags, hsa_queue_t **hsa)
+#define COUNTED_ARGUMENTS (agent, type, priority, on_error, data, flags, hsa)
+
+// How many of the descriptors, from the first, have a layout that is known. Their queues are set to NULL.
+uint32_t prepare_descriptors(struct queue_descriptor *descriptors, uint32_t count);
+
+// Whether this thread is inside a call that creates queues.
+bool queue_is_being_made(void);
+
+void queue_calls_start(void);
+
+// ---- doorbell.c
+
+// The handle through which this thread last reserved packets.
+const hsa_queue_t *doorbell_last_handle(void);
 
 void doorbell_start(void);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shim/hip/hip.h"
+#include "shim/hsa/packets.h"
 #include "shim/log.h"
 
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
@@ -20,19 +21,24 @@ struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kern
         .kernel = name, .target = chip->name, .refusal = text, .lds_size = lds_size, .resident = lds_size});
 }
 
-void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
-                   struct ledger_entry *entry) {
-    enum { TYPE_MASK = (1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1 };
+void cancel_packet(hsa_kernel_dispatch_packet_t *packet) {
+    const struct extended_dispatch *extended = as_extended(packet);
     union {
         hsa_barrier_and_packet_t barrier;
         hsa_kernel_dispatch_packet_t dispatch;
-    } replacement = {.barrier = {.header = (packet->header & ~TYPE_MASK) | HSA_PACKET_TYPE_BARRIER_AND,
+    } replacement = {.barrier = {.header = (packet->header & ~PACKET_TYPE_MASK) | HSA_PACKET_TYPE_BARRIER_AND,
+                                 .dep_signal = {{extended ? extended->dep_signal.handle : 0}},
                                  .completion_signal = packet->completion_signal}};
     *packet = replacement.dispatch;
+}
+
+void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
+                   struct ledger_entry *entry) {
+    cancel_packet(packet);
     ledger_count(entry);
-    if (library_is_loaded(&hip_library))
+    if (library_is_loaded(&hip_library)) // its own callback would abort the process
         hip_note_refusal(kind);
-    else if (queue->on_error) // HIP's own would abort the process
-        queue->on_error(kind == REFUSED_CODE ? HSA_STATUS_ERROR_INVALID_ISA : HSA_STATUS_ERROR_INVALID_ALLOCATION,
-                        queue->hsa, queue->on_error_data);
+    else
+        queue_report_error(queue, doorbell_last_handle(),
+                           kind == REFUSED_CODE ? HSA_STATUS_ERROR_INVALID_ISA : HSA_STATUS_ERROR_INVALID_ALLOCATION);
 }

@@ -11,6 +11,9 @@ enum refusal_kind { REFUSED_NOTHING, REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY,
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
                                     const struct emu_refusal *refusal, bool log);
 
-// Turns the packet into a barrier that keeps its completion signal, so that nothing waits for ever.
+// Turns the packet into a barrier that keeps its signals, so that nothing waits for ever or goes ahead too soon.
+void cancel_packet(hsa_kernel_dispatch_packet_t *packet);
+
+// Cancels the packet, counts it, and tells the program.
 void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
                    struct ledger_entry *entry);

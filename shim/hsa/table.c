@@ -8,7 +8,7 @@
 #include "shim/hsa/chips.h"
 #include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
-#include "shim/hsa/queues.h"
+#include "shim/hsa/sight.h"
 #include "shim/hsa/timeline.h"
 #include "shim/log.h"
 #include "shim/report.h"
@@ -32,6 +32,7 @@ enum { ROOT_MAJOR = 3, FUNCTIONS_MAJOR = 2 };
 void *hsa_functions[SLOT_COUNT];
 hsa_ven_amd_loader_1_01_pfn_t hsa_loader;
 static void **places[SLOT_COUNT];
+static struct api_table *amd_table;
 static atomic_bool up;
 
 static void **place_in(struct api_table *table, size_t index) {
@@ -80,6 +81,8 @@ void *hsa_replace(enum hsa_slot slot, void *function) {
     return before;
 }
 
+void **hsa_amd_place(size_t index) { return place_in(amd_table, index); }
+
 bool hsa_is_up(void) { return up; }
 
 const char *hsa_status_text(hsa_status_t status) {
@@ -112,13 +115,12 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
         return false;
     }
     find_slots(root);
+    amd_table = table_in(root, ROOT_AMD);
     HSA(hsa_system_get_major_extension_table)(HSA_EXTENSION_AMD_LOADER, 1, sizeof hsa_loader, &hsa_loader);
     chips_find();
     // Innermost first: all but the virtual GPUs see only real agents.
-    if (queues_start())
+    if (sight_start())
         kernels_start();
-    else
-        chips_show_own_lds();
     copy_order_start();
     gpus_start();
     timeline_start();
@@ -135,7 +137,7 @@ EXPORTED void OnUnload(void) {
     timeline_stop();
     up = false;
     fine_grained_stop();
-    queues_stop();
+    sight_stop();
     kernels_stop();
     gpus_stop();
 }

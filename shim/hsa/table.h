@@ -33,6 +33,10 @@ extern hsa_ven_amd_loader_1_01_pfn_t hsa_loader;
 // Puts `function` in a slot and returns what was there. A slot that this ROCr lacks stays so, and gives NULL.
 void *hsa_replace(enum hsa_slot slot, void *function);
 
+// The place of a slot in AMD's table, by its number there. NULL past the end. Only for use while the shim starts.
+void **hsa_amd_place(size_t index);
+enum { KNOWN_AMD_SLOTS = SLOT_hsa_ext_image_get_capability - SLOT_hsa_amd_coherency_get_type };
+
 #define HSA_HOOK(result, name, parameters)                                                                             \
     static result(*next_##name) parameters;                                                                            \
     static result hooked_##name parameters

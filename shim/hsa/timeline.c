@@ -67,14 +67,15 @@ static hsa_signal_t lend_signal(void) {
 }
 
 static void watch(struct event *event, hsa_kernel_dispatch_packet_t *packet) {
-    event->lent = !packet->completion_signal.handle;
+    hsa_signal_t own = {packet->completion_signal.handle & ~(uint64_t)SIGNAL_HINT_BITS};
+    event->lent = !own.handle;
     if (event->lent) {
         event->signal = packet->completion_signal = lend_signal();
         return;
     }
-    close_event(address_map_get(&events_by_signal, packet->completion_signal.handle));
-    if (address_map_put(&events_by_signal, packet->completion_signal.handle, event))
-        event->signal = packet->completion_signal;
+    close_event(address_map_get(&events_by_signal, own.handle));
+    if (address_map_put(&events_by_signal, own.handle, event))
+        event->signal = own;
 }
 
 // The copy outlives the kernel's module.
@@ -96,7 +97,7 @@ void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_disp
             .lds_size = lds_size,
             .gpu = queue->gpu ? queue->gpu->index : queue->chip->index,
             .rewritten = kernel && packet->kernel_object != kernel->handle,
-            .refused = packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH,
+            .refused = !is_dispatch(packet),
         };
         HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->launch.start);
         if (!event->launch.refused)

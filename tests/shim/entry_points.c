@@ -25,6 +25,15 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_tR0000 *, int), hipChooseDevice(
 void *__hipRegisterFatBinary(const void *wrapper);
 void __hipRegisterFunction(void *binary, const void *stub, const char *name, const char *same, int limit, void *,
                            void *, void *, void *, void *);
+// These came after ROCm 7.2, so they are declared under other names.
+typedef hipError_t cluster_query(int *, const void *, const hipLaunchConfig_t *);
+typedef hipError_t kernel_getter(int *, hipFunction_attribute, hipFunction_t, int);
+typedef hipError_t kernel_setter(hipFunction_attribute, int, hipFunction_t, int);
+#define NEWER(type, name) __attribute__((weak)) type newer_##name __asm__(#name)
+NEWER(cluster_query, hipOccupancyMaxActiveClusters);
+NEWER(cluster_query, hipOccupancyMaxPotentialClusterSize);
+NEWER(kernel_getter, hipKernelGetAttribute);
+NEWER(kernel_setter, hipKernelSetAttribute);
 #pragma weak hipLaunchKernelExC
 #pragma weak hipDrvLaunchKernelEx
 #pragma weak hipOccupancyAvailableDynamicSMemPerBlock
@@ -47,6 +56,9 @@ static void *find(const char *name, void *linked) {
 
 #define QUOTE(name) #name
 #define CALL(name, ...) OK(((__typeof__(name) *)find(QUOTE(name), (void *)name))(__VA_ARGS__))
+
+#define HAS(name) dlsym(library, #name)
+#define CALL_NEWER(name, ...) ((__typeof__(newer_##name) *)find(#name, (void *)newer_##name))(__VA_ARGS__)
 
 static char stub;
 static hipFunction_t function;
@@ -104,7 +116,12 @@ static void launches(void) {
     LAUNCH(hipModuleLaunchCooperativeKernelMultiDevice, &by_module, 1, 0);
     CHECK(by_stub.sharedMem == LDS && by_module.sharedMemBytes == LDS);
 
-    OK(hipConfigureCall(grid, block, LDS, NULL));
+    dim3 popped_grid, popped_block;
+    size_t popped;
+    CALL(__hipPushCallConfiguration, grid, block, LDS, NULL);
+    CALL(__hipPopCallConfiguration, &popped_grid, &popped_block, &popped, &stream);
+    CHECK(popped == LDS);
+    CALL(hipConfigureCall, grid, block, LDS, NULL);
     OK(hipSetupArgument(&out, 8, 0) || hipSetupArgument(&words, 4, 8) || hipSetupArgument(&seed, 4, 12));
     LAUNCH(hipLaunchByPtr, &stub);
     if (major < 7)
@@ -185,14 +202,24 @@ static void function_reports(void) {
     CALL(hipFuncGetAttributes, &attributes, &stub);
     CALL(hipFuncGetAttribute, &most, HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
     CHECK(attributes.maxDynamicSharedSizeBytes == SHOWN && most == SHOWN);
+    OK(hipFuncSetAttribute(&stub, hipFuncAttributePreferredSharedMemoryCarveout, 50));
+    OK(hipFuncGetAttributes(&attributes, &stub));
+    int carve_out = attributes.preferredShmemCarveout;
     CALL(hipFuncSetAttribute, &stub, hipFuncAttributeMaxDynamicSharedMemorySize, LDS);
     OK(hipGetLastError());
     OK(hipFuncGetAttributes(&attributes, &stub));
-    CHECK(attributes.maxDynamicSharedSizeBytes >= LDS);
+    CHECK(attributes.maxDynamicSharedSizeBytes >= LDS && attributes.preferredShmemCarveout == carve_out);
     CHECK(hipFuncSetAttribute(&stub, hipFuncAttributeMaxDynamicSharedMemorySize, SHOWN + 4) == hipErrorInvalidValue);
     CHECK(hipGetLastError() == hipErrorInvalidValue);
     if (major >= 7) // as XLA does
         OK(hipFuncSetAttribute(function, hipFuncAttributeMaxDynamicSharedMemorySize, LDS) || hipGetLastError());
+    if (HAS(hipKernelSetAttribute)) {
+        hipFunction_attribute which = HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        OK(CALL_NEWER(hipKernelSetAttribute, which, LDS + 1024, function, 0));
+        OK(CALL_NEWER(hipKernelGetAttribute, &most, which, function, 0));
+        CHECK(most == LDS + 1024);
+        CHECK(newer_hipKernelSetAttribute(which, SHOWN + 4, function, 0) == hipErrorInvalidValue && hipGetLastError());
+    }
 
     void *junk = calloc(1, 8);
     CHECK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&most, junk, THREADS, LDS) != hipSuccess);
@@ -221,6 +248,19 @@ static void occupancy(void) {
     size_t available;
     CALL(hipOccupancyAvailableDynamicSMemPerBlock, &available, &stub, 1, THREADS);
     CHECK(available == SHOWN);
+    if (!HAS(hipOccupancyMaxActiveClusters))
+        return;
+    // The answers are those for a kernel that fills the chip's LDS.
+    hipLaunchAttribute cluster = {.id = 4, .val.pad = {[0] = 1, [4] = 1, [8] = 1}};
+    hipLaunchConfig_t spills = {grid, block, LDS, NULL, &cluster, 1}, fills = spills;
+    fills.dynamicSmemBytes = 64 << 10;
+    int answers[4] = {0};
+    CHECK(CALL_NEWER(hipOccupancyMaxActiveClusters, &answers[0], &stub, &spills) ==
+          newer_hipOccupancyMaxActiveClusters(&answers[1], &stub, &fills));
+    CHECK(CALL_NEWER(hipOccupancyMaxPotentialClusterSize, &answers[2], &stub, &spills) ==
+          newer_hipOccupancyMaxPotentialClusterSize(&answers[3], &stub, &fills));
+    CHECK(answers[0] == answers[1] && answers[2] == answers[3]);
+    hipGetLastError();
 }
 
 int main(int count, char **arguments) {

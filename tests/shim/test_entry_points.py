@@ -2,22 +2,17 @@
 
 import ctypes
 import os
-import re
 import subprocess
 
 import pytest
 
+from scripts.check_api import CARRIES_LDS
 from tests.shim import mirror
 from tests.shim.mirror import HERE, K
 from tests.support import compiler, hip, paths
 from tests.support.rig import ROCM_VERSIONS, Gpu
 
 pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
-
-CARRIES_LDS = re.compile(
-    r"Launch(?!HostFunc)|Occupancy|KernelNode[GS]etParams|GraphAdd(Kernel)?Node|hipGraph(Exec)?NodeSetParams"
-    r"|GetDeviceProperties|ChooseDevice|^hipDeviceGetAttribute|^hipFunc[GS]etAttribute"
-)
 
 
 def exports(library):
@@ -33,7 +28,7 @@ def test_every_entry_point(rocm, way):
     outcome = gpu.run(compiler.host_program(HERE / "entry_points.c", rocm=rocm), way, mirror.code())
     wanted = set(filter(CARRIES_LDS.search, exports(gpu.environment()["HIP_LIBRARY"])))
     assert set(outcome.value.split()) == wanted
-    assert wanted - exports(paths.SHIM) == {"hipLaunchByPtr"}
+    assert wanted <= exports(paths.SHIM)
 
 
 @pytest.mark.parametrize("direct_dispatch", [1, 0])

@@ -34,3 +34,11 @@ void __hipRegisterTexture(void **modules, void *variable, char *hostName, char *
 #undef hipChooseDevice
 hipError_t hipGetDeviceProperties(hipDeviceProp_tR0000 *prop, int device);
 hipError_t hipChooseDevice(int *device, const hipDeviceProp_tR0000 *prop);
+
+// The shim hooks these, so they are shown whatever the headers of the build. The prefix is dropped.
+hipError_t newer_hipKernelGetAttribute(int *pi, hipFunction_attribute attrib, void *kernel, int dev);
+hipError_t newer_hipKernelSetAttribute(hipFunction_attribute attrib, int value, void *kernel, int dev);
+hipError_t newer_hipOccupancyMaxActiveClusters(int *numClusters, const void *f, const void *config);
+hipError_t newer_hipOccupancyMaxPotentialClusterSize(int *clusterSize, const void *f, const void *config);
+hipError_t newer_hipExecutionCtxSynchronize(void *ctx);
+hsa_status_t newer_hsa_amd_queue_create(hsa_agent_t agent, void *descs, uint32_t num_descs);

@@ -49,6 +49,7 @@ BEGIN { RS = ";" }
     gsub(/(^|\n) *#[^\n]*/, " ")
     gsub(/[ \t\n]+/, " ")
     sub(/.*[{}]/, "")
+    sub(/ newer_/, " ")
     gsub(/__attribute__ ?\(\(([^()]|\(([^()]|\([^()]*\))*\))*\)\)|extern /, "")
     if (/typedef|static|return |\.\.\./ || !match($0, /[ *](__hip|hip|hsa_)[A-Za-z_0-9]* ?\(.*\) *$/)) next
     result = trim(substr($0, 1, RSTART))

@@ -45,6 +45,10 @@ def calls_of_launches(image, lds, threads, rocm):
     return {name: count for name, count in calls.items() if name not in ("__errno_location", "memcpy", "memset")}
 
 
+def hip_calls_new_queue_function(gpu):
+    return b"hsa_amd_queue_create" in gpu.runtime.hip.read_bytes()
+
+
 def shown_lds(device=0):
     return hip.get("hipDeviceGetAttribute", MAX_SHARED_MEMORY_PER_BLOCK, device, kind=ctypes.c_int).value
 

@@ -25,11 +25,11 @@ def traced_names(log):
 @pytest.mark.parametrize(("rocm", "way"), [(6, "link"), (7, "dlsym"), (7, "link")])
 def test_the_trace_shows_every_call_and_changes_no_result(rocm, way):
     program = compiler.host_program(HERE / "entry_points.c", rocm=rocm)
-    outcome = Gpu(rocm=rocm, ROCSHIM_LOG="trace").run(program, way, mirror.code())
+    gpu = Gpu(rocm=rocm, ROCSHIM_LOG="trace")
+    outcome = gpu.run(program, way, mirror.code())
     called = {name for name in outcome.value.split() if not name.startswith("_Z")}
-    assert called | {"hipHostMalloc", "hsa_init", "hsa_queue_create", "hsa_signal_store_screlease"} <= traced_names(
-        outcome.log
-    )
+    creates = "hsa_amd_queue_create" if mirror.hip_calls_new_queue_function(gpu) else "hsa_queue_create"
+    assert called | {"hipHostMalloc", "hsa_init", creates, "hsa_signal_store_screlease"} <= traced_names(outcome.log)
     assert re.search(
         r"hipLaunchKernel\(.*numBlocks=\{2, 1, 1\}, .*sharedMemBytes=98304, stream=NULL\) = hipSuccess", outcome.log
     )

@@ -130,8 +130,14 @@ def test_above_the_limit(rocm, image):
     assert "refused kernel mirror_both: it needs 167936 bytes of LDS, and the limit is 163840" in with_static.log
 
 
+def hip_version():
+    return divmod(hip.get("hipRuntimeGetVersion", kind=ctypes.c_int).value // 100_000, 100)
+
+
 @both
 def test_a_refusal_on_hips_own_thread_reaches_the_next_wait(rocm, image):
+    if Gpu(rocm=rocm).call(hip_version).value >= (7, 14):
+        pytest.skip("this HIP ignores AMD_DIRECT_DISPATCH=0")
     results, right = Gpu(rocm=rocm, AMD_DIRECT_DISPATCH=0).call_fresh(attempt, image, "undecodable", 96 * K).value
     assert results == ["hipSuccess"] * 4 + ["hipErrorNotSupported"]
     assert not right

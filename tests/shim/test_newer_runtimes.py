@@ -72,7 +72,7 @@ def test_a_hip_that_makes_its_queues_by_the_new_call(rocm):
     outcome = gpu_with("longer_table", "-DLIKE_HIP_10", rocm=rocm).call_fresh(spill_on_each_gpu, mirror.code())
     assert outcome.value == 4
     assert "unknown" not in outcome.log
-    if b"hsa_amd_queue_create" not in Gpu(rocm=rocm).runtime.hip.read_bytes():
+    if not mirror.hip_calls_new_queue_function(Gpu(rocm=rocm)):
         assert outcome.log.count("stand-in: slot 86") >= 4
 
 

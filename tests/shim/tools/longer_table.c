@@ -131,7 +131,7 @@ static void start(struct table *root) {
 
     longer.slots[ACQUIRE_COUNTED] = amd_before[ACQUIRE_COUNTED] ?: (void *)acquire;
     longer.slots[RELEASE_COUNTED] = amd_before[RELEASE_COUNTED] ?: (void *)release;
-    longer.slots[BATCH_COPY] = amd_before[BATCH_COPY] ?: (void *)copy_each;
+    longer.slots[BATCH_COPY] = copy_each; // ROCr's own needs a copy engine
     longer.slots[CREATE_QUEUES] = create_each;
     longer.slots[FUTURE_CREATE] = create_in_future;
 #ifdef METADATA_RING

@@ -35,6 +35,8 @@ const struct isa_target isa_targets[] = {
     {"gfx1103",         0x44, 0x54, 11, 0, 3,   ISA_GFX11,  RDNA3 | ISA_IS_APU,               RDNA_CU,       1, 12},
     {"gfx1150",         0x43, 0x54, 11, 5, 0,   ISA_GFX115, RDNA3 | ISA_IS_APU,               RDNA_CU,       1, 16},
     {"gfx1151",         0x4a, 0x54, 11, 5, 1,   ISA_GFX115, RDNA3 | ISA_IS_APU,               RDNA_LARGE_CU, 1, 40},
+    {"gfx1152",         0x55, 0x54, 11, 5, 2,   ISA_GFX115, RDNA3 | ISA_IS_APU,               RDNA_CU,       1, 8},
+    {"gfx1153",         0x58, 0x54, 11, 5, 3,   ISA_GFX115, RDNA3 | ISA_IS_APU,               RDNA_CU,       1, 4},
     {"gfx1200",         0x48, 0x59, 12, 0, 0,   ISA_GFX12,  RDNA4,                            RDNA_LARGE_CU, 1, 32},
     {"gfx1201",         0x4e, 0x59, 12, 0, 1,   ISA_GFX12,  RDNA4,                            RDNA_LARGE_CU, 1, 64},
     {"gfx9-4-generic",  0x5f, 0,    9,  4, 0,   ISA_GFX942, CDNA3 | ISA_IS_GENERIC,           CDNA_CU,       8, 304},

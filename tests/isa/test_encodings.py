@@ -15,7 +15,7 @@ GENERATIONS = [
 OTHERS = [
     ("gfx9-4-generic", 64),
     ("gfx1030", 64),
-    *((f"gfx{number}", 32) for number in (*range(1031, 1037), 1101, 1102, 1103, 1150, 1200)),
+    *((f"gfx{number}", 32) for number in (*range(1031, 1037), 1101, 1102, 1103, 1150, 1152, 1153, 1200)),
     *((f"gfx{family}-generic", 32) for family in ("10-3", "11", "12")),
 ]
 # Graphics ops have no operands here. The rest are bits that LLVM takes although they mean nothing on these targets.

@@ -11,6 +11,7 @@ from tests.isa import llvm, machine_ir
 CONFIGURATIONS = [
     *((target, 64) for target in ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")),
     *((target, 32) for target in ("gfx1030", "gfx1100", "gfx1151", "gfx1201")),
+    *(pytest.param(target, lanes, marks=pytest.mark.slow) for target in ("gfx1152", "gfx1153") for lanes in (32, 64)),
 ]
 LANE_MASK_WAITS = {"depctr_sa_sdst", "depctr_va_sdst", "depctr_va_vcc"}
 

@@ -44,3 +44,21 @@ Test(targets, names_and_generic_code) {
               !isa_target_runs(isa_target_named("gfx90a"), generic));
     cr_expect(isa_has_op(chip, OP_v_mfma_f32_16x16x8_xf32) && !isa_has_op(generic, OP_v_mfma_f32_16x16x8_xf32));
 }
+
+Test(targets, each_register_file_gives_llvms_occupancy) {
+    static const char kernel[] =
+        "define amdgpu_kernel void @k() {\ncall void asm sideeffect \"\", \"~{v103}\"()\nret void\n}";
+    for (const struct isa_target *target = isa_targets; target < isa_targets + isa_target_count; target++) {
+        char command[160];
+        snprintf(command, sizeof command,
+                 "llc-22 -mtriple=amdgcn-amd-amdhsa -mcpu=%s $INPUT -o - | grep Occupancy:", target->name);
+        if (target->features & ISA_IS_GENERIC)
+            continue;
+        struct span line = command_output(command, (struct span){(const uint8_t *)kernel, strlen(kernel)});
+        char theirs[32], ours[32];
+        struct isa_kernel_setup setup = {.wave_size = isa_is_cdna(target) ? 64 : 32, .vgprs = 104};
+        snprintf(theirs, sizeof theirs, "%.*s", (int)line.size, line.bytes);
+        snprintf(ours, sizeof ours, "; Occupancy: %u\n", isa_waves_per_simd(target, &setup));
+        cr_expect_str_eq(ours, theirs, "%s: %s, but LLVM has %s", target->name, ours, theirs);
+    }
+}

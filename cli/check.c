@@ -11,9 +11,24 @@ struct check {
     const struct options *options;
     size_t kernels, emulated, refused, unsupported;
     uint64_t most_lds;
-    struct text path;   // of the last row
+    struct text place;  // of the last row
     struct text errors; // as JSON
 };
+
+static void print_place(struct check *check, const struct found_kernel *found) {
+    struct text place = {0};
+    text_printf(&place, "%s", found->path);
+    if (found->archive && strcmp(found->archive, found->path) != 0)
+        text_printf(&place, ", in %s", found->archive);
+    else if (found->archive)
+        text_printf(&place, ", for %s", found->entry);
+    if (place.data && (!check->place.data || strcmp(check->place.data, place.data) != 0)) {
+        put_escaped(place.data);
+        puts(":");
+    }
+    text_free(&check->place);
+    check->place = place;
+}
 
 static void print_row(struct check *check, const struct found_kernel *found, const struct verdict *verdict) {
     static const char format[] = "  %-16s%7s  %-22s";
@@ -21,12 +36,7 @@ static void print_row(struct check *check, const struct found_kernel *found, con
         printf(format, "TARGET", "LDS", "NEEDS");
         puts("KERNEL");
     }
-    if (!check->path.data || strcmp(check->path.data, found->path) != 0) {
-        text_free(&check->path);
-        text_printf(&check->path, "%s", found->path);
-        put_escaped(found->path);
-        puts(":");
-    }
+    print_place(check, found);
     char needs_storage[64], target_storage[64], refusal[EMU_REFUSAL_TEXT_BYTES];
     struct text needs = text_in(needs_storage, sizeof needs_storage),
                 target = text_in(target_storage, sizeof target_storage);
@@ -90,7 +100,7 @@ static void print_summary(const struct check *check) {
 
 int command_check(const struct options *options) {
     if (!options->operands[0])
-        return complain("check needs a code object, a bundle, a library or a folder");
+        return complain("check needs a code object, a bundle, a kpack archive, a library or a folder");
     struct check check = {.options = options};
     struct walk walk = {options, check_kernel, note_error, .context = &check};
     if (options->json)
@@ -101,7 +111,7 @@ int command_check(const struct options *options) {
                check.errors.data ? check.errors.data : "");
     else if (check.kernels)
         print_summary(&check);
-    text_free(&check.path);
+    text_free(&check.place);
     text_free(&check.errors);
     return walk.failures ? EXIT_TROUBLE : check.refused ? EXIT_REFUSED : EXIT_SUCCESS;
 }

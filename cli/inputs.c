@@ -11,12 +11,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/archives.h"
 #include "cli/progress.h"
 #include "emu/array.h"
 
 struct file {
     struct walk *walk;
     const char *path;
+    const char *folder;          // that is being walked, as a real path; NULL if the file was named
+    const char *archive, *entry; // while a kpack archive is read
     uint64_t dynamic_lds;
     size_t objects;
     bool has_own_code; // for the GPU of --target, which is then given no other GPU's
@@ -34,7 +37,11 @@ static void fail(struct walk *walk, const char *path, const char *cause) {
 static void fail_by_refusal(struct file *file, const struct emu_refusal *refusal) {
     char text[EMU_REFUSAL_TEXT_BYTES];
     emu_refusal_text(refusal, text, sizeof text);
-    fail(file->walk, file->path, text);
+    struct text cause = {0};
+    if (file->entry)
+        text_printf(&cause, "%s: %s", file->entry, text);
+    fail(file->walk, file->archive ? file->archive : file->path, cause.data ? cause.data : text);
+    text_free(&cause);
 }
 
 // Returns NULL, or why the file cannot be read. Opening does not wait for a pipe's writer.
@@ -55,6 +62,11 @@ static const char *map_file(const char *path, struct span *contents) {
 }
 
 static void unmap_file(struct span contents) { munmap((void *)contents.bytes, contents.size); }
+
+bool is_same_file(const char *left, const char *right) {
+    struct stat a, b;
+    return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
 
 static bool has_suffix(const char *path, const char *suffix) {
     size_t length = strlen(path);
@@ -122,6 +134,8 @@ static bool visit_object(void *context, const char *id, const void *image, size_
     const struct isa_target *code = name ? isa_target_named(name) : NULL;
     struct found_kernel found = {
         .path = file->path,
+        .archive = file->archive,
+        .entry = file->entry,
         .target = code    ? code->name
                   : label ? label + 2
                           : "unsupported",
@@ -147,27 +161,131 @@ static bool visit_object(void *context, const char *id, const void *image, size_
     return true;
 }
 
+// HIP chooses from an archive by the GPU's name, so it never takes gfx942 code for a gfx950.
+static void visit_entry(struct file *file, const struct kpack *archive, const struct kpack_entry *entry) {
+    char owner[KPACK_MAX_NAME_BYTES + 1], id[128];
+    snprintf(owner, sizeof owner, "%.*s", (int)entry->owner.size, entry->owner.bytes);
+    snprintf(id, sizeof id, "kpack--%.*s", (int)entry->target.size, entry->target.bytes);
+    const struct isa_target *wanted = file->walk->options->target, *code = isa_target_named(id);
+    if (wanted && !(code && isa_target_runs(wanted, code)))
+        return;
+    struct emu_refusal refusal;
+    void *image = kpack_extract(archive, entry, &refusal);
+    double visited_before = file->visited_bytes;
+    file->entry = owner;
+    file->has_own_code = true;
+    if (image)
+        visit_object(file, id, image, entry->size);
+    else
+        fail_by_refusal(file, &refusal);
+    file->entry = NULL;
+    file->visited_bytes = visited_before + (double)entry->stored.size;
+    free(image);
+}
+
+static bool lies_in(const char *path, const char *folder) {
+    size_t length = folder ? strlen(folder) : 0;
+    return length && !strncmp(path, folder, length) && (length == 1 || path[length] == '/');
+}
+
+// With a marker it takes only that host file's entries, and returns whether there are any. An archive in the folder
+// that is being walked has a turn of its own, which lists its kernels and its faults.
+static bool visit_archive(struct file *file, const char *path, struct span contents,
+                          const struct kpack_marker *marker) {
+    struct kpack archive;
+    struct emu_refusal refusal;
+    bool opened = kpack_open(contents, &archive, &refusal), has_entry = false;
+    bool has_own_turn = marker && lies_in(path, file->folder) && span_starts_with(contents, KPACK_MAGIC);
+    file->archive = path;
+    if (!opened && !has_own_turn)
+        fail_by_refusal(file, &refusal);
+    for (size_t index = 0; opened && index < archive.entries.count; index++) {
+        const struct kpack_entry *entry = &archive.entries.items[index];
+        if (marker && !kpack_belongs_to(entry, marker))
+            continue;
+        has_entry = true;
+        if (!has_own_turn)
+            visit_entry(file, &archive, entry);
+    }
+    file->archive = NULL;
+    free(archive.entries.items);
+    return has_entry;
+}
+
+// Several of a marker's paths can lead to one archive.
+static bool follow_to_archive(struct file *file, const glob_t *archives, size_t index,
+                              const struct kpack_marker *marker) {
+    char resolved[PATH_MAX];
+    struct span contents;
+    for (size_t earlier = 0; earlier < index; earlier++)
+        if (is_same_file(archives->gl_pathv[earlier], archives->gl_pathv[index]))
+            return false;
+    const char *path = realpath(archives->gl_pathv[index], resolved) ? resolved : archives->gl_pathv[index];
+    const char *cause = map_file(path, &contents);
+    if (cause) {
+        fail(file->walk, path, cause);
+        return false;
+    }
+    bool has_entry = visit_archive(file, path, contents, marker);
+    unmap_file(contents);
+    return has_entry;
+}
+
+static void follow_marker(struct file *file, struct span section) {
+    struct kpack_marker marker;
+    struct emu_refusal refusal;
+    if (!kpack_read_marker(section, &marker, &refusal)) {
+        fail_by_refusal(file, &refusal);
+        return;
+    }
+    glob_t archives;
+    struct text places = {0}, cause = {0};
+    bool searched = find_archives(file->path, &marker, &archives, &places), has_entry = false;
+    for (size_t index = 0; index < archives.gl_pathc; index++)
+        has_entry |= follow_to_archive(file, &archives, index, &marker);
+    if (searched && !has_entry)
+        text_printf(&cause, "its GPU code is unread: no kpack archive at %s holds %.*s", places.data,
+                    (int)marker.name.size, marker.name.bytes);
+    if (!searched || !has_entry)
+        fail(file->walk, file->path, cause.data ? cause.data : "out of memory");
+    text_free(&cause);
+    text_free(&places);
+    globfree(&archives);
+}
+
+static void visit_container(struct file *file, struct span contents, bool named) {
+    const struct isa_target *wanted = file->walk->options->target;
+    struct emu_refusal refusal;
+    if (wanted && wanted->generation == ISA_GFX950)
+        emu_for_each_code_object(contents.bytes, contents.size, look_for_own_code, file, &refusal);
+    if (!emu_for_each_code_object(contents.bytes, contents.size, visit_object, file, &refusal))
+        fail_by_refusal(file, &refusal);
+    else if (named && !file->objects)
+        fail(file->walk, file->path, "it holds no AMD GPU code");
+}
+
 // In a folder, files that hold no GPU code are passed over in silence, unless their name promises some.
 static void visit_file(struct file *file, bool named) {
-    const struct options *options = file->walk->options;
-    struct emu_refusal refusal;
     struct span contents;
-    named = named || has_suffix(file->path, ".hsaco") || has_suffix(file->path, ".co");
+    bool is_archive = has_suffix(file->path, ".kpack");
+    named = named || is_archive || has_suffix(file->path, ".hsaco") || has_suffix(file->path, ".co");
     const char *cause = map_file(file->path, &contents);
     if (cause) {
         if (named || file->size > 0)
             fail(file->walk, file->path, cause);
         return;
     }
-    bool may_hold_code = named || span_starts_with(contents, "\177ELF") ||
+    is_archive |= span_starts_with(contents, KPACK_MAGIC);
+    bool may_hold_code = named || is_archive || span_starts_with(contents, "\177ELF") ||
                          span_starts_with(contents, "__CLANG_OFFLOAD") || span_starts_with(contents, "CCOB");
     if (may_hold_code && find_dynamic_lds(file)) {
-        if (options->target && options->target->generation == ISA_GFX950)
-            emu_for_each_code_object(contents.bytes, contents.size, look_for_own_code, file, &refusal);
-        if (!emu_for_each_code_object(contents.bytes, contents.size, visit_object, file, &refusal))
-            fail_by_refusal(file, &refusal);
-        else if (named && !file->objects)
-            fail(file->walk, file->path, "it holds no AMD GPU code");
+        struct span marker = kpack_marker_section(contents);
+        if (is_archive)
+            visit_archive(file, file->path, contents, NULL);
+        else if (marker.bytes)
+            follow_marker(file, marker);
+        else
+            visit_container(file, contents, named);
     }
     unmap_file(contents);
 }
@@ -182,10 +300,14 @@ static void walk_tree(struct walk *walk, char *root, double all_bytes, double *b
             fail(walk, root, strerror(errno));
         return;
     }
+    char storage[PATH_MAX];
+    const char *folder = realpath(root, storage);
     for (const FTSENT *entry; (entry = fts_read(tree));) {
         bool named = entry->fts_level == FTS_ROOTLEVEL && entry->fts_info != FTS_D && entry->fts_info != FTS_DP;
         double size = entry->fts_info == FTS_F ? (double)entry->fts_statp->st_size : 0;
-        struct file file = {walk, entry->fts_path, .all_bytes = all_bytes, .earlier_bytes = *bytes, .size = size};
+        struct file file = {
+            walk,        entry->fts_path, named ? NULL : folder, .all_bytes = all_bytes, .earlier_bytes = *bytes,
+            .size = size};
         *bytes += size;
         if (all_bytes > 0 && (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS))
             fail(walk, entry->fts_path, strerror(entry->fts_errno));

@@ -6,7 +6,8 @@
 
 struct found_kernel {
     const char *path;
-    const char *target; // of the code; "unsupported" or the bundle's name for it, if rocshim does not know it
+    const char *archive, *entry; // the kpack archive that holds the code, and its name for it; or NULL
+    const char *target;          // of the code; "unsupported" or the bundle's name for it, if rocshim does not know it
     const struct isa_target *chip; // that runs it, or NULL if it is unsupported
     const struct emu_object *object;
     const struct emu_kernel *kernel;
@@ -24,6 +25,8 @@ struct walk {
 
 // Visits each kernel that --target and --kernel let through, in the order of the paths' names.
 void walk_inputs(struct walk *walk);
+
+bool is_same_file(const char *left, const char *right);
 
 // The top-level "shared" of Triton's JSON metadata, or 0 if there is none. Returns NULL, or what is wrong with it.
 const char *triton_shared_bytes(const char *json, size_t size, uint64_t *bytes);

@@ -1,6 +1,7 @@
 // Messages, and text that is safe to print.
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "cli/cli.h"
@@ -33,6 +34,11 @@ struct size_text size_text(uint64_t bytes) {
     bool whole = bytes && bytes % 1024 == 0;
     snprintf(result.text, sizeof result.text, "%" PRIu64 "%s", whole ? bytes / 1024 : bytes, whole ? "K" : "");
     return result;
+}
+
+void glob_quote(struct text *pattern, const char *bytes, size_t length) {
+    for (size_t index = 0; index < length; index++)
+        text_printf(pattern, "%s%c", strchr("\\*?[{},", bytes[index]) ? "\\" : "", bytes[index]);
 }
 
 double seconds_now(void) {

@@ -27,11 +27,6 @@ static void name_choice(void *context, const struct found_kernel *found) {
         text_printf(&job->choices, "%s%.200s for %s", job->named > 1 ? ", " : "", found->kernel->name, found->target);
 }
 
-static bool is_same_file(const char *left, const char *right) {
-    struct stat a, b;
-    return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 // These return 0 or an error number. This one closes the file.
 static int write_image(FILE *file, const struct emu_result *result) {
     if (!file)
@@ -61,7 +56,7 @@ static int replace_file(const char *path, const struct emu_result *result) {
 }
 
 static int write_result(const struct job *job, const struct found_kernel *found, const struct emu_result *result) {
-    if (is_same_file(job->output, found->path))
+    if (is_same_file(job->output, found->path) || (found->archive && is_same_file(job->output, found->archive)))
         return complain("%s is the input; choose another --output", job->output);
     signal(SIGXFSZ, SIG_IGN);
     int error = replace_file(job->output, result);

@@ -50,6 +50,10 @@ static void put_refusal(const struct emu_refusal *refusal) {
 void verdict_put_json(const struct found_kernel *found, const struct verdict *verdict) {
     printf("\"file\": ");
     put_json(found->path);
+    printf(", \"archive\": ");
+    put_json(found->archive);
+    printf(", \"entry\": ");
+    put_json(found->entry);
     printf(", \"target\": ");
     put_json(found->target);
     printf(", \"supported\": %s, \"kernel\": ", found->chip ? "true" : "false");

@@ -1,7 +1,7 @@
-// Unpacks a compressed offload bundle with libzstd or zlib, which are opened only when one turns up.
+// Unpacks with libzstd or zlib, which are opened only when they are needed.
 //
-// After the magic come a 16-bit version and method; the total size (not in version 1) and the plain size, of 32 bits
-// each or from version 3 on of 64; and a 64-bit hash.
+// A bundle's magic is followed by a 16-bit version and method; the total size (not in version 1) and the plain size,
+// of 32 bits each or from version 3 on of 64; and a 64-bit hash.
 #include "emu/object/compressed.h"
 
 #include <dlfcn.h>
@@ -9,7 +9,7 @@
 
 #include "emu/refusal.h"
 
-enum { METHOD_ZLIB, METHOD_ZSTD, NEWEST_VERSION = 3, HASH_BYTES = 8 };
+enum { NEWEST_VERSION = 3, HASH_BYTES = 8 };
 
 struct header {
     uint16_t version, method;
@@ -38,15 +38,38 @@ size_t compressed_bundle_size(struct span data) {
 // Both return the number of packed bytes that they used, or 0 unless those give exactly `plain_size` bytes.
 static size_t unpack_zstd(void *library, struct span packed, uint8_t *plain, size_t plain_size) {
     size_t (*frame_size)(const void *, size_t) = dlsym(library, "ZSTD_findFrameCompressedSize");
-    size_t (*decompress)(void *, size_t, const void *, size_t) = dlsym(library, "ZSTD_decompress");
-    size_t used = frame_size && decompress ? frame_size(packed.bytes, packed.size) : SIZE_MAX;
-    return used <= packed.size && decompress(plain, plain_size, packed.bytes, used) == plain_size ? used : 0;
+    size_t (*unpack)(void *, size_t, const void *, size_t) = dlsym(library, "ZSTD_decompress");
+    size_t used = frame_size && unpack ? frame_size(packed.bytes, packed.size) : SIZE_MAX;
+    return used <= packed.size && unpack(plain, plain_size, packed.bytes, used) == plain_size ? used : 0;
 }
 
 static size_t unpack_zlib(void *library, struct span packed, uint8_t *plain, size_t plain_size) {
     int (*uncompress)(uint8_t *, unsigned long *, const uint8_t *, unsigned long *) = dlsym(library, "uncompress2");
     unsigned long made = plain_size, used = packed.size;
     return uncompress && !uncompress(plain, &made, packed.bytes, &used) && made == plain_size ? used : 0;
+}
+
+void *decompress(enum method method, struct span packed, size_t plain_size, const char *what, size_t *used,
+                 struct emu_refusal *refusal) {
+    // Neither method packs tighter than zstd's runs, 128 KiB in four bytes, so a small file cannot claim much memory.
+    if (plain_size / (32 * 1024) > packed.size) {
+        refuse(refusal, "the compressed %s is damaged", what);
+        return NULL;
+    }
+    const char *name = method == METHOD_ZSTD ? "libzstd.so.1" : "libz.so.1";
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library) {
+        refuse(refusal, "a compressed %s needs %s, which cannot be opened", what, name);
+        return NULL;
+    }
+    uint8_t *bytes = malloc(plain_size + 1);
+    *used = bytes ? (method == METHOD_ZSTD ? unpack_zstd : unpack_zlib)(library, packed, bytes, plain_size) : 0;
+    dlclose(library);
+    if (*used)
+        return bytes;
+    refuse(refusal, bytes ? "the compressed %s is damaged" : "there is not enough memory to unpack the %s", what);
+    free(bytes);
+    return NULL;
 }
 
 bool decompress_bundle(struct span data, struct span *plain, size_t *size, struct emu_refusal *refusal) {
@@ -62,23 +85,10 @@ bool decompress_bundle(struct span data, struct span *plain, size_t *size, struc
     struct span packed = span_from(header.version >= 2 ? span_part(data, 0, header.total_size) : data, header.size);
     if (!packed.bytes)
         return refuse(refusal, "the compressed bundle is cut short");
-    // Neither method packs tighter than zstd's runs, 128 KiB in four bytes, so a small file cannot claim much memory.
-    if (header.plain_size / (32 * 1024) > packed.size)
-        return refuse(refusal, "the compressed bundle is damaged");
-    const char *name = header.method == METHOD_ZSTD ? "libzstd.so.1" : "libz.so.1";
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return refuse(refusal, "a compressed bundle needs %s, which cannot be opened", name);
-    uint8_t *bytes = malloc(header.plain_size + 1);
-    size_t used =
-        bytes ? (header.method == METHOD_ZSTD ? unpack_zstd : unpack_zlib)(library, packed, bytes, header.plain_size)
-              : 0;
-    dlclose(library);
-    if (!used) {
-        refuse(refusal, bytes ? "the compressed bundle is damaged" : "there is not enough memory to unpack the bundle");
-        free(bytes);
+    size_t used;
+    const uint8_t *bytes = decompress(header.method, packed, header.plain_size, "bundle", &used, refusal);
+    if (!bytes)
         return false;
-    }
     *plain = (struct span){bytes, header.plain_size};
     *size = header.version >= 2 ? header.total_size : header.size + used;
     return true;

@@ -1,10 +1,17 @@
-// Compressed offload bundles.
+// Compressed data, and compressed offload bundles.
 #pragma once
 
 #include "emu.h"
 #include "emu/array.h"
 
 #define COMPRESSED_MAGIC "CCOB"
+
+enum method { METHOD_ZLIB, METHOD_ZSTD }; // as a bundle numbers them
+
+// Unpacks the stream at the start of `packed`, which must give exactly `plain_size` bytes. Returns them for free(), or
+// NULL after a refusal that calls the data `what`. `used` receives the stream's length.
+void *decompress(enum method method, struct span packed, size_t plain_size, const char *what, size_t *used,
+                 struct emu_refusal *refusal);
 
 // The bytes that the bundle at the start of `data` takes; 0 if its header does not tell.
 size_t compressed_bundle_size(struct span data);

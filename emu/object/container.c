@@ -3,11 +3,15 @@
 #include <gelf.h>
 
 #include "emu/object/compressed.h"
+#include "emu/object/kpack.h"
 #include "emu/object/object.h"
 #include "emu/refusal.h"
 
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
-#define FAT_BINARY_SECTION ".hip_fatbin"
+#define MOVED_WRAPPER_MAGIC "HIPK"
+
+enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, HOST_SECTIONS };
+static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref"};
 
 enum { MAX_ID_BYTES = 255 };
 
@@ -84,35 +88,60 @@ static bool walk_bundles(struct walk *walk, struct span data) {
     return walk->stopped || !data.size || refuse(walk->refusal, "what follows an offload bundle is no bundle");
 }
 
-static bool walk_sections(struct walk *walk, Elf *elf, struct span file) {
+static bool find_sections(Elf *elf, struct span file, struct span found[HOST_SECTIONS], struct emu_refusal *refusal) {
     size_t names, sections;
     if (elf_getshdrstrndx(elf, &names) || elf_getshdrnum(elf, &sections) || !sections)
-        return refuse(walk->refusal, "the ELF file's section table is missing or cut short");
+        return refuse(refusal, "the ELF file's section table is missing or cut short");
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
         const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (!name || strcmp(name, FAT_BINARY_SECTION) != 0 || header.sh_type == SHT_NOBITS || !header.sh_size)
+        if (!name || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
-        struct span bundles = span_part(file, header.sh_offset, header.sh_size);
-        return bundles.bytes ? walk_bundles(walk, bundles)
-                             : refuse(walk->refusal, "the ELF file is cut short in its " FAT_BINARY_SECTION " section");
+        for (unsigned kind = 0; kind < HOST_SECTIONS; kind++) {
+            if (found[kind].bytes || strcmp(name, section_names[kind]) != 0)
+                continue;
+            found[kind] = span_part(file, header.sh_offset, header.sh_size);
+            if (!found[kind].bytes)
+                return refuse(refusal, "the ELF file is cut short in its %s section", name);
+        }
     }
     return true;
 }
 
-static bool walk_host_file(struct walk *walk, struct span file) {
+static bool read_host_file(struct span file, struct span found[HOST_SECTIONS], struct emu_refusal *refusal) {
     Elf64_Ehdr header;
     if (!span_read(file, 0, &header, sizeof header) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_ident[EI_DATA] != ELFDATA2LSB)
-        return refuse(walk->refusal, "the ELF file is cut short, or not for a 64-bit little-endian machine");
+        return refuse(refusal, "the ELF file is cut short, or not for a 64-bit little-endian machine");
     if (!header.e_shnum)
-        return refuse(walk->refusal, "the ELF file has no sections, or more than %d", SHN_LORESERVE - 1);
+        return refuse(refusal, "the ELF file has no sections, or more than %d", SHN_LORESERVE - 1);
     elf_version(EV_CURRENT);
     Elf *elf = elf_memory((char *)file.bytes, file.size);
-    bool walked =
-        elf ? walk_sections(walk, elf, file) : refuse(walk->refusal, "libelf cannot read the file: %s", elf_errmsg(-1));
+    bool read = elf ? find_sections(elf, file, found, refusal)
+                    : refuse(refusal, "libelf cannot read the file: %s", elf_errmsg(-1));
     elf_end(elf);
-    return walked;
+    return read;
+}
+
+// Where the code has moved to an archive, what remains of the fat binary is scraps or nothing.
+static bool walk_host_file(struct walk *walk, struct span file) {
+    struct span sections[HOST_SECTIONS] = {0};
+    if (!read_host_file(file, sections, walk->refusal))
+        return false;
+    if (sections[KPACK_MARKER].bytes)
+        return refuse(walk->refusal, "its GPU code is unread: it is in kpack archives");
+    if (span_starts_with(sections[WRAPPERS], MOVED_WRAPPER_MAGIC))
+        return refuse(walk->refusal, "its GPU code is unread: it is in kpack archives, and no %s section names them",
+                      section_names[KPACK_MARKER]);
+    return !sections[FAT_BINARY].bytes || walk_bundles(walk, sections[FAT_BINARY]);
+}
+
+struct span kpack_marker_section(struct span file) {
+    struct span sections[HOST_SECTIONS] = {0};
+    struct emu_refusal refusal;
+    if (span_starts_with(file, ELFMAG) && !is_gpu_elf(file))
+        read_host_file(file, sections, &refusal);
+    return sections[KPACK_MARKER];
 }
 
 bool emu_for_each_code_object(const void *data, size_t size, emu_visitor *visit, void *context,

@@ -78,6 +78,12 @@ uint32_t msgpack_read_array(struct msgpack_reader *reader) { return expect(reade
 uint32_t msgpack_read_number(struct msgpack_reader *reader) { return expect(reader, NUMBER); }
 struct span msgpack_read_string(struct msgpack_reader *reader) { return take(reader, expect(reader, STRING)); }
 
+uint64_t msgpack_read_wide_number(struct msgpack_reader *reader) {
+    struct header header = take_header(reader);
+    reader->failed |= header.kind != NUMBER;
+    return reader->failed ? 0 : header.value;
+}
+
 struct span msgpack_skip(struct msgpack_reader *reader) {
     struct span start = reader->rest;
     for (uint64_t owed = 1; owed && !reader->failed; owed--) {

@@ -1,4 +1,4 @@
-// The MessagePack that code object metadata needs: a reader that never recurses or allocates, and a writer.
+// The MessagePack that metadata and kpack archives need: a reader that never recurses or allocates, and a writer.
 #pragma once
 
 #include "emu/array.h"
@@ -12,6 +12,7 @@ struct msgpack_reader {
 uint32_t msgpack_read_map(struct msgpack_reader *reader);   // the number of pairs that follow
 uint32_t msgpack_read_array(struct msgpack_reader *reader); // the number of values that follow
 uint32_t msgpack_read_number(struct msgpack_reader *reader);
+uint64_t msgpack_read_wide_number(struct msgpack_reader *reader);
 struct span msgpack_read_string(struct msgpack_reader *reader);
 struct span msgpack_skip(struct msgpack_reader *reader); // one value with all that it holds; returns its bytes
 

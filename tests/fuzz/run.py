@@ -9,12 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.cli import kpack
 from tests.support import compiler, paths, rig
 
 HERE = Path(__file__).parent
 TARGETS = sorted(source.stem for source in HERE.glob("targets/*.c"))
 # The decoder's first byte picks a row of the target table, and these are the rows of rig.FAMILIES.
-TARGET_ROWS = (10, 17, 1, 0, 2, 3)
+TARGET_ROWS = (10, 19, 1, 0, 2, 3)
 TYPED = ["96K", " 0.5 MiB ", "98,304", "0x18000", "'ON'", "gfx942:xnack-", '{"a": ["\\""], "shared": 98304}', "é\x1b"]
 
 
@@ -35,7 +36,16 @@ def containers():
         yield compiler.clang(f'.section .hip_fatbin,"a"\n.incbin "{bundle}"\n', ("-x", "assembler", "-c"), ".o")
 
 
+def archives():
+    code = compiler.kernel(HERE / "seed.hip", "gfx1100").read_bytes()
+    for scheme in kpack.SCHEMES:
+        yield kpack.archive({("lib/a.so#0", "gfx1100"): code, ("lib/b.so#0", "gfx942:xnack-"): b"short"}, scheme)
+    yield kpack.host_file("lib/a.so", ["../.kpack/a_@GFXARCH@.kpack"], "-c").read_bytes()
+
+
 def seeds(target):
+    if target == "kpack":
+        return list(archives())
     if target in ("object", "bundle"):
         return [file.read_bytes() for file in (objects() if target == "object" else containers())]
     if target in ("notes", "msgpack"):

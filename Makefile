@@ -3,12 +3,17 @@
 VERSION := 0.1.0
 BUILD ?= build
 DEPS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocshim
-ROCM_PATH ?= /opt/rocm
 export DEPS
 
 # Headers and the GPU compiler come from `make setup`, or else from an installed ROCm.
-ROCM_INCLUDE ?= $(firstword $(wildcard $(DEPS)/include $(ROCM_PATH)/include) /usr/include)
-GPU_CLANG ?= $(firstword $(shell command -v clang-22) $(wildcard $(ROCM_PATH)/llvm/bin/clang) clang)
+quoted = '$(subst ','\'',$(1))'
+find_rocm = $(shell ROCM_PATH=$(call quoted,$(ROCM_PATH)) packaging/find-rocm $(1))
+ifndef ROCM_INCLUDE
+ROCM_INCLUDE := $(or $(wildcard $(DEPS)/include),$(call find_rocm,include),/usr/include)
+endif
+ifndef GPU_CLANG
+GPU_CLANG := $(call quoted,$(or $(shell command -v clang-22),$(call find_rocm,clang),clang))
+endif
 CCACHE ?= $(shell command -v ccache)
 export CCACHE_BASEDIR := $(CURDIR)
 PYTHON := $(DEPS)/venv/bin/python
@@ -16,7 +21,7 @@ PYTHON := $(DEPS)/venv/bin/python
 CFLAGS ?= -O2 -g1
 WARNINGS ?= -Wall -Wextra -Werror
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -D__HIP_PLATFORM_AMD__ -DROCSHIM_VERSION='"$(VERSION)"' -I. -Iinclude \
-	-I$(BUILD)/generated $(addprefix -isystem ,$(filter-out /usr/include,$(ROCM_INCLUDE)))
+	-I$(BUILD)/generated $(if $(filter-out /usr/include,$(ROCM_INCLUDE)),-isystem $(call quoted,$(ROCM_INCLUDE)))
 CODEGEN = -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread -fdebug-prefix-map=$(CURDIR)=.
 # A dependency file names its object through the variable, so it holds however BUILD is spelt.
 DEPENDS = -MMD -MP -MT '$$(BUILD)/$(patsubst $(BUILD)/%,%,$@)'

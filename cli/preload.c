@@ -44,7 +44,7 @@ static void append_entry(struct text *list, const char *entry, size_t length) {
     text_printf(list, "%s%.*s", list->length ? " " : "", (int)length, entry);
 }
 
-static bool set_variable(const char *name, struct text *value) {
+bool set_variable(const char *name, struct text *value) {
     bool set = !value->truncated && !(value->length ? setenv(name, value->data, true) : unsetenv(name));
     text_free(value);
     if (!set)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/rocm.h"
 
 static void set_if_given(const char *name, const char *value) {
     if (value)
@@ -31,7 +32,7 @@ int command_run(const struct options *options) {
     char **command = options->operands;
     if (!command[0])
         return complain("run needs a command, as in `rocshim run -- pytest`");
-    if (!preload(true, options->sim))
+    if (!preload(true, options->sim) || !rocm_offer(command[0]))
         return EXIT_TROUBLE;
     set_if_given("ROCSHIM_GPUS", options->gpus);
     set_if_given("ROCSHIM_LOG", options->log);

@@ -26,8 +26,11 @@ NEEDS = "make, a C compiler, clang with lld, the headers of libelf and libffi, a
 def _make(*arguments: str) -> str:
     jobs = [] if "MAKEFLAGS" in os.environ else [f"-j{len(os.sched_getaffinity(0))}"]
     command = ["make", "--no-print-directory", "-s", *jobs, *arguments]
+    # pip hides the environment's packages from a build, and the environment need not be activated.
+    variables = {**os.environ, "ROCSHIM_BUILD_PREFIX": sys.prefix if sys.prefix != "/usr" else ""}
     try:
-        return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+        done = subprocess.run(command, cwd=ROOT, env=variables, check=True, stdout=subprocess.PIPE, text=True)
+        return done.stdout.strip()
     except (OSError, subprocess.CalledProcessError) as error:
         raise SystemExit(f"rocshim: the build failed: {error}\nIt needs {NEEDS}.") from None
 

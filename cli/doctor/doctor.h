@@ -39,5 +39,9 @@ extern struct hip {
 // Fills `hip`, from `path` or else from the usual places. Returns the library's path, or NULL with the cause in *why.
 const char *hip_open(const char *path, const char **why);
 
+// The release of the ROCm that holds this library, such as 10.1.0, which is not HIP's version. Not every ROCm tells it.
+enum { RELEASE_BYTES = 64 };
+bool rocm_release(const char *library, char release[RELEASE_BYTES]);
+
 // The built-in kernels for a chip, as a code object for free(); NULL if memory runs out.
 void *doctor_kernels(const struct isa_target *chip);

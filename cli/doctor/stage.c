@@ -238,9 +238,10 @@ int command_doctor_stage(const struct options *options) {
     }
     int version, count;
     CALL(hipRuntimeGetVersion, &version);
+    char release[RELEASE_BYTES] = "";
     if (stage == native_stage)
-        finding(STATUS_OK, "", "ROCm", "HIP %d.%d.%d in %s", version / 10000000, version / 100000 % 100,
-                version % 100000, library);
+        finding(STATUS_OK, "", "ROCm", "HIP %d.%d.%d%s%s in %s", version / 10000000, version / 100000 % 100,
+                version % 100000, rocm_release(library, release) ? " of ROCm " : "", release, library);
     CALL(hipGetDeviceCount, &count);
     if (stage == shim_stage)
         finding(verdict(count >= SHOWN_GPUS), "", "virtual GPUs", "programs see %d GPUs", count);

@@ -1,8 +1,10 @@
 """The part of rocshim that opens gates which sit in Python, before any code object exists.
 
-Importing this installs one import hook and nothing else. A patch is imported only when the module that it mends is.
+Importing this installs one import hook and, where `rocshim run` has found a ROCm from pip, `rocm_wheel`. A patch is
+imported only when the module that it mends is.
 """
 
+import os
 import sys
 
 from .import_hook import AfterImport
@@ -21,3 +23,8 @@ PATCHES = {
 }
 
 sys.meta_path.insert(0, AfterImport(PATCHES))
+
+if "_ROCSHIM_RUN_WHEEL" in os.environ:
+    from . import rocm_wheel
+
+    rocm_wheel.install(os.environ["_ROCSHIM_RUN_WHEEL"])

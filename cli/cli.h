@@ -49,13 +49,15 @@ struct size_text size_text(uint64_t bytes);
 // Appends `length` bytes so that glob() takes them literally.
 void glob_quote(struct text *pattern, const char *bytes, size_t length);
 
+bool is_same_file(const char *left, const char *right);
+
 double seconds_now(void);
 
 // This program's path; NULL after a complaint.
 const char *own_path(void);
 
-// Sets a variable, or unsets it for an empty value, and frees the value. False after a complaint.
-bool set_variable(const char *name, struct text *value);
+// Appends to a variable that holds a list of paths. False after a complaint.
+bool append_to_variable(const char *name, const char *entries);
 
 // Sets LD_PRELOAD for the programs that this one starts: what it held, then the shim if wanted, then the simulator if
 // it was there or `sim` names GPUs. False after a complaint.

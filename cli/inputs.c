@@ -63,11 +63,6 @@ static const char *map_file(const char *path, struct span *contents) {
 
 static void unmap_file(struct span contents) { munmap((void *)contents.bytes, contents.size); }
 
-bool is_same_file(const char *left, const char *right) {
-    struct stat a, b;
-    return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 static bool has_suffix(const char *path, const char *suffix) {
     size_t length = strlen(path);
     return length > strlen(suffix) && !strcmp(path + length - strlen(suffix), suffix);

@@ -26,7 +26,5 @@ struct walk {
 // Visits each kernel that --target and --kernel let through, in the order of the paths' names.
 void walk_inputs(struct walk *walk);
 
-bool is_same_file(const char *left, const char *right);
-
 // The top-level "shared" of Triton's JSON metadata, or 0 if there is none. Returns NULL, or what is wrong with it.
 const char *triton_shared_bytes(const char *json, size_t size, uint64_t *bytes);

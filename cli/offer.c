@@ -4,6 +4,7 @@
 // descendant too. So its variables change only for a program that cannot start as it is. In Python the companion
 // steps in instead, after a library has failed to load.
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <gelf.h>
 #include <glob.h>
 #include <stdio.h>
@@ -91,37 +92,57 @@ static bool find_in(const glob_t *folders, const char *name, char path[PATH_MAX]
     return false;
 }
 
-static bool append_to_variable(const char *name, const char *entries) {
-    const char *old = getenv(name) ? getenv(name) : "";
-    struct text value = {0};
-    text_printf(&value, "%s%s%s", old, *old ? ":" : "", entries);
-    return set_variable(name, &value);
+static bool is_runtime(const char *name) {
+    return !fnmatch(HIP_LIBRARY "*", name, 0) || !fnmatch("libhsa-runtime64.so.*", name, 0);
+}
+
+struct needs {
+    struct text missing; // the offered files that the program needs and does not find
+    bool would_hide;     // it finds another file for a name that is offered
+    bool has_own_rocm;
+};
+
+// A library's line is "\tNAME => PATH (ADDRESS)" or "\tNAME => not found".
+static void note_library(char *line, const glob_t *folders, struct needs *needs) {
+    char *arrow = strstr(line, " => "), offered[PATH_MAX];
+    if (line[0] != '\t' || !arrow)
+        return;
+    *arrow = '\0';
+    char *name = line + 1, *found = arrow + strlen(" => "), *address = strrchr(found, ' ');
+    bool is_offered = find_in(folders, name, offered);
+    if (address && address[1] == '(') {
+        *address = '\0';
+        bool is_another = !is_offered || !is_same_file(found, offered);
+        needs->would_hide |= is_offered && is_another;
+        needs->has_own_rocm |= is_runtime(name) && is_another;
+    } else if (is_offered) {
+        text_printf(&needs->missing, "%s%s", needs->missing.length ? ":" : "", offered);
+    }
 }
 
 // The folders go on the library path, unless they would hide a library that the program finds elsewhere. Then just
 // the missing files are preloaded, which is the second choice because every child loads them too.
+static bool supply(const struct needs *needs, const glob_t *folders) {
+    const char *first = folders->gl_pathv[0];
+    if (strpbrk(first, needs->would_hide ? ":$ " : ":$;"))
+        return !complain("the loader cannot be given %s: move it to a path without spaces, ':', ';' and '$'", first);
+    if (needs->would_hide)
+        return append_to_variable("LD_PRELOAD", needs->missing.data);
+    for (size_t index = 0; index < folders->gl_pathc; index++)
+        if (!append_to_variable("LD_LIBRARY_PATH", folders->gl_pathv[index]))
+            return false;
+    return true;
+}
+
+// One release's rocBLAS must not run on another's HIP, though the sonames would let it.
 static bool supply_missing(FILE *list, const glob_t *folders) {
-    struct text missing = {0};
-    bool would_hide = false, supplied = true;
-    char *line = NULL, name[NAME_MAX + 1], path[PATH_MAX];
-    for (size_t room = 0; getline(&line, &room, list) > 0;) {
-        if (line[0] != '\t' || sscanf(line, "%255s", name) != 1 || !find_in(folders, name, path))
-            continue;
-        if (strstr(line, " => not found"))
-            text_printf(&missing, "%s%s", missing.length ? ":" : "", path);
-        else
-            would_hide = true;
-    }
-    if (missing.length && (strpbrk(folders->gl_pathv[0], ":$") || strchr(folders->gl_pathv[0], would_hide ? ' ' : ';')))
-        complain("the loader cannot be given %s: move it to a path without spaces, ':', ';' and '$'",
-                 folders->gl_pathv[0]);
-    else if (missing.length && would_hide)
-        supplied = append_to_variable("LD_PRELOAD", missing.data);
-    else
-        for (size_t index = 0; missing.length && supplied && index < folders->gl_pathc; index++)
-            supplied = append_to_variable("LD_LIBRARY_PATH", folders->gl_pathv[index]);
+    struct needs needs = {0};
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, list) > 0;)
+        note_library(line, folders, &needs);
+    bool supplied = !needs.missing.length || needs.has_own_rocm || supply(&needs, folders);
     free(line);
-    text_free(&missing);
+    text_free(&needs.missing);
     return supplied;
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "cli/cli.h"
@@ -39,6 +40,11 @@ struct size_text size_text(uint64_t bytes) {
 void glob_quote(struct text *pattern, const char *bytes, size_t length) {
     for (size_t index = 0; index < length; index++)
         text_printf(pattern, "%s%c", strchr("\\*?[{},", bytes[index]) ? "\\" : "", bytes[index]);
+}
+
+bool is_same_file(const char *left, const char *right) {
+    struct stat a, b;
+    return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 double seconds_now(void) {

@@ -44,12 +44,19 @@ static void append_entry(struct text *list, const char *entry, size_t length) {
     text_printf(list, "%s%.*s", list->length ? " " : "", (int)length, entry);
 }
 
-bool set_variable(const char *name, struct text *value) {
+static bool set_variable(const char *name, struct text *value) {
     bool set = !value->truncated && !(value->length ? setenv(name, value->data, true) : unsetenv(name));
     text_free(value);
     if (!set)
         complain("cannot set %s: out of memory", name);
     return set;
+}
+
+bool append_to_variable(const char *name, const char *entries) {
+    const char *old = getenv(name) ? getenv(name) : "";
+    struct text value = {0};
+    text_printf(&value, "%s%s%s", old, *old ? ":" : "", entries);
+    return set_variable(name, &value);
 }
 
 // LD_PRELOAD cannot hold a path with a space, but the loader also looks for a bare name in LD_LIBRARY_PATH.

@@ -3,10 +3,12 @@
 // for the build.
 #include "cli/rocm.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -24,9 +26,10 @@ bool hip_in(const char *folder, size_t length, char hip[PATH_MAX]) {
 
 bool rocm_at(const char *root, struct rocm *rocm) {
     char folder[PATH_MAX + sizeof "/lib"];
-    rocm->from_pip = false;
-    return root && realpath(root, rocm->root) &&
-           hip_in(folder, snprintf(folder, sizeof folder, "%s/lib", rocm->root), rocm->hip);
+    if (!root || !realpath(root, rocm->root))
+        return false;
+    rocm->from_pip = !fnmatch("_rocm_sdk_*", basename(rocm->root), 0);
+    return hip_in(folder, snprintf(folder, sizeof folder, "%s/lib", rocm->root), rocm->hip);
 }
 
 // Where several versions of Python have one, the last by name is taken.
@@ -49,10 +52,13 @@ static bool wheel_below(const char *folder, const char *below, struct rocm *rocm
 }
 
 // The wheel of the environment whose bin folder this is. Nearly every command lives in one of the system's folders, so
-// those tell nothing, and wait until last.
+// those tell nothing, and wait until last. A sticky folder such as /tmp is no environment: anyone can put a library
+// there.
 static bool wheel_beside(const char *folder, size_t length, struct rocm *rocm) {
     char path[PATH_MAX], prefix[PATH_MAX];
-    if (snprintf(path, sizeof path, "%.*s/..", (int)length, folder) >= PATH_MAX || !realpath(path, prefix))
+    struct stat status;
+    if (snprintf(path, sizeof path, "%.*s/..", (int)length, folder) >= PATH_MAX || !realpath(path, prefix) ||
+        stat(prefix, &status) || status.st_mode & S_ISVTX)
         return false;
     bool shared = !strcmp(prefix, "/") || !strcmp(prefix, "/usr") || !strcmp(prefix, "/usr/local");
     return !shared && wheel_below(prefix, IN_PREFIX, rocm);

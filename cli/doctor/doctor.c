@@ -106,7 +106,7 @@ static bool prepare_environment(const struct report *report) {
         setenv("ROCSHIM_LDS_RESIDENT", report->stage->resident, true);
         setenv("ROCSHIM_GPUS", "off", true);
     }
-    return preload(report->stage != stages, report->options->sim);
+    return preload(report->stage != stages, report->options->sim) && (report->options->hip || hip_prepare_path());
 }
 
 // Returns the child's output, or NULL after a complaint.

@@ -39,6 +39,10 @@ extern struct hip {
 // Fills `hip`, from `path` or else from the usual places. Returns the library's path, or NULL with the cause in *why.
 const char *hip_open(const char *path, const char **why);
 
+// Lets the HIP that hip_open() will take in a child find the libraries beside it, even if it has no RPATH. False after
+// a complaint.
+bool hip_prepare_path(void);
+
 // The release of the ROCm that holds this library, such as 10.1.0, which is not HIP's version. Not every ROCm tells it.
 enum { RELEASE_BYTES = 64 };
 bool rocm_release(const char *library, char release[RELEASE_BYTES]);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/cli.h"
 #include "cli/doctor/doctor.h"
 #include "cli/rocm.h"
 
@@ -42,6 +43,15 @@ static void *open_anywhere(char path[PATH_MAX]) {
     if (library || !(chosen || rocm_at(getenv("CONDA_PREFIX"), &rocm) || rocm_at("/opt/rocm", &rocm)))
         return library;
     return dlopen(memcpy(path, rocm.hip, PATH_MAX), RTLD_NOW);
+}
+
+bool hip_prepare_path(void) {
+    char path[PATH_MAX];
+    struct rocm rocm;
+    if (find_on_library_path(path) || !rocm_find(NULL, &rocm) || strpbrk(rocm.hip, ":;$"))
+        return true;
+    *strrchr(rocm.hip, '/') = '\0';
+    return append_to_variable("LD_LIBRARY_PATH", rocm.hip);
 }
 
 // dlopen looks for a bare name on the library path alone, and not in the current folder.

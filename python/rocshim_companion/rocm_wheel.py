@@ -24,14 +24,21 @@ def _files(folders: Iterable[str], pattern: str) -> list[str]:
 
 
 def _has_another_rocm(core: str) -> bool:
-    """Two cannot share a process. And a script that misses HIP by one name tries others, and must get what it got."""
+    """Two cannot share a process, and the first to load takes the sonames.
+
+    So one that is only installed counts too: a script that misses HIP by one name may try others, or go on to import a
+    package that brings its own, as PyTorch's wheels for ROCm 7.2 do.
+    """
     import ctypes.util
 
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         others = [line[line.index("/") : -1] for line in maps if "/libhsa-runtime64.so" in line]
     if not others:
-        usual = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{sys.prefix}/lib", "/opt/rocm/lib"]
-        others = _files(filter(None, usual), "libamdhip64.so*")
+        roots = filter(None, [os.environ.get("ROCM_PATH"), sys.prefix, *_files(["/opt"], "rocm*")])
+        folders = [*filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")), *_files(roots, "lib")]
+        for pattern in ("[!_]*/lib", "*.libs"):
+            folders += _files(map(str, sys.path), pattern)
+        others = _files(folders, "libamdhip64*.so*")
     ours = _files([core], "lib/libhsa-runtime64.so*") + _files([core], "lib/libamdhip64.so*")
     if not others:
         return ctypes.util.find_library("amdhip64") is not None
@@ -59,8 +66,10 @@ def _with_fallback(load: Callable[..., Any], offered: str) -> Callable[..., Any]
                 path = _find(name, offered) if missing and "/" not in name else None
                 if not path or path in supplied:
                     raise
+                supplied.add(path)
                 if isinstance(wanted, (str, bytes)) and os.fsdecode(wanted) == name:
-                    return load(path, *arguments)
+                    wanted = path
+                    continue
                 import ctypes
 
                 # Something needs it. Once it is loaded by its path, the loader knows it by its soname.
@@ -68,7 +77,6 @@ def _with_fallback(load: Callable[..., Any], offered: str) -> Callable[..., Any]
                     ctypes.CDLL(path)
                 except OSError as cause:
                     raise error from cause
-                supplied.add(path)
 
     return load_or_supply
 

@@ -45,6 +45,26 @@ def doctors_hip(rocshim=paths.CLI, **variables):
     return next(line for line in report.splitlines() if " ROCm: " in line)
 
 
+def stand_in_rccl(label):
+    source = f'const char *own_library(void) {{ return "{label}"; }}'
+    return compiler.clang(source, ("-x", "c", "-shared", "-Wl,-soname,librccl.so.1"), ".so")
+
+
+def make_distinct(hip):
+    """Makes a wheel's runtime a ROCm of its own, and not links to the one that the tests use."""
+    for file in (hip, hip.with_name("libhsa-runtime64.so.1")):
+        file.unlink()
+        shutil.copy(paths.ROCM6_LIB / file.name, file)
+
+
+@pytest.fixture
+def core_and_rccl(tmp_path):
+    core = wheels.install(tmp_path)
+    (beside := core.with_name("_rocm_sdk_libraries") / "lib").mkdir(parents=True)
+    shutil.copy(stand_in_rccl("wheel's"), beside / "librccl.so.1")
+    return core
+
+
 @pytest.fixture
 def venv(tmp_path):
     return tmp_path / "a [v]env"
@@ -115,16 +135,40 @@ def test_a_program_keeps_its_own_rocm(tags, through, venv, hip):
     assert hip_of(*through, program(f"-Wl,{tags},-rpath,{paths.ROCM6_LIB}"), VIRTUAL_ENV=venv) == OWN_HIP
 
 
-def test_a_program_keeps_its_other_libraries(tmp_path):
-    core = wheels.install(tmp_path)
-    (beside := core.with_name("_rocm_sdk_libraries") / "lib").mkdir(parents=True)
-    source, flags = 'const char *own_library(void) { return "%s"; }', ("-x", "c", "-shared", "-Wl,-soname,librccl.so.1")
-    shutil.copy(compiler.clang(source % "wheel's", flags, ".so"), beside / "librccl.so.1")
-    own = compiler.clang(source % "own", flags, ".so")
-    job = shutil.copy(program(str(own), "-Wl,--enable-new-dtags,-rpath,$ORIGIN"), tmp_path / "bin/job")
+def test_a_program_keeps_its_other_libraries(core_and_rccl, tmp_path):
+    job = shutil.copy(program(str(stand_in_rccl("own")), "-Wl,--enable-new-dtags,-rpath,$ORIGIN"), tmp_path / "bin/job")
     assert bare(paths.CLI, *RUN, job, mirror.code()).endswith("\nwheel's\n")
-    shutil.copy(own, tmp_path / "bin/librccl.so.1")
+    shutil.copy(stand_in_rccl("own"), tmp_path / "bin/librccl.so.1")
     assert bare(paths.CLI, *RUN, job, mirror.code()).endswith("\nown\n")
+
+
+def test_the_wheels_libraries_never_run_on_a_programs_own_hip(core_and_rccl, tmp_path):
+    job, core = program(str(stand_in_rccl("own"))), core_and_rccl
+    assert hip_of(job, VIRTUAL_ENV=tmp_path, LD_LIBRARY_PATH=core / "lib") == str(core / "lib" / wheels.HIP)
+    make_distinct(core / "lib" / wheels.HIP)
+    failure = bare(paths.CLI, *RUN, job, status=127, VIRTUAL_ENV=tmp_path, LD_LIBRARY_PATH=paths.ROCM6_LIB)
+    assert "librccl.so.1: cannot open" in failure
+
+
+def test_rocm_path_may_name_a_wheel(core_and_rccl):
+    job, core = program(str(stand_in_rccl("own"))), core_and_rccl
+    assert hip_of(job, ROCM_PATH=core) == python(ROCM_PATH=core) == str(core / "lib" / wheels.HIP)
+
+
+def test_a_folder_that_everyone_shares_is_no_environment(venv, hip):
+    job = shutil.copy(program(), venv / "bin/job")
+    assert hip_of(job) == hip
+    venv.chmod(0o1777)
+    assert f"{wheels.HIP}: cannot open" in bare(paths.CLI, *RUN, job, status=127)
+
+
+def test_a_hip_with_no_path_to_its_neighbours(tmp_path):
+    core = wheels.install(tmp_path)
+    flags = ("-x", "c", "-shared", "-Wl,--no-as-needed")
+    bare_hip = compiler.clang("", flags, ".so", ("-x", "none", str(paths.ROCM6_LIB / wheels.HIP)))
+    hip = str(shutil.copy(bare_hip, core / "lib/libamdhip64.so.7"))
+    assert doctors_hip(VIRTUAL_ENV=tmp_path).endswith(hip)
+    assert python(library="libamdhip64.so.7", VIRTUAL_ENV=tmp_path) == str(core / "lib" / wheels.HIP)
 
 
 def test_a_static_program_and_a_script_run_once(venv, hip, tmp_path):
@@ -182,11 +226,18 @@ def test_python_keeps_a_rocm_that_it_preloads(venv, hip):
 
 
 def test_a_script_that_tries_several_names_gets_what_it_got(venv, hip):
-    for name in (wheels.HIP, "libhsa-runtime64.so.1"):  # a ROCm of its own, not links to the same one
-        (file := Path(hip).with_name(name)).unlink()
-        shutil.copy(paths.ROCM6_LIB / name, file)
+    make_distinct(Path(hip))
     os.rename(hip, Path(hip).with_suffix(".7"))
     probe = "try: ctypes.CDLL('libamdhip64.so.7')\nexcept OSError: pass\nelse: sys.exit('it got the wheel')"
     assert python(probe, VIRTUAL_ENV=venv, LD_LIBRARY_PATH=paths.ROCM6_LIB) == OWN_HIP
     assert python(f"ctypes.CDLL({OWN_HIP!r})\n{probe}", VIRTUAL_ENV=venv) == OWN_HIP
     assert python(probe, status=1, VIRTUAL_ENV=venv) == "it got the wheel"
+
+
+@pytest.mark.parametrize("folder", ["torch/lib", "torch.libs"])
+def test_a_probe_does_not_take_the_soname_of_a_packages_own_hip(folder, venv, hip, tmp_path):
+    make_distinct(Path(hip))
+    (own := tmp_path / "packages" / folder).parent.mkdir(parents=True)
+    own.symlink_to(paths.ROCM6_LIB)
+    script = f"try: ctypes.CDLL('libamdhip64.so')\nexcept OSError: pass\nctypes.CDLL('{own / wheels.HIP}')"
+    assert python(script, VIRTUAL_ENV=venv, PYTHONPATH=tmp_path / "packages") == str(own / wheels.HIP)

@@ -14,7 +14,7 @@ NODES = "/sys/class/kfd/kfd/topology/nodes"
 RDNA = "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151"
 
 
-@pytest.mark.parametrize("chips", [RDNA, "gfx1200, GFX1201;gfx90a,gfx942,gfx950"])
+@pytest.mark.parametrize("chips", [RDNA, "gfx1152 gfx1153 gfx1200, GFX1201;gfx90a,gfx942,gfx950"])
 def test_rocminfo_lists_every_chip(chips):
     output = Gpu(chips, rocm=7, shim=False).run(paths.SID / "usr/bin/rocminfo").value
     names = [line.split()[1] for line in output.splitlines() if line.startswith("  Name:") and "gfx" in line]

@@ -36,8 +36,8 @@ def _has_another_rocm(core: str) -> bool:
     if not others:
         roots = filter(None, [os.environ.get("ROCM_PATH"), sys.prefix, *_files(["/opt"], "rocm*")])
         folders = [*filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")), *_files(roots, "lib")]
-        for pattern in ("[!_]*/lib", "*.libs"):
-            folders += _files(map(str, sys.path), pattern)
+        packages = map(os.path.dirname, _files(map(str, sys.path), "[!_]*/__init__.py"))
+        folders += _files(packages, "lib") + _files(map(str, sys.path), "*.libs")
         others = _files(folders, "libamdhip64*.so*")
     ours = _files([core], "lib/libhsa-runtime64.so*") + _files([core], "lib/libamdhip64.so*")
     if not others:

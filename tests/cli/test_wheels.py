@@ -221,6 +221,12 @@ def test_python_prefers_its_own_wheel(venv, hip, tmp_path):
     assert python(f"sys.path.append({str(core.parent)!r})", VIRTUAL_ENV=venv) == str(core / "lib" / wheels.HIP)
 
 
+def test_a_folder_that_is_no_package_does_not_keep_the_wheel_from_python(venv, hip, tmp_path):
+    make_distinct(Path(hip))
+    (tmp_path / "rocm").symlink_to(paths.ROCM6_LIB.parent)
+    assert python(VIRTUAL_ENV=venv, PYTHONPATH=tmp_path) == hip
+
+
 def test_python_keeps_a_rocm_that_it_preloads(venv, hip):
     assert python(f"ctypes.CDLL({OWN_HIP!r})", VIRTUAL_ENV=venv) == OWN_HIP
 
@@ -237,7 +243,8 @@ def test_a_script_that_tries_several_names_gets_what_it_got(venv, hip):
 @pytest.mark.parametrize("folder", ["torch/lib", "torch.libs"])
 def test_a_probe_does_not_take_the_soname_of_a_packages_own_hip(folder, venv, hip, tmp_path):
     make_distinct(Path(hip))
-    (own := tmp_path / "packages" / folder).parent.mkdir(parents=True)
-    own.symlink_to(paths.ROCM6_LIB)
+    (tmp_path / "packages/torch").mkdir(parents=True)
+    (tmp_path / "packages/torch/__init__.py").touch()
+    (own := tmp_path / "packages" / folder).symlink_to(paths.ROCM6_LIB)
     script = f"try: ctypes.CDLL('libamdhip64.so')\nexcept OSError: pass\nctypes.CDLL('{own / wheels.HIP}')"
     assert python(script, VIRTUAL_ENV=venv, PYTHONPATH=tmp_path / "packages") == str(own / wheels.HIP)

@@ -49,7 +49,7 @@ def compare(target, wave_size, sequences):
 def first_difference(target, wave_size, ours, theirs):
     """The first two paddings that differ, or None. What follows them cannot be compared."""
     # In gfx11's wave64 LLVM waits after every write of a lane mask, and we only before its next read.
-    ignored = LANE_MASK_WAITS if (target, wave_size) == ("gfx1100", 64) else set()
+    ignored = LANE_MASK_WAITS if target.startswith("gfx11") and wave_size == 64 else set()
     pairs = (((a[0], a[1] - ignored), (b[0], b[1] - ignored)) for a, b in zip(ours, theirs, strict=True))
     return next((pair for pair in pairs if pair[0] != pair[1]), None)
 
@@ -71,7 +71,8 @@ def test_never_less_padding_than_llvm_and_rarely_more(target, wave_size, count):
 
 
 @pytest.mark.parametrize("mask", ["$vcc", "$sgpr2_sgpr3"])
-def test_a_wave64_lane_mask_is_waited_for_as_llvm_does(mask):
+@pytest.mark.parametrize("target", ["gfx1100", pytest.param("gfx1152", marks=pytest.mark.slow)])
+def test_a_wave64_lane_mask_is_waited_for_as_llvm_does(target, mask):
     """Every order of four uses of one mask. Each is read next, so that both wait in the same place."""
     uses = [
         f"$vgpr0 = V_CNDMASK_B32_e64 0, $vgpr1, 0, $vgpr2, {mask}, implicit $exec",
@@ -83,7 +84,7 @@ def test_a_wave64_lane_mask_is_waited_for_as_llvm_does(mask):
         uses.append("$vgpr0 = V_ADDC_U32_e32 $vgpr1, $vgpr2, implicit-def $vcc, implicit $vcc, implicit $exec")
     read = f"$vgpr4_vgpr5 = V_LSHLREV_B64_e64 1, {mask}, implicit $exec"
     sequences = [[line for use in order for line in (use, read)] for order in itertools.product(uses, repeat=4)]
-    for texts, broken, ours, theirs in compare("gfx1100", 64, sequences):
+    for texts, broken, ours, theirs in compare(target, 64, sequences):
         assert ours == theirs, "\n".join(texts)
         assert bool(broken) == any(waits for _, waits in theirs), "\n".join(texts)
 

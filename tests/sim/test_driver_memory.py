@@ -179,6 +179,27 @@ def test_stream_ordered_allocation(gpu, kernels):
     assert np.array_equal(gpu.call_fresh(allocate_in_stream_order, kernels).value, [[RAMP, RAMP + 1, RAMP + 2]] * 4)
 
 
+def allocate_in_a_graph(kernels):
+    stream, function, graph = hip.get("hipStreamCreate"), hip.Module(kernels).function("add"), pointer()
+    values = hip.Buffer(RAMP)
+    hip.call("hipStreamBeginCapture", stream, 0)
+    block = hip.get("hipMallocAsync", values.size, stream)
+    hip.call("hipMemcpyAsync", block, values.pointer, values.size, DEVICE_TO_DEVICE, stream)
+    hip.launch(function, 1, 64, [block, 1], stream=stream)
+    hip.call("hipMemcpyAsync", values.pointer, block, values.size, DEVICE_TO_DEVICE, stream)
+    hip.call("hipFreeAsync", block, stream)
+    hip.call("hipStreamEndCapture", stream, ctypes.byref(graph))
+    ready = hip.get("hipGraphInstantiate", graph, None, None, size_t())
+    for _ in range(3):
+        hip.call("hipGraphLaunch", ready, stream)
+    hip.call("hipStreamSynchronize", stream)
+    return values.read()
+
+
+def test_a_graph_allocates_at_each_replay(gpu, kernels):
+    assert np.array_equal(gpu.call_fresh(allocate_in_a_graph, kernels).value, RAMP + 3)
+
+
 def add_on_both_gpus(kernels):
     address = map_physical(create_physical())
     hip.call("hipMemSetAccess", address, size_t(2 * MIB), (ctypes.c_int * 3)(1, 1, 3), size_t(1))

@@ -1,4 +1,4 @@
-"""What the shim costs a program on the host, under ROCm 7.2.4 with `ROCSIM_EXECUTE=0`.
+"""What the shim costs a program on the host, under the tests' ROCm 7 with `ROCSIM_EXECUTE=0`.
 
 Times are the CPU time of the program's own threads. A machine's speed drifts by more than the shim costs, so runs with
 and without it take turns, and the figure is the median of the ratios between neighbours. One process differs from the

@@ -18,7 +18,7 @@ TARGETS = (rig.like("gfx1100"), rig.like("gfx1201"), "gfx942")
 
 def run_program(target, family, **settings):
     """Returns the numbers of cases that ran and passed, and the output."""
-    environment = rig.Gpu(target, rocm=7, shim=bool(settings), SID_BIND=paths.BUILD).environment()
+    environment = rig.Gpu(target, rocm=7, shim=bool(settings), SID_BIND=paths.BUILD, ROCSIM_THREADS="").environment()
     settings = {"LD_PRELOAD": environment.pop("LD_PRELOAD"), "OMP_NUM_THREADS": 1, **settings}
     command = [paths.ROOT / "scripts/in-sid", *(f"{name}={value}" for name, value in settings.items())]
     command += [cases.PROGRAM, "--data", cases.data_file(family)]

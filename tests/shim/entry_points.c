@@ -66,10 +66,14 @@ static unsigned *out, words = LDS / 4, seed;
 static void *values[] = {&out, &words, &seed};
 static const dim3 grid = {BLOCKS, 1, 1}, block = {THREADS, 1, 1};
 
+#ifndef CHIP
+#define CHIP "gfx1100"
+#endif
+
 // Registers the kernel as a compiled HIP program's constructor does.
 static void load(const char *path) {
     enum { START = 4096 };
-    static const char id[] = "hipv4-amdgcn-amd-amdhsa--gfx1100";
+    static const char id[] = "hipv4-amdgcn-amd-amdhsa--" CHIP;
     size_t size;
     char *bundle = read_file(path, START, &size);
     uint64_t table[] = {1, START, size, strlen(id)};

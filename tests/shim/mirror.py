@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import compiler, hip
-from tests.support.rig import Gpu
+from tests.support.rig import CHIP, Gpu
 
 HERE = Path(__file__).parent
 SAMPLES, THREADS, K = 1024, 64, 1024
 MAX_SHARED_MEMORY_PER_BLOCK = 74
 
 
-def code(target="gfx1100", extra="", *flags):
+def code(target=CHIP, extra="", *flags):
     return compiler.kernel((HERE / "kernels.hip").read_text() + extra, target, *flags)
 
 

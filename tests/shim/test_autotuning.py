@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import compiler, hip
-from tests.support.rig import Gpu
+from tests.support.rig import CHIP, Gpu
 
 HANDICAP = 10_000
 KERNEL = "KERNEL last(int *x, int at) { extern __shared__ volatile int s[]; s[at] = at; *x = s[at]; }"
@@ -39,6 +39,6 @@ def times(image, timer, sizes):
 @pytest.mark.parametrize(("caller", "handicapped"), [("xla_rocm_plugin.so", True), ("profiler.so", False)])
 def test_only_xla_sees_it_and_only_on_a_spill(caller, handicapped, tmp_path):
     timer = shutil.copy(compiler.host_program(TIMER, "-shared", "-fPIC"), tmp_path / caller)
-    measured = Gpu().call(times, compiler.kernel(KERNEL, "gfx1100"), str(timer), [4096, 98304, 65536]).value
+    measured = Gpu().call(times, compiler.kernel(KERNEL, CHIP), str(timer), [4096, 98304, 65536]).value
     assert min(measured) >= 0
     assert [time >= HANDICAP for time in measured] == [False, handicapped, False]

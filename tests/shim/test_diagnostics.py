@@ -11,7 +11,7 @@ import pytest
 from tests.shim import mirror
 from tests.shim.mirror import HERE, K
 from tests.support import compiler, hip, paths
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 TRACE_LINE = re.compile(r"rocshim\[(\d+)\]: \[(\d+)\] (\w+)\(.*\) = \S.* <\d+\.\d{3} us>")
@@ -24,7 +24,7 @@ def traced_names(log):
 
 @pytest.mark.parametrize(("rocm", "way"), [(6, "link"), (7, "dlsym"), (7, "link")])
 def test_the_trace_shows_every_call_and_changes_no_result(rocm, way):
-    program = compiler.host_program(HERE / "entry_points.c", rocm=rocm)
+    program = compiler.host_program(HERE / "entry_points.c", f'-DCHIP="{CHIP}"', rocm=rocm)
     gpu = Gpu(rocm=rocm, ROCSHIM_LOG="trace")
     outcome = gpu.run(program, way, mirror.code())
     called = {name for name in outcome.value.split() if not name.startswith("_Z")}
@@ -85,9 +85,7 @@ def mixed_work(image):
 def test_report_and_timeline(rocm, tmp_path):
     placeholder = "x" * len(AWKWARD)
     image = (
-        mirror.code("gfx1100", "", f"-Dmirror={placeholder}")
-        .read_bytes()
-        .replace(placeholder.encode(), AWKWARD.encode())
+        mirror.code(CHIP, "", f"-Dmirror={placeholder}").read_bytes().replace(placeholder.encode(), AWKWARD.encode())
     )
     gpu = Gpu(rocm=rocm, ROCSHIM_REPORT=tmp_path / "report-%p.json", ROCSHIM_TIMELINE=tmp_path / "timeline.json")
     outcome = gpu.call_fresh(mixed_work, image)

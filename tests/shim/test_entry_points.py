@@ -10,7 +10,7 @@ from scripts.check_api import CARRIES_LDS
 from tests.shim import mirror
 from tests.shim.mirror import HERE, K
 from tests.support import compiler, hip, paths
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
@@ -25,7 +25,7 @@ def exports(library):
 @pytest.mark.parametrize("way", ["link", "dlsym", "procedure"])
 def test_every_entry_point(rocm, way):
     gpu = Gpu(rocm=rocm)
-    outcome = gpu.run(compiler.host_program(HERE / "entry_points.c", rocm=rocm), way, mirror.code())
+    outcome = gpu.run(compiler.host_program(HERE / "entry_points.c", f'-DCHIP="{CHIP}"', rocm=rocm), way, mirror.code())
     wanted = set(filter(CARRIES_LDS.search, exports(gpu.environment()["HIP_LIBRARY"])))
     assert set(outcome.value.split()) == wanted
     assert wanted <= exports(paths.SHIM)
@@ -33,7 +33,7 @@ def test_every_entry_point(rocm, way):
 
 @pytest.mark.parametrize("direct_dispatch", [1, 0])
 def test_hip_program_with_a_replayed_graph(rocm, direct_dispatch):
-    program = compiler.program(HERE / "triple_chevron.hip", "gfx1100", rocm=rocm)
+    program = compiler.program(HERE / "triple_chevron.hip", CHIP, rocm=rocm)
     outcome = Gpu(rocm=rocm, AMD_DIRECT_DISPATCH=direct_dispatch).run(program)
     assert len(outcome.dispatches("mirror")) == 7
     assert not outcome.dispatches("mirror_both")
@@ -47,7 +47,7 @@ def compile_at_run_time_and_run(source):
     rtc = ctypes.CDLL(os.environ["HIP_LIBRARY"].replace("libamdhip64", "libhiprtc"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert rtc.hiprtcCreateProgram(ctypes.byref(program), source, b"mirror.hip", 0, None, None) == 0
-    assert rtc.hiprtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"--offload-arch=gfx1100")) == 0
+    assert rtc.hiprtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(f"--offload-arch={CHIP}".encode())) == 0
     assert rtc.hiprtcGetCodeSize(program, ctypes.byref(size)) == 0
     image = ctypes.create_string_buffer(size.value)
     assert rtc.hiprtcGetCode(program, image) == 0

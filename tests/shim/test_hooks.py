@@ -9,7 +9,7 @@ import pytest
 from tests.shim import mirror
 from tests.shim.mirror import HERE, K
 from tests.support import compiler, hip, paths
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
@@ -23,7 +23,7 @@ def library(source):
 def test_a_client_of_hsa_alone_that_restarts_it(rocm):
     runtime = Gpu(rocm=rocm).runtime.hsa
     program = compiler.host_program(HERE / "hsa_client.c", str(runtime), "-Wl,--as-needed", rocm=rocm)
-    outcome = Gpu(rocm=rocm).run(program, mirror.code("gfx1100", "", "--gpu-max-threads-per-block=64"), timeout=120)
+    outcome = Gpu(rocm=rocm).run(program, mirror.code(CHIP, "", "--gpu-max-threads-per-block=64"), timeout=120)
     assert outcome.log.count("spilling") == outcome.log.count("refused kernel mirror: it needs") == 2
     assert outcome.log.count("refused kernel mirror: its workgroup is larger than the 64 work-items") == 4
 

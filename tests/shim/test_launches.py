@@ -9,7 +9,7 @@ import pytest
 from tests.shim import mirror
 from tests.shim.mirror import SAMPLES, THREADS, K
 from tests.support import compiler, hip
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
@@ -38,7 +38,7 @@ KERNEL large_static(unsigned *out, unsigned words, unsigned seed) {
 
 @pytest.fixture(scope="module")
 def image():
-    return mirror.code("gfx1100", EXTRA)
+    return mirror.code(CHIP, EXTRA)
 
 
 def dynamic_sizes(image, sizes):
@@ -82,7 +82,7 @@ def describe(image, name, dynamic):
 
 @both
 def test_static_lds_above_the_chips(rocm):
-    gpu, image = Gpu(rocm=rocm), mirror.code("gfx1100", LARGE_STATIC, *compiler.LARGE_STATIC_LDS)
+    gpu, image = Gpu(rocm=rocm), mirror.code(CHIP, LARGE_STATIC, *compiler.LARGE_STATIC_LDS)
     np.testing.assert_array_equal(gpu.call(run_both, image, "large_static", 0).value[:SAMPLES], mirror.expected(1, 7))
     for dynamic in (8 * K, 80 * K):
         out = gpu.call(run_both, image, "large_static", dynamic).value

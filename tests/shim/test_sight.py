@@ -10,7 +10,7 @@ from tests.shim import mirror
 from tests.shim.mirror import K
 from tests.shim.tools import gpu_with
 from tests.support import compiler, hip
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
@@ -76,7 +76,7 @@ def launch_large(image):
 
 @pytest.mark.parametrize("tool", ["bypass", "new_format"])
 def test_hidden_static_lds_never_runs_unedited(rocm, tool):
-    image = mirror.code("gfx1100", STATIC, *compiler.LARGE_STATIC_LDS)
+    image = mirror.code(CHIP, STATIC, *compiler.LARGE_STATIC_LDS)
     outcome = gpu_with(tool, rocm=rocm).call_fresh(launch_large, image)
     assert outcome.value == ("hipErrorNotSupported", False)
     assert "refused" in outcome.log
@@ -135,6 +135,6 @@ def ask_with_an_error_pending():
 @pytest.mark.parametrize("direct_dispatch", [1, 0])
 def test_the_trial_launch_leaves_no_trace(rocm, direct_dispatch):
     outcome = Gpu(rocm=rocm, AMD_DIRECT_DISPATCH=direct_dispatch).call_fresh(ask_with_an_error_pending)
-    plain = Gpu("gfx1100,gfx1100,gfx1100", rocm=rocm, shim=False).call_fresh(ask_with_an_error_pending)
+    plain = Gpu(",".join([CHIP] * 3), rocm=rocm, shim=False).call_fresh(ask_with_an_error_pending)
     assert outcome.value == (*plain.value[:2], 160 * K)
     assert not outcome.log and not outcome.dispatches("rocshim_probe")

@@ -5,7 +5,7 @@ import ctypes
 import pytest
 
 from tests.support import compiler, hip
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 SHARED_SIZE_BYTES, MAX_DYNAMIC_SHARED_SIZE_BYTES, K = 1, 8, 1024
 TILE = """
@@ -39,5 +39,5 @@ def together_and_in_turn(images):
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 def test_kernels_of_one_name(rocm):
     sizes = [80 * K, 120 * K, 0, 4 * K]
-    images = [compiler.kernel(TILE, "gfx1100", f"-DBYTES={size}", *compiler.LARGE_STATIC_LDS) for size in sizes]
+    images = [compiler.kernel(TILE, CHIP, f"-DBYTES={size}", *compiler.LARGE_STATIC_LDS) for size in sizes]
     assert Gpu(rocm=rocm).call(together_and_in_turn, images).value == [(size, 160 * K - size) for size in sizes] * 2

@@ -11,10 +11,11 @@ import pytest
 from tests.shim import mirror
 from tests.shim.mirror import HERE, SAMPLES, THREADS, K
 from tests.support import compiler, hip, paths
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import ROCM_VERSIONS, Gpu, any_chip
 
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
-TARGET, TWO = "gfx1201", "gfx1201,gfx1201"
+TARGET = any_chip("gfx1201")
+TWO = f"{TARGET},{TARGET}"
 EXTRA = """
 __device__ unsigned calls = 100;
 KERNEL count_calls(unsigned *out) { out[0] = ++calls; }
@@ -249,7 +250,8 @@ def other_kinds_of_memory(image):
 
 @both
 def test_pinned_managed_and_pooled_memory(rocm):
-    assert Gpu("gfx942", rocm).call_fresh(other_kinds_of_memory, mirror.code("gfx942")).value == 3
+    target = any_chip("gfx942")
+    assert Gpu(target, rocm).call_fresh(other_kinds_of_memory, mirror.code(target)).value == 3
 
 
 class IpcHandle(ctypes.Structure):

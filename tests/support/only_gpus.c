@@ -9,6 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifndef ONLY_GPUS
+#define ONLY_GPUS ""
+#endif
 #define RENDER_NODE "/dev/dri/renderD"
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 

@@ -16,7 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "shim/log.h"
+#include "shim/collectives/errors.h"
 
 #define FOLDER "/dev/shm"
 #define NAME_PREFIX "rocshim-%u-"
@@ -73,7 +73,7 @@ static void remove_stale_boards(void) {
 }
 
 static ncclResult_t refuse_memory(const struct board *board, int error) {
-    log_warn("collectives: cannot use the shared memory %s: %s", board->name, strerror(error));
+    report_error("cannot use the shared memory %s: %s", board->name, strerror(error));
     return ncclSystemError;
 }
 
@@ -128,8 +128,8 @@ ncclResult_t board_join(struct board *board, struct board_key key, int seats, in
     bool same_size = atomic_compare_exchange_strong(&page->seat_count, &agreed, seats) || agreed == seats;
     if (!same_size ||
         !atomic_compare_exchange_strong(&page->seats[seat].state, &(enum seat_state){SEAT_EMPTY}, SEAT_CLAIMED)) {
-        log_warn("collectives: rank %d of %d: %s", seat, seats,
-                 same_size ? "another caller has this rank" : "another rank gave a different number of ranks");
+        report_error("rank %d of %d: %s", seat, seats,
+                     same_size ? "another caller has this rank" : "another rank gave a different number of ranks");
         board_decide(board, VERDICT_FAILED);
         result = ncclInvalidUsage;
     } else {

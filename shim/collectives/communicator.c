@@ -5,18 +5,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "shim/address_map.h"
 #include "shim/collectives/copy_order.h"
+#include "shim/collectives/errors.h"
 #include "shim/collectives/founding.h"
 #include "shim/collectives/stream_order.h"
 #include "shim/collectives/watchdog.h"
-#include "shim/log.h"
 #include "shim/thread.h"
 
 #define MAGIC UINT64_C(0x216d696873636f72) // "rocshim!"
 
-struct communicator *communicator_of(ncclComm_t handle) {
-    struct communicator *self = handle;
-    return self && self->magic == MAGIC ? self : NULL;
+// A function of RCCL's that has no hook rejects a handle for its magic word, but may first read a field from deep in
+// its own struct, of a few megabytes. So a handle is followed by zeros, which take up no memory.
+#define HANDLE_BYTES (32 << 20)
+
+static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct address_map handles;
+
+struct communicator *communicator_of(ncclComm_t handle) { return address_map_get(&handles, (uintptr_t)handle); }
+
+static void free_handle(struct communicator *self) {
+    pthread_mutex_lock(&handles_lock);
+    address_map_remove(&handles, (uintptr_t)self);
+    pthread_mutex_unlock(&handles_lock);
+    free(self);
 }
 
 struct communicator *communicator_behind(ncclComm_t *handle) {
@@ -51,11 +63,18 @@ static void *work(void *argument) {
 }
 
 struct communicator *communicator_new(const struct placement *place) {
-    struct communicator *self = malloc(sizeof *self);
-    if (self)
-        *self = (struct communicator){
-            .magic = MAGIC, .place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    return self;
+    struct communicator *self = calloc(1, HANDLE_BYTES);
+    if (!self)
+        return NULL;
+    *self = (struct communicator){
+        .magic = MAGIC, .place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    pthread_mutex_lock(&handles_lock);
+    bool listed = address_map_put(&handles, (uintptr_t)self, self);
+    pthread_mutex_unlock(&handles_lock);
+    if (listed)
+        return self;
+    free(self);
+    return NULL;
 }
 
 ncclResult_t communicator_start(const struct placement *place, struct founding *founding,
@@ -70,8 +89,8 @@ ncclResult_t communicator_start(const struct placement *place, struct founding *
             return ncclSuccess;
         }
     }
-    log_warn("collectives: no memory or thread for a communicator");
-    free(self);
+    report_error("no memory or thread for a communicator");
+    free_handle(self);
     free(founding);
     return ncclSystemError;
 }
@@ -90,12 +109,12 @@ ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, co
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     if (atomic_compare_exchange_strong(&self->error, &(ncclResult_t){ncclSuccess}, error) && !self->aborted)
-        log_warn("collectives: rank %d of %d: %s", self->rank, self->size, cause);
+        report_error("rank %d of %d: %s", self->rank, self->size, cause);
     return error;
 }
 
 struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_t op) {
-    unsigned index = op - ncclNumOps;
+    unsigned index = op - FIRST_SCALED_SUM;
     return index < MOST_SCALED_SUMS && self->scaled_sums[index].used ? &self->scaled_sums[index] : NULL;
 }
 
@@ -127,8 +146,7 @@ void communicator_destroy(struct communicator *self) {
     stop_worker(self);
     batches_free(self);
     free(self->founding);
-    self->magic = 0;
-    free(self);
+    free_handle(self);
 }
 
 // Streams may still hold callbacks and waits that refer to the communicator and its flags. Waiting for them could

@@ -6,7 +6,8 @@
 #include "shim/collectives/elements.h"
 #include "shim/hip/hip.h"
 
-enum { MOST_SCALED_SUMS = 256 };
+// Their operators start far above ncclNumOps, where a later RCCL would put a new one of its own.
+enum { FIRST_SCALED_SUM = 1 << 20, MOST_SCALED_SUMS = 256 };
 
 struct placement {
     int device;        // HIP's index
@@ -28,7 +29,7 @@ struct batch_queue {
 };
 
 struct communicator {
-    uint64_t magic;  // first, where RCCL's own communicators have theirs
+    uint64_t magic;  // first, where RCCL's own communicators have theirs, so that it rejects this one
     ncclComm_t rccl; // if RCCL serves it, behind this handle
     struct placement place;
     int rank, size;
@@ -45,7 +46,7 @@ struct communicator {
     pthread_cond_t changed;
     atomic_bool met;
     bool closing;
-    atomic_bool aborted;
+    atomic_bool aborted, suspended;
     _Atomic ncclResult_t error;
 
     // stream_order.c
@@ -57,7 +58,7 @@ struct communicator {
     uint64_t captured_collectives, captured_pairs[2][MOST_RANKS]; // the latter: receives and sends, by peer
 };
 
-// NULL unless the handle is one of the shim's.
+// NULL unless the handle is one of the shim's. It never reads through the handle.
 struct communicator *communicator_of(ncclComm_t handle);
 
 // Returns the communicator if the shim serves it. Otherwise `*handle` becomes RCCL's, until watchdog_release().

@@ -1,26 +1,26 @@
-// The nccl calls that make, describe and end communicators, and the group calls.
+// The nccl calls that make, set up and end communicators, and the group calls.
 #include <string.h>
 
 #include "shim/collectives/hooks.h"
 #include "shim/collectives/rccl.h"
 
-HOOK(rccl, ncclResult_t, ncclGroupStart, (void), ()) {
+NCCL_HOOK(ncclResult_t, ncclGroupStart, (void), ()) {
     group_start();
-    return rccl_is_loaded() ? NEXT(ncclGroupStart)() : ncclSuccess;
+    return rccl_is_loaded() ? ONWARD(ncclGroupStart)() : ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclGroupEnd, (void), ()) {
-    return left_rccl(group_end(rccl_is_loaded() ? NEXT(ncclGroupEnd) : NULL));
+NCCL_HOOK(ncclResult_t, ncclGroupEnd, (void), ()) {
+    return LEFT_RCCL(group_end(rccl_is_loaded() ? ONWARD(ncclGroupEnd) : NULL));
 }
 
-HOOK(rccl, ncclResult_t, ncclGroupSimulateEnd, (void *estimate), (estimate)) {
+NCCL_HOOK(ncclResult_t, ncclGroupSimulateEnd, (void *estimate), (estimate)) {
     group_abandon();
-    return left_rccl(NEXT(ncclGroupSimulateEnd)(estimate));
+    return LEFT_RCCL(ONWARD(ncclGroupSimulateEnd)(estimate));
 }
 
-HOOK(rccl, ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
+NCCL_HOOK(ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
     if (rccl_is_loaded() || !id || !collectives_are_on())
-        return NEXT(ncclGetUniqueId)(id);
+        return ONWARD(ncclGetUniqueId)(id);
     *id = random_id();
     return ncclSuccess;
 }
@@ -37,41 +37,41 @@ static bool is_for_rccl(const ncclComm_t *handle, int size, int rank) {
 
 static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_request *request, const ncclUniqueId *ids,
                           const ncclConfig_t *config) {
-    if (config && (config->size < sizeof *config || config->size > sizeof request->config_bytes))
-        return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", config->size);
+    if (config && (config->header.size < sizeof *config || config->header.size > sizeof request->config_bytes))
+        return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", config->header.size);
     memcpy(request->ids, ids, request->id_count * sizeof *ids);
     if ((request->has_config = config))
-        memcpy(request->config_bytes, config, config->size);
+        memcpy(request->config_bytes, config, config->header.size);
     return found_by_id(handle, size, rank, request);
 }
 
-HOOK(rccl, ncclResult_t, ncclCommInitRank, (ncclComm_t * handle, int size, ncclUniqueId id, int rank),
-     (handle, size, id, rank)) {
+NCCL_HOOK(ncclResult_t, ncclCommInitRank, (ncclComm_t * handle, int size, ncclUniqueId id, int rank),
+          (handle, size, id, rank)) {
     if (is_for_rccl(handle, size, rank))
-        return NEXT(ncclCommInitRank)(handle, size, id, rank);
+        return ONWARD(ncclCommInitRank)(handle, size, id, rank);
     return found(handle, size, rank, &(struct rccl_request){.call = INIT_PLAIN, .id_count = 1}, &id, NULL);
 }
 
-HOOK(rccl, ncclResult_t, ncclCommInitRankConfig,
-     (ncclComm_t * handle, int size, ncclUniqueId id, int rank, ncclConfig_t *config),
-     (handle, size, id, rank, config)) {
+NCCL_HOOK(ncclResult_t, ncclCommInitRankConfig,
+          (ncclComm_t * handle, int size, ncclUniqueId id, int rank, ncclConfig_t *config),
+          (handle, size, id, rank, config)) {
     if (is_for_rccl(handle, size, rank))
-        return NEXT(ncclCommInitRankConfig)(handle, size, id, rank, config);
+        return ONWARD(ncclCommInitRankConfig)(handle, size, id, rank, config);
     return found(handle, size, rank, &(struct rccl_request){.call = INIT_CONFIG, .id_count = 1}, &id, config);
 }
 
-HOOK(rccl, ncclResult_t, ncclCommInitRankScalable,
-     (ncclComm_t * handle, int size, int rank, int id_count, ncclUniqueId *ids, ncclConfig_t *config),
-     (handle, size, rank, id_count, ids, config)) {
+NCCL_HOOK(ncclResult_t, ncclCommInitRankScalable,
+          (ncclComm_t * handle, int size, int rank, int id_count, ncclUniqueId *ids, ncclConfig_t *config),
+          (handle, size, rank, id_count, ids, config)) {
     if (is_for_rccl(handle, size, rank) || !ids || id_count < 1 || id_count > size)
-        return NEXT(ncclCommInitRankScalable)(handle, size, rank, id_count, ids, config);
+        return ONWARD(ncclCommInitRankScalable)(handle, size, rank, id_count, ids, config);
     return found(handle, size, rank, &(struct rccl_request){.call = INIT_SCALABLE, .id_count = id_count}, ids, config);
 }
 
-HOOK(rccl, ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const int *devices),
-     (handles, size, devices)) {
+NCCL_HOOK(ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const int *devices),
+          (handles, size, devices)) {
     if (!collectives_are_on() || !handles || size < 1 || size > MOST_RANKS)
-        return NEXT(ncclCommInitAll)(handles, size, devices);
+        return ONWARD(ncclCommInitAll)(handles, size, devices);
     struct placement places[MOST_RANKS];
     struct rank_facts facts[MOST_RANKS];
     for (int rank = 0; rank < size; rank++) {
@@ -89,7 +89,7 @@ HOOK(rccl, ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const
     if (verdict == VERDICT_SHIM)
         return found_all(handles, size, places);
     rccl_prepare(false, false);
-    return NEXT(ncclCommInitAll)(handles, size, devices);
+    return ONWARD(ncclCommInitAll)(handles, size, devices);
 }
 
 // Returns where RCCL is to put a child of `parent`: behind a handle with a watchdog, if the parent has one.
@@ -103,9 +103,8 @@ static ncclComm_t *watched_like(ncclComm_t parent, ncclComm_t *child) {
     return &self->rccl;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommSplit,
-     (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
-     (handle, color, key, child, config)) {
+NCCL_HOOK(ncclResult_t, ncclCommSplit, (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
+          (handle, color, key, child, config)) {
     ncclComm_t parent = handle;
     UNLESS_OURS(ncclCommSplit, handle, color, key, color == NCCL_SPLIT_NOCOLOR ? child : watched_like(parent, child),
                 config);
@@ -114,15 +113,24 @@ HOOK(rccl, ncclResult_t, ncclCommSplit,
     return found_by_split(self, color, key, child);
 }
 
-HOOK(rccl, ncclResult_t, ncclCommShrink,
-     (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
-     (handle, excluded, count, child, config, flags)) {
+NCCL_HOOK(ncclResult_t, ncclCommShrink,
+          (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
+          (handle, excluded, count, child, config, flags)) {
     ncclComm_t parent = handle;
     UNLESS_OURS(ncclCommShrink, handle, excluded, count, watched_like(parent, child), config, flags);
     REQUIRE(excluded);
     REQUIRE(child);
     REQUIRE_MEETING(self);
     return found_by_shrink(self, excluded, count, child);
+}
+
+// A new rank has no handle, and so is RCCL's.
+NCCL_HOOK(ncclResult_t, ncclCommGrow,
+          (ncclComm_t handle, int size, const ncclUniqueId *id, int rank, ncclComm_t *child, ncclConfig_t *config),
+          (handle, size, id, rank, child, config)) {
+    ncclComm_t parent = handle;
+    UNLESS_OURS(ncclCommGrow, handle, size, id, rank, watched_like(parent, child), config);
+    return refuse_unserved("way to add ranks");
 }
 
 // Ends the shim's side of a handle, and returns RCCL's, or NULL if it has none.
@@ -143,70 +151,72 @@ static ncclComm_t end_own_side(ncclComm_t handle, void (*end)(struct communicato
     return handle;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommDestroy, (ncclComm_t handle), (handle)) {
-    return (handle = end_own_side(handle, communicator_destroy)) ? NEXT(ncclCommDestroy)(handle) : ncclSuccess;
+NCCL_HOOK(ncclResult_t, ncclCommDestroy, (ncclComm_t handle), (handle)) {
+    return (handle = end_own_side(handle, communicator_destroy)) ? ONWARD(ncclCommDestroy)(handle) : ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommAbort, (ncclComm_t handle), (handle)) {
-    return (handle = end_own_side(handle, communicator_abort)) ? NEXT(ncclCommAbort)(handle) : ncclSuccess;
+NCCL_HOOK(ncclResult_t, ncclCommAbort, (ncclComm_t handle), (handle)) {
+    return (handle = end_own_side(handle, communicator_abort)) ? ONWARD(ncclCommAbort)(handle) : ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {
+NCCL_HOOK(ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {
     UNLESS_OURS(ncclCommFinalize, handle);
     return ncclSuccess;
 }
 
-#define QUERY(name, Type, value)                                                                                       \
-    HOOK(rccl, ncclResult_t, name, (ncclComm_t handle, Type * reply), (handle, reply)) {                               \
-        UNLESS_OURS(name, handle, reply);                                                                              \
-        REQUIRE(reply);                                                                                                \
-        *reply = value;                                                                                                \
-        return ncclSuccess;                                                                                            \
-    }
+NCCL_HOOK(ncclResult_t, ncclCommSuspend, (ncclComm_t handle, int flags), (handle, flags)) {
+    UNLESS_OURS(ncclCommSuspend, handle, flags);
+    REQUIRE_MEETING(self);
+    if (flags != NCCL_SUSPEND_MEM)
+        return refuse_call(ncclInvalidArgument, "the flags are %#x, and not NCCL_SUSPEND_MEM", flags);
+    return atomic_exchange(&self->suspended, true) ? refuse_call(ncclInvalidUsage, "it is suspended already")
+                                                   : ncclSuccess;
+}
 
-QUERY(ncclCommCount, int, self->size)
-QUERY(ncclCommUserRank, int, self->rank)
-QUERY(ncclCommCuDevice, int, self->place.device)
-
-HOOK(rccl, ncclResult_t, ncclCommGetAsyncError, (ncclComm_t handle, ncclResult_t *error), (handle, error)) {
-    if (!group_is_open())
-        founding_poll();
-    UNLESS_OURS(ncclCommGetAsyncError, handle, error);
-    REQUIRE(error);
-    *error = communicator_status(self);
-    return ncclSuccess;
+NCCL_HOOK(ncclResult_t, ncclCommResume, (ncclComm_t handle), (handle)) {
+    UNLESS_OURS(ncclCommResume, handle);
+    return atomic_exchange(&self->suspended, false) ? ncclSuccess
+                                                    : refuse_call(ncclInvalidUsage, "it is not suspended");
 }
 
 // Registration only speeds RCCL up. The buffer's address serves as the token.
-HOOK(rccl, ncclResult_t, ncclCommRegister, (ncclComm_t handle, void *buffer, size_t size, void **token),
-     (handle, buffer, size, token)) {
+NCCL_HOOK(ncclResult_t, ncclCommRegister, (ncclComm_t handle, void *buffer, size_t size, void **token),
+          (handle, buffer, size, token)) {
     UNLESS_OURS(ncclCommRegister, handle, buffer, size, token);
     REQUIRE(token);
     *token = buffer;
     return ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommWindowRegister,
-     (ncclComm_t handle, void *buffer, size_t size, void **token, int flags), (handle, buffer, size, token, flags)) {
+NCCL_HOOK(ncclResult_t, ncclCommWindowRegister, (ncclComm_t handle, void *buffer, size_t size, void **token, int flags),
+          (handle, buffer, size, token, flags)) {
     UNLESS_OURS(ncclCommWindowRegister, handle, buffer, size, token, flags);
     REQUIRE(token);
     *token = buffer;
     return ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommDeregister, (ncclComm_t handle, void *token), (handle, token)) {
+NCCL_HOOK(ncclResult_t, ncclWinGetUserPtr, (ncclComm_t handle, void *token, void **buffer), (handle, token, buffer)) {
+    UNLESS_OURS(ncclWinGetUserPtr, handle, token, buffer);
+    REQUIRE(token);
+    REQUIRE(buffer);
+    *buffer = token;
+    return ncclSuccess;
+}
+
+NCCL_HOOK(ncclResult_t, ncclCommDeregister, (ncclComm_t handle, void *token), (handle, token)) {
     UNLESS_OURS(ncclCommDeregister, handle, token);
     return ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclCommWindowDeregister, (ncclComm_t handle, void *token), (handle, token)) {
+NCCL_HOOK(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t handle, void *token), (handle, token)) {
     UNLESS_OURS(ncclCommWindowDeregister, handle, token);
     return ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclRedOpCreatePreMulSum,
-     (ncclRedOp_t * op, void *factor, ncclDataType_t type, ncclScalarResidence_t residence, ncclComm_t handle),
-     (op, factor, type, residence, handle)) {
+NCCL_HOOK(ncclResult_t, ncclRedOpCreatePreMulSum,
+          (ncclRedOp_t * op, void *factor, ncclDataType_t type, ncclScalarResidence_t residence, ncclComm_t handle),
+          (op, factor, type, residence, handle)) {
     UNLESS_OURS(ncclRedOpCreatePreMulSum, op, factor, type, residence, handle);
     REQUIRE(op);
     REQUIRE(factor);
@@ -222,24 +232,15 @@ HOOK(rccl, ncclResult_t, ncclRedOpCreatePreMulSum,
         memcpy(&entry->factor, factor, element_bytes(type));
     else
         entry->device_factor = factor;
-    *op = ncclNumOps + (entry - self->scaled_sums);
+    *op = FIRST_SCALED_SUM + (entry - self->scaled_sums);
     return ncclSuccess;
 }
 
-HOOK(rccl, ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t handle), (op, handle)) {
+NCCL_HOOK(ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t handle), (op, handle)) {
     UNLESS_OURS(ncclRedOpDestroy, op, handle);
     struct scaled_sum *entry = communicator_scaled_sum(self, op);
     if (!entry)
         return refuse_call(ncclInvalidArgument, "%d is not an operator that this communicator made", op);
     entry->used = false;
     return ncclSuccess;
-}
-
-HOOK(rccl, ncclResult_t, rcclGetAlgoInfo,
-     (ncclComm_t handle, int function, uint64_t count, ncclDataType_t type, int collnet, int nvls, int pipelined,
-      int *algorithm, int *protocol, int *channels),
-     (handle, function, count, type, collnet, nvls, pipelined, algorithm, protocol, channels)) {
-    UNLESS_OURS(rcclGetAlgoInfo, handle, function, count, type, collnet, nvls, pipelined, algorithm, protocol,
-                channels);
-    return refuse_call(ncclInvalidUsage, "rcclGetAlgoInfo: none of RCCL's algorithms serves this communicator");
 }

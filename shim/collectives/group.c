@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "shim/collectives/errors.h"
 #include "shim/collectives/founding.h"
 #include "shim/collectives/stream_order.h"
-#include "shim/log.h"
 
 struct group {
     unsigned depth;
@@ -83,7 +83,7 @@ ncclResult_t refuse_call(ncclResult_t error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    log_warn("collectives: %s", cause);
+    report_error("%s: %s", nccl_call->name, cause);
     if (group_is_open())
         keep_first(&group.error, error);
     return error;

@@ -15,5 +15,5 @@ void group_abandon(void);
 ncclResult_t group_add_founding(struct communicator *communicator);
 ncclResult_t group_add_operation(struct operation *operation); // takes it over
 
-// Logs why a call is refused, makes the open group fail with it, and returns `error`.
+// Reports why the present call is refused, by its name, makes the open group fail with it, and returns `error`.
 ncclResult_t refuse_call(ncclResult_t error, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,6 +1,7 @@
-// The part of NCCL's interface that the shim needs, as of 2.27, so that it builds without RCCL's header.
+// The part of NCCL's interface that the shim needs, as of 2.32, so that it builds without RCCL's header.
 #pragma once
 
+#include <limits.h>
 #include <stddef.h>
 
 #include "shim/hook.h"
@@ -44,15 +45,56 @@ typedef struct {
 
 typedef void *ncclComm_t;
 
-// Its first fields, which are the same in every version.
+// The start of each struct that grows from version to version.
 typedef struct {
     size_t size;
     unsigned magic, version;
+} ncclHeader_t;
+
+// Its first fields, which are the same in every version.
+typedef struct {
+    ncclHeader_t header;
     int blocking;
 } ncclConfig_t;
 
-#define NCCL_SPLIT_NOCOLOR (-1)
+typedef struct {
+    ncclHeader_t header;
+    void *ext;
+    int minCTAs, maxCTAs, nvlsCTAs, cgaClusterSize;
+    const char *algSelection;
+    int forceAlgSelection, CTAPolicy;
+    uint64_t userProfilerTag;
+    void *launchCompletionEvent;
+} ncclCollConfig_t;
 
+// Its first fields. The later ones are further capabilities.
+typedef struct {
+    ncclHeader_t header;
+    int rank, nRanks, cudaDev, nvmlDev;
+    bool deviceApiSupport, multimemSupport;
+    int ginType, nLsaTeams;
+    bool hostRmaSupport;
+    int railedGinType;
+    uint64_t commHash;
+} ncclCommProperties_t;
+
+typedef struct {
+    int nRanks, rank, stride;
+} ncclTeam_t;
+
+typedef enum {
+    ncclStatGpuMemSuspend,
+    ncclStatGpuMemSuspended,
+    ncclStatGpuMemPersist,
+    ncclStatGpuMemTotal
+} ncclCommMemStat_t;
+
+#define NCCL_API_MAGIC 0xcafebeef
+#define NCCL_CONFIG_UNDEF_INT INT_MIN
+#define NCCL_SPLIT_NOCOLOR (-1)
+#define NCCL_SUSPEND_MEM 1
+
+const char *ncclGetLastError(ncclComm_t comm);
 ncclResult_t ncclGroupEnd(void);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error);

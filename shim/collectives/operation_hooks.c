@@ -1,5 +1,6 @@
 // The nccl calls that move data.
 #include <stdlib.h>
+#include <string.h>
 
 #include "shim/collectives/hooks.h"
 
@@ -21,6 +22,8 @@ static ncclResult_t check(struct operation *operation) {
     REQUIRE_MEETING(self);
     if (self->error)
         return refuse_call(self->error, "rank %d: the communicator has failed", self->rank);
+    if (self->suspended)
+        return refuse_call(ncclInvalidUsage, "the communicator is suspended");
     if (operation->type >= ncclNumTypes)
         return refuse_call(ncclInvalidArgument, "%d is not a data type", operation->type);
     if (operation->root < 0 || operation->root >= self->size)
@@ -52,16 +55,55 @@ static ncclResult_t submit(struct operation *operation) {
     return result;
 }
 
-#define SPREAD(...) __VA_ARGS__
+// An option that is not set is zero or NCCL_CONFIG_UNDEF_INT.
+static bool sets_unknown_option(const ncclCollConfig_t *config) {
+    for (size_t at = sizeof *config; at + sizeof(int) <= config->header.size; at += sizeof(int)) {
+        int word;
+        memcpy(&word, (const char *)config + at, sizeof word);
+        if (word != 0 && word != NCCL_CONFIG_UNDEF_INT)
+            return true;
+    }
+    return false;
+}
+
+// Most of a config tunes RCCL's kernels. Its event says that the collective has started, and RCCL too may record it
+// just before.
+static ncclResult_t apply_config(struct communicator *self, const ncclCollConfig_t *config, hipStream_t stream) {
+    REQUIRE_INITIALISED(config, offsetof(ncclCollConfig_t, userProfilerTag));
+    if (sets_unknown_option(config))
+        return refuse_call(ncclInvalidUsage, "the config of version %u sets an option that the shim does not know",
+                           config->header.version);
+    if (config->algSelection && *config->algSelection && config->forceAlgSelection)
+        return refuse_unserved("algorithms of RCCL's, of which the config demands one");
+    if (config->header.size < sizeof *config || !config->launchCompletionEvent)
+        return ncclSuccess;
+    int previous = switch_device(self->place.device);
+    hipError_t error = HIP(hipEventRecord)(config->launchCompletionEvent, stream);
+    switch_device(previous);
+    return error ? refuse_call(ncclUnhandledCudaError, "HIP refused the config's event, with error %d", error)
+                 : ncclSuccess;
+}
+
 #define FIELDS(kind_, ...)                                                                                             \
     (&(struct operation){.communicator = self, .stream = stream, .kind = kind_, .type = type, __VA_ARGS__})
 
 // `parameters` and `arguments` are those that come before the communicator and the stream.
 #define OPERATION(name, kind, parameters, arguments, ...)                                                              \
-    HOOK(rccl, ncclResult_t, name, (SPREAD parameters, ncclComm_t handle, hipStream_t stream),                         \
-         (SPREAD arguments, handle, stream)) {                                                                         \
+    NCCL_HOOK(ncclResult_t, name, (SPREAD parameters, ncclComm_t handle, hipStream_t stream),                          \
+              (SPREAD arguments, handle, stream)) {                                                                    \
         UNLESS_OURS(name, SPREAD arguments, handle, stream);                                                           \
         return submit(new_operation(FIELDS(kind, .count = count, __VA_ARGS__)));                                       \
+    }
+
+// With it comes the form that takes an ncclCollConfig_t as well.
+#define CONFIGURABLE(name, kind, parameters, arguments, ...)                                                           \
+    OPERATION(name, kind, parameters, arguments, __VA_ARGS__)                                                          \
+    NCCL_HOOK(ncclResult_t, name##Config,                                                                              \
+              (SPREAD parameters, ncclComm_t handle, hipStream_t stream, const ncclCollConfig_t *config),              \
+              (SPREAD arguments, handle, stream, config)) {                                                            \
+        UNLESS_OURS(name##Config, SPREAD arguments, handle, stream, config);                                           \
+        ncclResult_t result = config ? apply_config(self, config, stream) : ncclSuccess;                               \
+        return result ? result : submit(new_operation(FIELDS(kind, .count = count, __VA_ARGS__)));                     \
     }
 
 #define TYPED size_t count, ncclDataType_t type
@@ -69,25 +111,25 @@ static ncclResult_t submit(struct operation *operation) {
 #define BOTH .input = input, .output = output
 
 // clang-format off
-OPERATION(ncclAllReduce, ALL_REDUCE, (BUFFERS, ncclRedOp_t op), (input, output, count, type, op), BOTH, .op = op)
-OPERATION(ncclReduce, REDUCE, (BUFFERS, ncclRedOp_t op, int root), (input, output, count, type, op, root),
-          BOTH, .op = op, .root = root)
-OPERATION(ncclReduceScatter, REDUCE_SCATTER, (BUFFERS, ncclRedOp_t op), (input, output, count, type, op), BOTH, .op = op)
-OPERATION(ncclBroadcast, BROADCAST, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
+CONFIGURABLE(ncclAllReduce, ALL_REDUCE, (BUFFERS, ncclRedOp_t op), (input, output, count, type, op), BOTH, .op = op)
+CONFIGURABLE(ncclReduce, REDUCE, (BUFFERS, ncclRedOp_t op, int root), (input, output, count, type, op, root),
+             BOTH, .op = op, .root = root)
+CONFIGURABLE(ncclReduceScatter, REDUCE_SCATTER, (BUFFERS, ncclRedOp_t op), (input, output, count, type, op), BOTH, .op = op)
+CONFIGURABLE(ncclBroadcast, BROADCAST, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
 OPERATION(ncclBcast, BROADCAST, (void *both, TYPED, int root), (both, count, type, root),
           .input = both, .output = both, .root = root)
-OPERATION(ncclAllGather, ALL_GATHER, (BUFFERS), (input, output, count, type), BOTH)
-OPERATION(ncclGather, GATHER, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
-OPERATION(ncclScatter, SCATTER, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
-OPERATION(ncclAllToAll, ALL_TO_ALL, (BUFFERS), (input, output, count, type), BOTH)
-OPERATION(ncclAlltoAll, ALL_TO_ALL, (BUFFERS), (input, output, count, type), BOTH) // its name from NCCL 2.28 on
+CONFIGURABLE(ncclAllGather, ALL_GATHER, (BUFFERS), (input, output, count, type), BOTH)
+CONFIGURABLE(ncclGather, GATHER, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
+CONFIGURABLE(ncclScatter, SCATTER, (BUFFERS, int root), (input, output, count, type, root), BOTH, .root = root)
+OPERATION(ncclAllToAll, ALL_TO_ALL, (BUFFERS), (input, output, count, type), BOTH) // its name before 2.28
+CONFIGURABLE(ncclAlltoAll, ALL_TO_ALL, (BUFFERS), (input, output, count, type), BOTH)
 OPERATION(ncclSend, SEND, (const void *input, TYPED, int peer), (input, count, type, peer), .input = input, .root = peer)
 OPERATION(ncclRecv, RECEIVE, (void *output, TYPED, int peer), (output, count, type, peer), .output = output, .root = peer)
 // clang-format on
 
-HOOK(rccl, ncclResult_t, ncclAllReduceWithBias,
-     (BUFFERS, ncclRedOp_t op, ncclComm_t handle, hipStream_t stream, const void *bias),
-     (input, output, count, type, op, handle, stream, bias)) {
+NCCL_HOOK(ncclResult_t, ncclAllReduceWithBias,
+          (BUFFERS, ncclRedOp_t op, ncclComm_t handle, hipStream_t stream, const void *bias),
+          (input, output, count, type, op, handle, stream, bias)) {
     UNLESS_OURS(ncclAllReduceWithBias, input, output, count, type, op, handle, stream, bias);
     REQUIRE(bias);
     return submit(new_operation(FIELDS(ALL_REDUCE, BOTH, .count = count, .op = op, .bias = bias)));
@@ -98,10 +140,15 @@ HOOK(rccl, ncclResult_t, ncclAllReduceWithBias,
         const size_t *received_counts, const size_t *received_offsets
 #define VARYING_ARGUMENTS input, sent_counts, sent_offsets, output, received_counts, received_offsets
 
-HOOK(rccl, ncclResult_t, ncclAllToAllv,
-     (VARYING_PARAMETERS, ncclDataType_t type, ncclComm_t handle, hipStream_t stream),
-     (VARYING_ARGUMENTS, type, handle, stream)) {
-    UNLESS_OURS(ncclAllToAllv, VARYING_ARGUMENTS, type, handle, stream);
+#define VARYING(name)                                                                                                  \
+    NCCL_HOOK(ncclResult_t, name, (VARYING_PARAMETERS, ncclDataType_t type, ncclComm_t handle, hipStream_t stream),    \
+              (VARYING_ARGUMENTS, type, handle, stream)) {                                                             \
+        UNLESS_OURS(name, VARYING_ARGUMENTS, type, handle, stream);                                                    \
+        return submit_varying(self, VARYING_ARGUMENTS, type, stream);                                                  \
+    }
+
+static ncclResult_t submit_varying(struct communicator *self, VARYING_PARAMETERS, ncclDataType_t type,
+                                   hipStream_t stream) {
     if (!sent_counts || !sent_offsets || !received_counts || !received_offsets)
         return refuse_call(ncclInvalidArgument, "an array of counts or displacements is NULL");
     struct operation *operation = new_operation(FIELDS(ALL_TO_ALL_VARYING, BOTH));
@@ -111,10 +158,5 @@ HOOK(rccl, ncclResult_t, ncclAllToAllv,
     return submit(operation);
 }
 
-HOOK(rccl, ncclResult_t, mscclRunAlgo,
-     (VARYING_PARAMETERS, TYPED, int root, int peer, ncclRedOp_t op, int algorithm, ncclComm_t handle,
-      hipStream_t stream),
-     (VARYING_ARGUMENTS, count, type, root, peer, op, algorithm, handle, stream)) {
-    UNLESS_OURS(mscclRunAlgo, VARYING_ARGUMENTS, count, type, root, peer, op, algorithm, handle, stream);
-    return refuse_call(ncclInvalidUsage, "mscclRunAlgo cannot run on virtual GPUs in one process");
-}
+VARYING(ncclAlltoAllv)
+VARYING(ncclAllToAllv)

@@ -30,7 +30,7 @@ OPS = ("sum", "prod", "max", "min", "avg")
 FLOAT32, INT32 = TYPES.index("float32"), TYPES.index("int32")
 FUNCTIONS = """GetUniqueId CommInitRank CommInitRankConfig CommInitAll CommSplit CommShrink CommDestroy CommAbort
     CommUserRank CommGetAsyncError GroupStart GroupEnd AllReduce Reduce Broadcast AllGather ReduceScatter AllToAll
-    AllToAllv Gather Scatter Send Recv RedOpCreatePreMulSum RedOpDestroy AllReduceWithBias""".split()
+    AllToAllv AlltoAllv Gather Scatter Send Recv RedOpCreatePreMulSum RedOpDestroy AllReduceWithBias""".split()
 
 
 class NcclError(Exception):
@@ -50,10 +50,10 @@ def gpu(targets="gfx1201", rocm=ROCM_VERSIONS[-1], rccl=False, **settings):
 
 @functools.cache
 def _function(name):
-    library = ctypes.CDLL(os.environ["NCCL_LIBRARY"])
-    if os.environ["NCCL_LIBRARY"] == str(RCCL):
-        return getattr(library, f"nccl{name}")
     hip.library()
+    library = ctypes.CDLL(os.environ["NCCL_LIBRARY"])
+    if os.environ["NCCL_LIBRARY"].endswith(RCCL.name):
+        return getattr(library, f"nccl{name}")
     return ctypes.CFUNCTYPE(ctypes.c_int).in_dll(library, f"linked{name}")
 
 

@@ -130,22 +130,23 @@ def test_scaled_sum_and_bias():
     assert np.array_equal(nccl.gpu().call(with_ranks, scaled_and_biased).value, [RAMP * 9] * 4)
 
 
-def varying_all_to_all(ranks):
+def varying_all_to_all(ranks, name):
     sizes = ctypes.c_size_t * 4
     targets = [rank.buffer(np.full(40, -1, np.int32)) for rank in ranks]
     with Group():
         for index, rank in enumerate(ranks):
             sent = rank.buffer(RAMP + 100 * index), sizes(0, 1, 2, 3), sizes(0, 5, 10, 15)
-            rank.issue("AllToAllv", *sent, targets[index], sizes(*[index] * 4), sizes(30, 20, 10, 0), INT32)
+            rank.issue(name, *sent, targets[index], sizes(*[index] * 4), sizes(30, 20, 10, 0), INT32)
     return [rank.read(target) for rank, target in zip(ranks, targets, strict=True)]
 
 
-def test_all_to_all_with_displacements_leaves_the_gaps():
+@pytest.mark.parametrize("name", ["AllToAllv", "AlltoAllv"])
+def test_all_to_all_with_displacements_leaves_the_gaps(name):
     expected = np.full((4, 4, 10), -1)
     for receiver in range(4):
         for sender in range(4):
             expected[receiver, 3 - sender, :receiver] = 100 * sender + 5 * receiver + np.arange(receiver)
-    assert np.array_equal(nccl.gpu().call(with_ranks, varying_all_to_all).value, expected.reshape(4, 40))
+    assert np.array_equal(nccl.gpu().call(with_ranks, varying_all_to_all, name).value, expected.reshape(4, 40))
 
 
 def between_kernels(ranks, kernels):
@@ -301,6 +302,8 @@ def test_ranks_that_disagree_get_an_error_and_no_number():
 
 def bad_calls(ranks):
     buffer, tail = ranks[0].buffer(RAMP), (ranks[0].handle, ranks[0].stream)
+    # Operator 5, which a later RCCL may define, must not be taken for this one.
+    nccl.call("RedOpCreatePreMulSum", ctypes.byref(ctypes.c_int()), buffer, INT32, 0, ranks[0].handle)
     return [
         nccl.status("AllReduce", buffer, buffer, count(1), 12, 0, *tail),
         nccl.status("AllReduce", buffer, buffer, count(1), INT32, 5, *tail),

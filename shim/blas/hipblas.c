@@ -62,3 +62,5 @@ static int end_request(const char *name, int status) {
 PRODUCTS(hipblasGemmEx, SINGLE)
 PRODUCTS(hipblasGemmBatchedEx, INDIRECT)
 PRODUCTS(hipblasGemmStridedBatchedEx, STRIDED)
+WIDTHS(hipblasGemmGroupedBatchedEx, GROUPS_EX, GROUPED)
+WIDTHS(hipblasGemmGroupedBatchedExWithFlags, GROUPS_EX_WITH_FLAGS, GROUPED)

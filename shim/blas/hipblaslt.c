@@ -40,6 +40,27 @@ HOOK(hipblaslt, int, hipblasLtMatmulDescCreate, (void **descriptor, int compute_
     return HIPBLAS_ALLOC_FAILED;
 }
 
+// Those that are known to leave alone which floats of A and B are read: operations, epilogues, scales and tuning.
+static bool is_known(int attribute) {
+    switch (attribute) {
+    case 0 ... 14:
+    case 22 ... 23:
+    case 31 ... 33:
+    case 100 ... 105: return true;
+    default: return false;
+    }
+}
+
+HOOK(hipblaslt, int, hipblasLtMatmulDescSetAttribute, (void *descriptor, int attribute, const void *value, size_t size),
+     (descriptor, attribute, value, size)) {
+    int status = NEXT(hipblasLtMatmulDescSetAttribute)(descriptor, attribute, value, size);
+    if (UNLIKELY(!is_known(attribute)) && status == HIPBLAS_SUCCESS && is_marked(&emulating, descriptor)) {
+        rounding_forgo("hipblasLtMatmul", "an unknown descriptor attribute");
+        set_mark(&emulating, descriptor, false);
+    }
+    return status;
+}
+
 static bool reads_inputs(void *descriptor, const float *alpha, struct rounding *rounding) {
     int32_t mode = -1;
     size_t written;
@@ -58,9 +79,10 @@ HOOK(hipblaslt, int, hipblasLtMatmul,
       const void *beta, const void *c, void *c_layout, void *d, void *d_layout, const void *algorithm, void *workspace,
       size_t workspace_size, hipStream_t stream),
      MATMUL_ARGUMENTS) {
-    struct rounding rounding = {.caller = "hipblasLtMatmul", .stream = stream, .keeps_layout = true};
-    if (UNLIKELY(is_marked(&emulating, descriptor)) && layout_describe(a_layout, a, &rounding.inputs[0]) &&
-        layout_describe(b_layout, b, &rounding.inputs[1]) && reads_inputs(descriptor, alpha, &rounding)) {
+    struct rounding rounding = {
+        .caller = "hipblasLtMatmul", .stream = stream, .inputs = {{.data = a}, {.data = b}}, .keeps_layout = true};
+    if (UNLIKELY(is_marked(&emulating, descriptor)) && layouts_describe(a_layout, b_layout, &rounding) &&
+        reads_inputs(descriptor, alpha, &rounding)) {
         hipError_t error = rounding_begin(&rounding);
         if (error != hipSuccess)
             return error == hipErrorOutOfMemory ? HIPBLAS_ALLOC_FAILED : HIPBLAS_EXECUTION_FAILED;

@@ -5,5 +5,6 @@
 
 DECLARE_HOOKED_LIBRARY(hipblaslt);
 
-// False for anything but a sound batch of floats in rows or columns.
-bool layout_describe(const void *layout, const void *data, struct matrices *matrices);
+// Completes `rounding`'s inputs from their layouts. False for anything but sound batches of floats that the shim
+// understands in full.
+bool layouts_describe(const void *a_layout, const void *b_layout, struct rounding *rounding);

@@ -17,3 +17,20 @@
 #define SINGLE(FORM, X, size) FORM(X, OMITTED, OMITTED, size)
 #define INDIRECT(FORM, X, size) FORM(X, OMITTED, X, size)
 #define STRIDED(FORM, X, size) FORM(X, X, X, size)
+
+// Groups of indirect batches, with an array on the host in place of each size. Its FORM takes X alone.
+#define GROUPED(FORM, X, size) FORM(X, size)
+#define GROUPS_SHAPE(X, size)                                                                                          \
+    X(const int *, a_operation)                                                                                        \
+    X(const int *, b_operation) X(const size *, m) X(const size *, n) X(const size *, k) X(const float *, alpha)
+#define GROUPS_MATRIX(X, TYPED, size, name)                                                                            \
+    X(const void *const *, name) TYPED(int, name##_type) X(const size *, name##_leading)
+#define GROUPS_OPERANDS(X, TYPED, size)                                                                                \
+    GROUPS_SHAPE(X, size)                                                                                              \
+    GROUPS_MATRIX(X, TYPED, size, a)                                                                                   \
+    GROUPS_MATRIX(X, TYPED, size, b) X(const float *, beta) GROUPS_MATRIX(X, TYPED, size, c)
+#define GROUPS_COUNTS(X, size) X(size, groups) X(const size *, batches)
+#define GROUPS_EX(X, size)                                                                                             \
+    GROUPS_OPERANDS(X, X, size)                                                                                        \
+    GROUPS_MATRIX(X, X, size, d) GROUPS_COUNTS(X, size) X(int, compute_type) X(int, algorithm)
+#define GROUPS_EX_WITH_FLAGS(X, size) GROUPS_EX(X, size) X(uint32_t, flags)

@@ -1,5 +1,7 @@
 // rocBLAS's xf32 math mode. On a GPU without it the library accepts the mode and forgets it, so the shim remembers it
 // and rounds the inputs of that handle's fp32 products. The declarations are rocBLAS 4's and 5's.
+#include <sys/param.h>
+
 #include "shim/blas/marks.h"
 #include "shim/blas/parameters.h"
 #include "shim/blas/rounding.h"
@@ -10,6 +12,7 @@ enum { OPERATION_NONE = 111, OPERATION_CONJUGATE_TRANSPOSE = 113 };
 
 int rocblas_get_stream(void *handle, hipStream_t *stream);
 int rocblas_get_pointer_mode(void *handle, int *mode);
+int rocblas_get_batch_alpha_stride(void *handle, int64_t *stride);
 bool rocblas_is_device_memory_size_query(void *handle);
 
 DEFINE_HOOKED_LIBRARY(rocblas, "librocblas", NOT_IMPLEMENTED);
@@ -36,11 +39,17 @@ HOOK(rocblas, int, rocblas_destroy_handle, (void *handle), (handle)) {
     return NEXT(rocblas_destroy_handle)(handle);
 }
 
+static bool wants_tf32(void *handle) { return UNLIKELY(tf32_is_requested || is_marked(&emulating, handle)); }
+
+static bool is_operation(int operation) {
+    return operation >= OPERATION_NONE && operation <= OPERATION_CONJUGATE_TRANSPOSE;
+}
+
 // op(input) has `height` rows and `width` columns.
 static bool shape(struct matrices *input, int operation, int64_t height, int64_t width) {
     input->rows = operation == OPERATION_NONE ? height : width;
     input->columns = operation == OPERATION_NONE ? width : height;
-    return operation >= OPERATION_NONE && operation <= OPERATION_CONJUGATE_TRANSPOSE && matrices_are_sound(input);
+    return is_operation(operation) && matrices_are_sound(input);
 }
 
 struct product {
@@ -48,6 +57,12 @@ struct product {
     int64_t m, n, k;
     const float *alpha;
 };
+
+// The first alpha on the device then says nothing of whether the other batches are read.
+static bool has_alpha_per_batch(void *handle) {
+    int64_t stride = 0;
+    return REAL(rocblas, rocblas_get_batch_alpha_stride)(handle, &stride) == SUCCESS && stride != 0;
+}
 
 // Leaves `rounding` as it is for a call that reads no input, or that rocBLAS will reject.
 static int round_inputs(void *handle, struct product product, struct rounding *rounding) {
@@ -60,6 +75,10 @@ static int round_inputs(void *handle, struct product product, struct rounding *r
         REAL(rocblas, rocblas_get_pointer_mode)(handle, &pointer_mode) != SUCCESS ||
         REAL(rocblas, rocblas_is_device_memory_size_query)(handle))
         return SUCCESS;
+    if (pointer_mode == POINTERS_ON_DEVICE && rounding->inputs[0].batches > 1 && has_alpha_per_batch(handle)) {
+        rounding_forgo(rounding->caller, "an alpha for each batch");
+        return SUCCESS;
+    }
     if (pointer_mode == POINTERS_ON_DEVICE)
         rounding->device_alpha = product.alpha;
     else if (*product.alpha == 0)
@@ -92,7 +111,7 @@ static int round_inputs(void *handle, struct product product, struct rounding *r
                                     .inputs = {{.data = a, .leading = a_leading, KIND##_BATCH(a)},                     \
                                                {.data = b, .leading = b_leading, KIND##_BATCH(b)}}};                   \
         int status = SUCCESS;                                                                                          \
-        if (UNLIKELY(tf32_is_requested || is_marked(&emulating, handle)) && FORM##_IS_FP32)                            \
+        if (wants_tf32(handle) && FORM##_IS_FP32)                                                                      \
             status = round_inputs(handle, (struct product){a_operation, b_operation, m, n, k, alpha}, &rounding);      \
         KIND##_COPY(a, rounding.inputs[0]), KIND##_COPY(b, rounding.inputs[1]);                                        \
         if (status == SUCCESS)                                                                                         \
@@ -108,3 +127,56 @@ PRODUCTS(rocblas_sgemm_strided_batched, SGEMM, STRIDED)
 PRODUCTS(rocblas_gemm_ex, GEMM_EX, SINGLE)
 PRODUCTS(rocblas_gemm_batched_ex, GEMM_EX, INDIRECT)
 PRODUCTS(rocblas_gemm_strided_batched_ex, GEMM_EX, STRIDED)
+
+static bool group_is_valid(struct product product, int64_t a_leading, int64_t b_leading, int64_t output_leading) {
+    return is_operation(product.a_operation) && is_operation(product.b_operation) &&
+           (product.m | product.n | product.k) >= 0 &&
+           a_leading >= (product.a_operation == OPERATION_NONE ? product.m : product.k) &&
+           b_leading >= (product.b_operation == OPERATION_NONE ? product.k : product.n) && output_leading >= product.m;
+}
+
+// These describe the group `at`, whose matrices start at `first`.
+#define GROUP_PRODUCT                                                                                                  \
+    (struct product) { a_operation[at], b_operation[at], m[at], n[at], k[at], alpha + at }
+#define GROUP_INPUT(name)                                                                                              \
+    {.data = name + first, .leading = name##_leading[at], .batches = batches[at], .indirect = true}
+#define GROUP_COPY(TYPED, size, name, copy)                                                                            \
+    , (copy).data TYPED(int, name##_type), &(size) { (copy).leading }
+#define GROUP_OUTPUT(TYPED, name) , name + first TYPED(int, name##_type), name##_leading + at
+#define GROUP_OPERANDS(TYPED, size)                                                                                    \
+    a_operation + at, b_operation + at, m + at, n + at, k + at,                                                        \
+        alpha + at GROUP_COPY(TYPED, size, a, rounding.inputs[0]) GROUP_COPY(TYPED, size, b, rounding.inputs[1]),      \
+        beta + at GROUP_OUTPUT(TYPED, c)
+
+#define GROUPS_SGEMM(X, size) GROUPS_OPERANDS(X, OMITTED, size) GROUPS_COUNTS(X, size)
+#define GROUPS_SGEMM_ONE(size) GROUP_OPERANDS(OMITTED, size), 1, batches + at
+#define GROUPS_EX_WITH_FLAGS_ONE(size)                                                                                 \
+    GROUP_OPERANDS(PASSED, size) GROUP_OUTPUT(PASSED, d), 1, batches + at, compute_type, algorithm, flags
+#define PRESENT(type, name) &&name
+
+// Each group becomes a call of its own. A call with any bad group stays whole, so that rocBLAS rejects it before it
+// has written anything.
+#define GROUPED_PRODUCT(name, FORM, size, is_fp32, output)                                                             \
+    HOOK(rocblas, int, name, (void *handle FORM(DECLARED, size)), (handle FORM(PASSED, size))) {                       \
+        bool splits = wants_tf32(handle) && settings()->tf32 == TF32_SETTING_ON && is_fp32 && groups > 0 &&            \
+                      batches GROUPS_OPERANDS(PRESENT, OMITTED, size) GROUPS_MATRIX(PRESENT, OMITTED, size, output);   \
+        for (size at = 0; splits && at < groups; at++)                                                                 \
+            splits = batches[at] >= 0 && group_is_valid(GROUP_PRODUCT, a_leading[at], b_leading[at],                   \
+                                                        MIN(c_leading[at], output##_leading[at]));                     \
+        if (!splits)                                                                                                   \
+            return NEXT(name)(handle FORM(PASSED, size));                                                              \
+        int status = SUCCESS;                                                                                          \
+        for (int64_t at = 0, first = 0; at < groups && status == SUCCESS; first += batches[at++]) {                    \
+            struct rounding rounding = {.caller = #name, .inputs = {GROUP_INPUT(a), GROUP_INPUT(b)}};                  \
+            status = round_inputs(handle, GROUP_PRODUCT, &rounding);                                                   \
+            if (status == SUCCESS)                                                                                     \
+                status = NEXT(name)(handle, FORM##_ONE(size));                                                         \
+            rounding_end(&rounding);                                                                                   \
+        }                                                                                                              \
+        return status;                                                                                                 \
+    }
+#define GROUPED_PRODUCTS(name, FORM, ...)                                                                              \
+    GROUPED_PRODUCT(name, FORM, int32_t, __VA_ARGS__) GROUPED_PRODUCT(name##_64, FORM, int64_t, __VA_ARGS__)
+
+GROUPED_PRODUCTS(rocblas_sgemm_grouped_batched, GROUPS_SGEMM, SGEMM_IS_FP32, c)
+GROUPED_PRODUCTS(rocblas_gemm_grouped_batched_ex, GROUPS_EX_WITH_FLAGS, GEMM_EX_IS_FP32, d)

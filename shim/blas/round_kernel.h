@@ -12,4 +12,5 @@ struct round_request {
     long long rows, columns, batches;
     long long source_column, source_batch, copy_column, copy_batch;
     long long groups[3]; // of the grid
+    long long offset;    // with `sources`: from each of those addresses, and of the copies', to its matrix
 };

@@ -21,10 +21,11 @@ extern "C" __attribute__((global)) void rocshim_round_tf32(round_request request
     for (long long batch = __builtin_amdgcn_workgroup_id_z(); batch < request.batches; batch += request.groups[2]) {
         unsigned *copy = request.copy + batch * request.copy_batch;
         if (request.copies && __builtin_amdgcn_workitem_id_x() == 0)
-            request.copies[batch] = copy;
+            request.copies[batch] = copy - request.offset;
         if (readable)
             round_matrix(request,
-                         request.sources ? request.sources[batch] : request.source + batch * request.source_batch,
+                         request.sources ? request.sources[batch] + request.offset
+                                         : request.source + batch * request.source_batch,
                          copy);
     }
 }

@@ -34,7 +34,7 @@ static bool place(const struct matrices *input, bool keeps_layout, struct placem
     __int128 each = (__int128)copy->leading * copy->columns;
     if (each > MOST_FLOATS || copy->batches > MOST_FLOATS)
         return false;
-    if (!keeps_layout && !is_shared(input))
+    if (input->indirect || (!keeps_layout && !is_shared(input)))
         copy->stride = (int64_t)each;
     __int128 reach = (__int128)copy->stride * (copy->batches - 1), before = reach < 0 ? -reach : 0;
     __int128 floats = each + (reach < 0 ? -reach : reach);
@@ -63,6 +63,7 @@ static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, 
         .source_batch = input->stride,
         .copy_column = placement->copy.leading,
         .copy_batch = placement->copy.stride,
+        .offset = input->offset,
     };
     if (input->leading == input->rows) {
         request.rows *= request.columns;
@@ -89,6 +90,11 @@ static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     for (unsigned i = 0; i < 2 && error == hipSuccess; i++)
         error = launch(rounding, kernel, &rounding->inputs[i], &placements[i]);
     return error;
+}
+
+void rounding_forgo(const char *caller, const char *obstacle) {
+    log_warn_once("%s asks for TF32 with %s, which the shim cannot copy: such products keep full fp32 precision",
+                  caller, obstacle);
 }
 
 hipError_t rounding_begin(struct rounding *rounding) {

@@ -9,7 +9,8 @@ struct matrices {
     const void *data;
     int64_t rows, columns, batches;
     int64_t leading, stride;
-    bool indirect; // `data` is an array of pointers on the device
+    bool indirect;  // `data` is an array of pointers on the device
+    int64_t offset; // if so: from each pointer to its matrix
 };
 
 // Whether the sizes describe at least one element. Anything else is the library's to reject or skip.
@@ -26,6 +27,9 @@ struct rounding {
 
 // Puts the copying into the stream, and makes `inputs` describe the copies. It logs a failure, which needs no end.
 hipError_t rounding_begin(struct rounding *rounding);
+
+// Says, once in a process, that inputs go to the library as they are, because a copy might not be what it reads.
+void rounding_forgo(const char *caller, const char *obstacle);
 
 // To be called once the product is in the stream.
 static inline void rounding_end(struct rounding *rounding) { workspace_release(&rounding->workspace); }

@@ -1,4 +1,4 @@
-"""Matrix products through the real rocBLAS, hipBLAS and hipBLASLt, for `Gpu.call`.
+"""Matrix products through the real rocBLAS, hipBLAS and hipBLASLt, or those in `BLAS_FOLDER`, for `Gpu.call`.
 
 Arrays are (batch, row, column). `product` returns A @ B, or the name of the call that failed and its status.
 """
@@ -8,6 +8,7 @@ import ctypes
 import functools
 import os
 from ctypes import byref, c_float, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +17,22 @@ from tests.support import hip, paths, runtimes
 ROCBLAS_F32, HIP_F32, PLAIN, TRANSPOSED = 151, 0, 111, 112
 COMPUTE_32F, COMPUTE_TF32, XF32_MODE, TENSOR_MODE = 2, 6, 1, 3
 RELU_WITH_BIAS = 6
+BATCH_MODE, BATCH_OFFSET = 7, 8
 FILES = {"rocblas": "librocblas.so.5", "hipblasLt": "libhipblaslt.so.1", "hipblas": "libhipblas.so.3"}
+
+
+def rounded(values):
+    return ((values.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32).astype(np.float64)
+
+
+def error(result, expected, a, b):
+    assert not isinstance(result, str), result
+    return (abs(result - expected) / (abs(a) @ abs(b))).max()
+
+
+def random_inputs(a_batches, b_batches):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((a_batches, 37, 21), np.float32), rng.standard_normal((b_batches, 21, 50), np.float32)
 
 
 class Failed(Exception):
@@ -25,7 +41,8 @@ class Failed(Exception):
 
 @functools.cache
 def _library(prefix):
-    file = runtimes.get(7).library(FILES[prefix])
+    folder = os.environ.get("BLAS_FOLDER")
+    file = Path(folder, FILES[prefix]) if folder else runtimes.get(7).library(FILES[prefix])
     if file.parent == paths.SID_LIB:
         os.environ["ROCBLAS_TENSILE_LIBPATH"] = str(paths.SID_LIB / "rocblas/5/library")
         os.environ["HIPBLASLT_TENSILE_LIBPATH"] = str(paths.SID_LIB / "hipblaslt/library")
@@ -55,8 +72,11 @@ class Operand:
         self.rows, self.operation = self.leading - gap, TRANSPOSED if transposed else PLAIN
         self.stride = self.columns * self.leading * (self.batches > 1)
 
+    def addresses(self, count):
+        return self.buffer.pointer.value + 4 * self.stride * np.arange(count)
+
     def pointers(self, count):
-        return hip.Buffer(self.buffer.pointer.value + 4 * self.stride * np.arange(count)).pointer
+        return hip.Buffer(self.addresses(count)).pointer
 
     def read(self):
         return self.buffer.read()[..., : self.rows].swapaxes(1, 2)
@@ -103,7 +123,17 @@ def _layout(operand, batches):
     return layout
 
 
-def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None):
+def _as_pointer_array(operand, layout, batches, offset):
+    """The last batch comes first, so that no stride describes it."""
+    _set("hipblasLtMatrixLayoutSetAttribute", layout, 1, c_int64(0))
+    _set("hipblasLtMatrixLayoutSetAttribute", layout, BATCH_MODE, c_int32(1))
+    if offset:
+        _set("hipblasLtMatrixLayoutSetAttribute", layout, BATCH_OFFSET, c_int64(offset))
+    return hip.Buffer(np.roll(operand.addresses(batches), 1) - 4 * offset).pointer, layout
+
+
+def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, offsets=None, then_set=None):
+    """With `offsets`, for A, B, C and D, batches are arrays of pointers. `then_set` is (whose, attribute, value)."""
     handle, descriptor = create("hipblasLtCreate"), create("hipblasLtMatmulDescCreate", compute, HIP_F32)
     attributes = {0: c_int32(a.operation), 1: c_int32(b.operation)}
     if bias is not None:
@@ -116,6 +146,15 @@ def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None):
     if not found.value:
         raise Failed("hipblasLtMatmulAlgoGetHeuristic: no algorithm")
     pairs = [(operand.buffer.pointer, layout) for operand, layout in zip((a, b, d, d), layouts, strict=True)]
+    if offsets:
+        operands = zip((a, b, d, d), layouts, offsets, strict=True)
+        pairs = [_as_pointer_array(operand, layout, d.batches, offset) for operand, layout, offset in operands]
+    if then_set:
+        whose, attribute, value = then_set
+        kind, target = (
+            ("MatmulDesc", descriptor) if whose == "product" else ("MatrixLayout", layouts["AB".index(whose)])
+        )
+        _set(f"hipblasLt{kind}SetAttribute", target, attribute, c_int32(value))
     arguments = [byref(c_float(1)), *pairs[0], *pairs[1], byref(c_float(0)), *pairs[2], *pairs[3]]
     return lambda: call("hipblasLtMatmul", handle, descriptor, *arguments, algorithm, None, c_size_t(0), stream)
 

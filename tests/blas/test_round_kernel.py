@@ -12,7 +12,7 @@ def round_on_device(values, rows):
     batches, columns, leading = values.shape
     pointers = [source.pointer.value, 0, copy.pointer.value, 0, 0]
     layouts, groups = [leading, columns * leading, rows, columns * rows], (2, 2, 2)
-    request = np.int64([*pointers, rows, columns, batches, *layouts, *groups])
+    request = np.int64([*pointers, rows, columns, batches, *layouts, *groups, 0])
     kernel = hip.Module(paths.BUILD / "generated/own_kernels.bundle").function("rocshim_round_tf32")
     hip.launch(kernel, groups, 256, [np.void(request.tobytes())])
     return copy.read()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.blas import products
-from tests.blas.products import COMPUTE_TF32, TENSOR_MODE, XF32_MODE
+from tests.blas.products import COMPUTE_TF32, TENSOR_MODE, XF32_MODE, error, random_inputs, rounded
 from tests.support import paths
 from tests.support.rig import Gpu
 
@@ -30,20 +30,6 @@ def multiply(name, a, b, target="gfx1100", settings=None, **options):
 
 def tf32(name):
     return {"mode": XF32_MODE} if name.startswith("rocblas") else {"compute": COMPUTE_TF32}
-
-
-def rounded(values):
-    return ((values.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32).astype(np.float64)
-
-
-def error(result, expected, a, b):
-    assert not isinstance(result, str), result
-    return (abs(result - expected) / (abs(a) @ abs(b))).max()
-
-
-def random_inputs(a_batches, b_batches):
-    rng = np.random.default_rng(0)
-    return rng.standard_normal((a_batches, 37, 21), np.float32), rng.standard_normal((b_batches, 21, 50), np.float32)
 
 
 @pytest.mark.parametrize("request_name", REQUESTS)

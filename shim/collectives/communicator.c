@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shim/address_map.h"
 #include "shim/collectives/copy_order.h"
 #include "shim/collectives/errors.h"
 #include "shim/collectives/founding.h"
@@ -13,21 +12,8 @@
 #include "shim/collectives/watchdog.h"
 #include "shim/thread.h"
 
-#define MAGIC UINT64_C(0x216d696873636f72) // "rocshim!"
-
-// A function of RCCL's that has no hook rejects a handle for its magic word, but may first read a field from deep in
-// its own struct, of a few megabytes. So a handle is followed by zeros, which take up no memory.
-#define HANDLE_BYTES (32 << 20)
-
-static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct address_map handles;
-
-struct communicator *communicator_of(ncclComm_t handle) { return address_map_get(&handles, (uintptr_t)handle); }
-
-static void free_handle(struct communicator *self) {
-    pthread_mutex_lock(&handles_lock);
-    address_map_remove(&handles, (uintptr_t)self);
-    pthread_mutex_unlock(&handles_lock);
+static void free_with_handle(struct communicator *self) {
+    handle_end(self->handle);
     free(self);
 }
 
@@ -63,15 +49,14 @@ static void *work(void *argument) {
 }
 
 struct communicator *communicator_new(const struct placement *place) {
-    struct communicator *self = calloc(1, HANDLE_BYTES);
-    if (!self)
+    struct communicator *self = malloc(sizeof *self);
+    if (!self) {
+        report_error("no memory for a communicator");
         return NULL;
-    *self = (struct communicator){
-        .magic = MAGIC, .place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    pthread_mutex_lock(&handles_lock);
-    bool listed = address_map_put(&handles, (uintptr_t)self, self);
-    pthread_mutex_unlock(&handles_lock);
-    if (listed)
+    }
+    *self =
+        (struct communicator){.place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    if ((self->handle = handle_new(self)))
         return self;
     free(self);
     return NULL;
@@ -88,9 +73,9 @@ ncclResult_t communicator_start(const struct placement *place, struct founding *
             *result = self;
             return ncclSuccess;
         }
+        report_error("no thread for a communicator");
+        free_with_handle(self);
     }
-    report_error("no memory or thread for a communicator");
-    free_handle(self);
     free(founding);
     return ncclSystemError;
 }
@@ -146,7 +131,7 @@ void communicator_destroy(struct communicator *self) {
     stop_worker(self);
     batches_free(self);
     free(self->founding);
-    free_handle(self);
+    free_with_handle(self);
 }
 
 // Streams may still hold callbacks and waits that refer to the communicator and its flags. Waiting for them could
@@ -159,4 +144,5 @@ void communicator_abort(struct communicator *self) {
     }
     stop_worker(self);
     self->error = ncclInvalidUsage;
+    handle_end(self->handle);
 }

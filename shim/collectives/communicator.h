@@ -4,6 +4,7 @@
 
 #include "shim/collectives/board.h"
 #include "shim/collectives/elements.h"
+#include "shim/collectives/handles.h"
 #include "shim/hip/hip.h"
 
 // Their operators start far above ncclNumOps, where a later RCCL would put a new one of its own.
@@ -29,8 +30,8 @@ struct batch_queue {
 };
 
 struct communicator {
-    uint64_t magic;  // first, where RCCL's own communicators have theirs, so that it rejects this one
-    ncclComm_t rccl; // if RCCL serves it, behind this handle
+    ncclComm_t handle; // the shim's
+    ncclComm_t rccl;   // if RCCL serves it, behind that handle
     struct placement place;
     int rank, size;
     uint8_t seats[MOST_RANKS]; // of each rank, on the board
@@ -58,13 +59,10 @@ struct communicator {
     uint64_t captured_collectives, captured_pairs[2][MOST_RANKS]; // the latter: receives and sends, by peer
 };
 
-// NULL unless the handle is one of the shim's. It never reads through the handle.
-struct communicator *communicator_of(ncclComm_t handle);
-
 // Returns the communicator if the shim serves it. Otherwise `*handle` becomes RCCL's, until watchdog_release().
 struct communicator *communicator_behind(ncclComm_t *handle);
 
-// A handle with no worker, or NULL.
+// One with no worker. Reports the cause if it returns NULL.
 struct communicator *communicator_new(const struct placement *place);
 
 // Starts the worker, which meets the other ranks. Takes over `founding`.

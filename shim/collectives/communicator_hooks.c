@@ -92,22 +92,38 @@ NCCL_HOOK(ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const 
     return ONWARD(ncclCommInitAll)(handles, size, devices);
 }
 
-// Returns where RCCL is to put a child of `parent`: behind a handle with a watchdog, if the parent has one.
-static ncclComm_t *watched_like(ncclComm_t parent, ncclComm_t *child) {
+// RCCL puts a child of `parent` behind a handle with a watchdog, if the parent has one. Otherwise this returns NULL.
+static struct communicator *watched_like(ncclComm_t parent, ncclComm_t *child) {
     struct communicator *model = communicator_of(parent);
     struct communicator *self = model && model->watched && child ? communicator_new(&model->place) : NULL;
-    if (!self)
-        return child;
-    watchdog_start(self);
-    *child = self;
-    return &self->rccl;
+    if (self) {
+        watchdog_start(self);
+        *child = self->handle;
+    }
+    return self;
 }
+
+static ncclResult_t keep_if_made(struct communicator *watched, ncclComm_t *child, ncclResult_t result) {
+    if (watched && !watched->rccl && result != ncclSuccess && result != ncclInProgress) {
+        watchdog_stop(watched);
+        communicator_destroy(watched);
+        *child = NULL;
+    }
+    return result;
+}
+
+// UNLESS_OURS, for a call that makes `*child` if `makes_child`. Its arguments have `rccl_child` in place of `child`.
+#define UNLESS_OUR_PARENT(name, makes_child, ...)                                                                      \
+    ncclComm_t parent = handle;                                                                                        \
+    UNLESS_OURS_RETURN(({                                                                                              \
+        struct communicator *watched = (makes_child) ? watched_like(parent, child) : NULL;                             \
+        ncclComm_t *rccl_child = watched ? &watched->rccl : child;                                                     \
+        keep_if_made(watched, child, ONWARD(name)(__VA_ARGS__));                                                       \
+    }))
 
 NCCL_HOOK(ncclResult_t, ncclCommSplit, (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
           (handle, color, key, child, config)) {
-    ncclComm_t parent = handle;
-    UNLESS_OURS(ncclCommSplit, handle, color, key, color == NCCL_SPLIT_NOCOLOR ? child : watched_like(parent, child),
-                config);
+    UNLESS_OUR_PARENT(ncclCommSplit, color != NCCL_SPLIT_NOCOLOR, handle, color, key, rccl_child, config);
     REQUIRE(child);
     REQUIRE_MEETING(self);
     return found_by_split(self, color, key, child);
@@ -116,8 +132,7 @@ NCCL_HOOK(ncclResult_t, ncclCommSplit, (ncclComm_t handle, int color, int key, n
 NCCL_HOOK(ncclResult_t, ncclCommShrink,
           (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
           (handle, excluded, count, child, config, flags)) {
-    ncclComm_t parent = handle;
-    UNLESS_OURS(ncclCommShrink, handle, excluded, count, watched_like(parent, child), config, flags);
+    UNLESS_OUR_PARENT(ncclCommShrink, true, handle, excluded, count, rccl_child, config, flags);
     REQUIRE(excluded);
     REQUIRE(child);
     REQUIRE_MEETING(self);
@@ -128,35 +143,38 @@ NCCL_HOOK(ncclResult_t, ncclCommShrink,
 NCCL_HOOK(ncclResult_t, ncclCommGrow,
           (ncclComm_t handle, int size, const ncclUniqueId *id, int rank, ncclComm_t *child, ncclConfig_t *config),
           (handle, size, id, rank, child, config)) {
-    ncclComm_t parent = handle;
-    UNLESS_OURS(ncclCommGrow, handle, size, id, rank, watched_like(parent, child), config);
+    UNLESS_OUR_PARENT(ncclCommGrow, true, handle, size, id, rank, rccl_child, config);
     return refuse_unserved("way to add ranks");
 }
 
-// Ends the shim's side of a handle, and returns RCCL's, or NULL if it has none.
-static ncclComm_t end_own_side(ncclComm_t handle, void (*end)(struct communicator *)) {
+// Ends the shim's side of a handle, and then RCCL's, if it has one.
+static ncclResult_t end_both_sides(ncclComm_t handle, void (*end)(struct communicator *),
+                                   ncclResult_t (*end_in_rccl)(ncclComm_t)) {
+    ncclResult_t refusal = check_handle(handle);
+    if (refusal)
+        return refusal;
     struct communicator *self = communicator_of(handle);
-    if (!self)
-        return handle;
-    if (self->founding) {
+    if (self && self->founding) {
         self->aborted = true;
         if (!self->founding->unattended)
-            return NULL; // another thread is making it, and will fail
+            return ncclSuccess; // another thread is making it, and will fail
         communicator_await_meeting(self);
         founding_poll();
     }
-    watchdog_stop(self);
-    handle = self->rccl;
-    end(self);
-    return handle;
+    if (self) {
+        watchdog_stop(self);
+        handle = self->rccl;
+        end(self);
+    }
+    return handle ? end_in_rccl(handle) : ncclSuccess;
 }
 
 NCCL_HOOK(ncclResult_t, ncclCommDestroy, (ncclComm_t handle), (handle)) {
-    return (handle = end_own_side(handle, communicator_destroy)) ? ONWARD(ncclCommDestroy)(handle) : ncclSuccess;
+    return end_both_sides(handle, communicator_destroy, ONWARD(ncclCommDestroy));
 }
 
 NCCL_HOOK(ncclResult_t, ncclCommAbort, (ncclComm_t handle), (handle)) {
-    return (handle = end_own_side(handle, communicator_abort)) ? ONWARD(ncclCommAbort)(handle) : ncclSuccess;
+    return end_both_sides(handle, communicator_abort, ONWARD(ncclCommAbort));
 }
 
 NCCL_HOOK(ncclResult_t, ncclCommFinalize, (ncclComm_t handle), (handle)) {

@@ -33,7 +33,7 @@ static ncclResult_t begin(const struct placement *place, const struct founding *
     ncclResult_t result = communicator_start(place, founding, &self);
     if (result != ncclSuccess)
         return result;
-    *handle = plan->splitting && place->facts.color == NCCL_SPLIT_NOCOLOR ? NULL : self;
+    *handle = plan->splitting && place->facts.color == NCCL_SPLIT_NOCOLOR ? NULL : self->handle;
     if (!founding->unattended)
         return group_add_founding(self);
     pthread_mutex_lock(&unattended_lock);
@@ -79,7 +79,7 @@ ncclResult_t found_all(ncclComm_t *handles, int size, const struct placement *pl
         result = begin(&place, &plan, &handles[plan.seat]);
     }
     for (int started = 0; result != ncclSuccess && started < plan.seat - 1; started++)
-        ((struct communicator *)handles[started])->aborted = true;
+        communicator_of(handles[started])->aborted = true;
     ncclResult_t ended = group_end(NULL);
     return result != ncclSuccess ? result : ended;
 }
@@ -239,7 +239,7 @@ void founding_clean_up(struct communicator *self) {
     if (founding->verdict == VERDICT_RCCL_LATE)
         board_remove_name(&self->board);
     if (self->place.facts.color == NCCL_SPLIT_NOCOLOR || (founding->handle && (with_rccl || self->error))) {
-        if (founding->handle && *founding->handle == self)
+        if (founding->handle && *founding->handle == self->handle)
             *founding->handle = NULL;
         communicator_destroy(self);
         return;

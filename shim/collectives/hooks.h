@@ -30,11 +30,17 @@
         returned;                                                                                                      \
     })
 
-// Passes a call on `handle` to RCCL if the communicator is RCCL's, and otherwise declares the shim's as `self`.
-#define UNLESS_OURS(name, ...)                                                                                         \
+// Returns `in_rccl` if the communicator behind `handle` is RCCL's, and otherwise declares the shim's as `self`. A call
+// with no status fails as RCCL's does, with an empty team or rank -1.
+#define UNLESS_OURS_RETURN(in_rccl)                                                                                    \
+    ncclResult_t refusal = check_handle(handle);                                                                       \
+    if (refusal)                                                                                                       \
+        return _Generic(in_rccl, ncclResult_t: refusal, ncclTeam_t: (ncclTeam_t){0}, int: -1);                         \
     struct communicator *self = communicator_behind(&handle);                                                          \
     if (!self)                                                                                                         \
-    return LEFT_RCCL(ONWARD(name)(__VA_ARGS__))
+    return LEFT_RCCL(in_rccl)
+
+#define UNLESS_OURS(name, ...) UNLESS_OURS_RETURN(ONWARD(name)(__VA_ARGS__))
 
 #define REQUIRE_MEETING(self)                                                                                          \
     if ((self)->founding || !(self)->flags)                                                                            \
@@ -52,6 +58,19 @@
     return refuse_call(ncclInvalidUsage, "`" #pointer "` was not set up with its initialiser")
 
 enum { MOST_STRUCT_BYTES = 4096 };
+
+// RCCL's calls to itself come here only from a function that has no hook. Success would let that go on with the handle.
+static inline ncclResult_t check_handle(ncclComm_t handle) {
+    static const char *const rccl[] = {"librccl", NULL};
+    if (!handle_is_ours(handle))
+        return ncclSuccess;
+    if (!communicator_of(handle))
+        return refuse_call(ncclInvalidArgument, "the communicator has been destroyed or aborted");
+    if (address_is_in(HOOK_CALLER(rccl), rccl))
+        return refuse_call(ncclInvalidArgument, "its caller is a function of RCCL's that the shim does not know, and "
+                                                "that cannot use the shim's communicator");
+    return ncclSuccess;
+}
 
 static inline ncclResult_t refuse_unserved(const char *what) {
     return refuse_call(ncclInvalidUsage, "the shim serves this communicator, whose ranks share a GPU, and has no %s",

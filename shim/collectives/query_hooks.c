@@ -32,7 +32,7 @@ NCCL_HOOK(const char *, ncclGetLastError, (ncclComm_t handle), (handle)) {
     const char *own = last_own_error();
     if (own || hook_next(nccl_call) == (void *)rccl_library.absent)
         return own ? own : "";
-    return ONWARD(ncclGetLastError)(communicator_of(handle) ? NULL : handle);
+    return ONWARD(ncclGetLastError)(handle_is_ours(handle) ? NULL : handle);
 }
 
 // The shim keeps nothing in a GPU's memory.

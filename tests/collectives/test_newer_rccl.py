@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -49,6 +50,8 @@ SERVED = {
     **dict.fromkeys(["ncclTeamWorld", "ncclTeamLsa", "ncclTeamRail", "ncclCommResume", "ncclCommDestroy"], "c"),
     **dict.fromkeys(["ncclTeamRankToWorld", "ncclTeamRankToLsa"], "cpii"),
     "ncclAlltoAllv": "ppppppicp",
+    "ncclCommSplit": "ciipp",
+    "ncclCommShrink": "cpippi",
     "ncclCommSuspend": "ci",
     "ncclCommMemStats": "cip",
     "ncclCommQueryProperties": "cp",
@@ -62,6 +65,8 @@ DUMP = (
 SIGNATURES = {twin + name: letters for name, letters in (SERVED | UNSERVED).items() for twin in ("", "p")}
 SIGNATURES[DUMP] = "cp"
 FROM_RCCL, MAGIC, UNSET = 42, 0xCAFEBEEF, -(1 << 31)
+RCCLS_HANDLE = 1 << 50  # an address that cannot be read
+CHILD_AT = {"ncclCommSplit": 3, "ncclCommShrink": 3, "ncclCommGrow": 4}
 STAND_IN = """
 #include <string.h>
 char reached[256], last_error[64];
@@ -70,10 +75,25 @@ const char *ncclGetLastError(void *communicator) { return communicator ? "a hand
 int ncclGroupStart(void) { return 0; }
 int ncclGroupEnd(void) { return 0; }
 int ncclCommInitAll(void) { return 3; }
-// As RCCL's collectives do, it reads a distant field for its trace before it checks the magic word.
-int ncclOfTheNextRelease(volatile long *communicator) {
-    received[0] = communicator[1 << 20];
-    return communicator[0] == 0x0280028002800280 ? 0 : (strcpy(last_error, "corrupted comm object"), 4);
+int ncclCommAbort(void) { return 3; }
+int ncclCommInitRank(long *communicator) { return *communicator = 1L << 50, 0; }
+int ncclCommGetAsyncError(void *communicator, int *error) { return *error = 0; }
+// As RCCL's collectives do, it reads fields and follows pointers before it checks the magic word.
+struct communicator {
+    long magic, *resources, channels[1 << 19], hash;
+    int ranks, rank;
+    const char *architecture;
+    long *topology;
+};
+int ncclOfTheNextRelease(struct communicator *self) {
+    received[0] = self->hash + *self->resources + strlen(self->architecture) + self->topology[1 << 22];
+    received[1] = received[self->rank];
+    return self->magic == 0x0280028002800280 ? 0 : (strcpy(last_error, "corrupted comm object"), 4);
+}
+// As ncclCommFinalize does, it only asks whether the communicator is ready.
+int ncclThatNeverChecks(struct communicator *self) {
+    int error, result = ncclCommGetAsyncError(self, &error);
+    return result ? result : error;
 }
 """
 
@@ -120,7 +140,7 @@ def call_with_numbers(name, handle):
 def on_rccls_communicator(_):
     wrong = []
     for name in SIGNATURES:
-        result, numbers = call_with_numbers(name, 1 << 50)  # an address that cannot be read
+        result, numbers = call_with_numbers(name, RCCLS_HANDLE)
         received = (ctypes.c_int64 * len(numbers)).in_dll(library(), "received")
         if (result, reached(), list(received)) != (FROM_RCCL, name, numbers):
             wrong.append(name)
@@ -129,6 +149,52 @@ def on_rccls_communicator(_):
 
 def test_rccls_own_communicators_pass_untouched(gpu):
     assert gpu.call(with_ranks, on_rccls_communicator).value == []
+
+
+def behind_a_handle(identifier, index):
+    """Returns the calls that did not get RCCL's handle, and what failed calls left of their children."""
+    library()
+    handle = Rank.join(identifier, 2, index, index).handle.value
+    threads, wrong, children = len(os.listdir("/proc/self/task")), [], []
+    assert handle != RCCLS_HANDLE
+    for name in sorted(SIGNATURES, key=lambda name: name == "ncclCommDestroy"):
+        numbers = [handle if letter == "c" else 0 for letter in SIGNATURES[name]]
+        child = ctypes.c_void_p()
+        if at := CHILD_AT.get(name.removeprefix("p")):
+            numbers[at] = ctypes.addressof(child)
+            children.append(child)
+        if name == "pncclCommDestroy":  # its twin ends the handle
+            continue
+        if name == "ncclCommDestroy":
+            assert len(os.listdir("/proc/self/task")) <= threads + 1  # one may have been joined, and not yet reaped
+        result = library()[name](*map(ctypes.c_int64, numbers))
+        received = (ctypes.c_int64 * len(numbers)).in_dll(library(), "received")[numbers.index(handle)]
+        if (result, reached(), received) != (FROM_RCCL, name, RCCLS_HANDLE):
+            wrong.append(name)
+    return wrong, [child.value for child in children]
+
+
+def test_where_rccl_serves_shared_gpus_it_gets_its_own_handle(gpu):
+    join = functools.partial(gpu.call_fresh, behind_a_handle, os.urandom(128))
+    with ThreadPoolExecutor() as pool:
+        assert [outcome.value for outcome in pool.map(join, range(2))] == [([], [None] * 6)] * 2
+
+
+def after_the_end(ending):
+    ranks = Rank.all(range(2))
+    for rank in ranks:
+        buffer = rank.buffer(RAMP)
+        rank.issue("AllReduce", buffer, buffer, count(64), INT32, 0)
+    for rank in ranks:
+        nccl.call(ending, rank.handle)
+    return with_ranks(lambda _: unserved_calls(ranks, SIGNATURES))  # the new ones must not take their place
+
+
+@pytest.mark.parametrize("ending", ["CommDestroy", "CommAbort"])
+def test_a_handle_that_has_ended_is_refused(gpu, ending):
+    for name, (result, text, _, in_rccl) in zip(SIGNATURES, gpu.call_fresh(after_the_end, ending).value, strict=True):
+        assert result == (-1 if "TeamRank" in name else 0 if "Team" in name else nccl.RESULTS.index("InvalidArgument"))
+        assert text == f"rocshim: {name}: the communicator has been destroyed or aborted" and not in_rccl
 
 
 def unserved_calls(ranks, names):
@@ -145,27 +211,65 @@ def test_unserved_calls_are_errors_by_name(gpu):
         assert f" {name}: the shim serves" in outcome.log and not in_rccl
 
 
-def unknown_call(ranks):
+def unknown_call(ranks, name):
     library().ncclCommRevoke(ranks[0].handle, 0)
-    return library().ncclOfTheNextRelease(ranks[0].handle), last_error(ranks[0].handle)
+    return library()[name](ranks[0].handle), last_error(ranks[0].handle)
 
 
-def test_a_function_of_a_later_release_rejects_the_handle(gpu):
-    assert gpu.call_fresh(with_ranks, unknown_call).value == (4, "corrupted comm object")
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("ncclOfTheNextRelease", "corrupted comm object"), ("ncclThatNeverChecks", "a function of RCCL's that the shim does not know")],
+)
+def test_a_function_of_a_later_release_rejects_the_handle(gpu, name, cause):
+    result, text = gpu.call_fresh(with_ranks, unknown_call, name).value
+    assert result == nccl.RESULTS.index("InvalidArgument") and cause in text
 
 
-def past_the_hooks(ranks):
+def past_the_hooks(ranks, signatures):
     look_up = ctypes.CDLL("libc.so.6").dlsym
     look_up.restype = ctypes.c_void_p
-    function = ctypes.CFUNCTYPE(ctypes.c_int)(look_up(ctypes.c_void_p(library()._handle), b"ncclAllReduce"))
-    buffer = ranks[0].buffer(RAMP).pointer
-    return function(buffer, buffer, count(64), INT32, 0, ranks[0].handle, ranks[0].stream), last_error()
+    memory, results = np.zeros(64), {}
+    for name, letters in signatures.items():
+        function = ctypes.CFUNCTYPE(ctypes.c_int)(look_up(ctypes.c_void_p(library()._handle), name.encode()))
+        numbers = [{"c": ranks[0].handle.value, "p": memory.ctypes.data, "n": 1}.get(letter, 0) for letter in letters]
+        results[name] = nccl.RESULTS[function(*map(ctypes.c_int64, numbers))]
+    return results
+
+
+# With "n" for a count, and "0" for a null stream or config. ncclCommAbort checks nothing, nor by default do three of
+# the registration calls, which then do nothing.
+OF_2_27 = {
+    "ncclAllReduce": "ppniic0",
+    "ncclAllReduceWithBias": "ppniic0p",
+    "ncclReduce": "ppniiic0",
+    "ncclReduceScatter": "ppniic0",
+    "ncclBroadcast": "ppniic0",
+    "ncclBcast": "pniic0",
+    "ncclAllGather": "ppnic0",
+    "ncclAllToAll": "ppnic0",
+    "ncclAllToAllv": "ppppppic0",
+    "ncclGather": "ppniic0",
+    "ncclScatter": "ppniic0",
+    "ncclSend": "pniic0",
+    "ncclRecv": "pniic0",
+    "ncclCommCount": "cp",
+    "ncclCommUserRank": "cp",
+    "ncclCommCuDevice": "cp",
+    "ncclCommGetAsyncError": "cp",
+    "ncclCommSplit": "ciip0",
+    "ncclCommShrink": "cpnp0i",
+    "ncclCommDeregister": "cp",
+    "ncclRedOpCreatePreMulSum": "ppinc",
+    "ncclCommFinalize": "c",
+    "ncclCommDestroy": "c",
+}
 
 
 @pytest.mark.external
 def test_the_real_rccl_rejects_the_handle():
-    result, text = nccl.gpu(rccl=True).call_fresh(with_ranks, past_the_hooks).value
-    assert result == nccl.RESULTS.index("InvalidArgument") and "corrupted comm object" in text
+    """Each of its functions stands for a new one that is written in the same way."""
+    results = nccl.gpu(rccl=True).call_fresh(with_ranks, past_the_hooks, OF_2_27).value
+    assert results == dict.fromkeys(OF_2_27, "InvalidArgument")
 
 
 def exports(path):

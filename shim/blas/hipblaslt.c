@@ -6,7 +6,7 @@
 #include "shim/blas/layouts.h"
 #include "shim/blas/marks.h"
 
-enum { POINTER_MODE = 13, POINTERS_ON_HOST = 0, POINTERS_ON_DEVICE = 1 };
+enum { POINTER_MODE = 13, POINTERS_ON_HOST = 0 };
 
 int hipblasLtMatmulDescGetAttribute(void *descriptor, int attribute, void *value, size_t size, size_t *written);
 
@@ -61,11 +61,11 @@ HOOK(hipblaslt, int, hipblasLtMatmulDescSetAttribute, (void *descriptor, int att
     return status;
 }
 
-static bool reads_inputs(void *descriptor, const float *alpha, struct rounding *rounding) {
+// The library takes any alpha on the device for a vector, and reads the inputs whatever that holds.
+static bool reads_inputs(void *descriptor, const float *alpha) {
     int32_t mode = -1;
     size_t written;
     REAL(hipblaslt, hipblasLtMatmulDescGetAttribute)(descriptor, POINTER_MODE, &mode, sizeof mode, &written);
-    rounding->device_alpha = mode == POINTERS_ON_DEVICE ? alpha : NULL;
     return alpha && (mode != POINTERS_ON_HOST || *alpha != 0);
 }
 
@@ -82,7 +82,7 @@ HOOK(hipblaslt, int, hipblasLtMatmul,
     struct rounding rounding = {
         .caller = "hipblasLtMatmul", .stream = stream, .inputs = {{.data = a}, {.data = b}}, .keeps_layout = true};
     if (UNLIKELY(is_marked(&emulating, descriptor)) && layouts_describe(a_layout, b_layout, &rounding) &&
-        reads_inputs(descriptor, alpha, &rounding)) {
+        reads_inputs(descriptor, alpha)) {
         hipError_t error = rounding_begin(&rounding);
         if (error != hipSuccess)
             return error == hipErrorOutOfMemory ? HIPBLAS_ALLOC_FAILED : HIPBLAS_EXECUTION_FAILED;

@@ -65,7 +65,8 @@ HOOK(hipblaslt, int, hipblasLtMatrixLayoutSetAttribute, (void *layout, int attri
     return status;
 }
 
-// What keeps the shim from knowing which floats the library reads, or NULL. The library takes A's batch mode for all.
+// What keeps the shim from knowing which floats the library reads, or NULL. The library takes A's kind and count of
+// batches for all.
 static const char *obstacle_in(const struct layout *layout, const struct layout *of_a) {
     if (!layout)
         return "a grouped layout, or another that hipblasLtMatrixLayoutCreate did not make";
@@ -78,6 +79,8 @@ static const char *obstacle_in(const struct layout *layout, const struct layout 
         return "an unknown batch mode";
     if (attributes[BATCH_MODE] != of_a->attributes[BATCH_MODE])
         return "different batch modes for A and B";
+    if (attributes[BATCH_COUNT] != of_a->attributes[BATCH_COUNT])
+        return "different batch counts for A and B";
     return attributes[OFFSET] && attributes[BATCH_MODE] != BATCH_POINTERS ? "an offset in a strided batch" : NULL;
 }
 

@@ -10,6 +10,7 @@ enum { ALIGNMENT = 256, MOST_GROUPS = 4096 /* of a launch; each then takes sever
 #define MOST_FLOATS (INT64_C(1) << 46)
 
 THREAD_LOCAL bool tf32_is_requested;
+static THREAD_LOCAL const struct rounding *begun;
 
 bool matrices_are_sound(const struct matrices *matrices) {
     return matrices->data && matrices->rows > 0 && matrices->columns > 0 && matrices->batches > 0 &&
@@ -87,8 +88,10 @@ static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     hipError_t error = find_own_kernel(KERNEL_ROUND_TF32, &kernel);
     if (error == hipSuccess)
         error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
-    for (unsigned i = 0; i < 2 && error == hipSuccess; i++)
+    for (unsigned i = 0; i < 2 && error == hipSuccess; i++) {
+        rounding->first_copies[i] = (float *)((char *)rounding->workspace.memory + placements[i].first_at);
         error = launch(rounding, kernel, &rounding->inputs[i], &placements[i]);
+    }
     return error;
 }
 
@@ -111,8 +114,27 @@ hipError_t rounding_begin(struct rounding *rounding) {
                  rounding->caller, HIP(hipGetErrorName)(error), size);
         return error;
     }
+    begun = rounding;
     counter_add(COUNTER_TF32_LAUNCHES, 1);
     log_info_once("%s asks for TF32, which the library lacks here: multiplying rounded copies in fp32",
                   rounding->caller);
     return hipSuccess;
+}
+
+void rounding_end(struct rounding *rounding) {
+    if (begun == rounding)
+        begun = NULL;
+    workspace_release(&rounding->workspace);
+}
+
+bool rounding_serves_copy(void *to, const void *from, size_t size, hipMemcpyKind kind) {
+    for (unsigned i = 0; begun && kind == hipMemcpyDeviceToHost && i < 2; i++) {
+        const struct matrices *copy = &begun->inputs[i];
+        if (!copy->indirect || from != copy->data || size != copy->batches * sizeof(float *))
+            continue;
+        for (int64_t batch = 0; batch < copy->batches; batch++)
+            ((const float **)to)[batch] = begun->first_copies[i] + (batch * copy->stride - copy->offset);
+        return true;
+    }
+    return false;
 }

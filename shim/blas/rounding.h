@@ -23,6 +23,7 @@ struct rounding {
     const float *device_alpha; // NULL, or a factor that leaves the inputs unread if it is zero
     bool keeps_layout;         // else the copies have no gaps
     struct workspace workspace;
+    const float *first_copies[2]; // the others follow by the stride, also in an indirect batch
 };
 
 // Puts the copying into the stream, and makes `inputs` describe the copies. It logs a failure, which needs no end.
@@ -32,7 +33,12 @@ hipError_t rounding_begin(struct rounding *rounding);
 void rounding_forgo(const char *caller, const char *obstacle);
 
 // To be called once the product is in the stream.
-static inline void rounding_end(struct rounding *rounding) { workspace_release(&rounding->workspace); }
+void rounding_end(struct rounding *rounding);
+
+// AMD's rocBLAS can fetch an array of pointers with hipMemcpy, which does not wait for a non-blocking stream to fill
+// it. So between the two calls above, this makes such a copy from what the array is going to hold. False for any other
+// copy.
+bool rounding_serves_copy(void *to, const void *from, size_t size, hipMemcpyKind kind);
 
 // While set, this thread's fp32 products in rocBLAS are TF32 requests. The first of them clears it.
 extern THREAD_LOCAL bool tf32_is_requested;

@@ -2,6 +2,7 @@
 //
 // HIP usually writes a packet inside the launch call, which then returns the error. A refusal on one of HIP's own
 // threads is late: nobody knows whose launch it was, so each thread that has launched gets it from its next wait.
+#include "shim/blas/rounding.h"
 #include "shim/hip/hip.h"
 
 THREAD_LOCAL struct hip_thread_errors hip_errors;
@@ -68,6 +69,10 @@ static hipError_t waited(hipError_t result) {
 #define COPY void *to, const void *from, size_t size
 #define COPY_2D void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height
 
+HIP_HOOK(hipMemcpy, (COPY, hipMemcpyKind kind), (to, from, size, kind)) {
+    return rounding_serves_copy(to, from, size, kind) ? hipSuccess : waited(NEXT(hipMemcpy)(to, from, size, kind));
+}
+
 WAIT(hipDeviceSynchronize, (void), ())
 WAIT(hipCtxSynchronize, (void), ())
 WAIT(hipExecutionCtxSynchronize, (void *context), (context))
@@ -77,7 +82,6 @@ WAIT(hipStreamQuery, (hipStream_t stream), (stream))
 WAIT(hipStreamQuery_spt, (hipStream_t stream), (stream))
 WAIT(hipEventSynchronize, (hipEvent_t event), (event))
 WAIT(hipEventQuery, (hipEvent_t event), (event))
-WAIT(hipMemcpy, (COPY, hipMemcpyKind kind), (to, from, size, kind))
 WAIT(hipMemcpy_spt, (COPY, hipMemcpyKind kind), (to, from, size, kind))
 WAIT(hipMemcpyWithStream, (COPY, hipMemcpyKind kind, hipStream_t stream), (to, from, size, kind, stream))
 WAIT(hipMemcpyDtoH, (COPY), (to, from, size))

@@ -16,7 +16,7 @@ from tests.support import hip, paths, runtimes
 
 ROCBLAS_F32, HIP_F32, PLAIN, TRANSPOSED = 151, 0, 111, 112
 COMPUTE_32F, COMPUTE_TF32, XF32_MODE, TENSOR_MODE = 2, 6, 1, 3
-RELU_WITH_BIAS = 6
+RELU_WITH_BIAS, POINTER_MODE = 6, 13
 BATCH_MODE, BATCH_OFFSET = 7, 8
 FILES = {"rocblas": "librocblas.so.5", "hipblasLt": "libhipblaslt.so.1", "hipblas": "libhipblas.so.3"}
 
@@ -132,12 +132,14 @@ def _as_pointer_array(operand, layout, batches, offset):
     return hip.Buffer(np.roll(operand.addresses(batches), 1) - 4 * offset).pointer, layout
 
 
-def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, offsets=None, then_set=None):
+def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, alphas=None, offsets=None, then_set=None):
     """With `offsets`, for A, B, C and D, batches are arrays of pointers. `then_set` is (whose, attribute, value)."""
     handle, descriptor = create("hipblasLtCreate"), create("hipblasLtMatmulDescCreate", compute, HIP_F32)
     attributes = {0: c_int32(a.operation), 1: c_int32(b.operation)}
     if bias is not None:
         attributes |= {2: c_int32(RELU_WITH_BIAS), 3: hip.Buffer(bias).pointer}
+    if alphas is not None:
+        attributes[POINTER_MODE] = c_int32(1)
     for attribute, value in attributes.items():
         _set("hipblasLtMatmulDescSetAttribute", descriptor, attribute, value)
     layouts = [_layout(operand, d.batches) for operand in (a, b, d, d)]
@@ -155,7 +157,8 @@ def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, offs
             ("MatmulDesc", descriptor) if whose == "product" else ("MatrixLayout", layouts["AB".index(whose)])
         )
         _set(f"hipblasLt{kind}SetAttribute", target, attribute, c_int32(value))
-    arguments = [byref(c_float(1)), *pairs[0], *pairs[1], byref(c_float(0)), *pairs[2], *pairs[3]]
+    alpha = byref(c_float(1)) if alphas is None else hip.Buffer(alphas).pointer
+    arguments = [alpha, *pairs[0], *pairs[1], byref(c_float(0)), *pairs[2], *pairs[3]]
     return lambda: call("hipblasLtMatmul", handle, descriptor, *arguments, algorithm, None, c_size_t(0), stream)
 
 

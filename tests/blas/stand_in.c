@@ -1,4 +1,4 @@
-// Stands in for the parts of hipBLASLt, rocBLAS and hipBLAS that are newer than any package: arrays of pointers, and
+// Stands in for the parts of hipBLASLt, rocBLAS and hipBLAS that no package has: arrays of pointers, and
 // grouped products. It multiplies in fp32 on the GPU, in stream order, and has no TF32. It checks next to nothing.
 #include <stdint.h>
 #include <stdlib.h>
@@ -8,7 +8,8 @@
 
 enum { TRANSPOSED = 112, INVALID = 3, NOT_SUPPORTED = 7, COMPUTE_32F = 2, ROCBLAS_F32 = 151 };
 
-// The test sets these: hipModuleLaunchKernel, and the kernel of stand_in.hip.
+// The test sets these: hipMemcpy, hipModuleLaunchKernel, and the kernel of stand_in.hip.
+int (*copy)(void *to, const void *from, size_t size, int kind);
 int (*launch)(void *kernel, int, int, int, int, int, int, int lds, void *stream, void **arguments, void **extra);
 void *kernel;
 
@@ -102,12 +103,32 @@ int hipblasLtMatmul(void *handle, int64_t *descriptor, const float *alpha, void 
     }
 
 ALIAS(rocblas_create_handle, create);
-GETTER(rocblas_get_stream, void *, NULL)
+GETTER(rocblas_get_stream, int64_t, handle[2])
 GETTER(rocblas_get_math_mode, int, 0)
 GETTER(rocblas_get_pointer_mode, int, handle[0] != 0)
 GETTER(rocblas_get_batch_alpha_stride, int64_t, handle[1])
+int rocblas_set_stream(int64_t *handle, int64_t stream) { return set(handle, 2, &stream, sizeof stream); }
 int rocblas_set_math_mode(void *handle, int mode) { return 0; }
 _Bool rocblas_is_device_memory_size_query(void *handle) { return 0; }
+
+// As AMD's builds of rocBLAS 5.0 to 5.2 do when they hand a batch to hipBLASLt, it fetches the pointers at once.
+int rocblas_sgemm_batched(void **handle, int a_operation, int b_operation, int m, int n, int k, const float *alpha,
+                          void **a, int a_leading, void **b, int b_leading, const float *beta, void **c, int c_leading,
+                          int batches) {
+    enum { DEVICE_TO_HOST = 2 };
+    void *as[batches], *bs[batches], *cs[batches];
+    int status = copy(as, a, sizeof as, DEVICE_TO_HOST) || copy(bs, b, sizeof bs, DEVICE_TO_HOST) ||
+                 copy(cs, c, sizeof cs, DEVICE_TO_HOST);
+    for (int at = 0; at < batches && !status; at++) {
+        struct operand left = {.data = as[at], .leading = a_leading, .transposed = a_operation == TRANSPOSED};
+        struct operand right = {.data = bs[at], .leading = b_leading, .transposed = b_operation == TRANSPOSED};
+        struct operand output = {.data = cs[at], .leading = c_leading};
+        status = !as[at] || !bs[at]
+                     ? INVALID
+                     : multiply((struct product){left, right, output, output, m, n, k, *alpha, *beta}, 1, handle[2]);
+    }
+    return status;
+}
 
 #define OPERAND(name, is_transposed)                                                                                   \
     {.data = name + first, .leading = name##_leading[at], .indirect = 1, .transposed = is_transposed}

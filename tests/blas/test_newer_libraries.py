@@ -30,9 +30,9 @@ def gpu(tmp_path_factory):
 @functools.cache
 def load_stand_ins():
     kernel = hip.Module(Path(os.environ["BLAS_FOLDER"], "kernel")).function("multiply")
-    launch = ctypes.cast(hip.library().hipModuleLaunchKernel, ctypes.c_void_p)
+    launch, copy = (ctypes.cast(hip.library()[name], ctypes.c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy"))
     for library in map(products._library, products.FILES):
-        for name, pointer in (("kernel", kernel), ("launch", launch)):
+        for name, pointer in (("kernel", kernel), ("launch", launch), ("copy", copy)):
             ctypes.c_void_p.in_dll(library, name).value = pointer.value
 
 
@@ -71,6 +71,7 @@ def test_a_product_that_asks_for_no_tf32_is_left_alone(gpu):
     [
         ({"offsets": NO_OFFSETS, "then_set": ("A", BATCH_MODE, 3)}, "an unknown batch mode"),
         ({"offsets": NO_OFFSETS, "then_set": ("B", BATCH_MODE, 0)}, "different batch modes"),
+        ({"offsets": NO_OFFSETS, "then_set": ("B", 0, 1)}, "different batch counts"),
         ({"then_set": ("product", 200, 1)}, "an unknown descriptor attribute"),
     ],
 )
@@ -93,6 +94,27 @@ def skip_a_batch(left, right):
     a, b, d = Operand(left), Operand(right), Operand(left @ right[:1])
     products._matmul(None, a, b, d, None, None, COMPUTE_TF32, then_set=("B", 200, b.stride))()
     return d.read()
+
+
+def behind_a_wait(left, right):
+    """The non-blocking stream cannot run before the call has returned."""
+    load_stand_ins()
+    a, b, d = Operand(left, gap=3), Operand(right, transposed=True), Operand(left @ right * np.nan)
+    stream, flag = hip.get("hipStreamCreateWithFlags", 1), hip.get("hipHostMalloc", ctypes.c_size_t(4), 0)
+    ctypes.c_uint.from_address(flag.value).value = 0
+    work = products._gemm("rocblas_sgemm_batched", a, b, d, left.shape[2], stream, mode=products.XF32_MODE)
+    hip.call("hipStreamWaitValue32", stream, flag, 1, 0, ctypes.c_uint(0xFFFFFFFF))
+    try:
+        work()
+    finally:
+        ctypes.c_uint.from_address(flag.value).value = 1
+    hip.call("hipStreamSynchronize", stream)
+    return d.read()
+
+
+def test_rocblas_may_fetch_the_pointers_before_the_stream_has_run(gpu):
+    a, b = random_inputs(3, 3)
+    assert error(gpu.call_fresh(behind_a_wait, a, b).value, rounded(a) @ rounded(b), a, b) < 1e-6
 
 
 # Batches, m, k, n, alpha, and whether A and B are transposed.

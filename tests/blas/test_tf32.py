@@ -93,6 +93,12 @@ def test_inputs_are_not_read_when_alpha_is_zero(on_device):
     assert (multiply("rocblas_sgemm", A, B, mode=XF32_MODE, alpha=0, on_device=on_device) == 0).all()
 
 
+def test_hipblaslt_takes_an_alpha_on_the_device_for_one_of_each_row():
+    (a, b), alphas = random_inputs(1, 1), np.linspace(0, 1, 37, dtype=np.float32)
+    result = multiply("hipblasLtMatmul", a, b, compute=COMPUTE_TF32, alphas=alphas)
+    assert error(result, alphas[:, None] * (rounded(a) @ rounded(b)), a, b) < 1e-6
+
+
 def test_special_values_round_as_on_nvidia():
     bits = {0x3F801000: 0x3F802000, 0xBF801000: 0xBF802000, 0x3F800FFF: 0x3F800000, 0x7F7FFFFF: 0x7F800000}
     a = np.uint32([*bits, 0xFF800000, 0x7F800001, 0xFFFFFFFF]).view(np.float32).reshape(1, -1, 1)

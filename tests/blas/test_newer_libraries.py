@@ -30,7 +30,9 @@ def gpu(tmp_path_factory):
 @functools.cache
 def load_stand_ins():
     kernel = hip.Module(Path(os.environ["BLAS_FOLDER"], "kernel")).function("multiply")
-    launch, copy = (ctypes.cast(hip.library()[name], ctypes.c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy"))
+    launch, copy = (
+        ctypes.cast(hip.library()[name], ctypes.c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy")
+    )
     for library in map(products._library, products.FILES):
         for name, pointer in (("kernel", kernel), ("launch", launch), ("copy", copy)):
             ctypes.c_void_p.in_dll(library, name).value = pointer.value

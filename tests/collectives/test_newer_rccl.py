@@ -218,7 +218,10 @@ def unknown_call(ranks, name):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("ncclOfTheNextRelease", "corrupted comm object"), ("ncclThatNeverChecks", "a function of RCCL's that the shim does not know")],
+    [
+        ("ncclOfTheNextRelease", "corrupted comm object"),
+        ("ncclThatNeverChecks", "a function of RCCL's that the shim does not know"),
+    ],
 )
 def test_a_function_of_a_later_release_rejects_the_handle(gpu, name, cause):
     result, text = gpu.call_fresh(with_ranks, unknown_call, name).value

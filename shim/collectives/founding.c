@@ -193,6 +193,15 @@ bool founding_meet(struct communicator *self) {
     return self->error == ncclSuccess;
 }
 
+static bool some_rank_poses(const struct board *board) {
+    struct rank_facts facts[MOST_RANKS];
+    int count = board_facts(board, facts);
+    for (int i = 0; i < count; i++)
+        if (must_pose_as_host(facts, count, facts[i].process))
+            return true;
+    return false;
+}
+
 static ncclResult_t hand_to_rccl(struct communicator *self) {
     struct founding *founding = self->founding;
     struct rank_facts facts[MOST_RANKS];
@@ -201,9 +210,7 @@ static ncclResult_t hand_to_rccl(struct communicator *self) {
     if (late)
         log_info("collectives: only %d of %d ranks are on this machine so far; RCCL serves them", count, self->size);
     bool posing = late ? self->place.facts.extra : must_pose_as_host(facts, count, self->place.facts.process);
-    bool sharing = posing;
-    for (int i = 0; i < count; i++)
-        sharing |= must_pose_as_host(facts, count, facts[i].process);
+    bool sharing = posing || some_rank_poses(&self->board);
     rccl_prepare(posing, sharing && !late);
     if ((founding->needs_watchdog = sharing))
         founding->handle = NULL;
@@ -233,11 +240,25 @@ ncclResult_t founding_complete(struct communicator *self) {
     return batches_prepare(self);
 }
 
+// Ranks that came late have taken their seats by the time that RCCL has made the communicator, and may share this GPU.
+static void count_latecomers(struct communicator *self) {
+    struct founding *founding = self->founding;
+    board_remove_name(&self->board);
+    if (self->error || !some_rank_poses(&self->board))
+        return;
+    founding->needs_watchdog = true;
+    if (founding->handle) {
+        self->rccl = *founding->handle;
+        *founding->handle = self->handle;
+        founding->handle = NULL;
+    }
+}
+
 void founding_clean_up(struct communicator *self) {
     struct founding *founding = self->founding;
     bool with_rccl = founding->verdict == VERDICT_RCCL || founding->verdict == VERDICT_RCCL_LATE;
     if (founding->verdict == VERDICT_RCCL_LATE)
-        board_remove_name(&self->board);
+        count_latecomers(self);
     if (self->place.facts.color == NCCL_SPLIT_NOCOLOR || (founding->handle && (with_rccl || self->error))) {
         if (founding->handle && *founding->handle == self->handle)
             *founding->handle = NULL;

@@ -34,7 +34,7 @@ def values_of(outcomes):
 
 
 def shared_id(folder, first):
-    if first:
+    if first and not (folder / "id").exists():
         (folder / "draft").write_bytes(nccl.unique_id())
         (folder / "draft").rename(folder / "id")
     while not (folder / "id").exists():
@@ -138,9 +138,17 @@ def test_dead_rank_gives_the_others_an_error(tmp_path):
     assert any("rank 2 has died" in survivor.log for survivor in survivors)
 
 
+def come_late_and_outlive_a_rank(folder, device):
+    """When the first rank stops waiting, it cannot know that it will share its GPU."""
+    shared_id(folder, device == 0)
+    time.sleep(13 * (device > 0))
+    return outlive_a_rank(folder, device)
+
+
 @pytest.mark.external
-def test_dead_rank_gives_the_others_an_error_under_rccl(tmp_path):
-    *survivors, _ = in_processes(nccl.gpu(rccl=True), outlive_a_rank, tmp_path, range(3))
+@pytest.mark.parametrize("function", [outlive_a_rank, come_late_and_outlive_a_rank])
+def test_dead_rank_gives_the_others_an_error_under_rccl(tmp_path, function):
+    *survivors, _ = in_processes(nccl.gpu(rccl=True), function, tmp_path, range(3))
     for _, (waited, *errors) in values_of(survivors):
         assert waited == "hipErrorLaunchFailure"
         assert set(errors) <= {"RemoteError", "SystemError"}

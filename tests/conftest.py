@@ -69,7 +69,7 @@ def pytest_runtest_setup(item):
         for marker in item.iter_markers("simulator"):
             pytest.skip(f"it needs the software GPU: {marker.args[0]}")
         if "WorkerDied" in item.function.__code__.co_names:
-            pytest.skip("it needs the software GPU: it expects a fault, which can reset a card")
+            pytest.skip("it needs the software GPU: its process is to die, perhaps of a GPU fault")
 
 
 @pytest.hookimpl(wrapper=True)

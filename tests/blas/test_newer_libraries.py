@@ -11,7 +11,7 @@ import pytest
 from tests.blas import products
 from tests.blas.products import BATCH_MODE, COMPUTE_TF32, Operand, error, random_inputs, rounded
 from tests.support import compiler, hip
-from tests.support.rig import Gpu
+from tests.support.rig import Gpu, like
 
 HERE = Path(__file__).parent
 NO_OFFSETS = (0, 0, 0, 0)
@@ -23,8 +23,8 @@ def gpu(tmp_path_factory):
     for prefix, file in products.FILES.items():
         flags = ("-x", "c", "-shared", "-fPIC", "-fuse-ld=lld", "-Wl,-Bsymbolic", f"-D{prefix}")
         (folder / file).symlink_to(compiler.clang(HERE / "stand_in.c", flags, ".so"))
-    (folder / "kernel").symlink_to(compiler.kernel(HERE / "stand_in.hip", "gfx1100"))
-    return Gpu("gfx1100", BLAS_FOLDER=folder)
+    (folder / "kernel").symlink_to(compiler.kernel(HERE / "stand_in.hip", like("gfx1100")))
+    return Gpu(like("gfx1100"), BLAS_FOLDER=folder)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import hip, paths
-from tests.support.rig import Gpu
+from tests.support.rig import CHIP, Gpu
 
 
 def round_on_device(values, rows):
@@ -18,7 +18,7 @@ def round_on_device(values, rows):
     return copy.read()
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx90a", "gfx950"])
+@pytest.mark.parametrize("target", dict.fromkeys([CHIP, "gfx90a", "gfx950"]))
 def test_a_small_grid_rounds_every_element(target):
     values = np.random.default_rng(0).standard_normal((3, 5, 700), np.float32).view(np.uint32)
     result = Gpu(target, shim=False).call(round_on_device, values, 600).value

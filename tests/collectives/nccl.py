@@ -7,8 +7,10 @@ import os
 import numpy as np
 
 from tests.support import compiler, hip, runtimes
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import ROCM_VERSIONS, Gpu, any_chip
 
+TARGET = any_chip("gfx1201")
+TWO = f"{TARGET},{TARGET}"
 RCCL = runtimes.get(7).library("librccl.so.1")
 RESULTS = ("Success", "UnhandledCudaError", "SystemError", "InternalError", "InvalidArgument", "InvalidUsage")
 RESULTS += ("RemoteError", "InProgress")
@@ -41,7 +43,7 @@ class UniqueId(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 128)]
 
 
-def gpu(targets="gfx1201", rocm=ROCM_VERSIONS[-1], rccl=False, **settings):
+def gpu(targets=TARGET, rocm=ROCM_VERSIONS[-1], rccl=False, **settings):
     """A rig whose nccl calls go to the real RCCL, or else to a library that has them linked to the shim alone."""
     linked = "".join(f"void nccl{name}(void); void *linked{name} = nccl{name};\n" for name in FUNCTIONS)
     library = RCCL if rccl else compiler.clang(linked, ("-x", "c", "-shared", "-fPIC"), ".so")

@@ -35,7 +35,7 @@ class Hold:
 
 
 def run(function, *arguments):
-    return nccl.gpu().call_fresh(function, compiler.kernel(KERNELS, "gfx1201"), *arguments).value
+    return nccl.gpu().call_fresh(function, compiler.kernel(KERNELS, nccl.TARGET), *arguments).value
 
 
 def add_up(rank, buffer, stream):

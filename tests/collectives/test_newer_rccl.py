@@ -109,7 +109,7 @@ def gpu(tmp_path_factory):
     source = STAND_IN + "".join(recorder(*each) for each in SIGNATURES.items())
     link = tmp_path_factory.mktemp("rccl") / nccl.RCCL.name
     link.symlink_to(compiler.clang(source, ("-x", "c", "-shared", "-fPIC"), ".so"))
-    return Gpu("gfx1201", NCCL_LIBRARY=link)
+    return Gpu(nccl.TARGET, NCCL_LIBRARY=link)
 
 
 @functools.cache

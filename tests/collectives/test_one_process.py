@@ -35,9 +35,9 @@ def every_collective(size, n, in_place):
 @pytest.mark.parametrize(
     ("targets", "rocm", "size", "n", "in_place"),
     [
-        ("gfx1201", 7, 4, 3, False),
-        ("gfx1201", 7, 4, 70001, True),
-        ("gfx1201,gfx1201", 7, 3, 1001, False),
+        (nccl.TARGET, 7, 4, 3, False),
+        (nccl.TARGET, 7, 4, 70001, True),
+        (nccl.TWO, 7, 3, 1001, False),
         ("gfx1100", 6, 4, 1001, True),
     ],
 )
@@ -105,7 +105,7 @@ def reduce_each_way(ranks, cases):
     return results
 
 
-@pytest.mark.parametrize("target", ["gfx1201", "gfx942"])
+@pytest.mark.parametrize("target", dict.fromkeys([nccl.TARGET, "gfx942"]))
 def test_every_type_and_operator(target):
     cases = [reduction_case(name, fnuz=target == "gfx942") for name in nccl.TYPES]
     results = nccl.gpu(target).call(with_ranks, reduce_each_way, [case[0] for case in cases]).value
@@ -169,7 +169,7 @@ def between_kernels(ranks, kernels):
 
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 def test_stream_order_with_kernels_and_copies(rocm):
-    outputs = nccl.gpu(rocm=rocm).call(with_ranks, between_kernels, compiler.kernel(KERNELS, "gfx1201")).value
+    outputs = nccl.gpu(rocm=rocm).call(with_ranks, between_kernels, compiler.kernel(KERNELS, nccl.TARGET)).value
     assert np.array_equal(outputs, [(RAMP * 4 + 6) * 4 + 6] * 4)
 
 
@@ -194,7 +194,7 @@ def replay(ranks, kernels):
 
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 def test_graph_replays_a_collective(rocm):
-    outputs = nccl.gpu(rocm=rocm).call(with_ranks, replay, compiler.kernel(KERNELS, "gfx1201")).value
+    outputs = nccl.gpu(rocm=rocm).call(with_ranks, replay, compiler.kernel(KERNELS, nccl.TARGET)).value
     assert np.array_equal(outputs, [RAMP * 64 + 21] * 4)
 
 

@@ -82,11 +82,11 @@ def test_every_collective(tmp_path, layout):
 @pytest.mark.parametrize(
     ("targets", "layout", "settings", "by_shim"),
     [
-        ("gfx1201", [[0], [1], [2], [3]], {}, False),
-        ("gfx1201,gfx1201", [[0], [1], [2], [3]], {}, False),
-        ("gfx1201,gfx1201", [[0, 1]], {}, False),
-        ("gfx1201", [[0, 1], [2]], {}, True),
-        ("gfx1201", [[0], [1]], {"ROCSHIM_COLLECTIVES": "shim"}, True),
+        (nccl.TARGET, [[0], [1], [2], [3]], {}, False),
+        (nccl.TWO, [[0], [1], [2], [3]], {}, False),
+        (nccl.TWO, [[0, 1]], {}, False),
+        (nccl.TARGET, [[0, 1], [2]], {}, True),
+        (nccl.TARGET, [[0], [1]], {"ROCSHIM_COLLECTIVES": "shim"}, True),
     ],
     ids=str,
 )

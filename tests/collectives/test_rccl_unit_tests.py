@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.collectives import nccl
 from tests.support import paths
 from tests.support.rig import Gpu
 
@@ -23,7 +24,7 @@ def check_output(output):
 
 
 @pytest.mark.parametrize("processes", [ONE_PROCESS, FOUR_PROCESSES], ids=["one process", "four processes"])
-@pytest.mark.parametrize("targets", ["gfx1201", "gfx1201,gfx1201"])
+@pytest.mark.parametrize("targets", [nccl.TARGET, nccl.TWO])
 def test_basic_collectives(targets, processes):
     limits = {"UT_MIN_GPUS": 4, "UT_MAX_GPUS": 4, "UT_PROCESS_MASK": processes, "UT_TIMEOUT_US": 600_000_000}
     huge_pages = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # each process unpacks a gigabyte of RCCL's kernels

@@ -32,7 +32,7 @@ def test_each_test_runs_on_the_chosen_cards_or_is_skipped_by_name():
             "test_statistics": NEEDS + "its statistics",
             "test_the_preload": NEEDS + "librocsim.so",
             "test_the_option": NEEDS + "--sim",
-            "test_a_fault": NEEDS + "it expects a fault, which can reset a card",
+            "test_a_fault": NEEDS + "its process is to die, perhaps of a GPU fault",
             "test_marked": NEEDS + "it says so",
         },
     ), output

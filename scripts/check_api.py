@@ -20,6 +20,7 @@ Node = dict[str, Any]
 
 HSA_HEADERS = ("hsa", "hsa_ext_amd", "hsa_ext_image", "hsa_ven_amd_loader", "hsa_ven_amd_pc_sampling")
 TABLES = {"CORE": "CoreApiTable", "AMD": "AmdExtTable", "IMAGE": "ImageExtTable", "SAMPLING": "PcSamplingExtTable"}
+MAJOR_VERSIONS = {"HSA": "ROOT_MAJOR", "HSA_CORE": "FUNCTIONS_MAJOR", "HSA_AMD_EXT": "FUNCTIONS_MAJOR"}
 HANDLES = {"hsa_agent_t", "hsa_amd_memory_pool_t", "hsa_region_t", "hsa_amd_svm_attribute_pair_t"}
 LETTERS = {"hsa_agent_t": "a", "hsa_agent_t *": "Ar", "hsa_amd_memory_pool_t": "p", "hsa_region_t": "p"}
 
@@ -30,6 +31,9 @@ CARRIES_LDS = re.compile(
     r"|ConfigureCall|CallConfiguration"
 )
 LDS_SIZE = re.compile(r"(shared|smem)\w*(bytes|perblk|perblock)|^sharedmem$|smemsize", re.IGNORECASE)
+
+# Some of RCCL's headers are C++, so they are read as text.
+TAKES_COMMUNICATOR = re.compile(r"\b(p?(?:nccl|rccl|msccl)\w+)\s*\([^(){};]*\bncclComm_t\b[^(){};]*\)\s*;")
 
 # The prefix of an enumeration's names, and the values that the shim knows.
 ENUMERATIONS = {
@@ -136,12 +140,22 @@ class Comparison:
         starts = [listed.index(table) for table in TABLES] + [len(listed)]
         for structure, start, end in zip(TABLES.values(), starts, starts[1:], strict=False):
             known = listed[start + 1 : end]
-            body = re.search(rf"struct {structure} {{(.*?)}};", self.tables_header, re.DOTALL)
+            body = re.search(rf"struct\s+{structure}\s*{{(.*?)}};", self.tables_header, re.DOTALL)
+            if not body:
+                yield f"differs: there is no {structure} (shim/hsa/slots.def)"
             for number, name in enumerate(re.findall(r"(\w+)_fn;", body[1] if body else "")):
                 if number >= len(known):
                     yield f"new: {name}, slot {number} of {structure} (shim/hsa/slots.def)"
                 elif name != known[number]:
                     yield f"differs: slot {number} of {structure} is {name}, not {known[number]} (shim/hsa/slots.def)"
+
+    def major_versions(self) -> Iterator[str]:
+        text = "".join(path.read_text() for path in self.headers.glob("hsa/hsa_api_trace*.h"))
+        for table, constant in MAJOR_VERSIONS.items():
+            ours = re.findall(rf"\b{constant} = (\d+)", (ROOT / "shim/hsa/table.c").read_text())
+            theirs = re.findall(rf"#define\s+{table}_API_TABLE_MAJOR_VERSION\s+(\w+)", text)
+            if [int(number, 0) for number in theirs] != [int(ours[0])]:
+                yield f"differs: {table}_API_TABLE_MAJOR_VERSION is not {ours[0]} (shim/hsa/table.c)"
 
     def agents(self) -> Iterator[str]:
         file = "shim/gpus/translations.def"
@@ -205,12 +219,22 @@ class Comparison:
 
     def rccl_calls(self) -> Iterator[str]:
         if (self.headers / "rccl/rccl.h").exists():
-            for function in functions(self.declarations("#include <rccl/rccl.h>"), "nccl"):
-                if "ncclComm_t" in type_words(function) and function["name"] not in self.hooked:
-                    yield f"new: {function['name']} takes a communicator (shim/collectives)"
+            files = [self.headers / "rccl/rccl.h", *sorted(self.headers.glob("**/nccl_device/*.h"))]
+            text = re.sub(r"/\*.*?\*/|//[^\n]*", "", "".join(file.read_text() for file in files), flags=re.DOTALL)
+            for name in TAKES_COMMUNICATOR.findall(text):
+                if name not in self.hooked and not any(each.startswith(f"_Z{len(name)}{name}") for each in self.hooked):
+                    yield f"new: {name} takes a communicator (shim/collectives)"
 
     def findings(self) -> list[str]:
-        checks = (self.slots, self.agents, self.enumerations, self.layouts, self.hip_calls, self.rccl_calls)
+        checks = (
+            self.major_versions,
+            self.slots,
+            self.agents,
+            self.enumerations,
+            self.layouts,
+            self.hip_calls,
+            self.rccl_calls,
+        )
         return list(dict.fromkeys(line for check in checks for line in check()))
 
 

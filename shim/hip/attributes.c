@@ -47,25 +47,33 @@ HIP_HOOK(hipFuncGetAttributes, (hipFuncAttributes * attributes, const void *func
     return result;
 }
 
-static hipError_t show(hipError_t result, int *value, hipFunction_attribute which, hipFunction_t function,
-                       uint32_t rounding) {
-    struct function_lds lds;
-    bool fixed = which == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
-    if (result == hipSuccess && (fixed || which == HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) &&
-        hip_function_lds(FUNCTION(function), &lds))
-        *value = fixed ? (int)lds.fixed : most_dynamic_lds(FUNCTION(function), &lds, *value, rounding);
-    return result;
+static bool concerns_lds(hipFunction_attribute which) {
+    return which == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES || which == HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+}
+
+static int shown_attribute(int answer, hipFunction_attribute which, hipFunction_t function,
+                           const struct function_lds *lds, uint32_t rounding) {
+    return which == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? (int)lds->fixed
+                                                         : most_dynamic_lds(FUNCTION(function), lds, answer, rounding);
 }
 
 HIP_HOOK(hipFuncGetAttribute, (int *value, hipFunction_attribute which, hipFunction_t function),
          (value, which, function)) {
-    return show(NEXT(hipFuncGetAttribute)(value, which, function), value, which, function, 0);
+    struct function_lds lds;
+    hipError_t result = NEXT(hipFuncGetAttribute)(value, which, function);
+    if (result == hipSuccess && concerns_lds(which) && hip_function_lds(FUNCTION(function), &lds))
+        *value = shown_attribute(*value, which, function, &lds, 0);
+    return result;
 }
 
 // A hipKernel_t is a hipFunction_t by another name.
 HIP_HOOK(hipKernelGetAttribute, (int *value, hipFunction_attribute which, hipFunction_t kernel, int device),
          (value, which, kernel, device)) {
-    return show(NEXT(hipKernelGetAttribute)(value, which, kernel, device), value, which, kernel, MOST_ROUNDING);
+    struct function_lds lds;
+    hipError_t result = NEXT(hipKernelGetAttribute)(value, which, kernel, device);
+    if (result == hipSuccess && concerns_lds(which) && hip_kernel_lds(kernel, device, &lds))
+        *value = shown_attribute(*value, which, kernel, &lds, MOST_ROUNDING);
+    return result;
 }
 
 // Every size that HIP's rounded answer could confuse with its own limit is kept too.
@@ -99,6 +107,8 @@ static bool either_kind_lds(struct function *function, struct function_lds *lds)
 HIP_HOOK(hipFuncSetAttribute, (const void *handle, hipFuncAttribute which, int value), (handle, which, value)) {
     struct function function = FUNCTION(handle);
     struct function_lds lds;
+    if (which == hipFuncAttributeMaxDynamicSharedMemorySize && value > MARKER_END)
+        hip_need_hook();
     if (which != hipFuncAttributeMaxDynamicSharedMemorySize || value < 0 || !either_kind_lds(&function, &lds))
         return NEXT(hipFuncSetAttribute)(handle, which, value);
     return SET_MOST_DYNAMIC_LDS(function, &lds, NEXT(hipFuncSetAttribute)(handle, which, value));
@@ -107,7 +117,7 @@ HIP_HOOK(hipFuncSetAttribute, (const void *handle, hipFuncAttribute which, int v
 #define SET_FOR_KERNEL(name, attribute, parameters, arguments)                                                         \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         struct function_lds lds;                                                                                       \
-        if (which != (attribute) || value < 0 || !hip_function_lds(FUNCTION(kernel), &lds))                            \
+        if (which != (attribute) || value < 0 || !hip_kernel_lds(kernel, device, &lds))                                \
             return NEXT(name) arguments;                                                                               \
         return SET_MOST_DYNAMIC_LDS(FUNCTION(kernel), &lds, NEXT(name) arguments);                                     \
     }

@@ -86,7 +86,7 @@ size_t hip_mark_lds(size_t size) {
     if (!looks_like_marker(size) && (size <= least_own_lds || size > most_shown_lds() || size > MOST_LDS))
         return size;
     // Until the hook is proven no marker is taken, so an odd size is its own.
-    if (!looks_like_marker(size) && !hip_prove_hook(0))
+    if (!looks_like_marker(size) && !hip_need_hook())
         return size;
     uint32_t marker = marker_for(size);
     if (marker)

@@ -17,21 +17,42 @@ static bool static_lds_in_hip(struct function function, uint32_t *size) {
 
 void hip_load_function(struct function function) { static_lds_in_hip(function, &(uint32_t){0}); }
 
-uint32_t hip_hidden_static_lds(struct function function) {
-    if (!any_static_lds_is_hidden())
-        return 0;
-    const char *name = function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
-                                        : HIP(hipKernelNameRef)((hipFunction_t)function.handle);
+static const char *name_of(struct function function) {
+    return function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
+                            : HIP(hipKernelNameRef)((hipFunction_t)function.handle);
+}
+
+static uint32_t hidden_lds_of(struct function function) {
+    const char *name = any_static_lds_is_hidden() ? name_of(function) : NULL;
     return name ? hidden_static_lds(function.handle, name) : 0;
+}
+
+// What has no name is no stub. HIP 7 takes a hipFunction_t in its place, and there is no safe way to ask about that.
+bool hip_may_hide_static_lds(struct function function) {
+    return any_static_lds_is_hidden() && (!name_of(function) || hidden_lds_of(function));
+}
+
+static bool fill_in(struct function function, int device, struct function_lds *lds) {
+    lds->fixed = lds->fixed_in_hip ? lds->fixed_in_hip : hidden_lds_of(function);
+    lds->real = hip_device_gpu(device)->chip->lds;
+    lds->own = hip_own_lds(device);
+    return true;
 }
 
 bool hip_function_lds(struct function function, struct function_lds *lds) {
     int device = 0;
-    if (!function.handle || HIP(hipGetDevice)(&device) != hipSuccess || !(lds->shown = hip_shown_lds(device)) ||
-        !static_lds_in_hip(function, &lds->fixed_in_hip))
+    return function.handle && HIP(hipGetDevice)(&device) == hipSuccess && (lds->shown = hip_shown_lds(device)) &&
+           static_lds_in_hip(function, &lds->fixed_in_hip) && fill_in(function, device, lds);
+}
+
+// hipFuncGetAttribute would crash on another device's kernel. To some versions of HIP, device 0 is the current one.
+bool hip_kernel_lds(hipFunction_t kernel, int device, struct function_lds *lds) {
+    hipError_t (*ask)(int *, hipFunction_attribute, hipFunction_t, int) =
+        library_symbol(&hip_library, "hipKernelGetAttribute");
+    int fixed = 0;
+    if (!ask || ask(&fixed, HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel, device) != hipSuccess ||
+        (!device && HIP(hipGetDevice)(&device) != hipSuccess))
         return false;
-    lds->fixed = lds->fixed_in_hip ? lds->fixed_in_hip : hip_hidden_static_lds(function);
-    lds->real = hip_device_gpu(device)->chip->lds;
-    lds->own = hip_own_lds(device);
-    return true;
+    lds->fixed_in_hip = fixed;
+    return (lds->shown = hip_shown_lds(device)) && fill_in(FUNCTION(kernel), device, lds);
 }

@@ -20,14 +20,22 @@ static hipGraphNodeParams *marked_node(hipGraphNodeParams *given, hipGraphNodePa
     return copy;
 }
 
-#define NODE(mark, type, name, parameters, arguments)                                                                  \
+static bool admits_kernel(const hipKernelNodeParams *given) { return !given || hip_may_launch(FUNCTION(given->func)); }
+
+static bool admits_node(const hipGraphNodeParams *given) {
+    return !given || given->type != hipGraphNodeTypeKernel || admits_kernel(&given->kernel);
+}
+
+#define NODE(kind, type, name, parameters, arguments)                                                                  \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         type copy;                                                                                                     \
-        given = mark(given, &copy);                                                                                    \
+        if (!admits_##kind(given))                                                                                     \
+            return hip_fail(hipErrorNotSupported);                                                                     \
+        given = marked_##kind(given, &copy);                                                                           \
         return NEXT(name) arguments;                                                                                   \
     }
-#define KERNEL_NODE(...) NODE(marked_kernel, hipKernelNodeParams, __VA_ARGS__)
-#define ANY_NODE(...) NODE(marked_node, hipGraphNodeParams, __VA_ARGS__)
+#define KERNEL_NODE(...) NODE(kernel, hipKernelNodeParams, __VA_ARGS__)
+#define ANY_NODE(...) NODE(node, hipGraphNodeParams, __VA_ARGS__)
 
 #define ADDED hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *after, size_t count
 
@@ -39,12 +47,16 @@ ANY_NODE(hipGraphAddNode, (ADDED, hipGraphNodeParams *given), (node, graph, afte
 
 HIP_HOOK(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given)) {
     hipGraphNodeParams copy;
+    if (!admits_node(given))
+        return hip_fail(hipErrorNotSupported);
     return node_was_updated(NEXT(hipGraphNodeSetParams)(node, marked_node(given, &copy)), NULL, node, given);
 }
 
 HIP_HOOK(hipGraphExecNodeSetParams, (hipGraphExec_t graph, hipGraphNode_t node, hipGraphNodeParams *given),
          (graph, node, given)) {
     hipGraphNodeParams copy;
+    if (!admits_node(given))
+        return hip_fail(hipErrorNotSupported);
     return node_was_updated(NEXT(hipGraphExecNodeSetParams)(graph, node, marked_node(given, &copy)), graph, node,
                             given);
 }

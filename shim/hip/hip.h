@@ -56,19 +56,29 @@ struct function {
 // False if HIP rejects the function, or no larger LDS is shown.
 bool hip_function_lds(struct function function, struct function_lds *lds);
 
+// The same for the calls that name a device. A failure becomes the last error, as theirs then does.
+bool hip_kernel_lds(hipFunction_t kernel, int device, struct function_lds *lds);
+
 // Makes HIP load the kernel on the current device, as its first launch would.
 void hip_load_function(struct function function);
 
-// The static LDS that was hidden from HIP for the kernel, or 0.
-uint32_t hip_hidden_static_lds(struct function function);
+// False if it is sure that none of the kernel's static LDS was hidden from HIP.
+bool hip_may_hide_static_lds(struct function function);
 
 // ---- probe.c
 
 // Whether HIP's launches pass the packet hook. It may launch a kernel to find out, by preference on that device.
 bool hip_prove_hook(int device);
 
-// False for a launch that must not go to HIP while that is not proven. A graph's has no `handle`.
+// The same for a call that would fail otherwise. This one tries in a library's constructor too.
+bool hip_need_hook(void);
+
+// False for a kernel that must not be launched, or enter a graph, while that is not proven. A graph has no `handle`.
 bool hip_may_launch_unproven(struct function function);
+
+static inline bool hip_may_launch(struct function function) {
+    return __builtin_expect(packet_hook_is_proven(), true) || hip_may_launch_unproven(function);
+}
 
 // ---- occupancy.c
 

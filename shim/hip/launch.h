@@ -23,7 +23,7 @@ struct module_config LAUNCH_CONFIG(unsigned);
 static inline bool hip_begin_launch(struct function function, bool marked) {
     if (UNLIKELY(!hip_errors.late_refusals))
         hip_watch_late_refusals();
-    if (UNLIKELY(!packet_hook_is_proven()) && !hip_may_launch_unproven(function))
+    if (!hip_may_launch(function))
         return false;
     if (UNLIKELY(marked))
         launch_in_hand.disguised = true;

@@ -114,24 +114,26 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
 }
 
 // A longer list names some device twice, and HIP rejects it.
-#define MULTI_DEVICE(name, entry, count_type, size_field, stream_field, cooperative)                                   \
+#define MULTI_DEVICE(name, entry, count_type, function_field, size_field, stream_field, cooperative)                   \
     HIP_HOOK(name, (entry * list, count_type count, unsigned flags), (list, count, flags)) {                           \
         if (!list || count < 1 || count > MOST_CHIPS)                                                                  \
             return NEXT(name)(list, count, flags);                                                                     \
+        hip_prove_hook(0); /* these load their kernels on each device as they launch them */                           \
         entry marked[MOST_CHIPS];                                                                                      \
         hipStream_t streams[MOST_CHIPS];                                                                               \
         for (count_type index = 0; index < count; index++) {                                                           \
             marked[index] = list[index];                                                                               \
             marked[index].size_field = lds_for_hip(list[index].size_field);                                            \
             streams[index] = list[index].stream_field;                                                                 \
+            if (!hip_may_launch(FUNCTION(list[index].function_field)))                                                 \
+                return hip_fail(hipErrorNotSupported);                                                                 \
         }                                                                                                              \
         if (cooperative && share_a_chip(streams, count))                                                               \
             return hip_fail(hipErrorNotSupported);                                                                     \
-        hip_prove_hook(0); /* these load their kernels on each device as they launch them */                           \
         return LAUNCHED_STORED(NEXT(name)(marked, count, flags));                                                      \
     }
 
-MULTI_DEVICE(hipExtLaunchMultiKernelMultiDevice, hipLaunchParams, int, sharedMem, stream, false)
-MULTI_DEVICE(hipLaunchCooperativeKernelMultiDevice, hipLaunchParams, int, sharedMem, stream, true)
-MULTI_DEVICE(hipModuleLaunchCooperativeKernelMultiDevice, hipFunctionLaunchParams, unsigned, sharedMemBytes, hStream,
-             true)
+MULTI_DEVICE(hipExtLaunchMultiKernelMultiDevice, hipLaunchParams, int, func, sharedMem, stream, false)
+MULTI_DEVICE(hipLaunchCooperativeKernelMultiDevice, hipLaunchParams, int, func, sharedMem, stream, true)
+MULTI_DEVICE(hipModuleLaunchCooperativeKernelMultiDevice, hipFunctionLaunchParams, unsigned, function, sharedMemBytes,
+             hStream, true)

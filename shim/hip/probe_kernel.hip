@@ -1,2 +1,2 @@
-// See probe.c. It runs only where the packet hook is bypassed.
+// See probe.c. The packet hook cancels it.
 extern "C" __attribute__((global)) void rocshim_probe() {}

@@ -5,6 +5,7 @@
 #include "shim/hsa/kernels.h"
 #include "shim/hsa/packets.h"
 #include "shim/hsa/queues.h"
+#include "shim/hsa/sight.h"
 
 // True if the packet surely goes to the GPU as it is. This is all that most launches cost.
 static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel_dispatch_packet_t *packet) {
@@ -14,7 +15,8 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
     struct kernel *kernel = address_map_get(&launched_kernels, packet->kernel_object);
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
-           !queue->timed && !kernel->retargeted && !kernel_has_atomics_at_risk(queue->chip, kernel);
+           !queue->timed && !kernel->retargeted && !probes_under_way &&
+           !kernel_has_atomics_at_risk(queue->chip, kernel);
 }
 
 // What a HIP hook knows of the launch that this thread is making.

@@ -51,6 +51,8 @@ static inline void note_reservation(const struct queue *queue, uint64_t first, u
         mine.first = first;
     mine.queue_serial = queue->serial;
     mine.end = end;
+    if (UNLIKELY(!doorbell_has_rung))
+        sight_await_doorbell();
 }
 
 // Until the GPU has consumed a slot, its header is the previous packet's.
@@ -128,6 +130,8 @@ __attribute__((noinline)) static void edit_own(struct queue *queue, uint64_t ind
 
 static inline void ring(struct queue *queue, uint64_t rung) {
     uint64_t first = mine.first, end = first;
+    if (UNLIKELY(!doorbell_has_rung))
+        doorbell_has_rung = true;
     if (UNLIKELY(mine.queue_serial != queue->serial || rung < first || rung >= mine.end || queue->unowned))
         return ring_unowned(queue, rung);
     for (; end < mine.end && (end <= rung || is_written(queue, end)); end++) {

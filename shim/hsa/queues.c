@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/hsa/packets.h"
 #include "shim/hsa/pools.h"
 #include "shim/hsa/sight.h"
 #include "shim/settings.h"
@@ -191,6 +192,17 @@ void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_stat
     pthread_mutex_unlock(&lock);
     if (chosen.on_error)
         chosen.on_error(status, chosen.hsa, chosen.on_error_data);
+}
+
+bool queues_hold_back_a_packet(void) {
+    bool holds = false;
+    pthread_mutex_lock(&lock);
+    for (const struct queue *queue = queues; queue && !holds; queue = queue->next) {
+        uint64_t next = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa);
+        holds = queue->reserved > next && packet_type(&queue->ring[next % queue->size]) != HSA_PACKET_TYPE_INVALID;
+    }
+    pthread_mutex_unlock(&lock);
+    return holds;
 }
 
 // The records stay, since other threads and running kernels may be using them.

@@ -83,6 +83,9 @@ void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu);
 // Calls the error callback that belongs to `handle`, or else any holder's.
 void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_status_t status);
 
+// Whether some packet has been reserved and written, and the GPU may not read it yet.
+bool queues_hold_back_a_packet(void);
+
 // Hands every queue back to ROCr, with what has been reserved on it.
 void queues_let_go(void);
 void queues_stop(void);

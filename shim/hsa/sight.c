@@ -1,15 +1,23 @@
 // Decides whether the packet hook can work in this process.
 #include "shim/hsa/sight.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "shim/hip/hip.h"
 #include "shim/hsa/queues.h"
 #include "shim/log.h"
+#include "shim/thread.h"
 
 _Atomic enum sight sight;
 atomic_uint probes_under_way;
+atomic_bool doorbell_has_rung;
 static const char *_Atomic lost_because;
+static pid_t starter;
+
+bool sight_is_inherited(void) { return getpid() != starter; }
 
 const char *sight_lost_because(void) { return lost_because; }
 
@@ -24,6 +32,25 @@ void sight_lose(const char *cause) {
         return;
     queues_let_go();
     say_lost(cause);
+}
+
+// Other clients may take their time. HIP writes a packet and rings at once.
+static void *watch_doorbell(void *unused) {
+    enum { PAUSE_US = 5000, PAUSES = 400 };
+    for (unsigned pause = 0; pause < PAUSES && !doorbell_has_rung; pause++)
+        usleep(PAUSE_US);
+    if (!doorbell_has_rung && library_is_loaded(&hip_library) && queues_hold_back_a_packet() && !doorbell_has_rung)
+        sight_lose("HIP rings its doorbells past the shim");
+    return unused;
+}
+
+void sight_await_doorbell(void) {
+    static atomic_flag is_watched = ATOMIC_FLAG_INIT;
+    int saved_errno = errno;
+    pthread_t thread;
+    if (!atomic_flag_test_and_set(&is_watched) && !start_quiet_thread(&thread, watch_doorbell, NULL))
+        pthread_detach(thread);
+    errno = saved_errno;
 }
 
 static bool variable_is(const char *name, const char *value) {
@@ -64,6 +91,7 @@ bool sight_start(void) {
         return false;
     queue_calls_start();
     doorbell_start();
+    starter = getpid();
     sight = SIGHT_LIVE;
     return true;
 }

@@ -22,6 +22,14 @@ static inline void sight_prove(void) {
 #define PROBE_KERNEL "rocshim_probe"
 extern atomic_uint probes_under_way;
 
+// Whether this is a forked child, in which the runtime's queues and threads are gone.
+bool sight_is_inherited(void);
+
+// A client that reserves packets through the hook and rings past it would wait for ever, since only the hook lets the
+// GPU read them. So a thread watches from the process's first reservation until any doorbell has rung through the hook.
+extern atomic_bool doorbell_has_rung;
+void sight_await_doorbell(void);
+
 // Returns false if launches cannot be seen, or need not be.
 bool sight_start(void);
 void sight_stop(void);

@@ -254,7 +254,7 @@ static void occupancy(void) {
     CHECK(available == SHOWN);
     if (!HAS(hipOccupancyMaxActiveClusters))
         return;
-    // The answers are those for a kernel that fills the chip's LDS.
+    // The answers are those for a kernel that fills the chip's LDS, and not those for one that is too large.
     hipLaunchAttribute cluster = {.id = 4, .val.pad = {[0] = 1, [4] = 1, [8] = 1}};
     hipLaunchConfig_t spills = {grid, block, LDS, NULL, &cluster, 1}, fills = spills;
     fills.dynamicSmemBytes = 64 << 10;
@@ -264,6 +264,9 @@ static void occupancy(void) {
     CHECK(CALL_NEWER(hipOccupancyMaxPotentialClusterSize, &answers[2], &stub, &spills) ==
           newer_hipOccupancyMaxPotentialClusterSize(&answers[3], &stub, &fills));
     CHECK(answers[0] == answers[1] && answers[2] == answers[3]);
+    fills.dynamicSmemBytes = SHOWN + 4;
+    hipError_t beyond = newer_hipOccupancyMaxPotentialClusterSize(&answers[3], &stub, &fills);
+    CHECK(beyond != newer_hipOccupancyMaxPotentialClusterSize(&answers[2], &stub, &spills) || answers[2] != answers[3]);
     hipGetLastError();
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support import compiler, hip
+from tests.support import compiler, hip, paths
 from tests.support.rig import CHIP, Gpu
 
 HERE = Path(__file__).parent
@@ -16,6 +16,11 @@ MAX_SHARED_MEMORY_PER_BLOCK = 74
 
 def code(target=CHIP, extra="", *flags):
     return compiler.kernel((HERE / "kernels.hip").read_text() + extra, target, *flags)
+
+
+def library(source, *flags):
+    shared = ("-x", "c", "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", str(paths.ROCM_INCLUDE))
+    return compiler.clang(source, (*shared, *flags), ".so")
 
 
 def expected(blocks, seed):

@@ -48,6 +48,14 @@ static void batch(void) {
     }
 }
 
+// Only a real runtime can put it there, and only with a large BAR.
+static void ring_on_device(void) {
+    struct queue_descriptor wanted = described(ENGINE_COMPUTE, 4096);
+    wanted.flags = 1;
+    OK(SLOT(create_queues, CREATE_QUEUES)(gpu, &wanted, 1));
+    run_on(wanted.queue);
+}
+
 // The copy engine's commands may look like anything.
 static void sdma(void) {
     queue = create(ENGINE_SDMA);
@@ -182,6 +190,7 @@ int main(int count, char **arguments) {
     start(arguments[1]);
     OK(hsa_signal_create(0, 0, NULL, &done));
     CASE(batch);
+    CASE(ring_on_device);
     CASE(sdma);
     CASE(counted);
     CASE(future_call);

@@ -49,7 +49,9 @@ def test_each_kind_of_change_is_listed(tmp_path):
         assert count, pattern
         (headers / name).write_text(text)
 
-    edit("hsa/hsa_api_trace.h", r"(struct ImageExtTable {.*?)};", r"\1 void *hsa_ext_future_fn; };")
+    edit("hsa/hsa_api_trace.h", r"(struct ImageExtTable) ({.*?)};", r"\1\n\2 void *hsa_ext_future_fn; };")
+    edit("hsa/hsa_api_trace.h", "struct PcSamplingExtTable", "struct Renamed")
+    edit("hsa/hsa_api_trace_version.h", r"(HSA_AMD_EXT_API_TABLE_MAJOR_VERSION) +\w+", r"\1 0x03")
     edit("hsa/hsa_api_trace.h", "hsa_amd_memory_fill_fn;", "hsa_amd_moved_fn;")
     edit("hsa/hsa_ext_amd.h", r"(hsa_amd_coherency_set_type\()", r"\1int first, ")
     edit("hsa/hsa_ext_amd.h", r"(.*)(#endif)", rf"\1{NEWER_HSA}\2")
@@ -59,8 +61,10 @@ def test_each_kind_of_change_is_listed(tmp_path):
     done = check_api(headers.parent)
     assert done.returncode == 1
     assert [re.sub(r" \(.*|, slot.*", "", line) for line in done.stdout.splitlines()] == [
+        "differs: HSA_AMD_EXT_API_TABLE_MAJOR_VERSION is not 2",
         "differs: slot 24 of AmdExtTable is hsa_amd_moved, not hsa_amd_memory_fill",
         "new: hsa_ext_future",
+        "differs: there is no PcSamplingExtTable",
         "differs: the parameters of hsa_amd_coherency_set_type",
         "new: hsa_amd_future carries an agent or a pool",
         "new: HSA_AMD_PACKET_TYPE_FUTURE = 8",

@@ -14,11 +14,6 @@ from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
 
-def library(source):
-    shared = ("-x", "c", "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", str(paths.ROCM_INCLUDE))
-    return compiler.clang(source, shared, ".so")
-
-
 @both
 def test_a_client_of_hsa_alone_that_restarts_it(rocm):
     runtime = Gpu(rocm=rocm).runtime.hsa
@@ -58,7 +53,7 @@ def lds_seen_by(libraries):
 @pytest.mark.parametrize("level", ["warn", "trace"])
 def test_tuned_libraries_see_the_real_size(tmp_path, level):
     names = ["librocblas.so.5", "libhipblaslt-0a1b2c3d.so", "libMIOpen.so.1", "librccl.so", "librocblas_user.so"]
-    copies = [shutil.copy(library(ASKS_FOR_LDS), tmp_path / name) for name in names]
+    copies = [shutil.copy(mirror.library(ASKS_FOR_LDS), tmp_path / name) for name in names]
     outcome = Gpu(ROCSHIM_LOG=level, ROCSHIM_TRACE="hip*").call_fresh(lds_seen_by, copies)
     assert outcome.value == [64 * K] * 4 + [160 * K]
     assert outcome.log.count("hipGetDevicePropertiesR0600(") == (5 if level == "trace" else 0)

@@ -9,7 +9,7 @@ from tests.shim import mirror
 from tests.shim.mirror import HERE, K
 from tests.shim.tools import gpu_with
 from tests.support import compiler, hip
-from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 pytestmark = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 
@@ -29,7 +29,8 @@ def client(rocm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("case", "spilled", "refused"), [("batch", 2, 0), ("counted", 4, 1), ("sdma", 0, 0), ("copies", 0, 0)]
+    ("case", "spilled", "refused"),
+    [("batch", 2, 0), ("ring_on_device", 1, 0), ("counted", 4, 1), ("sdma", 0, 0), ("copies", 0, 0)],
 )
 def test_new_calls_on_a_virtual_gpu(client, case, spilled, refused):
     _, counters, unknown = client(case)
@@ -74,6 +75,19 @@ def test_a_hip_that_makes_its_queues_by_the_new_call(rocm):
     assert "unknown" not in outcome.log
     if not mirror.hip_calls_new_queue_function(Gpu(rocm=rocm)):
         assert outcome.log.count("stand-in: slot 86") >= 4
+
+
+def set_limit_from_another_device(image):
+    function = hip.Module(image).function("mirror")
+    hip.call("hipSetDevice", 1)
+    return hasattr(hip.library(), "hipKernelSetAttribute") and hip.status("hipKernelSetAttribute", 8, 1024, function, 0)
+
+
+def test_an_attribute_of_another_devices_kernel_gets_hips_own_answer(rocm):
+    plain = Gpu(f"{CHIP},{CHIP}", rocm=rocm, shim=False).call_fresh(set_limit_from_another_device, mirror.code())
+    if not plain.value:
+        pytest.skip("this HIP has no hipKernelSetAttribute")
+    assert Gpu(rocm=rocm).call_fresh(set_limit_from_another_device, mirror.code()).value == plain.value
 
 
 def launch_many(image, count):

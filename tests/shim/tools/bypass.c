@@ -1,6 +1,7 @@
-// Makes HIP one that moves write indices and rings doorbells past every tool.
+// Makes HIP one that rings doorbells past every tool. Without -DDOORBELL_ALONE it moves write indices there too.
 #include "tool.h"
 
+#ifndef DOORBELL_ALONE
 uint64_t hsa_queue_add_write_index_screlease(const hsa_queue_t *queue, uint64_t count) {
     return BELOW(hsa_queue_add_write_index_screlease)(queue, count);
 }
@@ -12,6 +13,7 @@ uint64_t hsa_queue_load_write_index_relaxed(const hsa_queue_t *queue) {
 uint64_t hsa_queue_load_write_index_scacquire(const hsa_queue_t *queue) {
     return BELOW(hsa_queue_load_write_index_scacquire)(queue);
 }
+#endif
 
 void hsa_signal_store_screlease(hsa_signal_t signal, hsa_signal_value_t value) {
     BELOW(hsa_signal_store_screlease)(signal, value);

@@ -1,0 +1,20 @@
+// Looks for the loader among this thread's callers, since libc does not say who holds its lock.
+#include "shim/loader.h"
+
+#include <execinfo.h>
+#include <stddef.h>
+
+#include "shim/hook.h"
+
+enum { MOST_FRAMES = 128 };
+
+// When the process starts, the loader runs constructors without its lock, and has no caller.
+bool loader_is_held(void) {
+    static const char *const loader[] = {"ld-linux-x86-64", NULL}, *const libc[] = {"libc", NULL};
+    void *frames[MOST_FRAMES];
+    int count = backtrace(frames, MOST_FRAMES);
+    for (int index = 1; index < count; index++)
+        if (address_is_in(frames[index - 1], loader) && address_is_in(frames[index], libc))
+            return true;
+    return false;
+}

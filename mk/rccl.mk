@@ -4,4 +4,4 @@
 test-rccl:
 	@scripts/setup libraries rccl-tests
 	@$(SUBMAKE) all
-	$(PYTEST) -m external -rP tests/collectives $(PYTEST_FLAGS)
+	$(PYTEST) -m external -rP tests/shim/collectives $(PYTEST_FLAGS)

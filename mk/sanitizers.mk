@@ -5,9 +5,9 @@
 
 SANITIZE_asan := address,undefined
 SANITIZE_tsan := thread
-SANITIZED_TESTS ?= tests/hard_use
+SANITIZED_TESTS ?= tests/shim/hard_use
 
-SUPPRESSIONS := $(CURDIR)/tests/hard_use/suppressions
+SUPPRESSIONS := $(CURDIR)/tests/shim/hard_use/suppressions
 OPTIONS_asan := ASAN_OPTIONS=alloc_dealloc_mismatch=0:new_delete_type_mismatch=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(SUPPRESSIONS).lsan:print_suppressions=0
 OPTIONS_tsan := TSAN_OPTIONS=suppressions=$(SUPPRESSIONS).tsan:die_after_fork=0:halt_on_error=1

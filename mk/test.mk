@@ -4,7 +4,7 @@
 JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
 PYTEST = TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
-UNIT_SUITES := $(notdir $(wildcard tests/unit/*))
+UNIT_SUITES := common emu shim sim
 
 .PHONY: setup demo test test-unit test-python test-slow $(UNIT_SUITES:%=test-unit-%)
 
@@ -33,6 +33,11 @@ test-slow: setup
 	@$(SUBMAKE) all
 	$(PYTEST) -n $(JOBS) -m slow $(PYTEST_FLAGS)
 
+# A part's Criterion suite is each test_*.c under its folder in tests/, with its helper.
+UNIT_HELPER_emu := tests/emu/sample.c
+UNIT_HELPER_sim := tests/sim/lone_wave.c
+unit_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find tests/$(1) -name 'test_*.c')) $(UNIT_HELPER_$(1)))
+
 # A suite links against an archive, so it gets only the objects that it uses, hidden symbols included.
 UNIT_PARTS_common := common
 UNIT_PARTS_emu := emu common
@@ -47,7 +52,7 @@ $(BUILD)/tests/lib$(1).a: $(call objects,$(UNIT_PARTS_$(1)))
 	@mkdir -p $$(@D)
 	@rm -f $$@ && $(AR) qcsT $$@ $$^
 
-$(BUILD)/tests/unit-$(1): $(call objects,tests/unit/$(1)) $(BUILD)/tests/lib$(1).a
+$(BUILD)/tests/unit-$(1): $(call unit_objects,$(1)) $(BUILD)/tests/lib$(1).a
 	@echo "LINK $$@"
 	@$$(LINK) -Wl,--no-gc-sections -o $$@ $$(filter %.o,$$^) $$(filter %.a,$$^) -lcriterion $(SHIM_LIBS)
 endef

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from bench.row import Row
 from tests.corpus.cases import CASES
-from tests.spill.configurations import native
+from tests.emu.spill.configurations import native
 from tests.support import compiler, paths
 
 LARGEST = ("bwd_fp16_64x64_d128_w4s3", "gfx1100")

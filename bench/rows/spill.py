@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from bench.row import Row
 from tests.corpus.cases import CASES
-from tests.spill import mutants
-from tests.spill.configurations import native
+from tests.emu.spill import mutants
+from tests.emu.spill.configurations import native
 from tests.support import hip
 
 Counts = dict[str, int]

@@ -12,7 +12,7 @@ HOLD_ON_A_CARD = ("test_matrix.py", "test_scaled_dot.py", "test_vector.py")
 
 
 def pytest_itemcollected(item):
-    if item.path.name not in HOLD_ON_A_CARD:
+    if item.path.name not in HOLD_ON_A_CARD and item.path.parent.name != "memory":
         item.add_marker(pytest.mark.simulator("it is about the simulator itself"))
 
 

@@ -1,0 +1,191 @@
+"""TF32 in the BLAS calls of ROCm 7.14 and 10.x, through the libraries of stand_in.c, against NumPy."""
+
+import ctypes
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.shim.blas import products
+from tests.shim.blas.products import BATCH_MODE, COMPUTE_TF32, Operand, error, random_inputs, rounded
+from tests.support import compiler, hip
+from tests.support.rig import Gpu, like
+
+HERE = Path(__file__).parent
+NO_OFFSETS = (0, 0, 0, 0)
+
+
+@pytest.fixture(scope="module")
+def gpu(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("blas")
+    for prefix, file in products.FILES.items():
+        flags = ("-x", "c", "-shared", "-fPIC", "-fuse-ld=lld", "-Wl,-Bsymbolic", f"-D{prefix}")
+        (folder / file).symlink_to(compiler.clang(HERE / "stand_in.c", flags, ".so"))
+    (folder / "kernel").symlink_to(compiler.kernel(HERE / "stand_in.hip", like("gfx1100")))
+    return Gpu(like("gfx1100"), BLAS_FOLDER=folder)
+
+
+@functools.cache
+def load_stand_ins():
+    kernel = hip.Module(Path(os.environ["BLAS_FOLDER"], "kernel")).function("multiply")
+    launch, copy = (
+        ctypes.cast(hip.library()[name], ctypes.c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy")
+    )
+    for library in map(products._library, products.FILES):
+        for name, pointer in (("kernel", kernel), ("launch", launch), ("copy", copy)):
+            ctypes.c_void_p.in_dll(library, name).value = pointer.value
+
+
+def matmul(a, b, **options):
+    load_stand_ins()
+    return products.product("hipblasLtMatmul", a, b, **{"compute": COMPUTE_TF32, "gap": 3, **options})
+
+
+@pytest.mark.parametrize(
+    ("batches", "options"),
+    [
+        ((3, 3), {}),
+        ((3, 3), {"offsets": NO_OFFSETS}),
+        ((1, 1), {"offsets": NO_OFFSETS}),
+        ((1, 3), {"offsets": NO_OFFSETS, "transposed": (True, True)}),
+        ((3, 3), {"offsets": (1 << 33, -5, 7, 7)}),
+        ((3, 3), {"offsets": (9, 0, 0, 0), "graph_updates": 0}),
+        ((3, 3), {"offsets": NO_OFFSETS, "graph_updates": 2}),
+        ((3, 3), {"offsets": NO_OFFSETS, "then_set": ("product", 33, 8)}),
+    ],
+    ids=str,
+)
+def test_hipblaslt_rounds_the_matrices_behind_the_pointers(gpu, batches, options):
+    a, b = random_inputs(*batches)
+    assert error(gpu.call(matmul, a, b, **options).value, rounded(a) @ rounded(b), a, b) < 1e-6
+
+
+def test_a_product_that_asks_for_no_tf32_is_left_alone(gpu):
+    a, b = random_inputs(3, 3)
+    outcome = gpu.call(matmul, a, b, offsets=NO_OFFSETS, compute=products.COMPUTE_32F)
+    assert error(outcome.value, a.astype(np.float64) @ b, a, b) < 1e-6 and not outcome.dispatches("rocshim_round_tf32")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"offsets": NO_OFFSETS, "then_set": ("A", BATCH_MODE, 3)}, "an unknown batch mode"),
+        ({"offsets": NO_OFFSETS, "then_set": ("B", BATCH_MODE, 0)}, "different batch modes"),
+        ({"offsets": NO_OFFSETS, "then_set": ("B", 0, 1)}, "different batch counts"),
+        ({"then_set": ("product", 200, 1)}, "an unknown descriptor attribute"),
+    ],
+)
+def test_what_the_shim_does_not_know_is_not_copied(gpu, options, cause):
+    a, b = random_inputs(3, 3)
+    outcome = gpu.call_fresh(matmul, a, b, **options)
+    assert error(outcome.value, a.astype(np.float64) @ b, a, b) < 1e-6 and cause in outcome.log
+
+
+def test_an_unknown_attribute_may_move_the_matrix(gpu):
+    """With it the library reads B from its second batch on, which a copy of one batch would not hold."""
+    a, b = random_inputs(1, 2)
+    outcome = gpu.call_fresh(skip_a_batch, a, b)
+    assert error(outcome.value, a.astype(np.float64) @ b[1:], a, b[1:]) < 1e-6
+    assert "hipblasLtMatmul asks for TF32 with an unknown layout attribute" in outcome.log
+
+
+def skip_a_batch(left, right):
+    load_stand_ins()
+    a, b, d = Operand(left), Operand(right), Operand(left @ right[:1])
+    products._matmul(None, a, b, d, None, None, COMPUTE_TF32, then_set=("B", 200, b.stride))()
+    return d.read()
+
+
+def behind_a_wait(left, right):
+    """The non-blocking stream cannot run before the call has returned."""
+    load_stand_ins()
+    a, b, d = Operand(left, gap=3), Operand(right, transposed=True), Operand(left @ right * np.nan)
+    stream, flag = hip.get("hipStreamCreateWithFlags", 1), hip.get("hipHostMalloc", ctypes.c_size_t(4), 0)
+    ctypes.c_uint.from_address(flag.value).value = 0
+    work = products._gemm("rocblas_sgemm_batched", a, b, d, left.shape[2], stream, mode=products.XF32_MODE)
+    hip.call("hipStreamWaitValue32", stream, flag, 1, 0, ctypes.c_uint(0xFFFFFFFF))
+    try:
+        work()
+    finally:
+        ctypes.c_uint.from_address(flag.value).value = 1
+    hip.call("hipStreamSynchronize", stream)
+    return d.read()
+
+
+def test_rocblas_may_fetch_the_pointers_before_the_stream_has_run(gpu):
+    a, b = random_inputs(3, 3)
+    assert error(gpu.call_fresh(behind_a_wait, a, b).value, rounded(a) @ rounded(b), a, b) < 1e-6
+
+
+# Batches, m, k, n, alpha, and whether A and B are transposed.
+GROUPS = [(2, 9, 5, 7, 1, (0, 0)), (0, 4, 4, 4, 1, (0, 0)), (1, 3, 3, 3, 0, (0, 1)), (3, 6, 11, 2, -2, (1, 1))]
+GROUPED = ["rocblas_sgemm_grouped_batched", "rocblas_gemm_grouped_batched_ex"]
+GROUPED += ["hipblasGemmGroupedBatchedEx", "hipblasGemmGroupedBatchedExWithFlags"]
+
+
+def group_inputs():
+    draw = functools.partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    return [[draw((max(count, 1), *shape)) for shape in ((m, k), (k, n), (m, n))] for count, m, k, n, *_ in GROUPS]
+
+
+def grouped(name, tf32=True, last_leading=None, alpha_per_batch=False):
+    """C becomes alpha A B + C / 2. Returns the status, and each group's C."""
+
+    def array(values, kind=None):
+        return np.array(values, kind or (np.int64 if name.endswith("_64") else np.int32)).ctypes.data_as(
+            ctypes.c_void_p
+        )
+
+    def matrices(operands):
+        addresses = [np.int64(each.addresses(count)) for each, count in zip(operands, counts, strict=True)]
+        kind = [products.ROCBLAS_F32 if roc else products.HIP_F32] * typed
+        return [hip.Buffer(np.concatenate(addresses)).pointer, *kind, array([each.leading for each in operands])]
+
+    load_stand_ins()
+    roc, typed = name.startswith("rocblas"), "sgemm" not in name
+    counts, m, k, n, alphas, flips = zip(*GROUPS, strict=True)
+    a, b, c = (
+        [Operand(inputs[which], (*flip, 0)[which], gap=2) for inputs, flip in zip(group_inputs(), flips, strict=True)]
+        for which in range(3)
+    )
+    c[-1].leading = last_leading or c[-1].leading
+    handle = products.create("rocblas_create_handle" if roc else "hipblasCreate")
+    if roc and tf32:
+        products.call("rocblas_set_math_mode", handle, products.XF32_MODE)
+    (ctypes.c_int64 * 2).from_address(handle.value)[:] = [alpha_per_batch] * 2  # the pointer mode, and the stride
+    scalars = array(alphas, np.float32)
+    if alpha_per_batch:  # the shim's kernel may read it, and the stand-in reads it on the host
+        ctypes.memmove(pinned := hip.get("hipHostMalloc", ctypes.c_size_t(16), 0), scalars, 16)
+        scalars = pinned
+    arguments = [array([each.operation for each in operands], np.int32) for operands in (a, b)]
+    arguments += [array(m), array(n), array(k), scalars, *matrices(a), *matrices(b), array([0.5] * 4, np.float32)]
+    arguments += [*matrices(c) * (1 + typed), ctypes.c_int64(len(GROUPS)), array(counts)]
+    arguments += [products.ROCBLAS_F32 if roc else COMPUTE_TF32 if tf32 else products.COMPUTE_32F, 0, 0] * typed
+    status = products._library("rocblas" if roc else "hipblas")[name](handle, *arguments)
+    return status, [each.read() for each in c]
+
+
+def check_groups(outcome, convert):
+    status, results = outcome.value
+    assert status == 0
+    for (count, *_, alpha, _), (a, b, c), result in zip(GROUPS, group_inputs(), results, strict=True):
+        assert error(result, alpha * convert(a) @ convert(b) + c / 2 if count else c, a, b) < 1e-6
+
+
+@pytest.mark.parametrize("tf32", [True, False])
+@pytest.mark.parametrize("name", [*GROUPED, *(f"{name}_64" for name in GROUPED)])
+def test_grouped_products(gpu, name, tf32):
+    check_groups(gpu.call(grouped, name, tf32), rounded if tf32 else np.float64)
+
+
+def test_a_bad_group_fails_before_any_is_written(gpu):
+    status, results = gpu.call(grouped, GROUPED[0], last_leading=1).value
+    assert status != 0 and all(map(np.array_equal, results, (c for *_, c in group_inputs())))
+
+
+def test_an_alpha_for_each_batch_is_not_taken_for_one(gpu):
+    outcome = gpu.call_fresh(grouped, GROUPED[0], alpha_per_batch=True)
+    check_groups(outcome, np.float64)
+    assert "an alpha for each batch" in outcome.log

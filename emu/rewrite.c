@@ -1,9 +1,12 @@
 // Reads a kernel, runs the passes that a request asks for, and writes the result.
 #include "emu/object/object.h"
 #include "emu/passes.h"
+#include "emu/program/gate.h"
 
 // Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
 static bool run_passes(struct program *program, const struct emu_request *request, struct emu_result *result) {
+    if (!program_admit(program, request->spill.lds_size))
+        return false;
     bool retargeted = program->object->compiled_for != program->target;
     if (retargeted && !(tf32_pass(program, request->tf32, &result->xf32_rewritten) && program_commit(program)))
         return false;

@@ -183,17 +183,6 @@ static void stop_stray_returns(struct program *program) {
     }
 }
 
-// CDNA's index mode would apply to inserted vector instructions too. Compilers keep it to a few moves in one block.
-static void check_index_mode(struct program *program) {
-    bool is_on = false;
-    for (uint32_t i = 0; i < program->count && !program->failed; i++) {
-        const struct isa_inst *inst = &program->instructions[i].isa;
-        if (is_on && (isa_info(inst)->op_class > ISA_CLASS_VALU || isa_is(inst, ISA_BRANCH | ISA_INDIRECT | ISA_END)))
-            program_refuse(program, i, "it runs while s_set_gpr_idx_on is in force");
-        is_on = inst->op == OP_s_set_gpr_idx_on || (is_on && inst->op != OP_s_set_gpr_idx_off);
-    }
-}
-
 bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
                   uint64_t loaded_base, struct emu_refusal *refusal) {
     *program = (struct program){.object = object,
@@ -217,7 +206,6 @@ bool program_read(struct program *program, const struct emu_object *object, cons
             stop_stray_returns(program);
         if (program_commit(program))
             check_scc(&reader);
-        check_index_mode(program);
         if (program->preload_flag.file)
             grow_registers(program, ISA_SGPR, program->preload_flag.index + 1);
     }

@@ -10,7 +10,6 @@ from tests.emu.spill.configurations import Configuration, native
 from tests.emu.tf32 import test_xf32
 from tests.sim.memory import atomic_cases
 from tests.sim.memory.variants import Variant
-from tests.support import hip, rig
 
 
 def emulate_xf32(configuration, **settings):
@@ -92,20 +91,20 @@ def cases():
 
 
 @pytest.mark.parametrize(("gpu", "tag", "edit", "check"), list(cases()))
-def test_the_mutant_fails(gpu, tag, edit, check):
-    """Each mutant has a process of its own and one thread, so its waves meet in the same order in every run."""
-    with pytest.raises((AssertionError, hip.HipError, rig.WorkerDied)) as failure:
-        check(gpu, ROCSIM_XNACK_RULES=1, ROCSIM_THREADS=1, **mutants.settings(tag, edit))
-    if failure.type is not AssertionError:
-        text = str(failure.value) + getattr(failure.value, "log", "")
-        assert (f"hazard: {tag}" if edit == "remove" else "wait:") in text
+def test_the_mutant_fails_and_its_control_passes(gpu, tag, edit, check):
+    failure = mutants.failure(gpu, tag, edit, check)
+    if not isinstance(failure, AssertionError):
+        assert (f"hazard: {tag}" if edit == "remove" else "wait:") in mutants.text_of(failure)
 
 
-@pytest.mark.parametrize("check", [by_hand, plain, no_sgpr], ids=["by_hand", "plain", "no_sgpr"])
-def test_without_a_mutation_the_same_shim_passes(check):
-    check(GFX942, ROCSIM_XNACK_RULES=1, ROCSIM_THREADS=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])
+def test_a_check_that_fails_anyway_catches_no_mutant():
+    def broken(*_, **__):
+        raise AssertionError("wrong without a mutation")
+
+    with pytest.raises(AssertionError, match="wrong without a mutation"):
+        mutants.failure(GFX1100, "restore wait", "load", broken)
 
 
-@pytest.mark.parametrize("gpu", [GFX1100, GFX1201, GFX942], ids=str)
-def test_without_a_mutation_workgroups_take_turns_in_one_slot(gpu):
-    share_a_slot(gpu, ROCSIM_THREADS=1, LD_PRELOAD=mutants.settings("", "")["LD_PRELOAD"])
+def test_a_mutation_that_changes_nothing_is_not_caught():
+    with pytest.raises(AssertionError, match="no such mutant"):
+        mutants.failure(GFX1100, "a tag that no pass gives", "remove", rotate)

@@ -4,18 +4,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/shim_settings.h"
 #include "common/text.h"
 #include "isa.h"
-#include "shim/settings.h"
 
 enum { EXIT_REFUSED = 1, EXIT_TROUBLE = 2, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 #define UNSET UINT64_MAX
-#define AUTOMATIC (UNSET - 1) // a size that `run` leaves to the shim
 
 // Texts are NULL, and numbers UNSET, where the option was not given.
 struct options {
     bool json, quick;
-    const char *sim, *gpus, *log, *report, *timeline; // as typed, for the libraries to read
+    const char *sim, *settings[MOST_SETTINGS]; // as typed, for the libraries to read; by row of `shim_settings`
     const char *kernel, *output, *hip;
     const struct isa_target *target;
     uint64_t lds, resident, pool_address, load_address;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "common/spelling.h"
 #include "common/typed.h"
 
 enum { RUN = 1, CHECK = 2, REWRITE = 4, DOCTOR = 8, STAGE = 16, ANY = 31 };
@@ -39,32 +40,11 @@ static bool read_size(const char *typed, void *field) {
     return parse_size(typed, field) && *(uint64_t *)field <= MOST_LDS;
 }
 
-// `run` takes whatever the settings take.
-static bool read_setting_size(const char *typed, uint64_t when_off, uint64_t *size) {
-    bool on = true;
-    if (parse_size(typed, size))
-        return *size <= MOST_LDS;
-    bool known = parse_switch(typed, &on) || typed_is(typed, DEFAULT_WORDS);
-    *size = on ? AUTOMATIC : when_off;
-    return known;
-}
-
-static bool read_shown_lds(const char *typed, void *field) { return read_setting_size(typed, 0, field); }
-
-static bool read_resident(const char *typed, void *field) {
-    return read_setting_size(typed_is(typed, "all") ? "auto" : typed, AUTOMATIC, field);
-}
-
-static bool read_gpus(const char *typed, void *field) {
-    uint64_t count;
-    bool on;
-    return read_text(typed, field) &&
-           (parse_count(typed, &count) ? count <= MOST_GPUS
-                                       : parse_switch(typed, &on) || typed_is(typed, DEFAULT_WORDS));
-}
-
-static bool read_level(const char *typed, void *field) {
-    return read_text(typed, field) && typed_is(typed, OFF_WORDS "|" WARN_WORDS "|" INFO_WORDS "|" TRACE_WORDS);
+// `field` is one of `options.settings`.
+static bool read_setting(const char *typed, void *field) {
+    static struct settings tried;
+    return read_text(typed, field) && !typed_is(typed, "") &&
+           setting_read(&shim_settings[(const char **)field - options.settings], typed, &tried);
 }
 
 static bool read_target(const char *typed, void *field) {
@@ -73,8 +53,6 @@ static bool read_target(const char *typed, void *field) {
             return (*(const struct isa_target **)field = &isa_targets[index]);
     return (*(const struct isa_target **)field = isa_target_named(typed));
 }
-
-#define RESIDENT_HELP "keep only this much in real LDS, up to 1M; 0 spills all"
 
 static const struct flag {
     unsigned commands;
@@ -85,14 +63,9 @@ static const struct flag {
     const char *help;
 } flags[] = {
     {RUN | DOCTOR, 0, "sim", "GPUS", read_text, &options.sim, "use software GPUs, such as gfx1100 or gfx942,gfx942"},
-    {RUN, 0, "gpus", "N", read_gpus, &options.gpus, "show at least N GPUs, up to 64; or off"},
-    {RUN, 0, "lds", "SIZE", read_shown_lds, &options.lds, "show this much LDS per workgroup, up to 1M; or off"},
+    {RUN, .read = read_setting}, // stands for the flags in `shim_settings`
     {CHECK | REWRITE, 0, "lds", "SIZE", read_size, &options.lds, "assume this much dynamic LDS, up to 1M, such as 96K"},
-    {RUN, 0, "resident", "SIZE", read_resident, &options.resident, RESIDENT_HELP},
     {CHECK | REWRITE, 0, "resident", "SIZE", read_size, &options.resident, RESIDENT_HELP},
-    {RUN, 0, "log", "LEVEL", read_level, &options.log, "off, warn, info or trace"},
-    {RUN, 0, "report", "FILE", read_text, &options.report, "write a JSON summary at exit"},
-    {RUN, 0, "timeline", "FILE", read_text, &options.timeline, "write a trace for Perfetto at exit"},
     {CHECK | REWRITE, 't', "target", "GPU", read_target, &options.target,
      "take only the code that a GPU such as gfx1100 would run"},
     {CHECK | REWRITE, 'k', "kernel", "NAME", read_text, &options.kernel, "take only the kernel with this name"},
@@ -109,7 +82,25 @@ static const struct flag {
     {ANY, 'h', "help", NULL, read_flag, &wants_help, "print this text"},
     {ANY, 'V', "version", NULL, read_flag, &wants_version, "print the version"},
 };
-enum { FLAG_COUNT = sizeof flags / sizeof *flags, FIRST_LONG = 256 };
+enum { FLAG_COUNT = sizeof flags / sizeof *flags, MOST_FLAGS = FLAG_COUNT + MOST_SETTINGS, FIRST_LONG = 256 };
+
+// Lists the flags of a subcommand, or those that may stand before one, and returns the end of the list.
+static const struct flag *list_flags(const struct command *command, struct flag list[MOST_FLAGS]) {
+    for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
+        if (command ? !(flag->commands & command->bit) : (flag->commands | RUN) != ANY)
+            continue;
+        if (flag->name)
+            *list++ = *flag;
+        for (const struct setting *row = shim_settings; !flag->name && row->name; row++)
+            if (row->flag.name)
+                *list++ = (struct flag){.name = row->flag.name,
+                                        .value = row->flag.operand,
+                                        .read = flag->read,
+                                        .field = (void *)&options.settings[row - shim_settings],
+                                        .help = row->flag.help};
+    }
+    return list;
+}
 
 static void print_help(const struct command *command) {
     if (command) {
@@ -122,12 +113,12 @@ static void print_help(const struct command *command) {
             printf("  %-9s%s\n", each->name, each->summary);
     }
     puts("\nOptions:");
-    for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
+    struct flag list[MOST_FLAGS];
+    for (const struct flag *flag = list, *end = list_flags(command, list); flag < end; flag++) {
         char left[48];
         snprintf(left, sizeof left, "--%s %s", flag->name, flag->value ? flag->value : "");
-        if (command ? flag->commands & command->bit : (flag->commands | RUN) == ANY)
-            printf("  %c%c%c %-24s%s\n", flag->letter ? '-' : ' ', flag->letter ? flag->letter : ' ',
-                   flag->letter ? ',' : ' ', left, flag->help);
+        printf("  %c%c%c %-24s%s\n", flag->letter ? '-' : ' ', flag->letter ? flag->letter : ' ',
+               flag->letter ? ',' : ' ', left, flag->help);
     }
     puts(command ? "\nSee rocshim(1) for the exit status and the JSON fields."
                  : "\nSee `rocshim COMMAND --help` and rocshim(1).");
@@ -142,25 +133,25 @@ static int unknown_option(const struct command *command, const char *typed, bool
 
 // Options end at the first operand before a subcommand and for `run`; elsewhere they may stand anywhere.
 static int read_options(const struct command *command, int count, char **arguments) {
-    struct option table[FLAG_COUNT + 1] = {0}, *row = table;
+    struct flag list[MOST_FLAGS];
+    const struct flag *end = list_flags(command, list);
+    struct option table[MOST_FLAGS + 1] = {0}, *row = table;
     char storage[64];
     struct text letters = text_in(storage, sizeof storage);
     text_printf(&letters, "%s:", !command || command->bit == RUN ? "+" : "");
-    for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
-        if (command ? !(flag->commands & command->bit) : (flag->commands | RUN) != ANY)
-            continue;
+    for (const struct flag *flag = list; flag < end; flag++) {
         *row++ = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
-                                 FIRST_LONG + (int)(flag - flags)};
+                                 FIRST_LONG + (int)(flag - list)};
         if (flag->letter)
             text_printf(&letters, "%c%s", flag->letter, flag->value ? ":" : "");
     }
     optind = opterr = 0;
     for (int found; (found = getopt_long(count, arguments, letters.data, table, NULL)) != -1;) {
-        const struct flag *flag = flags;
-        while (flag < flags + FLAG_COUNT && found != flag->letter && found != FIRST_LONG + flag - flags)
+        const struct flag *flag = list;
+        while (flag < end && found != flag->letter && found != FIRST_LONG + flag - list)
             flag++;
         char letter[] = {'-', (char)optopt, '\0'};
-        if (flag == flags + FLAG_COUNT)
+        if (flag == end)
             return unknown_option(command, optopt > 0 && optopt < FIRST_LONG ? letter : arguments[optind - 1],
                                   found == ':');
         if (!flag->read(optarg, flag->field))

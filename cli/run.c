@@ -6,15 +6,19 @@
 
 #include "cli/cli.h"
 #include "cli/rocm.h"
+#include "common/typed.h"
 
-static void set_if_given(const char *name, const char *value) {
-    if (value)
-        setenv(name, value, true);
-}
-
-static void set_size_if_given(const char *name, uint64_t size) {
-    if (size != UNSET)
-        setenv(name, size == AUTOMATIC ? "auto" : size_text(size).text, true);
+// A size is passed on in its shortest spelling, and anything else as typed.
+static void pass_on(const struct setting *setting, const char *typed) {
+    struct settings values = {0};
+    char storage[SETTING_TEXT_BYTES];
+    uint64_t bytes;
+    if (setting->kind == SETTING_SIZE && setting_read(setting, typed, &values)) {
+        const char *spelt = setting_spell(setting, &values, storage);
+        setenv(setting->name, parse_size(spelt, &bytes) ? size_text(bytes).text : spelt, true);
+    } else {
+        setenv(setting->name, typed, true);
+    }
 }
 
 int become(char **command) {
@@ -34,14 +38,8 @@ int command_run(const struct options *options) {
         return complain("run needs a command, as in `rocshim run -- pytest`");
     if (!preload(true, options->sim) || !rocm_offer(command[0]))
         return EXIT_TROUBLE;
-    set_if_given("ROCSHIM_GPUS", options->gpus);
-    set_if_given("ROCSHIM_LOG", options->log);
-    set_if_given("ROCSHIM_REPORT", options->report);
-    set_if_given("ROCSHIM_TIMELINE", options->timeline);
-    set_size_if_given("ROCSHIM_LDS_RESIDENT", options->resident);
-    if (options->lds)
-        set_size_if_given("ROCSHIM_LDS", options->lds);
-    else
-        setenv("ROCSHIM_LDS", "off", true);
+    for (size_t index = 0; shim_settings[index].name; index++)
+        if (options->settings[index])
+            pass_on(&shim_settings[index], options->settings[index]);
     return options->json ? run_with_json(command) : become(command);
 }

@@ -20,7 +20,10 @@ uint64_t rocshim_counter(const char *name) {
     return UINT64_MAX;
 }
 
-const char *rocshim_setting(const char *name) { return name ? setting_text(name) : NULL; }
+const char *rocshim_setting(const char *name) {
+    const struct setting *setting = name ? setting_named(shim_settings, name) : NULL;
+    return setting ? setting_text(setting) : NULL;
+}
 
 uint32_t rocshim_real_lds(int device) {
     const struct gpu *gpu = hip_device_gpu(device);

@@ -85,9 +85,9 @@ static void describe_kernel(struct text *json, const struct ledger_entry *entry)
 static void write_report(void) {
     struct text json = {0};
     text_printf(&json, "{\n  \"version\": \"%s\",\n  \"pid\": %d,\n  \"settings\": {", ROCSHIM_VERSION, getpid());
-    for (unsigned index = 0; setting_name(index); index++) {
-        text_printf(&json, "%s\"%s\": ", separator(!index), setting_name(index));
-        text_json_string(&json, setting_text(setting_name(index)));
+    for (const struct setting *row = shim_settings; row->name; row++) {
+        text_printf(&json, "%s\"%s\": ", separator(row == shim_settings), row->name);
+        text_json_string(&json, setting_text(row));
     }
     text_printf(&json, "\n  },\n  \"counters\": {");
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)

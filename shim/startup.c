@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/shim_settings.h"
 #include "common/text.h"
 #include "common/typed.h"
 #include "shim/gpus/census.h"
-#include "shim/settings.h"
 #include "shim/trace/trace.h"
 
 // Programs such as bash define their own getenv and setenv, which do not work before `main` has started. They read
@@ -49,19 +49,25 @@ static void prepend(const char *name, const char *folder) {
     }
 }
 
+// The numbers and words among the settings, as they stand now. The shim reads them again, and warns, when ROCm starts.
+static struct settings early_settings(void) {
+    struct settings early = {0};
+    settings_set_defaults(shim_settings, &early);
+    for (const struct setting *row = shim_settings; row->name; row++)
+        if (!setting_is_string(row))
+            setting_read(row, libc_getenv(row->name), &early);
+    return early;
+}
+
 // XLA takes 75% of each device's memory at once, and GPUs that share a chip would all ask for the same bytes. Python
 // copies the environment when it starts, so this cannot wait until ROCm is used.
-static void keep_xla_modest(void) {
+static void keep_xla_modest(const struct settings *early) {
     static const char *const choices[] = {"XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_PYTHON_CLIENT_MEM_FRACTION",
                                           "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR"};
     for (size_t index = 0; index < sizeof choices / sizeof *choices; index++)
         if (libc_getenv(choices[index]))
             return;
-    uint64_t wanted = DEFAULT_GPUS;
-    bool on = true;
-    if (!parse_count(libc_getenv("ROCSHIM_GPUS"), &wanted))
-        parse_switch(libc_getenv("ROCSHIM_GPUS"), &on);
-    if (on && wanted > 1 && !typed_is(libc_getenv("ROCSHIM_GPU_MEMORY"), "split") && count_real_gpus(true) < wanted)
+    if (early->gpus > 1 && !early->split_gpu_memory && count_real_gpus(true) < early->gpus)
         libc_setenv(choices[0], "false", false);
 }
 
@@ -78,8 +84,9 @@ __attribute__((constructor)) static void extend_environment(void) {
         // HIP reads these before it starts ROCr. They keep its packets on the host, and its doorbell behind the hook.
         libc_setenv("DEBUG_CLR_AQL_DEV_QUEUE", "0", false);
         libc_setenv("DEBUG_CLR_DIRECT_DOORBELL", "0", false);
-        keep_xla_modest();
-        if (typed_is(libc_getenv("ROCSHIM_LOG"), TRACE_WORDS))
+        struct settings early = early_settings();
+        keep_xla_modest(&early);
+        if (early.log == LOG_LEVEL_TRACE)
             trace_start();
     }
     errno = saved_errno;

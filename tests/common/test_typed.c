@@ -1,6 +1,7 @@
 // Sizes, counts and switches as people type them.
 #include <criterion/criterion.h>
 
+#include "common/spelling.h"
 #include "common/typed.h"
 
 #define EACH(name, ...) for (const char *const *name = (const char *const[]){__VA_ARGS__, NULL}; *name; name++)
@@ -30,10 +31,11 @@ Test(typed, counts_take_no_unit) {
 }
 
 Test(typed, switches) {
-    bool on = false;
-    EACH(typed, "ON", " yes", "True", "1", "'enabled'") { cr_expect(parse_switch(*typed, &on) && on, "%s", *typed); }
-    EACH(typed, "Off", "NO", "false\n", "0") { cr_expect(parse_switch(*typed, &on) && !on, "%s", *typed); }
-    EACH(typed, "", "o", "onn", "2", "on|yes") { cr_expect_not(parse_switch(*typed, &on), "%s", *typed); }
+    EACH(typed, "ON", " yes", "True", "1", "'enabled'") { cr_expect(typed_is(*typed, ON_WORDS), "%s", *typed); }
+    EACH(typed, "Off", "NO", "false\n", "0") { cr_expect(typed_is(*typed, OFF_WORDS), "%s", *typed); }
+    EACH(typed, "", "o", "onn", "2", "on|yes") {
+        cr_expect_not(typed_is(*typed, ON_WORDS "|" OFF_WORDS), "%s", *typed);
+    }
 }
 
 Test(typed, edit_distance) {

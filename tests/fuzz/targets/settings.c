@@ -1,5 +1,6 @@
 // Text that people type or that other tools write: settings, names on their way to a log, and Triton's metadata.
 #include "cli/inputs.h"
+#include "common/spelling.h"
 #include "common/typed.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,10 +29,9 @@ static void try_escaping(const char *typed, void (*escape)(struct text *, const 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *typed = strndup((const char *)data, size);
     uint64_t bytes;
-    bool on;
     try_number(typed, parse_size);
     try_number(typed, parse_count);
-    assert(!(parse_switch(typed, &on) && typed_is_empty(typed)));
+    assert(!(typed_is(typed, ON_WORDS "|" OFF_WORDS) && typed_is(typed, "")));
     assert(edit_distance(typed, "ROCSHIM_LDS") == edit_distance("rocshim_lds", typed));
     try_escaping(typed, text_escape);
     try_escaping(typed, text_json_string);

@@ -1,0 +1,30 @@
+// The ROCSHIM_ settings, for the shim and for the command. To add one: a field here, a row in shim_settings.c and a
+// row in LD_PRELOAD.md; with a flag, a paragraph in cli/rocshim.1 too.
+#pragma once
+
+#include "common/setting.h"
+
+enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_TRACE };
+enum collectives_setting { COLLECTIVES_AUTO, COLLECTIVES_SHIM, COLLECTIVES_OFF };
+enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_FP32 };
+
+enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, MOST_SETTINGS = 32 };
+#define SIZE_UNSET UINT32_MAX
+#define RESIDENT_HELP "keep only this much in real LDS, up to 1M; 0 spills all"
+
+struct settings {
+    uint32_t lds;          // 0 when off; SIZE_UNSET leaves it to the chip
+    uint32_t lds_resident; // SIZE_UNSET: all that fits
+    uint32_t gpus;         // 0 when off
+    bool split_gpu_memory;
+    enum collectives_setting collectives;
+    bool atomics;
+    enum tf32_setting tf32;
+    enum log_level log;
+    const char *skips;                        // for the pytest plugin
+    const char *trace_filter;                 // NULL: every call
+    const char *log_file, *report, *timeline; // absolute patterns for common/output.h, or NULL
+    const char *pytest_report, *run_report;   // the same; copies of the report, for the plugin and `run --json`
+};
+
+extern const struct setting shim_settings[];

@@ -59,9 +59,9 @@ static void check_kernel(void *context, const struct found_kernel *found) {
     struct verdict verdict;
     struct emu_result result = {0};
     verdict_plan(check->options, found, &verdict);
-    if (verdict_needs_rewrite(&verdict))
-        verdict.refused = !emu_rewrite(found->object, found->kernel, &verdict.request, &result, &verdict.refusal);
-    free(result.image);
+    if (emu_needs_rewrite(&verdict.recipe))
+        verdict.refused = !emu_rewrite(found->object, found->kernel, &verdict.recipe, NULL, &result, &verdict.refusal);
+    emu_result_free(&result);
     progress_hide();
     if (check->options->json) {
         printf("%s\n  {", check->kernels ? "," : "");
@@ -71,10 +71,10 @@ static void check_kernel(void *context, const struct found_kernel *found) {
         print_row(check, found, &verdict);
     }
     check->kernels++;
-    check->emulated += verdict_needs_rewrite(&verdict) && !verdict.refused;
+    check->emulated += emu_needs_rewrite(&verdict.recipe) && !verdict.refused;
     check->refused += verdict.refused;
     check->unsupported += !found->chip;
-    if (verdict.spill && !verdict.refused && verdict.lds > check->most_lds)
+    if (verdict.spilled && !verdict.refused && verdict.lds > check->most_lds)
         check->most_lds = verdict.lds;
 }
 

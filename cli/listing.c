@@ -18,7 +18,8 @@ static void add_line(struct listing *listing, const char *text, uint32_t origin,
 // A branch has no distance before layout, so it is shown with its label. Labels keep their numbers through the passes.
 static void add_instruction(struct listing *listing, const struct instruction *instruction) {
     char text[ISA_TEXT_BYTES + 16];
-    isa_print(&instruction->isa, text);
+    struct isa_inst placed = instruction_placed(instruction, listing->addresses);
+    isa_print(&placed, text);
     if (instruction->target != NO_LABEL)
         sprintf(strrchr(text, ' '), " L%u", instruction->target);
     add_line(listing, text, instruction->origin, !instruction->inserted);
@@ -33,8 +34,7 @@ static int by_key(const void *left, const void *right) {
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : (a->value > b->value) - (a->value < b->value);
 }
 
-void listing_take(struct program *program, void *context) {
-    struct listing *listing = context;
+void listing_take(const struct program *program, struct listing *listing) {
     struct pair *labels = calloc(program->count + 1, sizeof *labels),
                 *label = labels; // by the instruction they lead to
     size_t count = 0;

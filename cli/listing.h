@@ -10,12 +10,13 @@ struct line {
 };
 
 struct listing {
+    const uint64_t *addresses; // at which the code will be placed
     ARRAY(struct line) lines;
     bool failed; // memory ran out
 };
 
-// Fills a zeroed `listing`. It fits emu_request.inspect.
-void listing_take(struct program *program, void *listing);
+// Fills a listing that has only its addresses.
+void listing_take(const struct program *program, struct listing *listing);
 void listing_free(struct listing *listing);
 
 void listing_put_json(const struct listing *listing);

@@ -15,6 +15,7 @@ enum { MOST_NAMED = 4 };
 
 struct job {
     const struct options *options;
+    uint64_t addresses[EMU_SYMBOLS];
     char output[PATH_MAX];
     struct text choices;
     unsigned named;
@@ -28,26 +29,26 @@ static void name_choice(void *context, const struct found_kernel *found) {
 }
 
 // These return 0 or an error number. This one closes the file.
-static int write_image(FILE *file, const struct emu_result *result) {
+static int write_image(FILE *file, struct span image) {
     if (!file)
         return errno;
-    int error = fwrite(result->image, result->size, 1, file) == 1 ? 0 : errno;
+    int error = fwrite(image.bytes, image.size, 1, file) == 1 ? 0 : errno;
     return fclose(file) ? errno : error;
 }
 
 // A failed write leaves an earlier file whole, and no part of a new one. A link, a device or a pipe is written in
 // place, and so is a file whose folder admits no draft.
-static int replace_file(const char *path, const struct emu_result *result) {
+static int replace_file(const char *path, struct span image) {
     char draft[PATH_MAX + 32];
     struct stat old;
     bool exists = !lstat(path, &old);
     snprintf(draft, sizeof draft, "%s.%d.draft", path, getpid());
     FILE *file = !exists || (S_ISREG(old.st_mode) && !access(path, W_OK)) ? fopen(draft, "wbx") : NULL;
     if (!file)
-        return write_image(fopen(path, "wb"), result);
+        return write_image(fopen(path, "wb"), image);
     if (exists)
         fchmod(fileno(file), old.st_mode & ACCESSPERMS);
-    int error = write_image(file, result);
+    int error = write_image(file, image);
     if (!error && rename(draft, path))
         error = errno;
     if (error)
@@ -59,19 +60,21 @@ static int write_result(const struct job *job, const struct found_kernel *found,
     if (is_same_file(job->output, found->path) || (found->archive && is_same_file(job->output, found->archive)))
         return complain("%s is the input; choose another --output", job->output);
     signal(SIGXFSZ, SIG_IGN);
-    int error = replace_file(job->output, result);
+    void *placed = emu_place(result, job->addresses);
+    int error = placed ? replace_file(job->output, (struct span){placed, result->size}) : ENOMEM;
+    free(placed);
     return error ? complain("cannot write %s: %s", job->output, strerror(error)) : EXIT_SUCCESS;
 }
 
 static void print_json(const struct job *job, const struct verdict *verdict, const struct emu_result *result,
                        const struct listing listings[2]) {
-    const struct emu_spill *spill = &verdict->request.spill;
+    const struct emu_spill *spill = &verdict->recipe.spill;
     printf(", \"output\": ");
     put_json(job->output);
     printf(", \"instructions_before\": %u, \"instructions_after\": %u, \"launch_lds\": %" PRIu64
            ", \"added_scratch\": %u, \"pool_bytes\": %" PRIu64 ",\n\"before\": ",
            result->instructions_before, result->instructions_after,
-           verdict->spill ? spill->real_lds + result->added_lds : verdict->lds, result->added_private_size,
+           spill->lds_size ? spill->real_lds + result->added_lds : verdict->lds, result->added_private_size,
            spill->pool.bytes);
     listing_put_json(&listings[0]);
     printf(",\n\"after\": ");
@@ -80,7 +83,7 @@ static void print_json(const struct job *job, const struct verdict *verdict, con
 
 static void print_summary(const struct job *job, const struct found_kernel *found, const struct verdict *verdict,
                           const struct emu_result *result) {
-    const struct emu_spill *spill = &verdict->request.spill;
+    const struct emu_spill *spill = &verdict->recipe.spill;
     char storage[64];
     struct text needs = text_in(storage, sizeof storage);
     verdict_describe(verdict, &needs);
@@ -88,10 +91,10 @@ static void print_summary(const struct job *job, const struct found_kernel *foun
     put_escaped(found->kernel->name);
     printf("\ntarget        %s\nneeds         %s\n", found->chip->name, needs.data);
     printf("instructions  %u before, %u after\n", result->instructions_before, result->instructions_after);
-    if (verdict->spill)
+    if (spill->lds_size)
         printf("LDS           %s before, %s after, with a pool of %s at 0x%" PRIx64 "\n", size_text(verdict->lds).text,
                size_text(spill->real_lds + result->added_lds).text, size_text(align_up(spill->pool.bytes, 1024)).text,
-               spill->pool_address);
+               job->addresses[EMU_POOL]);
     if (result->added_private_size)
         printf("scratch       %u more bytes per work-item\n", result->added_private_size);
     printf("written to    ");
@@ -99,16 +102,9 @@ static void print_summary(const struct job *job, const struct found_kernel *foun
     putchar('\n');
 }
 
-static bool rewrite(const struct found_kernel *found, struct verdict *verdict, struct emu_result *result,
-                    struct listing listings[2]) {
-    struct program original = {0};
-    bool read = program_read(&original, found->object, found->kernel, verdict->request.loaded_base, &verdict->refusal);
-    if (read)
-        listing_take(&original, &listings[0]);
-    program_free(&original);
-    verdict->request.inspect = listing_take;
-    verdict->request.inspect_context = &listings[1];
-    return read && emu_rewrite(found->object, found->kernel, &verdict->request, result, &verdict->refusal);
+static void take_listings(struct program *program, enum emu_pass_id after, void *listings) {
+    if (after == EMU_PASS_READ || after == EMU_PASSES - 1)
+        listing_take(program, (struct listing *)listings + (after != EMU_PASS_READ));
 }
 
 static int report(const struct job *job, const struct found_kernel *found, const struct verdict *verdict,
@@ -135,9 +131,11 @@ static void rewrite_kernel(void *context, const struct found_kernel *found) {
     struct job *job = context;
     struct verdict verdict;
     struct emu_result result = {0};
-    struct listing listings[2] = {0};
+    struct listing listings[2] = {{.addresses = job->addresses}, {.addresses = job->addresses}};
+    struct emu_inspector inspector = {take_listings, listings};
     verdict_plan(job->options, found, &verdict);
-    verdict.refused = verdict.refused || !rewrite(found, &verdict, &result, listings);
+    verdict.refused = verdict.refused || !emu_rewrite(found->object, found->kernel, &verdict.recipe, &inspector,
+                                                      &result, &verdict.refusal);
     progress_hide();
     if (listings[0].failed || listings[1].failed)
         job->status = complain("out of memory");
@@ -145,7 +143,7 @@ static void rewrite_kernel(void *context, const struct found_kernel *found) {
         job->status = report(job, found, &verdict, &result, listings);
     listing_free(&listings[0]);
     listing_free(&listings[1]);
-    free(result.image);
+    emu_result_free(&result);
 }
 
 static bool choose_output(struct job *job) {
@@ -162,7 +160,9 @@ static bool choose_output(struct job *job) {
 int command_rewrite(const struct options *options) {
     if (!options->operands[0] || options->operands[1])
         return complain("rewrite takes one file");
-    struct job job = {.options = options};
+    struct job job = {.options = options,
+                      .addresses = {[EMU_ORIGINAL] = options->load_address == UNSET ? 0 : options->load_address,
+                                    [EMU_POOL] = options->pool_address == UNSET ? 0 : options->pool_address}};
     if (!choose_output(&job))
         return complain("the output's path is too long");
     struct walk counting = {options, name_choice, .context = &job},

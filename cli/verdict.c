@@ -8,32 +8,27 @@ void verdict_plan(const struct options *options, const struct found_kernel *foun
     *verdict = (struct verdict){.lds = found->kernel->static_lds + found->dynamic_lds};
     if (!target)
         return;
-    if (verdict->lds > MOST_LDS) {
-        verdict->refused = true;
-        snprintf(verdict->refusal.cause, sizeof verdict->refusal.cause,
-                 "it needs more than 1M of LDS, the most that the shim provides");
-        return;
-    }
-    struct emu_request *request = &verdict->request;
     struct emu_chip chip = {target->name, target->lds_bytes, target->compute_units, target->dies};
-    uint32_t resident = options->resident == UNSET ? target->lds_bytes : options->resident;
-    verdict->spill = emu_spill_plan(&chip, found->kernel, verdict->lds, resident, &request->spill);
-    verdict->spilled = verdict->spill ? verdict->lds - request->spill.cut : 0;
-    verdict->atomics = request->atomics =
-        emu_drops_atomics(target->name) && emu_droppable_atomics(found->object, found->kernel);
-    verdict->tf32 = found->retargeted;
-    request->spill.pool_address = options->pool_address == UNSET ? 0 : options->pool_address;
-    request->loaded_base = options->load_address == UNSET ? 0 : options->load_address;
+    struct emu_launch launch = {.lds_size = verdict->lds,
+                                .atomics_at_risk = emu_drops_atomics(target->name) &&
+                                                   emu_droppable_atomics(found->object, found->kernel)};
+    struct emu_settings settings = {.may_spill = true,
+                                    .resident = options->resident == UNSET ? UINT32_MAX : options->resident};
+    verdict->refused =
+        !emu_plan(found->object, found->kernel, &chip, &launch, &settings, &verdict->recipe, &verdict->refusal);
+    verdict->spilled = verdict->recipe.spill.lds_size ? verdict->lds - verdict->recipe.spill.cut : 0;
 }
 
 void verdict_describe(const struct verdict *verdict, struct text *text) {
-    if (verdict->spill)
-        text_printf(text, "spill %s", size_text(verdict->spilled).text);
-    if (verdict->atomics)
-        text_printf(text, "%satomics", verdict->spill ? ", " : "");
-    if (verdict->tf32)
-        text_printf(text, "%stf32", verdict->spill || verdict->atomics ? ", " : "");
-    if (!verdict_needs_rewrite(verdict))
+    unsigned listed = 0;
+    for (enum emu_pass_id pass = EMU_PASSES; pass--;) {
+        if (!emu_emulates(&verdict->recipe, pass))
+            continue;
+        text_printf(text, "%s%s", listed++ ? ", " : "", emu_passes[pass].name);
+        if (pass == EMU_PASS_SPILL)
+            text_printf(text, " %s", size_text(verdict->spilled).text);
+    }
+    if (!listed)
         text_printf(text, verdict->refused ? "too much" : "nothing");
 }
 
@@ -61,11 +56,9 @@ void verdict_put_json(const struct found_kernel *found, const struct verdict *ve
     printf(", \"static_lds\": %" PRIu32 ", \"dynamic_lds\": %" PRIu64 ", \"spilled_bytes\": %" PRIu64
            ", \"emulations\": [",
            found->kernel->static_lds, found->dynamic_lds, verdict->spilled);
-    const char *names[] = {verdict->spill ? "spill" : NULL, verdict->atomics ? "atomics" : NULL,
-                           verdict->tf32 ? "tf32" : NULL};
-    for (unsigned index = 0, printed = 0; index < 3; index++)
-        if (names[index])
-            printf("%s\"%s\"", printed++ ? ", " : "", names[index]);
+    for (unsigned pass = EMU_PASSES, printed = 0; pass--;)
+        if (emu_emulates(&verdict->recipe, pass))
+            printf("%s\"%s\"", printed++ ? ", " : "", emu_passes[pass].name);
     printf("], \"refusal\": ");
     if (verdict->refused)
         put_refusal(&verdict->refusal);

@@ -5,18 +5,13 @@
 
 struct verdict {
     uint64_t lds, spilled; // static plus dynamic bytes, and those of them that go to global memory
-    bool spill, atomics, tf32;
-    struct emu_request request;
+    struct emu_recipe recipe;
     bool refused;
     struct emu_refusal refusal;
 };
 
-// Finds the emulations that the kernel needs, and fills `request` for them. It refuses only what no rewrite can serve.
+// Plans a launch on the largest GPU of the kernel's target, with memory that drops atomics.
 void verdict_plan(const struct options *options, const struct found_kernel *found, struct verdict *verdict);
-
-static inline bool verdict_needs_rewrite(const struct verdict *verdict) {
-    return verdict->spill || verdict->atomics || verdict->tf32;
-}
 
 // "spill 32K, atomics", or "nothing".
 void verdict_describe(const struct verdict *verdict, struct text *text);

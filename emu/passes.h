@@ -1,4 +1,4 @@
-// The passes, in the order in which emu_rewrite() runs them. Each queues its edits, and emu_rewrite() commits them
+// The entry points of the passes, which emu/passes.c lists. Each queues its edits, and emu_rewrite() commits them
 // before the next. A pass returns false after program_refuse().
 #pragma once
 

@@ -1,51 +1,57 @@
-// Reads a kernel, runs the passes that a request asks for, and writes the result.
+// Reads a kernel, runs the passes that a recipe asks for, and writes the result.
 #include "emu/object/object.h"
-#include "emu/passes.h"
-#include "emu/program/gate.h"
+#include "emu/program/program.h"
 
-// Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
-static bool run_passes(struct program *program, const struct emu_request *request, struct emu_result *result) {
-    if (!program_admit(program, request->spill.lds_size))
-        return false;
-    bool retargeted = program->object->compiled_for != program->target;
-    if (retargeted && !(tf32_pass(program, request->tf32, &result->xf32_rewritten) && program_commit(program)))
-        return false;
-    if (request->atomics && !(atomics_pass(program, &result->atomics_rewritten) && program_commit(program)))
-        return false;
-    if (request->spill.lds_size &&
-        !(spill_pass(program, &request->spill, &result->added_lds) && program_commit(program)))
-        return false;
-    if (!(hazard_pass(program) && program_commit(program)))
-        return false;
-    if (!request->inspect)
-        return true;
-    request->inspect(program, request->inspect_context);
-    return program_commit(program);
+static bool follow(struct program *program, const struct emu_recipe *recipe) {
+    if ((recipe->source != recipe->target) != (program->object->compiled_for != program->target))
+        return program_refuse(program, NO_INDEX, "internal error: its recipe is for another target");
+    program->keep_occupancy = recipe->keep_occupancy;
+    if (recipe->stack_size > program->descriptor.private_segment_size)
+        program->descriptor.private_segment_size = recipe->stack_size;
+    return true;
+}
+
+static bool run_passes(struct program *program, const struct emu_recipe *recipe, const struct emu_inspector *inspector,
+                       struct emu_result *result) {
+    uint32_t private_size = program->descriptor.private_segment_size;
+    for (enum emu_pass_id id = 0; id < EMU_PASSES; id++) {
+        const struct emu_pass *pass = &emu_passes[id];
+        if (pass->is_asked && !pass->is_asked(recipe))
+            continue;
+        program->pass = id;
+        if (!pass->run(program, recipe, result) || !program_commit(program))
+            return false;
+        result->added_private_size = program->descriptor.private_segment_size - private_size;
+        if (!inspector)
+            continue;
+        inspector->inspect(program, id, inspector->context);
+        if (!program_commit(program))
+            return false;
+    }
+    return true;
 }
 
 static bool write_result(struct program *program, struct emu_result *result) {
-    struct span code;
-    if (!program_assemble(program, &code))
-        return false;
-    result->image = object_write(program->object, program->kernel, &program->descriptor, code, &result->size);
+    struct assembly assembly;
+    bool written = program_assemble(program, &assembly) &&
+                   (object_write(program->object, program->kernel, &program->descriptor, &assembly, result) ||
+                    program_refuse(program, NO_INDEX, "out of memory"));
     result->instructions_after = program->count;
-    free((void *)code.bytes);
-    return result->image || program_refuse(program, NO_INDEX, "out of memory");
+    assembly_free(&assembly);
+    return written;
 }
 
-bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_request *request,
-                 struct emu_result *result, struct emu_refusal *refusal) {
+bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                 const struct emu_inspector *inspector, struct emu_result *result, struct emu_refusal *refusal) {
     struct program program;
-    bool done = program_read(&program, object, kernel, request->loaded_base, refusal);
-    program.keep_occupancy = request->keep_occupancy;
-    if (request->stack_size > program.descriptor.private_segment_size)
-        program.descriptor.private_segment_size = request->stack_size;
-    uint32_t private_size = program.descriptor.private_segment_size;
-    *result = (struct emu_result){.instructions_before = program.count};
-    result->may_read_dynamic_lds_size = done && kernel->dynamic_lds_size_offset >= 0 &&
-                                        may_read_argument(&program, kernel->dynamic_lds_size_offset, sizeof(uint32_t));
-    done = done && run_passes(&program, request, result) && write_result(&program, result);
-    result->added_private_size = program.descriptor.private_segment_size - private_size;
+    *result = (struct emu_result){0};
+    bool done = program_read(&program, object, kernel, refusal) && follow(&program, recipe) &&
+                run_passes(&program, recipe, inspector, result) && write_result(&program, result);
     program_free(&program);
     return done;
+}
+
+void emu_result_free(struct emu_result *result) {
+    free(result->image);
+    free(result->fixups);
 }

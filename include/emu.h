@@ -1,5 +1,7 @@
 // The rewriter: a code object goes in, and a rewritten kernel or a refusal comes out.
 //
+//     kernel, chip, launch, settings --emu_plan--> recipe --emu_rewrite--> result --emu_place--> a loadable object
+//
 // Nothing here reads the environment or keeps state between calls. An open object never changes, so threads may share
 // it. Addresses are the object's own virtual addresses unless a name says `loaded`.
 #pragma once
@@ -14,6 +16,7 @@
 #define EMU_MAX_NAME_BYTES (UINT32_C(64) << 10)
 #define EMU_MAX_INSTRUCTIONS (UINT32_C(1) << 19) // in one kernel with its callees, before rewriting
 #define EMU_MAX_BUNDLE_ENTRIES 4096
+#define EMU_MAX_LDS_BYTES (UINT32_C(1) << 20)
 
 // Why something was refused. The strings are cut to fit and are raw input: escape them for a log or for JSON.
 struct emu_refusal {
@@ -54,11 +57,13 @@ void emu_object_close(struct emu_object *object);
 const char *emu_object_target(const struct emu_object *object); // such as "gfx1100"; NULL if it is not supported
 unsigned emu_object_version(const struct emu_object *object);   // 4 to 6
 
-// Kernels are in the order of their descriptors. The searches return NULL for no match.
+// Kernels are in the order of their descriptors. The search returns NULL for no match.
 size_t emu_kernel_count(const struct emu_object *object);
 const struct emu_kernel *emu_kernel_at(const struct emu_object *object, size_t index);
 const struct emu_kernel *emu_kernel_by_descriptor(const struct emu_object *object, uint64_t descriptor);
-const struct emu_kernel *emu_kernel_by_name(const struct emu_object *object, const char *name);
+
+// Whether they agree in all that a rewrite reads, as two loads of one file do: a result for one then serves the other.
+bool emu_objects_are_alike(const struct emu_object *one, const struct emu_object *other);
 
 // Whether a target, by its name, drops any atomics on fine-grained memory.
 bool emu_drops_atomics(const char *target);
@@ -69,7 +74,12 @@ enum emu_atomics { EMU_FLOAT_ATOMICS = 1, EMU_INTEGER_ATOMICS = 2 };
 // The kinds that a kernel may run. If its code cannot be followed, those anywhere in its object.
 unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu_kernel *kernel);
 
-// ---- The LDS spill
+// ---- Planning
+
+// A recipe is compared byte by byte, so its fields are whole words and leave no padding.
+#pragma pack(push, 4)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
 
 // Global memory in which each resident workgroup claims a slot. Kernels whose pools have the same shape may share one,
 // but only within a hardware queue: a preempted queue keeps its slots. Its first `header_bytes` must start as zeros,
@@ -80,13 +90,36 @@ struct emu_pool {
     uint64_t bytes; // header included
 };
 
+// The LDS addresses from `cut` up to `lds_size` go to the pool.
 struct emu_spill {
     uint32_t lds_size; // bytes that the kernel may address, in whole granules; 0 asks for no spill
     uint32_t real_lds; // the dispatch packet's new group_segment_size
-    uint32_t cut;      // addresses from here on go to the pool
+    uint32_t cut;
     struct emu_pool pool;
-    uint64_t pool_address; // as the GPU sees it
 };
+
+enum emu_tf32 {
+    EMU_TF32_ROUNDED, // inputs keep 10 mantissa bits
+    EMU_TF32_FP32,    // inputs keep all their bits
+    EMU_TF32_OFF,     // a kernel with xf32 is refused
+};
+
+// All that decides a rewrite's result, beside the kernel. It holds no address, and what does not matter is zero.
+struct emu_recipe {
+    uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
+    struct emu_spill spill;
+    uint32_t atomics;        // 1: turn droppable atomics into compare-and-swap loops
+    enum emu_tf32 tf32;      // matters only if source and target differ
+    uint32_t stack_size;     // the packet's private_segment_size, if the kernel uses a dynamic stack
+    uint32_t keep_occupancy; // 1: take no registers that would leave room for fewer waves
+};
+
+#pragma GCC diagnostic pop
+#pragma pack(pop)
+
+static inline bool emu_recipes_are_equal(const struct emu_recipe *one, const struct emu_recipe *other) {
+    return !__builtin_memcmp(one, other, sizeof *one);
+}
 
 // The GPU that a kernel is to run on.
 struct emu_chip {
@@ -95,48 +128,101 @@ struct emu_chip {
     uint32_t compute_units, dies;
 };
 
-// Plans a launch with `lds_size` static plus dynamic bytes, of which at most `resident` are to stay in real LDS.
-// It fills all but `pool_address`, allocates nothing and reads no code. A rewritten kernel suits every launch with the
-// same plan and pool. Returns false, with `spill` zeroed, if the launch needs no spill or the target is unknown.
-bool emu_spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
-                    struct emu_spill *spill);
+struct emu_launch {
+    uint64_t lds_size;     // static plus dynamic bytes
+    uint32_t private_size; // the packet's; 0 stands for the kernel's own
+    bool cooperative;
+    bool atomics_at_risk; // some of emu_droppable_atomics() may reach memory that drops them
+};
+
+struct emu_settings {
+    bool may_spill;
+    uint32_t resident; // the most LDS that is to stay real
+    enum emu_tf32 tf32;
+};
+
+// Decides what a launch needs. It allocates nothing and reads no code, and refuses only what no rewrite can serve.
+bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_chip *chip,
+              const struct emu_launch *launch, const struct emu_settings *settings, struct emu_recipe *recipe,
+              struct emu_refusal *refusal);
+
+// False if the original can run as it is.
+bool emu_needs_rewrite(const struct emu_recipe *recipe);
+
+// ---- Passes
+
+// In the order in which they run. Lists of emulations show them last to first.
+enum emu_pass_id { EMU_PASS_READ, EMU_PASS_TF32, EMU_PASS_ATOMICS, EMU_PASS_SPILL, EMU_PASS_HAZARDS, EMU_PASSES };
+
+struct emu_result;
+struct program;
+
+struct emu_pass {
+    const char *name; // in listings, and for `rocshim check`
+
+    // An emulation is a reason to rewrite. A pass without `is_asked` runs in every rewrite, and has no next three.
+    bool (*is_asked)(const struct emu_recipe *recipe);
+    const char *emulation, *counter; // its names in the report
+    const char *counts;              // for the log: what follows its count
+
+    bool (*run)(struct program *program, const struct emu_recipe *recipe, struct emu_result *result);
+};
+
+extern const struct emu_pass emu_passes[EMU_PASSES];
+
+static inline bool emu_emulates(const struct emu_recipe *recipe, enum emu_pass_id pass) {
+    return emu_passes[pass].is_asked && emu_passes[pass].is_asked(recipe);
+}
 
 // ---- Rewriting
 
-enum emu_tf32 {
-    EMU_TF32_ROUNDED, // inputs keep 10 mantissa bits
-    EMU_TF32_FP32,    // inputs keep all their bits
-    EMU_TF32_OFF,     // a kernel with xf32 is refused
+// What rewritten code refers to, and only emu_place() is told.
+enum emu_symbol {
+    EMU_ORIGINAL, // where address 0 of the original is loaded: its globals and constants stay in use
+    EMU_POOL,     // as the GPU sees it
+    EMU_SYMBOLS,
 };
 
-struct program;
+enum emu_part { EMU_NO_PART, EMU_LOW_32, EMU_HIGH_32, EMU_HIGH_16 }; // the last is bits 32 to 47
 
-struct emu_request {
-    uint64_t loaded_base; // where address 0 of the original is loaded: its globals and constants stay in use
-    struct emu_spill spill;
-    bool atomics;        // turn droppable atomics into compare-and-swap loops
-    enum emu_tf32 tf32;  // matters only in a retargeted object
-    uint32_t stack_size; // the packet's private_segment_size, if the kernel uses a dynamic stack
-    bool keep_occupancy; // for a cooperative launch: take no registers that would leave room for fewer waves
-
-    // If set, sees the finished instructions just before layout and may edit them, as mutation tests do.
-    void (*inspect)(struct program *program, void *context);
-    void *inspect_context;
+// A word that holds a part of an address: a symbol's, plus `addend`.
+struct emu_reference {
+    int64_t addend;
+    uint8_t symbol, part; // enum emu_symbol, enum emu_part
 };
 
-// A loadable code object with one kernel, under the original's name and with its arguments. Free `image` with free().
+struct emu_fixup {
+    uint64_t offset; // in the image
+    struct emu_reference reference;
+};
+
+// A code object with one kernel, under the original's name and with its arguments and an origin map (origins.h).
 struct emu_result {
-    void *image;
+    void *image; // it must be placed before it is loaded
     size_t size;
+    struct emu_fixup *fixups;
+    size_t fixup_count;
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
     uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
     uint32_t instructions_before, instructions_after;
-    uint32_t atomics_rewritten, xf32_rewritten;
+    uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
 };
 
-bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_request *request,
-                 struct emu_result *result, struct emu_refusal *refusal);
+// Sees the instructions after each pass, and may edit them, as mutation tests do.
+struct emu_inspector {
+    void (*inspect)(struct program *program, enum emu_pass_id after, void *context);
+    void *context;
+};
+
+// `inspector` may be NULL. After a refusal the result holds nothing to free.
+bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                 const struct emu_inspector *inspector, struct emu_result *result, struct emu_refusal *refusal);
+void emu_result_free(struct emu_result *result);
+
+// A copy of the result's image that is ready to load, for free(). NULL if memory runs out.
+void *emu_place(const struct emu_result *result, const uint64_t addresses[EMU_SYMBOLS]);
+uint32_t emu_resolve(struct emu_reference reference, const uint64_t addresses[EMU_SYMBOLS]);
 
 // ---- Containers: offload bundles, compressed or not, and the fat binaries in host programs and libraries
 

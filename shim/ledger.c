@@ -24,10 +24,10 @@ static uint64_t weight(enum counter counter, const struct ledger_facts *facts) {
     if (facts->refusal)
         return counter == COUNTER_REFUSED_LAUNCHES;
     switch (counter) {
-    case COUNTER_SPILLED_LAUNCHES: return spilled_bytes(facts) > 0;
-    case COUNTER_SPILLED_BYTES: return spilled_bytes(facts);
-    case COUNTER_ATOMICS_LAUNCHES: return facts->atomics > 0;
-    case COUNTER_TF32_LAUNCHES: return facts->xf32 > 0;
+    case COUNTER_SPILLED_LAUNCHES: return facts->counts[EMU_PASS_SPILL] > 0;
+    case COUNTER_SPILLED_BYTES: return facts->counts[EMU_PASS_SPILL];
+    case COUNTER_ATOMICS_LAUNCHES: return facts->counts[EMU_PASS_ATOMICS] > 0;
+    case COUNTER_TF32_LAUNCHES: return facts->counts[EMU_PASS_TF32] > 0;
     default: return 0;
     }
 }
@@ -46,9 +46,9 @@ static bool same_text(const char *left, const char *right) {
 }
 
 static bool same_facts(const struct ledger_facts *left, const struct ledger_facts *right) {
-    return left->lds_size == right->lds_size && left->resident == right->resident && left->atomics == right->atomics &&
-           left->xf32 == right->xf32 && same_text(left->kernel, right->kernel) &&
-           same_text(left->target, right->target) && same_text(left->refusal, right->refusal);
+    return left->lds_size == right->lds_size && !memcmp(left->counts, right->counts, sizeof left->counts) &&
+           same_text(left->kernel, right->kernel) && same_text(left->target, right->target) &&
+           same_text(left->refusal, right->refusal);
 }
 
 static struct ledger_entry **bucket_of(const struct ledger_facts *facts) {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "emu.h"
 #include "shim/hook.h"
 
 // rocshim.h documents each.
@@ -33,9 +34,9 @@ extern THREAD_LOCAL uint64_t thread_spilled_launches;
 
 struct ledger_facts {
     const char *kernel, *target;
-    const char *refusal;         // NULL if it ran
-    uint32_t lds_size, resident; // it is spilled when the first exceeds the second
-    uint32_t atomics, xf32;      // instructions replaced
+    const char *refusal; // NULL if it ran
+    uint32_t lds_size;
+    uint32_t counts[EMU_PASSES]; // as in emu_result
 };
 
 struct ledger_entry {
@@ -43,10 +44,6 @@ struct ledger_entry {
     _Atomic uint64_t launches;
     struct ledger_entry *_Atomic next, *next_in_bucket;
 };
-
-static inline uint32_t spilled_bytes(const struct ledger_facts *facts) {
-    return facts->lds_size > facts->resident ? facts->lds_size - facts->resident : 0;
-}
 
 // Finds or adds the entry, copying the strings. Past LEDGER_LIMIT entries, new kernels share one name.
 enum { LEDGER_LIMIT = 1 << 16 };

@@ -66,20 +66,21 @@ static void describe_gpu(struct text *json, const struct gpu *gpu) {
 
 static void describe_kernel(struct text *json, const struct ledger_entry *entry) {
     const struct ledger_facts *facts = &entry->facts;
-    const char *const emulations[] = {spilled_bytes(facts) ? "lds" : NULL, facts->atomics ? "atomics" : NULL,
-                                      facts->xf32 ? "tf32" : NULL};
     text_printf(json, "{\"name\": ");
     text_json_string(json, facts->kernel);
     text_printf(json, ", \"target\": ");
     text_json_string(json, facts->target);
     text_printf(json, ", \"launches\": %" PRIu64 ", \"emulations\": [", entry->launches);
-    for (unsigned index = 0, listed = 0; index < sizeof emulations / sizeof *emulations; index++)
-        if (emulations[index])
-            text_printf(json, "%s\"%s\"", listed++ ? ", " : "", emulations[index]);
+    for (unsigned pass = EMU_PASSES, listed = 0; pass--;)
+        if (facts->counts[pass])
+            text_printf(json, "%s\"%s\"", listed++ ? ", " : "", emu_passes[pass].emulation);
     text_printf(json, "], \"refusal\": ");
     text_json_string(json, facts->refusal);
-    text_printf(json, ", \"lds_bytes\": %u, \"spilled_bytes\": %u, \"atomics\": %u, \"xf32\": %u}", facts->lds_size,
-                spilled_bytes(facts), facts->atomics, facts->xf32);
+    text_printf(json, ", \"lds_bytes\": %u", facts->lds_size);
+    for (unsigned pass = EMU_PASSES; pass--;)
+        if (emu_passes[pass].counter)
+            text_printf(json, ", \"%s\": %u", emu_passes[pass].counter, facts->counts[pass]);
+    text_printf(json, "}");
 }
 
 static void write_report(void) {

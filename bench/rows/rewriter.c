@@ -28,13 +28,15 @@ int main(int count, char **arguments) {
         return 2;
     clock_t start = clock();
     struct emu_refusal refusal = {.cause = "it needs no spill"};
-    struct emu_request request = {0};
+    struct emu_recipe recipe = {0};
     struct emu_result result;
     struct emu_object *object = emu_object_open(image, size, &refusal);
     const struct emu_kernel *kernel = object ? emu_kernel_at(object, 0) : NULL;
     struct emu_chip chip = {object ? emu_object_target(object) : NULL, 64 << 10, 96, 1};
-    if (!kernel || !emu_spill_plan(&chip, kernel, strtoul(arguments[2], NULL, 10), UINT32_MAX, &request.spill) ||
-        !emu_rewrite(object, kernel, &request, &result, &refusal)) {
+    struct emu_launch launch = {.lds_size = strtoul(arguments[2], NULL, 10)};
+    struct emu_settings settings = {.may_spill = true, .resident = UINT32_MAX};
+    if (!kernel || !emu_plan(object, kernel, &chip, &launch, &settings, &recipe, &refusal) || !recipe.spill.lds_size ||
+        !emu_rewrite(object, kernel, &recipe, NULL, &result, &refusal)) {
         fprintf(stderr, "%s\n", refusal.cause);
         return 1;
     }

@@ -28,7 +28,7 @@ unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu
     struct program program = {0};
     struct emu_refusal refusal;
     unsigned kinds = 0;
-    if (program_read(&program, object, kernel, 0, &refusal)) {
+    if (program_read(&program, object, kernel, &refusal)) {
         for (uint32_t index = 0; index < program.count; index++)
             kinds |= kind_of(&program.instructions[index].isa);
     } else {

@@ -41,6 +41,34 @@ struct kernel_record *object_kernel_named(const struct emu_object *object, struc
     return found ? *found : NULL;
 }
 
-const struct emu_kernel *emu_kernel_by_name(const struct emu_object *object, const char *name) {
-    return (const struct emu_kernel *)object_kernel_named(object, (struct span){(const uint8_t *)name, strlen(name)});
+static bool same_bytes(const void *one, const void *other, size_t size) { return !size || !memcmp(one, other, size); }
+
+static bool same_span(struct span one, struct span other) {
+    return one.size == other.size && same_bytes(one.bytes, other.bytes, one.size);
+}
+
+static bool same_kernel(const struct kernel_record *one, const struct kernel_record *other) {
+    return one->facts.descriptor == other->facts.descriptor && !strcmp(one->facts.name, other->facts.name) &&
+           same_bytes(&one->descriptor, &other->descriptor, sizeof one->descriptor) &&
+           same_span(one->metadata, other->metadata);
+}
+
+// Data is left out: no rewrite reads it, and the loader has written addresses into it.
+static bool same_segment(const struct segment *one, const struct segment *other) {
+    return one->address == other->address && one->executable == other->executable &&
+           (!one->executable || same_span(one->contents, other->contents));
+}
+
+bool emu_objects_are_alike(const struct emu_object *one, const struct emu_object *other) {
+    bool alike =
+        same_bytes(&one->header, &other->header, sizeof one->header) && one->segment_count == other->segment_count &&
+        one->kernels.count == other->kernels.count && one->code_pointers.count == other->code_pointers.count &&
+        same_bytes(one->code_pointers.items, other->code_pointers.items,
+                   one->code_pointers.count * sizeof *one->code_pointers.items) &&
+        same_span(one->target_id, other->target_id) && same_span(one->metadata_version, other->metadata_version);
+    for (size_t i = 0; alike && i < one->kernels.count; i++)
+        alike = same_kernel(&one->kernels.items[i], &other->kernels.items[i]);
+    for (unsigned i = 0; alike && i < one->segment_count; i++)
+        alike = same_segment(&one->segments[i], &other->segments[i]);
+    return alike;
 }

@@ -3,8 +3,7 @@
 
 #include <elf.h>
 
-#include "emu.h"
-#include "emu/array.h"
+#include "emu/assembly.h"
 #include "isa.h"
 
 enum {
@@ -68,6 +67,6 @@ bool metadata_read(struct emu_object *object, struct span note, struct emu_refus
 void metadata_write(const struct emu_object *object, const struct kernel_record *kernel,
                     const struct isa_descriptor *descriptor, struct msgpack_writer *writer);
 
-// write.c: a code object that holds only `kernel`, with this descriptor and code. NULL if memory runs out.
-void *object_write(const struct emu_object *object, const struct emu_kernel *kernel,
-                   const struct isa_descriptor *descriptor, struct span code, size_t *size);
+// write.c: gives `result` a code object that holds only `kernel`, and its fix-ups. False if memory runs out.
+bool object_write(const struct emu_object *object, const struct emu_kernel *kernel,
+                  const struct isa_descriptor *descriptor, const struct assembly *assembly, struct emu_result *result);

@@ -1,11 +1,11 @@
 // Writes the code object of one rewritten kernel, shaped as a linker would: a read-only segment (headers, note,
-// symbols, descriptor, dynamic table) and an executable one. A file offset is also the address.
+// symbols, descriptor, origin map, dynamic table) and an executable one. A file offset is also the address.
 // libelf writes only to a file descriptor, so the image is put together here.
 #include "emu/object/msgpack.h"
 #include "emu/object/object.h"
 
-enum { NOTE = 1, DYNSYM, HASH, DYNSTR, RODATA, DYNAMIC, TEXT, SYMTAB, SHSTRTAB, SECTIONS };
-enum { PAGE = 4096, PROGRAM_HEADERS = 4, SYMBOLS = 3, DYNAMIC_ENTRIES = 6, NOTE_OWNER_BYTES = 8 };
+enum { NOTE = 1, DYNSYM, HASH, DYNSTR, RODATA, ORIGINS, DYNAMIC, TEXT, SYMTAB, SHSTRTAB, SECTIONS };
+enum { PAGE = 4096, PROGRAM_HEADERS = 4, SYMBOLS = 3, DYNAMIC_ENTRIES = 7, NOTE_OWNER_BYTES = 8 };
 
 // One bucket, whose chain runs through both symbols.
 static const uint32_t hash_table[] = {1, SYMBOLS, 2, 0, 0, 1};
@@ -19,6 +19,7 @@ static const struct {
     [HASH] = {".hash", SHT_HASH, SHF_ALLOC, DYNSYM, 4, 4},
     [DYNSTR] = {".dynstr", SHT_STRTAB, SHF_ALLOC, 0, 1, 0},
     [RODATA] = {".rodata", SHT_PROGBITS, SHF_ALLOC, 0, 64, 0},
+    [ORIGINS] = {".origins", SHT_PROGBITS, SHF_ALLOC, 0, 8, 0},
     [DYNAMIC] = {".dynamic", SHT_DYNAMIC, SHF_ALLOC, DYNSTR, 8, sizeof(Elf64_Dyn)},
     [TEXT] = {".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, 0, PAGE, 0},
     [SYMTAB] = {".symtab", SHT_SYMTAB, 0, DYNSTR, 8, sizeof(Elf64_Sym)},
@@ -95,9 +96,13 @@ static void put_symbols(struct image *image, const char *name) {
          sizeof(struct isa_descriptor)},
     };
     Elf64_Dyn dynamic[DYNAMIC_ENTRIES] = {
-        {DT_SYMTAB, {start(image, DYNSYM)}}, {DT_SYMENT, {sizeof(Elf64_Sym)}},
-        {DT_STRTAB, {start(image, DYNSTR)}}, {DT_STRSZ, {image->sections[DYNSTR].sh_size}},
-        {DT_HASH, {start(image, HASH)}},     {DT_NULL, {0}},
+        {DT_SYMTAB, {start(image, DYNSYM)}},
+        {DT_SYMENT, {sizeof(Elf64_Sym)}},
+        {DT_STRTAB, {start(image, DYNSTR)}},
+        {DT_STRSZ, {image->sections[DYNSTR].sh_size}},
+        {DT_HASH, {start(image, HASH)}},
+        {ORIGINS_DYNAMIC_TAG, {start(image, ORIGINS)}},
+        {DT_NULL, {0}},
     };
     put(image, DYNSTR, 1, name, length);
     put(image, DYNSTR, descriptor_name, name, length);
@@ -115,8 +120,31 @@ static void put_note(struct image *image, const struct msgpack_writer *metadata)
     put(image, NOTE, sizeof note + NOTE_OWNER_BYTES, metadata->bytes.items, metadata->bytes.count);
 }
 
-void *object_write(const struct emu_object *object, const struct emu_kernel *kernel,
-                   const struct isa_descriptor *descriptor, struct span code, size_t *size) {
+static void put_origins(struct image *image, const struct emu_object *object, const struct assembly *assembly) {
+    struct origins_header header = {.original_mach = object->compiled_for->elf_mach, .count = assembly->origins.count};
+    put(image, ORIGINS, 0, &header, sizeof header);
+    put(image, ORIGINS, sizeof header, assembly->origins.items, header.count * sizeof *assembly->origins.items);
+}
+
+// Those of the code, and two for the origin map's header.
+static bool list_fixups(const struct image *image, const struct emu_kernel *kernel, const struct assembly *assembly,
+                        struct emu_result *result) {
+    struct emu_fixup *fixup = result->fixups = calloc(assembly->fixups.count + 2, sizeof *fixup);
+    if (!fixup)
+        return false;
+    *fixup++ = (struct emu_fixup){start(image, ORIGINS), {(int64_t)kernel->entry, EMU_ORIGINAL, EMU_LOW_32}};
+    *fixup++ = (struct emu_fixup){start(image, ORIGINS) + 4, {(int64_t)kernel->entry, EMU_ORIGINAL, EMU_HIGH_32}};
+    for (size_t i = 0; i < assembly->fixups.count; i++) {
+        *fixup = assembly->fixups.items[i];
+        fixup++->offset += start(image, TEXT);
+    }
+    result->fixup_count = fixup - result->fixups;
+    return true;
+}
+
+bool object_write(const struct emu_object *object, const struct emu_kernel *kernel,
+                  const struct isa_descriptor *descriptor, const struct assembly *assembly, struct emu_result *result) {
+    struct span code = assembly->code;
     struct msgpack_writer metadata = {0};
     metadata_write(object, kernel_record(kernel), descriptor, &metadata);
     const size_t sizes[SECTIONS] = {
@@ -125,6 +153,7 @@ void *object_write(const struct emu_object *object, const struct emu_kernel *ker
         [HASH] = sizeof hash_table,
         [DYNSTR] = 2 * (strlen(kernel->name) + 1) + sizeof DESCRIPTOR_SUFFIX,
         [RODATA] = sizeof *descriptor,
+        [ORIGINS] = sizeof(struct origins_header) + assembly->origins.count * sizeof *assembly->origins.items,
         [DYNAMIC] = DYNAMIC_ENTRIES * sizeof(Elf64_Dyn),
         [TEXT] = code.size,
         [SYMTAB] = SYMBOLS * sizeof(Elf64_Sym),
@@ -132,8 +161,8 @@ void *object_write(const struct emu_object *object, const struct emu_kernel *ker
     };
     struct image image = {0};
     place_sections(&image, sizes);
-    *size = image.section_table + sizeof image.sections;
-    if (!metadata.failed && (image.bytes = calloc(1, *size))) {
+    result->size = image.section_table + sizeof image.sections;
+    if (!metadata.failed && (image.bytes = calloc(1, result->size)) && list_fixups(&image, kernel, assembly, result)) {
         struct isa_descriptor placed = *descriptor;
         placed.entry_offset = (int64_t)(start(&image, TEXT) - start(&image, RODATA));
         put_headers(&image, object->header);
@@ -141,7 +170,11 @@ void *object_write(const struct emu_object *object, const struct emu_kernel *ker
         put_note(&image, &metadata);
         put(&image, RODATA, 0, &placed, sizeof placed);
         put(&image, TEXT, 0, code.bytes, code.size);
+        put_origins(&image, object, assembly);
+        result->image = image.bytes;
+    } else {
+        free(image.bytes);
     }
     free(metadata.bytes.items);
-    return image.bytes;
+    return result->image;
 }

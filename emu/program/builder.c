@@ -111,6 +111,8 @@ bool instruction_make(struct program *program, struct isa_inst *inst, uint32_t o
     made->origin = origin;
     made->target = NO_LABEL;
     made->inserted = true;
+    made->pass = program->pass;
+    made->reference.part = EMU_NO_PART;
     made->tag = NULL;
     return true;
 }
@@ -151,6 +153,13 @@ void emit_operands(struct builder *builder, enum isa_op op, const struct isa_ope
     struct isa_inst inst = {.op = op, .src = {operands[1], operands[2], operands[3]}};
     *(isa_ops[op].compares ? &inst.sdst : &inst.dst) = operands[0];
     emit_with_target(builder, &inst, NO_LABEL);
+}
+
+void emit_with_address(struct builder *builder, enum isa_op op, struct isa_operand dst, struct isa_operand first,
+                       struct isa_operand second, struct emu_reference reference) {
+    emit(builder, op, dst, first, second);
+    if (!builder->program->failed)
+        edit_of(builder)->code.items[edit_of(builder)->code.count - 1].reference = reference;
 }
 
 void emit_waits(struct builder *builder, const uint8_t counts[ISA_COUNTERS]) {

@@ -69,6 +69,16 @@ void emit_inst(struct builder *builder, struct isa_inst inst);
 #define NO_OPERAND ((struct isa_operand){0})
 void emit_operands(struct builder *builder, enum isa_op op, const struct isa_operand operands[4]);
 
+// A scalar ALU op, one of whose sources is ADDRESS_PART: the literal that `reference` describes.
+#define ADDRESS_PART isa_imm(0x0badadd0)
+void emit_with_address(struct builder *builder, enum isa_op op, struct isa_operand dst, struct isa_operand first,
+                       struct isa_operand second, struct emu_reference reference);
+
+// Half 0 is the low one.
+static inline struct emu_reference address_half(enum emu_symbol symbol, int64_t addend, unsigned half) {
+    return (struct emu_reference){addend, symbol, half ? EMU_HIGH_32 : EMU_LOW_32};
+}
+
 // Waits until at most `count` operations are outstanding. The counter is folded for the target.
 void emit_wait(struct builder *builder, enum isa_counter counter, unsigned count);
 void emit_waits(struct builder *builder, const uint8_t counts[ISA_COUNTERS]);

@@ -88,7 +88,7 @@ static void remember_pointers(struct discovery *discovery, const struct trace *t
 // Marks the transfers on a traced path before the walk comes to them. confirm() checks later that nothing joins it.
 static void follow_getpc(struct discovery *discovery, uint32_t address) {
     struct trace trace;
-    trace_from(discovery->program, discovery->loaded_base, address, &trace);
+    trace_from(discovery->program, address, &trace);
     remember_pointers(discovery, &trace);
     discovery->pointer_pairs |= trace.left_in;
     if (trace.reaches_site && !ARRAY_PUSH(&discovery->getpcs, address))
@@ -151,7 +151,7 @@ static void walk(struct discovery *discovery) {
 // A site that can also be reached by another way is no longer known. Returns whether it found one.
 static bool confirm(struct discovery *discovery, uint32_t getpc) {
     struct trace trace;
-    trace_from(discovery->program, discovery->loaded_base, getpc, &trace);
+    trace_from(discovery->program, getpc, &trace);
     bool joined = false;
     for (unsigned i = 0; i < trace.length; i++)
         joined |= discovery->nodes.items[node_index(discovery, trace.path[i])].arrivals > 1;
@@ -212,7 +212,7 @@ static void remember_all_pointers(struct discovery *discovery) {
             if ((word & ~GETPC_DESTINATION_BITS) != getpc)
                 continue;
             struct trace trace;
-            trace_from(program, discovery->loaded_base, segment->address + at, &trace);
+            trace_from(program, segment->address + at, &trace);
             if (trace.adds_literal)
                 remember_pointers(discovery, &trace);
         }

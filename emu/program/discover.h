@@ -21,7 +21,6 @@ struct node {
 
 struct discovery {
     struct program *program;
-    uint64_t loaded_base;
     ARRAY(struct node) nodes;    // in the order found; the first is the kernel's start
     struct instruction *decoded; // by node
     ARRAY(uint32_t) pointers;    // the addresses that a jump or call by pointer can have

@@ -230,7 +230,36 @@ static void encode(struct layout *layout) {
     pad(layout, end, layout->size);
 }
 
-bool program_assemble(struct program *program, struct span *code) {
+struct isa_inst instruction_placed(const struct instruction *instruction, const uint64_t addresses[EMU_SYMBOLS]) {
+    struct isa_inst inst = instruction->isa;
+    if (instruction->reference.part) {
+        uint32_t words[] = {inst.words[0], emu_resolve(instruction->reference, addresses)};
+        isa_decode(inst.target, inst.wave_size, words, sizeof words, &inst);
+    }
+    return inst;
+}
+
+// A literal is its instruction's last word. An island counts as part of the stretch before it.
+static void map_instructions(const struct layout *layout, struct assembly *assembly) {
+    struct program *program = layout->program;
+    for (uint32_t i = 0; i < program->count && !program->failed; i++) {
+        const struct instruction *instruction = &program->instructions[i];
+        uint32_t offset = layout->addresses[i];
+        struct origins_stretch here = {offset, (int32_t)(instruction->origin - program->kernel->entry),
+                                       instruction->inserted ? 1 + instruction->pass : 0};
+        const struct origins_stretch *last = i ? &assembly->origins.items[assembly->origins.count - 1] : NULL;
+        bool goes_on = last && last->inserted_by == here.inserted_by && origin_within(last, offset) == here.origin;
+        if ((!i && offset && !ARRAY_PUSH(&assembly->origins, (struct origins_stretch){0, 0, 1 + EMU_PASS_READ})) ||
+            (!goes_on && !ARRAY_PUSH(&assembly->origins, here)) ||
+            (instruction->reference.part &&
+             !ARRAY_PUSH(&assembly->fixups,
+                         (struct emu_fixup){offset + instruction->isa.size - 4, instruction->reference})))
+            program_out_of_memory(program);
+    }
+}
+
+bool program_assemble(struct program *program, struct assembly *assembly) {
+    *assembly = (struct assembly){0};
     struct layout layout = {program, .addresses = program_allocate(program, program->count, sizeof(uint32_t)),
                             .region = program_allocate(program, program->count, sizeof(uint32_t)),
                             .routes = program_allocate(program, program->labels.count, sizeof(struct route))};
@@ -245,14 +274,13 @@ bool program_assemble(struct program *program, struct span *code) {
     }
     if (!program->failed)
         encode(&layout);
+    map_instructions(&layout, assembly);
     for (size_t i = 0; i < layout.islands.count; i++)
         free(layout.islands.items[i].labels.items);
     free(layout.islands.items);
     free(layout.addresses);
     free(layout.region);
     free(layout.routes);
-    if (program->failed)
-        free(layout.code);
-    *code = program->failed ? (struct span){0} : (struct span){layout.code, layout.size};
+    assembly->code = (struct span){layout.code, layout.size};
     return !program->failed;
 }

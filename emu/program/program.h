@@ -1,7 +1,7 @@
 // One kernel and its callees as a list of instructions, which passes read and edit.
 //
 // Reading the code has already removed every dependence on its address:
-// - s_getpc_b64 is two moves of the address that the loaded original would have got;
+// - s_getpc_b64 is two moves of the address that the loaded original would have got, which emu_place() fills in;
 // - a jump or call through a register is an s_branch or s_call_b64 to a label, after comparisons if it has several
 //   possible targets. What is left of s_setpc_b64 returns from a call, and no s_swappc_b64 is left;
 // - the kernel starts at instruction 0, whichever preload entry the hardware takes.
@@ -10,8 +10,7 @@
 // A pass reads `instructions`, which stay as they are while it queues edits (builder.h). program_commit() applies them.
 #pragma once
 
-#include "emu.h"
-#include "emu/array.h"
+#include "emu/assembly.h"
 #include "isa.h"
 
 #define NO_INDEX UINT32_MAX
@@ -22,7 +21,9 @@ struct instruction {
     uint32_t target; // the label of a branch or call, else NO_LABEL
     uint32_t block;
     bool inserted;
-    const char *tag; // a static name that a pass gave it, by which a mutation test finds it; or NULL
+    uint8_t pass;                   // enum emu_pass_id: the one that inserted it
+    struct emu_reference reference; // what its literal will be, if it has a part: until then that value is unknown
+    const char *tag;                // a static name that a pass gave it, by which a mutation test finds it; or NULL
     struct isa_inst isa;
 };
 
@@ -52,6 +53,8 @@ struct program {
     struct block *blocks; // in the order of their instructions
     uint32_t block_count, function_count;
 
+    uint8_t pass; // enum emu_pass_id: the one at work
+
     // The first refusal stands, and makes every later builder call do nothing: a pass need not check each step.
     bool failed;
     struct emu_refusal *refusal;
@@ -70,14 +73,14 @@ struct program {
 
 // Fills a zeroed `program`. Call program_free() whether or not it succeeds.
 bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
-                  uint64_t loaded_base, struct emu_refusal *refusal);
+                  struct emu_refusal *refusal);
 void program_free(struct program *program);
 
 // Applies the queued edits and finds the blocks anew. Indices change; labels stay. Returns !program->failed.
 bool program_commit(struct program *program);
 
-// Lays the instructions out as machine code, preload entry included. The caller frees `code->bytes`.
-bool program_assemble(struct program *program, struct span *code);
+// Lays the instructions out as machine code. Call assembly_free() whether or not it succeeds.
+bool program_assemble(struct program *program, struct assembly *assembly);
 
 // Refuses the kernel because of the instruction at `index`, or NO_INDEX. Returns false.
 bool program_refuse(struct program *program, uint32_t index, const char *format, ...)
@@ -101,6 +104,9 @@ uint32_t program_label_at(struct program *program, uint32_t index);
 static inline uint32_t program_label_index(const struct program *program, uint32_t label) {
     return program->labels.items[label];
 }
+
+// The instruction as it will be once the code is placed.
+struct isa_inst instruction_placed(const struct instruction *instruction, const uint64_t addresses[EMU_SYMBOLS]);
 
 static inline bool instruction_is_return(const struct instruction *instruction) {
     return instruction->isa.op == OP_s_setpc_b64;

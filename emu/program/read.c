@@ -54,11 +54,10 @@ static void emit_dispatch(struct reader *reader, struct builder *b, const struct
     uint32_t done = isa_is(original, ISA_CALL) ? program_label(b->program) : NO_LABEL;
     for (size_t i = 0; i < found->pointers.count && !b->program->failed; i++) {
         uint32_t next = program_label(b->program);
-        uint64_t pointer = found->loaded_base + found->pointers.items[i];
         // The low halves tell the original's addresses apart. A return address lies in other code.
         for (unsigned half = 0; half <= may_return; half++) {
-            emit(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], half, 1),
-                 isa_imm((int32_t)(pointer >> 32 * half)));
+            emit_with_address(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], half, 1), ADDRESS_PART,
+                              address_half(EMU_ORIGINAL, found->pointers.items[i], half));
             emit_branch(b, OP_s_cbranch_scc0, next);
         }
         emit_transfer(b, original, label_for(reader, found->pointers.items[i]));
@@ -79,10 +78,10 @@ static void lower(struct reader *reader, uint32_t index, const struct node *node
     const struct isa_inst *inst = &program->instructions[index].isa;
     struct builder b;
     if (inst->op == OP_s_getpc_b64) {
-        uint64_t value = getpc_value(program, reader->found.loaded_base, node->address);
         b = edit_replace(program, index, 1);
-        emit(&b, OP_s_mov_b32, operand_part(inst->dst, 0, 1), isa_imm((int32_t)value));
-        emit(&b, OP_s_mov_b32, operand_part(inst->dst, 1, 1), isa_imm((int32_t)(value >> 32)));
+        for (unsigned half = 0; half < 2; half++)
+            emit_with_address(&b, OP_s_mov_b32, operand_part(inst->dst, half, 1), ADDRESS_PART, NO_OPERAND,
+                              getpc_half(program, node->address, half));
     } else if (node->transfer == TRANSFER_KNOWN) {
         b = edit_replace(program, index, 1);
         emit_transfer(&b, inst, label_for(reader, node->target));
@@ -184,7 +183,7 @@ static void stop_stray_returns(struct program *program) {
 }
 
 bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
-                  uint64_t loaded_base, struct emu_refusal *refusal) {
+                  struct emu_refusal *refusal) {
     *program = (struct program){.object = object,
                                 .kernel = kernel,
                                 .target = object->target,
@@ -196,7 +195,7 @@ bool program_read(struct program *program, const struct emu_object *object, cons
         return program_refuse(program, NO_INDEX, "its target (ELF machine 0x%x) is not supported",
                               object->header.e_flags & ELF_MACH_MASK);
     program_descriptor_changed(program);
-    struct reader reader = {program, .found = {program, .loaded_base = loaded_base}};
+    struct reader reader = {program, .found = {.program = program}};
     if (discover(&reader.found) && list_instructions(&reader)) {
         for (uint32_t i = 0; i < program->count; i++)
             lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);

@@ -12,16 +12,19 @@
 
 enum { SCALARS = 128 };
 
+// Where the original counts as loaded. No path is chosen by a value that depends on it.
+#define ANY_BASE UINT64_C(0x7f5a00000000)
+
 struct machine {
     const struct program *program;
-    uint64_t loaded_base;
     uint32_t values[SCALARS];
     bool known[SCALARS], scc, scc_known;
+    struct isa_regs follows_base;
 };
 
-uint64_t getpc_value(const struct program *program, uint64_t loaded_base, uint64_t address) {
-    uint64_t value = loaded_base + address + 4;
-    return program->target->generation >= ISA_GFX12 ? value & UINT64_MAX >> 16 : value;
+struct emu_reference getpc_half(const struct program *program, uint64_t address, unsigned half) {
+    enum emu_part high = program->target->generation >= ISA_GFX12 ? EMU_HIGH_16 : EMU_HIGH_32;
+    return (struct emu_reference){(int64_t)address + 4, EMU_ORIGINAL, half ? high : EMU_LOW_32};
 }
 
 static bool is_scalar(const struct isa_operand *operand) {
@@ -54,8 +57,8 @@ static bool load_pointer(const struct machine *machine, const struct isa_inst *i
     if (!read_operand(machine, &inst->base, &base) || !read_operand(machine, &inst->soffset, &offset))
         return false;
     const struct stored_pointer *pointer =
-        object_code_pointer(machine->program->object, base + offset + inst->offset - machine->loaded_base);
-    *result = pointer ? machine->loaded_base + pointer->target : 0;
+        object_code_pointer(machine->program->object, base + offset + inst->offset - ANY_BASE);
+    *result = pointer ? ANY_BASE + pointer->target : 0;
     return pointer;
 }
 
@@ -96,6 +99,13 @@ static bool step(struct machine *machine, const struct isa_inst *inst) {
     bool known = evaluate(machine, inst, &result, &scc);
     struct isa_regs reads, writes;
     isa_registers(inst, &reads, &writes);
+    uint64_t follows = 0;
+    for (unsigned word = 0; word <= ISA_REG_SCC / 64; word++)
+        follows |= reads.bits[word] & machine->follows_base.bits[word];
+    for (unsigned word = 0; word <= ISA_REG_SCC / 64; word++)
+        machine->follows_base.bits[word] =
+            (machine->follows_base.bits[word] & ~writes.bits[word]) | (follows ? writes.bits[word] : 0);
+    known = known && !(follows && inst->op == OP_s_abs_i32);
     for (unsigned word = 0; word < SCALARS / 64; word++)
         for (uint64_t bits = writes.bits[word]; bits; bits &= bits - 1)
             machine->known[64 * word + __builtin_ctzll(bits)] = false;
@@ -109,7 +119,7 @@ static bool step(struct machine *machine, const struct isa_inst *inst) {
 }
 
 static bool add_pointer(const struct machine *machine, uint64_t value, struct trace *trace) {
-    value -= machine->loaded_base;
+    value -= ANY_BASE;
     if (!object_code(machine->program->object, value).size)
         return false;
     for (unsigned i = 0; i < trace->pointer_count; i++)
@@ -147,14 +157,15 @@ static void run(struct machine *machine, uint64_t address, struct trace *trace) 
         if (inst.op == OP_s_setpc_b64 || inst.op == OP_s_swappc_b64) {
             trace->reaches_site = read_operand(machine, &inst.src[0], &trace->target);
             trace->site_calls = isa_is(&inst, ISA_CALL);
-            trace->target -= machine->loaded_base;
+            trace->target -= ANY_BASE;
             // A jump uses its address up, and a call overwrites the register for its return.
             const struct isa_operand *gone = trace->site_calls ? &inst.dst : &inst.src[0];
             if (is_scalar(gone))
                 machine->known[gone->index] = false;
             return;
         }
-        if ((inst.op == OP_s_cbranch_scc0 || inst.op == OP_s_cbranch_scc1) && machine->scc_known) {
+        if ((inst.op == OP_s_cbranch_scc0 || inst.op == OP_s_cbranch_scc1) && machine->scc_known &&
+            !isa_regs_has(&machine->follows_base, ISA_REG_SCC)) {
             bool taken = machine->scc == (inst.op == OP_s_cbranch_scc1);
             address = taken ? isa_branch_target(&inst, address) : address + inst.size;
             trace->decides_branch = true;
@@ -173,13 +184,14 @@ static void run(struct machine *machine, uint64_t address, struct trace *trace) 
     }
 }
 
-void trace_from(const struct program *program, uint64_t loaded_base, uint64_t address, struct trace *trace) {
-    struct machine machine = {program, .loaded_base = loaded_base};
+void trace_from(const struct program *program, uint64_t address, struct trace *trace) {
+    struct machine machine = {.program = program};
     struct isa_inst inst;
     *trace = (struct trace){0};
     if (!decode(program, address, &inst) || inst.op != OP_s_getpc_b64)
         return;
-    write_operand(&machine, &inst.dst, getpc_value(program, loaded_base, address));
+    write_operand(&machine, &inst.dst, ANY_BASE + address + inst.size);
+    isa_regs_add(&machine.follows_base, inst.dst.index, 2);
     run(&machine, address + inst.size, trace);
     for (unsigned first = 0; first < ISA_M0; first += 2) {
         struct isa_operand pair = isa_sgpr(first, 2);

@@ -18,7 +18,7 @@ struct trace {
     bool adds_literal; // as a compiler's code does; hand-written code takes the distance from a register
 };
 
-void trace_from(const struct program *program, uint64_t loaded_base, uint64_t address, struct trace *trace);
+void trace_from(const struct program *program, uint64_t address, struct trace *trace);
 
-// What an s_getpc_b64 at `address` yields in the loaded original.
-uint64_t getpc_value(const struct program *program, uint64_t loaded_base, uint64_t address);
+// A half of what an s_getpc_b64 at `address` yields in the loaded original.
+struct emu_reference getpc_half(const struct program *program, uint64_t address, unsigned half);

@@ -289,6 +289,8 @@ void machine_step(struct machine *machine, uint32_t index) {
     struct results results;
     results.count = 0;
     uint32_t traits = evaluate(machine, inst, reads_from_lds(machine, inst, accesses, count) ? FROM_LDS : 0, &results);
+    if (machine->program->instructions[index].reference.part)
+        results.count = machine->comparison.name = 0;
     struct mask_effect masks = mask_effect(machine, inst);
 
     bool writes_exec = false;

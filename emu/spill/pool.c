@@ -27,8 +27,8 @@ static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_
     return pool;
 }
 
-bool emu_spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
-                    struct emu_spill *spill) {
+bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
+                struct emu_spill *spill) {
     *spill = (struct emu_spill){0};
     resident = least(resident, chip->lds_bytes);
     const struct isa_target *target = lds_size > resident && chip->lds_bytes ? isa_target_named(chip->target) : NULL;

@@ -25,3 +25,8 @@ static inline uint32_t largest_workgroup(const struct emu_kernel *kernel) {
 static inline uint32_t bounce_bytes(const struct emu_kernel *kernel, uint32_t stride) {
     return CUT_ALIGNMENT + align_up(largest_workgroup(kernel), 64) * stride;
 }
+
+// Plans a launch with `lds_size` static plus dynamic bytes, of which at most `resident` are to stay in real LDS.
+// Returns false, with `spill` zeroed, if the launch needs no spill or the target is unknown.
+bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,
+                struct emu_spill *spill);

@@ -36,10 +36,10 @@ static struct isa_operand slot_shift(const struct pass *pass) {
     return isa_imm(__builtin_ctz(pass->spill->pool.slot_bytes));
 }
 
-static void emit_pool_address(const struct pass *pass, struct builder *builder, struct isa_operand pair) {
-    for (unsigned dword = 0; dword < 2; dword++)
-        emit(builder, OP_s_mov_b32, operand_part(pair, dword, 1),
-             isa_imm((int32_t)(pass->spill->pool_address >> 32 * dword)));
+static void emit_pool_address(struct builder *builder, struct isa_operand pair) {
+    for (unsigned half = 0; half < 2; half++)
+        emit_with_address(builder, OP_s_mov_b32, operand_part(pair, half, 1), ADDRESS_PART, NO_OPERAND,
+                          address_half(EMU_POOL, 0, half));
 }
 
 static void emit_header_atomic(struct builder *builder, struct isa_inst atomic) {
@@ -166,7 +166,7 @@ void claim_slot(struct pass *pass) {
     emit_follower_test(program, &claim);
     emit(builder, mask_op(builder, OP_s_mov_b32), claim.lanes, exec_mask(builder));
     emit(builder, mask_op(builder, OP_s_mov_b32), exec_mask(builder), isa_imm(1));
-    emit_pool_address(pass, builder, claim.pool);
+    emit_pool_address(builder, claim.pool);
     emit(builder, OP_v_mov_b32, claim.mailbox, isa_imm(pass->own_lds));
     emit_branch(builder, OP_s_cbranch_scc1, follower);
     emit_leader(pass, &claim);
@@ -215,7 +215,7 @@ void release_slot(struct pass *pass, struct builder *builder, uint32_t index) {
     emit(builder, OP_s_lshr_b32, scalar, fetch_word(pass, builder, scalar, addr), slot_shift(pass));
     emit(builder, OP_v_lshlrev_b32, addr, isa_imm(POOL_LINE_SHIFT), scalar);
     emit(builder, OP_v_mov_b32, one, isa_imm(1));
-    emit_pool_address(pass, builder, pool);
+    emit_pool_address(builder, pool);
     emit_header_atomic(builder,
                        (struct isa_inst){.op = OP_global_atomic_sub_u32, .addr = addr, .data = one, .base = pool});
 }

@@ -100,7 +100,7 @@ static bool check_cooperative_grid(struct launch *launch) {
 // look.
 static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
     if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address ||
-        (launch->variant && !launch->variant->may_read_dynamic_size))
+        (launch->variant && !launch->variant->result->may_read_dynamic_lds_size))
         return;
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
@@ -114,85 +114,98 @@ static bool fits_bound(const hsa_kernel_dispatch_packet_t *packet, const struct 
            metadata->max_workgroup_size;
 }
 
-static bool plan_spill(struct launch *launch, const struct emu_kernel *metadata, struct needs *needs) {
+static bool plan(struct launch *launch, const struct emu_kernel *metadata, bool atomics, struct emu_recipe *recipe) {
+    static const enum emu_tf32 tf32_modes[] = {
+        [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
     const struct chip *chip = launch->queue->chip;
-    if (launch->lds_size <= chip->plain_lds)
-        return true;
-    if (!emu_spill_plan(&chip->shape, metadata, launch->lds_size, settings()->lds_resident, &needs->spill))
-        return launch->lds_size <= chip->lds ||
-               REFUSE(launch, REFUSED_CODE, "no spill can be planned on %s", chip->name);
-    if (!fits_bound(launch->packet, metadata))
-        return REFUSE(launch, REFUSED_CODE, "its workgroup is larger than the %u work-items that it was compiled for",
-                      metadata->max_workgroup_size);
-    if (!(needs->pool = pool_for(launch->queue, &needs->spill.pool, &launch->refusal)))
-        return refuse(launch, REFUSED_MEMORY);
-    needs->spill.pool_address = (uintptr_t)needs->pool->memory;
-    return true;
+    struct emu_launch asked = {.lds_size = launch->lds_size,
+                               .private_size = launch->packet->private_segment_size,
+                               .cooperative = launch->queue->cooperative,
+                               .atomics_at_risk = atomics};
+    struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
+                                  .resident = settings()->lds_resident,
+                                  .tf32 = tf32_modes[settings()->tf32]};
+    return emu_plan(launch->kernel->object->parsed, metadata, &chip->shape, &asked, &chosen, recipe,
+                    &launch->refusal) ||
+           refuse(launch, REFUSED_CODE);
 }
 
-static bool use_variant(struct launch *launch, const struct variant *variant) {
+// Sets `variant`, unless the original can run. All that may take long happens here, with no lock held.
+static bool find_variant(struct launch *launch, unsigned at_risk) {
+    struct kernel *kernel = launch->kernel;
+    struct queue *queue = launch->queue;
+    bool atomics = kernel_has_atomics_at_risk(queue->chip, kernel, at_risk);
+    if (!atomics && !kernel->retargeted && !launch->disguised && launch->lds_size <= queue->plain_lds)
+        return true;
+    const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
+    if (!metadata)
+        return refuse(launch, REFUSED_CODE);
+    struct needs needs = {.requested_lds = launch->lds_size};
+    if (!plan(launch, metadata, atomics, &needs.recipe))
+        return false;
+    if (!emu_needs_rewrite(&needs.recipe))
+        return true;
+    if (needs.recipe.spill.lds_size && !(needs.pool = pool_for(queue, &needs.recipe.spill.pool, &launch->refusal)))
+        return refuse(launch, REFUSED_MEMORY);
+    return (launch->variant = variant_for(queue->chip, kernel, &needs, &launch->refusal)) ||
+           refuse(launch, REFUSED_MEMORY);
+}
+
+// A remembered variant is still there: it goes only with its kernel, whose serial is never reused, or with this queue.
+static bool choose_variant(struct launch *launch) {
+    struct queue *queue = launch->queue;
+    struct launch_key key = {.kernel_serial = launch->kernel->serial,
+                             .lds_size = launch->lds_size,
+                             .private_size = launch->packet->private_segment_size,
+                             .atomics_at_risk = atomics_at_risk,
+                             .disguised = launch->disguised};
+    struct recent_launch *recent = &queue->recent[key.kernel_serial % RECENT_LAUNCHES];
+    if (!memcmp(&recent->key, &key, sizeof key)) {
+        launch->variant = recent->variant;
+        return true;
+    }
+    pthread_mutex_unlock(&queue->edit_lock);
+    bool found = find_variant(launch, key.atomics_at_risk);
+    pthread_mutex_lock(&queue->edit_lock);
+    if (found)
+        *recent = (struct recent_launch){key, launch->variant};
+    return found;
+}
+
+static bool use_variant(struct launch *launch) {
+    const struct variant *variant = launch->variant;
+    const struct emu_spill *spill = &variant->recipe.spill;
+    if (spill->lds_size && !fits_bound(launch->packet, launch->kernel->metadata))
+        return REFUSE(launch, REFUSED_CODE, "its workgroup is larger than the %u work-items that it was compiled for",
+                      launch->kernel->metadata->max_workgroup_size);
     if (!variant->handle) {
         refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
         return false;
     }
-    if (variant->lds_size && cluster_size(as_extended(launch->packet)) > 1)
+    if (spill->lds_size && cluster_size(as_extended(launch->packet)) > 1)
         return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
     if (launch->queue->has_metadata_ring)
         return REFUSE(launch, REFUSED_CODE, "its queue has a metadata ring, from which the GPU takes the original");
-    launch->variant = variant;
     launch->packet->kernel_object = variant->handle;
-    launch->packet->private_segment_size += variant->added_private_size;
-    if (variant->lds_size) {
-        launch->packet->group_segment_size = variant->real_lds + variant->added_lds;
+    launch->packet->private_segment_size += variant->result->added_private_size;
+    if (spill->lds_size) {
+        launch->packet->group_segment_size = spill->real_lds + variant->result->added_lds;
         thread_spilled_launches++;
     }
     ledger_count(variant->entry);
     return true;
 }
 
-// A remembered variant is still there: it goes only with its kernel, whose serial is never reused, or with this queue.
-static bool run_rewritten(struct launch *launch, const struct emu_kernel *metadata, struct needs *needs) {
-    struct kernel *kernel = launch->kernel;
-    struct recent_launch *recent = &launch->queue->recent[kernel->serial % RECENT_LAUNCHES];
-    if (recent->kernel_serial == kernel->serial && recent->lds_size == launch->lds_size &&
-        recent->variant->atomics == needs->atomics && recent->variant->stack_size == needs->stack_size &&
-        fits_bound(launch->packet, metadata))
-        return use_variant(launch, recent->variant);
-    if (!plan_spill(launch, metadata, needs))
-        return false;
-    if (!needs->pool && !needs->atomics && !kernel->retargeted)
-        return true;
-    const struct variant *variant = variant_for(launch->queue->chip, kernel, needs, &launch->refusal);
-    if (!variant)
-        return refuse(launch, REFUSED_MEMORY);
-    *recent = (struct recent_launch){kernel->serial, launch->lds_size, variant};
-    return use_variant(launch, variant);
-}
-
 // Returns whether the launch will run.
 static bool emulate(struct launch *launch) {
-    struct kernel *kernel = launch->kernel;
     read_sizes(launch);
-    if (!check_size(launch) || !check_cooperative_grid(launch))
+    if (!check_size(launch) || !check_cooperative_grid(launch) || !choose_variant(launch))
         return false;
-    struct needs needs = {.atomics = kernel_has_atomics_at_risk(launch->queue->chip, kernel),
-                          .requested_lds = launch->lds_size};
-    // HIP sized a cooperative grid by the original's registers, which matter only if LDS admits two workgroups.
-    needs.keep_occupancy = launch->queue->cooperative && launch->lds_size <= launch->queue->chip->lds / 2;
-    bool rewrite = needs.atomics || kernel->retargeted;
-    if (!rewrite && !launch->disguised && launch->lds_size <= launch->queue->plain_lds)
-        return true;
-    const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
-    if (!metadata)
-        return refuse(launch, REFUSED_CODE);
-    if (launch->disguised)
+    if (launch->disguised) {
         launch->packet->group_segment_size = launch->lds_size;
-    needs.stack_size = metadata->uses_dynamic_stack ? launch->packet->private_segment_size : 0;
-    if (!run_rewritten(launch, metadata, &needs))
-        return false;
-    if (launch->disguised)
-        mend_dynamic_size(launch, metadata);
-    return true;
+        mend_dynamic_size(launch, launch->kernel->metadata);
+    }
+    return !launch->variant || use_variant(launch);
 }
 
 // With no descriptor the static size is unknown, so any odd size may hide a marker.

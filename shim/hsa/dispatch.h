@@ -16,7 +16,7 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
            !queue->timed && !kernel->retargeted && !probes_under_way &&
-           !kernel_has_atomics_at_risk(queue->chip, kernel);
+           !kernel_has_atomics_at_risk(queue->chip, kernel, atomics_at_risk);
 }
 
 // What a HIP hook knows of the launch that this thread is making.
@@ -31,5 +31,6 @@ static inline void flush_to_device(const volatile uint32_t *written) {
     (void)*written;
 }
 
-// Must see each packet that is not plain exactly once.
+// Must see each packet that is not plain exactly once. The caller holds the queue's `edit_lock`, which this lets go of
+// while a kernel is rewritten.
 void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet);

@@ -90,21 +90,39 @@ static inline void publish(struct queue *queue, uint64_t first, uint64_t end) {
     }
 }
 
+// An edit lets go of the queue's lock while it rewrites a kernel. Its claim keeps other threads off the packet.
+struct claim {
+    uint64_t index;
+    struct claim *next;
+};
+
+static struct claim **claim_on(struct queue *queue, uint64_t index) {
+    struct claim **link = &queue->claims;
+    while (*link && (*link)->index != index)
+        link = &(*link)->next;
+    return link;
+}
+
 // The caller holds the queue's lock.
 static void edit_once(struct queue *queue, uint64_t index) {
-    if (is_edited(queue, index))
+    if (is_edited(queue, index) || *claim_on(queue, index))
         return;
     int saved_errno = errno;
     hsa_kernel_dispatch_packet_t *packet = packet_at(queue, index);
+    struct claim claim = {index, NULL};
+    *claim_on(queue, index) = &claim;
     dispatch_edit(queue, packet);
     if (UNLIKELY(queue->ring_on_device))
         flush_to_device(&packet->group_segment_size);
     mark_edited(queue, index);
+    *claim_on(queue, index) = claim.next;
+    if (UNLIKELY(queue->unowned))
+        pthread_cond_broadcast(&queue->claim_ended);
     errno = saved_errno;
 }
 
 // For clients other than HIP, which may reserve twice before ringing, ring from another thread, or ring before they
-// store the write index. From then on the queue's packets are edited in order, under a lock, by whoever rings.
+// store the write index. From then on the queue's packets are edited under a lock, by whoever rings.
 __attribute__((noinline)) static void ring_unowned(struct queue *queue, uint64_t rung) {
     pthread_mutex_lock(&queue->edit_lock);
     queue->unowned = true;
@@ -124,6 +142,8 @@ __attribute__((noinline)) static void ring_unowned(struct queue *queue, uint64_t
 
 __attribute__((noinline)) static void edit_own(struct queue *queue, uint64_t index) {
     pthread_mutex_lock(&queue->edit_lock);
+    while (UNLIKELY(*claim_on(queue, index))) // ring_unowned has come first
+        pthread_cond_wait(&queue->claim_ended, &queue->edit_lock);
     edit_once(queue, index);
     pthread_mutex_unlock(&queue->edit_lock);
 }

@@ -13,8 +13,7 @@ enum { ATOMICS_SURVEYED = 0x80 }; // in kernel->droppable_atomics
 
 unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel);
 
-static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct kernel *kernel) {
-    unsigned at_risk = atomic_load_explicit(&atomics_at_risk, memory_order_relaxed);
+static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct kernel *kernel, unsigned at_risk) {
     if (!at_risk)
         return false;
     unsigned kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/hsa/rewrites.h"
 #include "shim/hsa/variants.h"
 
 struct address_map launched_kernels;
@@ -138,6 +139,7 @@ static void free_objects(struct code_object *object) {
             object->kernels = kernel->next;
             variants_drop_kernel(kernel);
         }
+        rewrites_drop_object(object);
         if (object->parsed)
             emu_object_close(object->parsed);
         next = object->next;

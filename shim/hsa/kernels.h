@@ -17,6 +17,8 @@ struct code_object {
     struct emu_object *parsed;
     struct emu_refusal *parse_failure;
     struct kernel *kernels;
+    struct family *family; // see rewrites.h; NULL until a kernel needs rewriting
+    struct code_object *next_alike;
     struct code_object *next;
 };
 

@@ -43,6 +43,7 @@ void queue_free(struct queue *queue) {
         queue->holders = holder->next;
     pools_drop(queue);
     pthread_mutex_destroy(&queue->edit_lock);
+    pthread_cond_destroy(&queue->claim_ended);
     free(queue);
 }
 
@@ -80,6 +81,7 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     queue->timed = settings()->timeline && HSA(hsa_amd_profiling_set_profiler_enabled)(hsa, 1) == HSA_STATUS_SUCCESS;
     queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
     pthread_mutex_init(&queue->edit_lock, NULL);
+    pthread_cond_init(&queue->claim_ended, NULL);
     if (!address_map_put(&queues_by_doorbell, queue->doorbell.handle, queue)) {
         queue_free(queue);
         return NULL;

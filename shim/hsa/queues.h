@@ -12,10 +12,15 @@
 
 enum { RECENT_LAUNCHES = 32 };
 
-struct recent_launch {
+// All that a launch's recipe follows from, beside its queue. It has no padding.
+struct launch_key {
     uint64_t kernel_serial;
-    uint32_t lds_size;
-    const struct variant *variant;
+    uint32_t lds_size, private_size, atomics_at_risk, disguised;
+};
+
+struct recent_launch {
+    struct launch_key key;
+    const struct variant *variant; // NULL if the original runs
 };
 
 typedef void queue_callback(hsa_status_t status, hsa_queue_t *queue, void *data);
@@ -48,7 +53,9 @@ struct queue {
     bool named;  // `gpu` has been set from a client's own agent
     struct holder *holders;
     pthread_mutex_t edit_lock;
-    struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same spill again
+    struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same launch again
+    struct claim *claims;                         // under it too: the packets that some thread is editing
+    pthread_cond_t claim_ended;
     struct queue *next;
 
     _Alignas(64) _Atomic uint64_t reserved; // the private write index

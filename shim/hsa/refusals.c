@@ -17,8 +17,8 @@ struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kern
     const char *name = kernel_name(kernel), *text = refusal->has_offset ? strstr(whole, "offset") : whole;
     if (log)
         log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
-    return ledger_entry(&(struct ledger_facts){
-        .kernel = name, .target = chip->name, .refusal = text, .lds_size = lds_size, .resident = lds_size});
+    return ledger_entry(
+        &(struct ledger_facts){.kernel = name, .target = chip->name, .refusal = text, .lds_size = lds_size});
 }
 
 void cancel_packet(hsa_kernel_dispatch_packet_t *packet) {

@@ -24,7 +24,7 @@ static struct kernel *kernel_named_in(const hsa_kernel_dispatch_packet_t *packet
 
 static bool may_need_editing(const struct chip *chip, struct kernel *kernel) {
     return any_size_is_marked() || kernel->static_lds > chip->plain_lds || kernel->retargeted ||
-           kernel_has_atomics_at_risk(chip, kernel);
+           kernel_has_atomics_at_risk(chip, kernel, atomics_at_risk);
 }
 
 void screen_unread_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {

@@ -1,4 +1,4 @@
-// Rewrites a kernel, loads the result beside the original and keeps it until its module or its pool goes.
+// Places a rewrite, loads it beside the original and keeps it until its module or its pool goes.
 //
 // Launches search a kernel's list with no lock, so a record leaves it only with the kernel. One whose pool has gone
 // stays there, free, for the next variant.
@@ -6,8 +6,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "shim/hsa/refusals.h"
+#include "shim/hsa/rewrites.h"
 #include "shim/log.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,10 +22,7 @@ static const void *owner_for(const struct kernel *kernel, const struct needs *ne
 static struct variant *find(struct kernel *kernel, const struct needs *needs) {
     const void *owner = owner_for(kernel, needs);
     for (struct variant *variant = kernel->variants; variant; variant = variant->next_of_kernel)
-        if (variant->owner == owner && variant->lds_size == needs->spill.lds_size &&
-            variant->real_lds == needs->spill.real_lds && variant->cut == needs->spill.cut &&
-            variant->atomics == needs->atomics && variant->keep_occupancy == needs->keep_occupancy &&
-            variant->stack_size == needs->stack_size)
+        if (variant->owner == owner && emu_recipes_are_equal(&variant->recipe, &needs->recipe))
             return variant;
     return NULL;
 }
@@ -78,77 +77,60 @@ static hsa_status_t load(struct variant *variant, hsa_agent_t agent, size_t size
     return status == HSA_STATUS_SUCCESS && !variant->handle ? HSA_STATUS_ERROR_INVALID_SYMBOL_NAME : status;
 }
 
-static void announce(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                     const struct emu_result *result) {
-    const char *name = kernel->metadata->name;
-    uint32_t wanted = needs->requested_lds, resident = settings()->lds_resident;
+static void warn_of_spill(const struct chip *chip, struct kernel *kernel, uint32_t wanted) {
+    uint32_t resident = settings()->lds_resident;
     bool forced = resident < chip->lds;
-    if (needs->pool && !atomic_flag_test_and_set(&kernel->spill_logged))
+    if (!atomic_flag_test_and_set(&kernel->spill_logged))
         log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower",
-                 name, wanted, wanted - (forced ? resident : chip->lds),
+                 kernel->metadata->name, wanted, wanted - (forced ? resident : chip->lds),
                  forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds);
-    if (needs->pool)
+}
+
+static void announce(const char *name, const struct rewrite *rewrite) {
+    const struct emu_result *result = &rewrite->result;
+    if (rewrite->recipe.spill.lds_size)
         log_info("kernel %s: rewritten for %u bytes of LDS, cut at %u; %u instructions became %u", name,
-                 needs->spill.lds_size, needs->spill.cut, result->instructions_before, result->instructions_after);
-    if (result->atomics_rewritten)
-        log_info("kernel %s: %u atomics became compare-and-swap loops", name, result->atomics_rewritten);
-    if (result->xf32_rewritten)
-        log_info("kernel %s: %u xf32 instructions are emulated", name, result->xf32_rewritten);
+                 rewrite->recipe.spill.lds_size, rewrite->recipe.spill.cut, result->instructions_before,
+                 result->instructions_after);
+    for (enum emu_pass_id pass = EMU_PASSES; pass--;)
+        if (result->counts[pass])
+            log_info("kernel %s: %u %s", name, result->counts[pass], emu_passes[pass].counts);
 }
 
 static bool build(struct variant *variant, const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                  struct emu_refusal *refusal) {
-    static const enum emu_tf32 tf32_modes[] = {
-        [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
-    struct emu_request request = {
-        .loaded_base = kernel->object->base,
-        .spill = needs->spill,
-        .atomics = needs->atomics,
-        .stack_size = needs->stack_size,
-        .keep_occupancy = needs->keep_occupancy,
-        .tf32 = tf32_modes[settings()->tf32],
+                  const struct emu_result *result, struct emu_refusal *refusal) {
+    const uint64_t addresses[EMU_SYMBOLS] = {
+        [EMU_ORIGINAL] = kernel->object->base,
+        [EMU_POOL] = needs->pool ? (uintptr_t)needs->pool->memory : 0,
     };
-    struct emu_result result;
-    if (!emu_rewrite(kernel->object->parsed, kernel->metadata, &request, &result, refusal)) {
-        variant->entry = refusal_record(chip, kernel, needs->requested_lds, refusal, true);
-        return true;
-    }
-    variant->image = result.image;
-    hsa_status_t status = load(variant, chip->agent, result.size);
+    variant->image = emu_place(result, addresses);
+    hsa_status_t status = variant->image ? load(variant, chip->agent, result->size) : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
     if (status != HSA_STATUS_SUCCESS) {
-        *refusal = (struct emu_refusal){0};
         snprintf(refusal->cause, sizeof refusal->cause, "cannot load its rewritten code: %s", hsa_status_text(status));
         unload(variant);
         return false;
     }
-    variant->added_private_size = result.added_private_size;
-    variant->added_lds = result.added_lds;
-    variant->may_read_dynamic_size = result.may_read_dynamic_lds_size;
-    variant->entry = ledger_entry(&(struct ledger_facts){
-        .kernel = kernel->metadata->name,
-        .target = chip->name,
-        .lds_size = needs->pool ? needs->spill.lds_size : needs->requested_lds,
-        .resident = needs->pool ? needs->spill.cut : needs->requested_lds,
-        .atomics = result.atomics_rewritten,
-        .xf32 = result.xf32_rewritten,
-    });
-    counter_add(COUNTER_REWRITTEN_KERNELS, 1);
-    announce(chip, kernel, needs, &result);
+    struct ledger_facts facts = {.kernel = kernel->metadata->name,
+                                 .target = chip->name,
+                                 .lds_size = needs->pool ? needs->recipe.spill.lds_size : needs->requested_lds};
+    memcpy(facts.counts, result->counts, sizeof facts.counts);
+    variant->entry = ledger_entry(&facts);
+    if (needs->pool)
+        warn_of_spill(chip, kernel, needs->requested_lds);
     return true;
 }
 
 static struct variant *add(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                           struct emu_refusal *refusal) {
-    *refusal = (struct emu_refusal){.cause = "out of memory"};
+                           const struct rewrite *rewrite, struct emu_refusal *refusal) {
     struct variant *variant = free_record(kernel);
-    if (!variant || !build(variant, chip, kernel, needs, refusal))
+    if (!variant)
         return NULL;
-    variant->lds_size = needs->spill.lds_size;
-    variant->real_lds = needs->spill.real_lds;
-    variant->cut = needs->spill.cut;
-    variant->atomics = needs->atomics;
-    variant->stack_size = needs->stack_size;
-    variant->keep_occupancy = needs->keep_occupancy;
+    if (rewrite->refused)
+        variant->entry = refusal_record(chip, kernel, needs->requested_lds, &rewrite->refusal, true);
+    else if (!build(variant, chip, kernel, needs, &rewrite->result, refusal))
+        return NULL;
+    variant->recipe = needs->recipe;
+    variant->result = &rewrite->result;
     variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
     return variant;
 }
@@ -158,10 +140,16 @@ const struct variant *variant_for(const struct chip *chip, struct kernel *kernel
     struct variant *variant = find(kernel, needs);
     if (variant)
         return variant;
+    *refusal = (struct emu_refusal){.cause = "out of memory"};
+    struct rewrite *rewrite = rewrite_for(kernel, &needs->recipe);
+    if (!rewrite)
+        return NULL;
     pthread_mutex_lock(&lock);
     if (!(variant = find(kernel, needs)))
-        variant = add(chip, kernel, needs, refusal);
+        variant = add(chip, kernel, needs, rewrite, refusal);
     pthread_mutex_unlock(&lock);
+    if (variant && variant->handle && !atomic_flag_test_and_set(&rewrite->announced))
+        announce(kernel->metadata->name, rewrite);
     return variant;
 }
 

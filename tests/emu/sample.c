@@ -8,6 +8,12 @@
 
 #define OR(value, fallback) ((value) ? (value) : (fallback))
 
+static const uint64_t addresses[EMU_SYMBOLS] = {[EMU_ORIGINAL] = SAMPLE_BASE, [EMU_POOL] = SAMPLE_POOL};
+
+const struct emu_kernel *kernel_named(const struct emu_object *object, const char *name) {
+    return (const struct emu_kernel *)object_kernel_named(object, (struct span){(const uint8_t *)name, strlen(name)});
+}
+
 struct span command_output(const char *command, struct span input) {
     int file = memfd_create("input", 0);
     cr_assert_eq(write(file, input.bytes, input.size), input.size);
@@ -56,7 +62,7 @@ struct opened_sample sample_open(struct sample sample) {
     struct emu_refusal refusal;
     opened.object = emu_object_open(opened.image.bytes, opened.image.size, &refusal);
     cr_assert(opened.object, "%s", refusal.cause);
-    opened.kernel = emu_kernel_by_name(opened.object, "k");
+    opened.kernel = kernel_named(opened.object, "k");
     return opened;
 }
 
@@ -70,7 +76,7 @@ struct program *sample_program(struct sample sample) {
     struct opened_sample opened = sample_open(sample);
     struct program *program = malloc(sizeof *program);
     struct emu_refusal *refusal = malloc(sizeof *refusal);
-    cr_assert(program_read(program, opened.object, opened.kernel, SAMPLE_BASE, refusal), "%s", refusal_text(refusal));
+    cr_assert(program_read(program, opened.object, opened.kernel, refusal), "%s", refusal_text(refusal));
     return program;
 }
 
@@ -86,7 +92,8 @@ static char *listing(const struct instruction *instructions, const uint32_t *tar
     size_t size;
     FILE *output = open_memstream(&text, &size);
     for (uint32_t i = 0; i < count; i++) {
-        isa_print(&instructions[i].isa, line);
+        struct isa_inst placed = instruction_placed(&instructions[i], addresses);
+        isa_print(&placed, line);
         if (isa_is(&instructions[i].isa, ISA_BRANCH))
             sprintf(strrchr(line, ' '), " L%u", labels[targets[i]] - 1);
         if (labels[i])
@@ -111,7 +118,7 @@ char *object_listing(const void *image, size_t size) {
     struct emu_refusal refusal;
     struct emu_object *object = emu_object_open(image, size, &refusal);
     cr_assert(object, "%s", refusal.cause);
-    const struct emu_kernel *kernel = emu_kernel_by_name(object, "k");
+    const struct emu_kernel *kernel = kernel_named(object, "k");
     struct span code = object_code(object, kernel->entry);
     struct instruction *instructions = calloc(code.size / 4, sizeof *instructions);
     uint32_t *index_at = calloc(code.size / 4, sizeof *index_at), *targets = calloc(code.size / 4, sizeof *targets);
@@ -130,24 +137,26 @@ char *object_listing(const void *image, size_t size) {
     return listing(instructions, targets, count);
 }
 
-static bool rewrite(struct sample sample, struct emu_request request, struct emu_result *result,
+static bool rewrite(struct sample sample, struct emu_recipe recipe, struct emu_result *result,
                     struct emu_refusal *refusal) {
     struct opened_sample opened = sample_open(sample);
-    request.loaded_base = SAMPLE_BASE;
-    return emu_rewrite(opened.object, opened.kernel, &request, result, refusal);
+    bool done = emu_rewrite(opened.object, opened.kernel, &recipe, NULL, result, refusal);
+    if (done)
+        result->image = emu_place(result, addresses);
+    return done;
 }
 
-char *rewritten_listing(struct sample sample, struct emu_request request) {
+char *rewritten_listing(struct sample sample, struct emu_recipe recipe) {
     struct emu_result result;
     struct emu_refusal refusal;
-    cr_assert(rewrite(sample, request, &result, &refusal), "%s", refusal_text(&refusal));
+    cr_assert(rewrite(sample, recipe, &result, &refusal), "%s", refusal_text(&refusal));
     return object_listing(result.image, result.size);
 }
 
-char *refusal_of(struct sample sample, struct emu_request request) {
+char *refusal_of(struct sample sample, struct emu_recipe recipe) {
     struct emu_result result;
     struct emu_refusal refusal;
-    cr_assert(!rewrite(sample, request, &result, &refusal), "not refused:\n%s",
+    cr_assert(!rewrite(sample, recipe, &result, &refusal), "not refused:\n%s",
               object_listing(result.image, result.size));
     return refusal_text(&refusal);
 }

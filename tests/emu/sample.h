@@ -7,6 +7,7 @@
 #include "emu/program/program.h"
 
 #define SAMPLE_BASE UINT64_C(0x7f1200000000) // where a sample counts as loaded
+#define SAMPLE_POOL UINT64_C(0x7e0000001000)
 
 // A kernel named k. Zero stands for the default.
 struct sample {
@@ -26,6 +27,8 @@ struct opened_sample {
     const struct emu_kernel *kernel;
 };
 
+const struct emu_kernel *kernel_named(const struct emu_object *object, const char *name);
+
 // The output of a shell command, which must succeed. `input` is the file named by $INPUT.
 struct span command_output(const char *command, struct span input);
 
@@ -37,8 +40,8 @@ char *program_listing(struct program *program);
 // The same from machine code: the kernel k of a code object, without the padding at its end.
 char *object_listing(const void *image, size_t size);
 
-char *rewritten_listing(struct sample sample, struct emu_request request);
-char *refusal_of(struct sample sample, struct emu_request request);
+char *rewritten_listing(struct sample sample, struct emu_recipe recipe);
+char *refusal_of(struct sample sample, struct emu_recipe recipe);
 
 // `expected` may use `;` for a newline.
 void expect_listing(const char *listing, const char *expected);

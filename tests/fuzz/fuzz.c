@@ -33,20 +33,23 @@ void check_refusal(const struct emu_refusal *refusal) {
 }
 
 void check_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, uint32_t resident) {
-    struct emu_request request = {.atomics = true};
+    struct emu_recipe recipe = {.atomics = true};
     struct emu_refusal refusal = {0};
     struct emu_result result;
     if (emu_object_target(object)) {
         struct emu_chip chip = {emu_object_target(object), 64 * 1024, 4, 1};
-        emu_spill_plan(&chip, kernel, 96 * 1024, resident, &request.spill);
+        struct emu_launch launch = {96 * 1024, .atomics_at_risk = true};
+        emu_plan(object, kernel, &chip, &launch, &(struct emu_settings){true, resident}, &recipe, &refusal);
         emu_droppable_atomics(object, kernel);
     }
-    if (!emu_rewrite(object, kernel, &request, &result, &refusal)) {
+    if (!emu_rewrite(object, kernel, &recipe, NULL, &result, &refusal)) {
         check_refusal(&refusal);
         return;
     }
-    struct emu_object *rewritten = emu_object_open(result.image, result.size, &refusal);
-    assert(rewritten && emu_kernel_by_name(rewritten, kernel->name));
+    void *placed = emu_place(&result, (uint64_t[EMU_SYMBOLS]){0});
+    struct emu_object *rewritten = emu_object_open(placed, result.size, &refusal);
+    assert(rewritten && !strcmp(emu_kernel_at(rewritten, 0)->name, kernel->name));
     emu_object_close(rewritten);
-    free(result.image);
+    free(placed);
+    emu_result_free(&result);
 }

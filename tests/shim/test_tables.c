@@ -34,7 +34,8 @@ Test(address_map, keeps_entries_and_reuses_nodes) {
 
 Test(ledger, equal_entries_merge_and_add_up) {
     char name[] = "first";
-    struct ledger_facts spilled = {.kernel = name, .target = "gfx942", .lds_size = 100, .resident = 60, .atomics = 2};
+    struct ledger_facts spilled = {
+        .kernel = name, .target = "gfx942", .lds_size = 100, .counts = {[EMU_PASS_SPILL] = 40, [EMU_PASS_ATOMICS] = 2}};
     struct ledger_facts refused = {.kernel = name, .target = "gfx942", .lds_size = 100, .refusal = "no"};
     ledger_count(ledger_entry(&spilled));
     ledger_count(ledger_entry(&refused));

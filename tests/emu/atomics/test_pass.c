@@ -40,7 +40,7 @@ Test(atomics, a_packed_add_that_would_clamp_is_refused) {
     struct sample sample = {.target = "gfx90a",
                             .code = "global_atomic_pk_add_f16 v[0:1], v2, off; s_endpgm",
                             .directives = ".amdhsa_fp16_overflow 1"};
-    expect_within(refusal_of(sample, (struct emu_request){.atomics = true}), "clamps fp16 overflow");
+    expect_within(refusal_of(sample, (struct emu_recipe){.atomics = true}), "clamps fp16 overflow");
 }
 
 Test(atomics, what_is_droppable_depends_on_the_target) {

@@ -33,7 +33,7 @@ static struct emu_object *open_or_fail(struct span image) {
 }
 
 static void expect_staged(const struct emu_object *object) {
-    const struct emu_kernel *kernel = emu_kernel_by_name(object, "staged");
+    const struct emu_kernel *kernel = kernel_named(object, "staged");
     cr_assert(kernel);
     cr_expect(kernel->static_lds == 400 && kernel->max_workgroup_size == 128 && kernel->wave_size == 32);
     cr_expect_eq(kernel->dynamic_lds_size_offset, emu_object_version(object) < 5 ? -1 : 8 + 120);
@@ -51,7 +51,7 @@ Test(object, each_version_is_read_and_written) {
         struct emu_result result;
         struct emu_refusal refusal;
         cr_assert(
-            emu_rewrite(object, emu_kernel_by_name(object, "staged"), &(struct emu_request){0}, &result, &refusal));
+            emu_rewrite(object, kernel_named(object, "staged"), &(struct emu_recipe){0}, NULL, &result, &refusal));
         struct span written = {result.image, result.size};
         cr_expect(emu_object_version(open_or_fail(written)) == version && emu_kernel_count(open_or_fail(written)) == 1);
         expect_staged(open_or_fail(written));
@@ -102,7 +102,7 @@ static bool rewrite_all(void *context, const char *id, const void *image, size_t
     cr_assert(object || refusal.cause[0]);
     for (size_t i = 0; object && i < emu_kernel_count(object); i++) {
         struct emu_result result;
-        bool done = emu_rewrite(object, emu_kernel_at(object, i), &(struct emu_request){0}, &result, &refusal);
+        bool done = emu_rewrite(object, emu_kernel_at(object, i), &(struct emu_recipe){0}, NULL, &result, &refusal);
         cr_assert(done || refusal.cause[0]);
         *(unsigned *)context += done;
         free(result.image);

@@ -20,7 +20,7 @@ static char *skeleton(struct sample sample) {
 
 Test(flow, unreachable_code_and_data_are_left_behind) {
     struct sample sample = {.code = "top: s_cbranch_scc1 out; s_branch top; .long 0xffffffff; out: s_endpgm; s_nop 7"};
-    expect_listing(rewritten_listing(sample, (struct emu_request){0}),
+    expect_listing(rewritten_listing(sample, (struct emu_recipe){0}),
                    "L0: s_cbranch_scc1 L1; s_branch L0; L1: s_endpgm");
 }
 
@@ -101,7 +101,7 @@ Test(flow, both_preload_entries_lead_through_one_prologue) {
                                     "s_mov_b32 s9, 1; common: s_endpgm",
                             .directives =
                                 ".amdhsa_user_sgpr_kernarg_segment_ptr 1; .amdhsa_user_sgpr_kernarg_preload_length 1"};
-    char *listing = rewritten_listing(sample, (struct emu_request){0}), *line = listing;
+    char *listing = rewritten_listing(sample, (struct emu_recipe){0}), *line = listing;
     expect_within(listing, "s_mov_b32 s5, 0\ns_branch L0\ns_nop 0");
     for (int word = 0; word < ISA_PRELOAD_ENTRY_BYTES / 4; word++)
         line = strchr(line, '\n') + 1;
@@ -131,5 +131,5 @@ Test(flow, refusals_name_kernel_offset_instruction_and_cause) {
         {".fill 524289, 4, 0xbf800000; s_endpgm", "kernel k: it has more than 524288 instructions"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        expect_listing(refusal_of((struct sample){.code = cases[i].code}, (struct emu_request){0}), cases[i].refusal);
+        expect_listing(refusal_of((struct sample){.code = cases[i].code}, (struct emu_recipe){0}), cases[i].refusal);
 }

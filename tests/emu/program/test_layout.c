@@ -36,12 +36,19 @@ Test(layout, overlapping_edits_are_refused) {
     expect_within(program->refusal->cause, "two edits overlap");
 }
 
-static void split_second_clause(struct program *program, void *context) { mark(edit_before(program, 5), 1); }
+static void split_second_clause(struct program *program, enum emu_pass_id after, void *context) {
+    if (after == EMU_PASS_HAZARDS)
+        mark(edit_before(program, 5), 1);
+}
 
 Test(layout, only_an_edited_clause_is_given_up) {
     struct sample sample = {.code = "s_clause 1; s_load_b32 s4, s[0:1], 4; s_load_b32 s5, s[0:1], 8;"
                                     "s_clause 1; s_load_b32 s6, s[0:1], 4; s_load_b32 s7, s[0:1], 8; s_endpgm"};
-    expect_listing(rewritten_listing(sample, (struct emu_request){.inspect = split_second_clause}),
+    struct opened_sample opened = sample_open(sample);
+    struct emu_result result;
+    cr_assert(emu_rewrite(opened.object, opened.kernel, &(struct emu_recipe){0},
+                          &(struct emu_inspector){split_second_clause}, &result, &(struct emu_refusal){0}));
+    expect_listing(object_listing(result.image, result.size),
                    "s_clause 0x1; s_load_b32 s4, s[0:1], 0x4; s_load_b32 s5, s[0:1], 0x8;"
                    "s_nop 0; s_load_b32 s6, s[0:1], 0x4; s_nop 1; s_load_b32 s7, s[0:1], 0x8; s_endpgm");
 }
@@ -80,8 +87,9 @@ Test(layout, far_branches_arrive_through_islands) {
         for (unsigned count = rand_r(&seed) % 512; count; count--)
             emit(&b, OP_s_mov_b32, isa_sgpr(1, 1), isa_imm(1000));
     }
-    struct span code;
-    cr_assert(program_commit(program) && program_assemble(program, &code));
+    struct assembly assembly;
+    cr_assert(program_commit(program) && program_assemble(program, &assembly));
+    struct span code = assembly.code;
     cr_assert_gt(code.size, 700 << 10);
     uint64_t at = 0;
     for (unsigned i = 0; i < STATIONS; i++) {

@@ -87,7 +87,9 @@ static bool drain_after_run(struct program *program, uint32_t index) {
     return true;
 }
 
-static void mutate(struct program *program, void *context) {
+static void mutate(struct program *program, enum emu_pass_id after, void *context) {
+    if (after != EMU_PASSES - 1)
+        return;
     bool changed = false;
     for (uint32_t index = 0; index < program->count; index++)
         if (has_tag(&program->instructions[index]))
@@ -99,10 +101,11 @@ static void mutate(struct program *program, void *context) {
 typeof(emu_rewrite) __real_emu_rewrite;
 
 bool __wrap_emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel,
-                        const struct emu_request *request, struct emu_result *result, struct emu_refusal *refusal) {
-    struct emu_request mutating = *request;
-    mutating.inspect = getenv("MUTANT_EDIT") ? mutate : NULL;
+                        const struct emu_recipe *recipe, const struct emu_inspector *inspector,
+                        struct emu_result *result, struct emu_refusal *refusal) {
+    struct emu_recipe mutating = *recipe;
+    struct emu_inspector mutator = {mutate};
     if (getenv("MUTANT_ONE_SLOT"))
         mutating.spill.pool.slots_per_die = 1;
-    return __real_emu_rewrite(object, kernel, &mutating, result, refusal);
+    return __real_emu_rewrite(object, kernel, &mutating, getenv("MUTANT_EDIT") ? &mutator : inspector, result, refusal);
 }

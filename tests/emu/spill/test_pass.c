@@ -9,14 +9,13 @@ static struct emu_spill plan(const char *name, uint32_t lds_size, uint32_t resid
     const struct isa_target *target = isa_target_named(name);
     struct emu_chip chip = {name, target->lds_bytes, target->compute_units, target->dies};
     struct emu_spill spill;
-    emu_spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, lds_size, resident, &spill);
-    spill.pool_address = UINT64_C(0x7e0000000000);
+    spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, lds_size, resident, &spill);
     return spill;
 }
 
 static char *whole(struct sample sample) {
     return rewritten_listing(sample,
-                             (struct emu_request){.spill = plan(sample.target ?: "gfx1100", 96 * K, UINT32_MAX)});
+                             (struct emu_recipe){.spill = plan(sample.target ?: "gfx1100", 96 * K, UINT32_MAX)});
 }
 
 // What `code` becomes, and then the code that is put out of line. s4 and v1 are unknown, v0 is below 256.
@@ -85,7 +84,7 @@ Test(spill, the_scc_that_a_barrier_signal_may_keep_survives) {
 Test(spill, an_access_in_index_mode_is_refused) {
     struct sample sample = {"gfx942",
                             "s_set_gpr_idx_on s4, gpr_idx(SRC0); ds_write_b32 v1, v0; s_set_gpr_idx_off; s_endpgm"};
-    expect_within(refusal_of(sample, (struct emu_request){.spill = plan("gfx942", 96 * K, UINT32_MAX)}),
+    expect_within(refusal_of(sample, (struct emu_recipe){.spill = plan("gfx942", 96 * K, UINT32_MAX)}),
                   "s_set_gpr_idx_on is in force");
     expect_within(
         spilled("gfx942",
@@ -118,7 +117,7 @@ Test(spill, an_unknown_address_gets_three_versions) {
                    "ds_store_b32 v1, v0 offset:16; L3: (exit); L4: v_cmp_gt_i32_e32 vcc_lo, 0xfff0, v1;"
                    "s_cbranch_vccnz L5; v_cmp_lt_i32_e32 vcc_lo, 0x17fec, v1; s_cbranch_vccnz L5;"
                    "global_store_b32 v1, v0, s[2:3] offset:-4080; s_branch L3;"
-                   "L5: v_add_nc_u32_e32 v2, 0xffff0010, v1; s_add_u32 s4, s1, 0x4100; s_addc_u32 s5, 0x7e00, 0;"
+                   "L5: v_add_nc_u32_e32 v2, 0xffff0010, v1; s_add_u32 s4, s1, 0x5100; s_addc_u32 s5, 0x7e00, 0;"
                    "v_cmp_lt_u32_e32 vcc_lo, 0x7ffc, v2; s_and_saveexec_b32 vcc_lo, vcc_lo;"
                    "ds_store_b32 v1, v0 offset:16; s_xor_b32 exec_lo, exec_lo, vcc_lo;"
                    "global_store_b32 v2, v0, s[4:5] offset:-4096; s_mov_b32 exec_lo, vcc_lo; s_branch L3");
@@ -142,7 +141,7 @@ Test(spill, adjacent_loads_across_the_cut_share_a_wait) {
 Test(spill, transposing_loads_share_a_wait) {
     struct sample sample = {"gfx950", "v_mov_b32 v1, 0x28000; ds_read_b64_tr_b16 v[2:3], v1;"
                                       "ds_read_b64_tr_b16 v[4:5], v1 offset:8; s_waitcnt lgkmcnt(0); s_endpgm"};
-    char *listing = rewritten_listing(sample, (struct emu_request){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
+    char *listing = rewritten_listing(sample, (struct emu_recipe){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
     expect_within(listing, "global_load_dwordx2 v[2:3], v1, s[2:3] offset:-4096 sc0\n"
                            "global_load_dwordx2 v[4:5], v1, s[2:3] offset:-4088 sc0\n");
     expect_within(listing, "s_waitcnt vmcnt(0) lgkmcnt(0)\nds_write_b64 v0, v[2:3]\nds_read_b64_tr_b16 v[2:3], v0\n"
@@ -155,7 +154,7 @@ Test(spill, a_window_outlasts_the_bounce_of_a_transposing_load) {
                             "n = 0; .rept 102; s_mov_b32 s[n], 0; n = n + 1; .endr; s_mov_b32 m0, 0;"
                             "v_mov_b32 v1, 0x28000; ds_read_b64_tr_b16 v[2:3], v1; ds_write_b32 v1, v0; s_endpgm",
                             .sgprs = 102};
-    char *listing = rewritten_listing(sample, (struct emu_request){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
+    char *listing = rewritten_listing(sample, (struct emu_recipe){.spill = plan("gfx950", 200 * K, UINT32_MAX)});
     expect_within(listing, "global_load_dwordx2 v[2:3], v1, s[0:1] offset:-4096 sc0\nv_readlane_b32 s2, v4, 0\n");
     expect_within(listing, "global_store_dword v1, v0, s[0:1] offset:-4096 sc0\n");
 }
@@ -170,7 +169,7 @@ Test(spill, scratch_is_pointed_at_before_the_slot_claim_borrows) {
                            sample->code) > 0);
         sample->directives = ".amdhsa_user_sgpr_private_segment_buffer 1";
         char *listing = rewritten_listing(
-            *sample, (struct emu_request){.atomics = true, .spill = plan(sample->target, 96 * K, UINT32_MAX)});
+            *sample, (struct emu_recipe){.atomics = true, .spill = plan(sample->target, 96 * K, UINT32_MAX)});
         *strstr(listing, "scratch_store") = 0;
         expect_within(listing, sample == samples ? "s_add_u32 flat_scratch_lo" : "s_setreg_b32");
     }
@@ -271,7 +270,7 @@ Test(spill, a_slot_is_claimed_and_given_back_while_there_are_vgprs) {
                        "s_endpgm";
     expect_listing(whole((struct sample){.code = code}),
                    "v_readfirstlane_b32 s6, v0; v_and_b32_e32 v0, 0x3ff, v0; s_and_b32 s6, s6, 0x3fffffff;"
-                   "s_mov_b32 s0, exec_lo; s_mov_b32 exec_lo, 1; s_mov_b32 s4, 0; s_mov_b32 s5, 0x7e00;"
+                   "s_mov_b32 s0, exec_lo; s_mov_b32 exec_lo, 1; s_mov_b32 s4, 0x1000; s_mov_b32 s5, 0x7e00;"
                    "v_mov_b32_e32 v4, 0; s_cbranch_scc1 L1; L0: s_mov_b32 s1, 0x60; v_lshlrev_b32_e64 v3, 7, s1;"
                    "v_mov_b32_e32 v1, 0x5f; global_atomic_inc_u32 v1, v3, v1, s[4:5] glc; s_waitcnt vmcnt(0);"
                    "v_readfirstlane_b32 s1, v1; v_lshlrev_b32_e64 v3, 7, s1; v_mov_b32_e32 v1, 1;"
@@ -281,10 +280,10 @@ Test(spill, a_slot_is_claimed_and_given_back_while_there_are_vgprs) {
                    "s_barrier; s_branch L2; L1: s_barrier; ds_load_b32 v3, v4; s_waitcnt lgkmcnt(0);"
                    "v_readfirstlane_b32 s1, v3; s_lshr_b32 s6, s1, 16; v_lshlrev_b32_e64 v3, 7, s6;"
                    "v_mov_b32_e32 v1, 1; global_atomic_add_u32 v3, v1, s[4:5]; s_waitcnt_vscnt null, 0x0;"
-                   "L2: s_barrier; s_add_u32 s2, s1, 0xffff4100; s_addc_u32 s3, 0x7dff, 0; s_mov_b32 exec_lo, s0;"
+                   "L2: s_barrier; s_add_u32 s2, s1, 0xffff5100; s_addc_u32 s3, 0x7dff, 0; s_mov_b32 exec_lo, s0;"
                    "v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096; s_nop 0;"
                    "s_waitcnt lgkmcnt(0); s_waitcnt_vscnt null, 0x0; s_mov_b32 exec_lo, 1; s_lshr_b32 s0, s1, 16;"
-                   "v_lshlrev_b32_e64 v0, 7, s0; v_mov_b32_e32 v1, 1; s_mov_b32 s0, 0; s_mov_b32 s1, 0x7e00;"
+                   "v_lshlrev_b32_e64 v0, 7, s0; v_mov_b32_e32 v1, 1; s_mov_b32 s0, 0x1000; s_mov_b32 s1, 0x7e00;"
                    "global_atomic_sub_u32 v0, v1, s[0:1]; s_endpgm");
 }
 

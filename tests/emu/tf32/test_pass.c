@@ -10,7 +10,7 @@ static char *retargeted(const char *code, enum emu_tf32 mode) {
     struct emu_object *object = emu_object_open(copy, image.size, &refusal);
     cr_assert_str_eq(emu_object_target(object), "gfx950");
     struct program program;
-    cr_assert(program_read(&program, object, emu_kernel_at(object, 0), 0, &refusal));
+    cr_assert(program_read(&program, object, emu_kernel_at(object, 0), &refusal));
     if (tf32_pass(&program, mode, &(uint32_t){0}))
         return program_listing(&program);
     char text[EMU_REFUSAL_TEXT_BYTES];

@@ -8,7 +8,7 @@ static void try_object(struct emu_object *object, const struct emu_refusal *refu
     }
     for (size_t index = 0; index < emu_kernel_count(object); index++) {
         const struct emu_kernel *kernel = emu_kernel_at(object, index);
-        assert(emu_kernel_by_name(object, kernel->name) && emu_kernel_by_descriptor(object, kernel->descriptor));
+        assert(emu_kernel_by_descriptor(object, kernel->descriptor));
     }
     if (emu_kernel_count(object))
         check_rewrite(object, emu_kernel_at(object, 0), 4096);

@@ -1,0 +1,47 @@
+// The table of passes.
+#include "emu/passes.h"
+
+#include "emu/program/gate.h"
+
+static bool asks_tf32(const struct emu_recipe *recipe) { return recipe->source != recipe->target; }
+static bool asks_atomics(const struct emu_recipe *recipe) { return recipe->atomics; }
+static bool asks_spill(const struct emu_recipe *recipe) { return recipe->spill.lds_size; }
+
+// program_read() has done the reading. This admits the original, and notes the facts that only it tells.
+static bool run_read(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    if (!program_admit(program, recipe->spill.lds_size))
+        return false;
+    int32_t offset = program->kernel->dynamic_lds_size_offset;
+    result->instructions_before = program->count;
+    result->may_read_dynamic_lds_size = offset >= 0 && may_read_argument(program, offset, sizeof(uint32_t));
+    return true;
+}
+
+static bool run_tf32(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    return tf32_pass(program, recipe->tf32, &result->counts[EMU_PASS_TF32]);
+}
+
+static bool run_atomics(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    (void)recipe;
+    return atomics_pass(program, &result->counts[EMU_PASS_ATOMICS]);
+}
+
+static bool run_spill(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    result->counts[EMU_PASS_SPILL] = recipe->spill.lds_size - recipe->spill.cut;
+    return spill_pass(program, &recipe->spill, &result->added_lds);
+}
+
+static bool run_hazards(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    (void)recipe, (void)result;
+    return hazard_pass(program);
+}
+
+// Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
+const struct emu_pass emu_passes[EMU_PASSES] = {
+    [EMU_PASS_READ] = {"read", .run = run_read},
+    [EMU_PASS_TF32] = {"tf32", asks_tf32, "tf32", "xf32", "xf32 instructions are emulated", run_tf32},
+    [EMU_PASS_ATOMICS] = {"atomics", asks_atomics, "atomics", "atomics", "atomics became compare-and-swap loops",
+                          run_atomics},
+    [EMU_PASS_SPILL] = {"spill", asks_spill, "lds", "spilled_bytes", "bytes of LDS lie in global memory", run_spill},
+    [EMU_PASS_HAZARDS] = {"hazards", .run = run_hazards},
+};

@@ -1,0 +1,39 @@
+// Decides what a launch needs. The shim and the command both ask here, so they cannot disagree.
+#include "emu/object/object.h"
+#include "emu/refusal.h"
+#include "emu/spill/pool.h"
+
+static bool plan_lds(const struct emu_kernel *kernel, const struct emu_chip *chip, uint64_t lds_size, uint32_t resident,
+                     struct emu_spill *spill, struct emu_refusal *refusal) {
+    if (lds_size > EMU_MAX_LDS_BYTES)
+        return refuse(refusal, "it needs more than 1M of LDS, the most that the shim provides");
+    return spill_plan(chip, kernel, lds_size, resident, spill) || lds_size <= chip->lds_bytes ||
+           refuse(refusal, "no spill can be planned on %s", chip->target);
+}
+
+bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_chip *chip,
+              const struct emu_launch *launch, const struct emu_settings *settings, struct emu_recipe *recipe,
+              struct emu_refusal *refusal) {
+    *recipe = (struct emu_recipe){0};
+    if (settings->may_spill && !plan_lds(kernel, chip, launch->lds_size, settings->resident, &recipe->spill, refusal))
+        return false;
+    if (object->target) {
+        recipe->source = object->compiled_for->elf_mach;
+        recipe->target = object->target->elf_mach;
+    }
+    if (recipe->source != recipe->target)
+        recipe->tf32 = settings->tf32;
+    recipe->atomics = launch->atomics_at_risk;
+    if (kernel->uses_dynamic_stack && launch->private_size > kernel->private_size)
+        recipe->stack_size = launch->private_size;
+    // HIP sized a cooperative grid by the original's registers, which matter only if LDS admits two workgroups.
+    recipe->keep_occupancy = launch->cooperative && launch->lds_size <= chip->lds_bytes / 2;
+    return true;
+}
+
+bool emu_needs_rewrite(const struct emu_recipe *recipe) {
+    for (enum emu_pass_id pass = 0; pass < EMU_PASSES; pass++)
+        if (emu_emulates(recipe, pass))
+            return true;
+    return false;
+}

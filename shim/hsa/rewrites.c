@@ -1,0 +1,97 @@
+// Keeps the families of loaded objects, and their rewrites. The lock guards the lists, and is never held while
+// rewriting.
+#include "shim/hsa/rewrites.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "shim/ledger.h"
+
+struct family {
+    struct code_object *members; // never empty; linked by `next_alike`
+    struct rewrite *rewrites;
+    struct family *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t some_finished = PTHREAD_COND_INITIALIZER;
+static struct family *families;
+
+static struct family *family_of(struct code_object *object) {
+    if (object->family)
+        return object->family;
+    struct family *family = families;
+    while (family &&
+           !(family->members->size == object->size && emu_objects_are_alike(family->members->parsed, object->parsed)))
+        family = family->next;
+    if (!family) {
+        if (!(family = calloc(1, sizeof *family)))
+            return NULL;
+        family->next = families;
+        families = family;
+    }
+    object->next_alike = family->members;
+    family->members = object;
+    return object->family = family;
+}
+
+static struct rewrite *find(const struct family *family, uint64_t descriptor, const struct emu_recipe *recipe) {
+    struct rewrite *rewrite = family->rewrites;
+    while (rewrite && !(rewrite->descriptor == descriptor && emu_recipes_are_equal(&rewrite->recipe, recipe)))
+        rewrite = rewrite->next;
+    return rewrite;
+}
+
+static struct rewrite *add(struct family *family, struct kernel *kernel, const struct emu_recipe *recipe) {
+    struct rewrite *rewrite = malloc(sizeof *rewrite);
+    if (!rewrite)
+        return NULL;
+    *rewrite = (struct rewrite){kernel->metadata->descriptor, *recipe, .next = family->rewrites};
+    family->rewrites = rewrite;
+    pthread_mutex_unlock(&lock);
+    rewrite->refused =
+        !emu_rewrite(kernel->object->parsed, kernel->metadata, recipe, NULL, &rewrite->result, &rewrite->refusal);
+    counter_add(COUNTER_REWRITTEN_KERNELS, !rewrite->refused);
+    pthread_mutex_lock(&lock);
+    rewrite->finished = true;
+    pthread_cond_broadcast(&some_finished);
+    return rewrite;
+}
+
+struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe) {
+    pthread_mutex_lock(&lock);
+    struct family *family = family_of(kernel->object);
+    struct rewrite *rewrite = family ? find(family, kernel->metadata->descriptor, recipe) : NULL;
+    if (family && !rewrite)
+        rewrite = add(family, kernel, recipe);
+    while (rewrite && !rewrite->finished)
+        pthread_cond_wait(&some_finished, &lock);
+    pthread_mutex_unlock(&lock);
+    return rewrite;
+}
+
+static void dissolve(struct family *family) {
+    struct family **link = &families;
+    while (*link != family)
+        link = &(*link)->next;
+    *link = family->next;
+    for (struct rewrite *rewrite; (rewrite = family->rewrites); free(rewrite)) {
+        family->rewrites = rewrite->next;
+        emu_result_free(&rewrite->result);
+    }
+    free(family);
+}
+
+void rewrites_drop_object(struct code_object *object) {
+    struct family *family = object->family;
+    if (!family)
+        return;
+    pthread_mutex_lock(&lock);
+    struct code_object **link = &family->members;
+    while (*link != object)
+        link = &(*link)->next_alike;
+    *link = object->next_alike;
+    if (!family->members)
+        dissolve(family);
+    pthread_mutex_unlock(&lock);
+}

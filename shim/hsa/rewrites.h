@@ -1,0 +1,24 @@
+// The results of the rewriter, one for each kernel and recipe.
+//
+// HIP loads a module once for each device. Loaded objects that are alike form a family, which shares its results and
+// keeps them until its last member is unloaded.
+#pragma once
+
+#include "shim/hsa/kernels.h"
+
+struct rewrite {
+    uint64_t descriptor; // the kernel's, in its object
+    struct emu_recipe recipe;
+    bool finished, refused;
+    atomic_flag announced;
+    struct emu_result result;
+    struct emu_refusal refusal;
+    struct rewrite *next;
+};
+
+// Rewrites the kernel, or waits for the thread that is doing so; no lock may be held. The kernel's metadata must have
+// been read. Returns NULL if memory runs out.
+struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe);
+
+// Before the object is closed or unloaded.
+void rewrites_drop_object(struct code_object *object);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "cli/cli.h"
+#include "emu/isa/chip_list.h"
 
 #define SHIM "librocshim.so"
 #define SIMULATOR "librocsim.so"
@@ -91,25 +92,8 @@ bool preloads_simulator(void) {
 
 // Given a wrong list, the simulator shows no GPU, and many test suites then skip everything and pass.
 bool can_simulate(const char *list) {
-    static const char separators[] = ",; \t\r\n\"'";
-    enum { MOST_SIMULATED = 16 };
-    unsigned count = 0;
-    for (list += strspn(list, separators); *list || !count; list += strspn(list, separators), count++) {
-        char storage[512];
-        struct text known = text_in(storage, sizeof storage);
-        size_t length = strcspn(list, separators);
-        bool found = false;
-        for (const struct isa_target *chip = isa_targets; chip < isa_targets + isa_target_count; chip++) {
-            if (chip->features & ISA_IS_GENERIC)
-                continue;
-            found |= strlen(chip->name) == length && !strncasecmp(chip->name, list, length);
-            text_printf(&known, "%s%s", known.length ? ", " : "", chip->name);
-        }
-        if (!found)
-            return !complain("--sim: \"%.*s\" is not one of %s", (int)length, list, known.data);
-        list += length;
-    }
-    return count <= MOST_SIMULATED || !complain("--sim takes up to %d GPUs", MOST_SIMULATED);
+    struct isa_chip_list chips = isa_chip_list(list);
+    return chips.count || !complain("--sim: %s", chips.problem);
 }
 
 // Other libraries stay in front, where a sanitizer must be. The shim comes before the simulator, whose files it edits.

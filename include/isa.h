@@ -52,6 +52,12 @@ struct isa_target {
     uint8_t simds_per_cu;
     uint8_t dies;           /* each has its own L2 cache */
     uint16_t compute_units; /* of the largest product, over all dies */
+    struct {
+        uint16_t pci_id;
+        uint8_t family; /* the kernel driver's AMDGPU_FAMILY_* */
+        uint8_t shader_engines;
+        uint8_t disabled_units; /* how many of `compute_units` it lacks */
+    } product;                  /* the one that the simulator shows */
 };
 
 extern const struct isa_target isa_targets[];

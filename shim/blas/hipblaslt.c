@@ -18,9 +18,10 @@ static struct marks emulating;
 static bool library_has_tf32(void) {
     enum { ROCM_7 = 70000000 };
     const struct gpu *gpu = hip_current_gpu();
+    const struct isa_target *target = gpu ? gpu->chip->target : NULL;
     int version = 0;
     HIP(hipRuntimeGetVersion)(&version);
-    return gpu && (!strcmp(gpu->chip->name, "gfx942") || (!strcmp(gpu->chip->name, "gfx950") && version >= ROCM_7));
+    return target && (target->features & ISA_HAS_XF32 || (target->generation == ISA_GFX950 && version >= ROCM_7));
 }
 
 HOOK(hipblaslt, int, hipblasLtMatmulDescDestroy, (void *descriptor), (descriptor)) {

@@ -47,7 +47,7 @@ static bool consider(void *context, const char *id, const void *image, size_t si
 
 static bool wants_retargeting(void) {
     const struct gpu *gpu = settings()->tf32 != TF32_SETTING_OFF ? hip_current_gpu() : NULL;
-    return gpu && packet_hook_is_live() && !strcmp(gpu->chip->name, "gfx950");
+    return gpu && packet_hook_is_live() && gpu->chip->target && gpu->chip->target->generation == ISA_GFX950;
 }
 
 // NULL if HIP is to get the image as it is. One that cannot be read is HIP's to reject.

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "isa.h"
 #include "shim/log.h"
 
 struct chip chips[MOST_CHIPS];
@@ -63,7 +62,8 @@ static hsa_status_t note_agent(hsa_agent_t agent, void *context) {
     uint32_t units = agent_number(agent, HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT, 0);
     chip->cooperative_units = agent_number(agent, HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT, units);
     chip->shape = (struct emu_chip){chip->name, chip->lds, units, agent_number(agent, HSA_AMD_AGENT_INFO_NUM_XCC, 1)};
-    chip->supported = isa_target_named(chip->name) && chip->lds && units && chip->memory.handle;
+    chip->target = isa_target_named(chip->name);
+    chip->supported = chip->target && chip->lds && units && chip->memory.handle;
     if (chip->supported)
         choose_lds(chip);
     else

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emu.h"
+#include "isa.h"
 #include "shim/hsa/table.h"
 
 enum { MOST_CHIPS = 128 };
@@ -9,8 +10,9 @@ enum { MOST_CHIPS = 128 };
 struct chip {
     unsigned index;
     hsa_agent_t agent;
-    char name[64];  // such as "gfx1100"
-    bool supported; // whether the rewriter knows it
+    char name[64];                   // such as "gfx1100"
+    const struct isa_target *target; // its row in the table of chips, or NULL
+    bool supported;                  // whether the rewriter knows it
     struct emu_chip shape;
     uint32_t lds;       // bytes that it gives one workgroup
     uint32_t shown_lds; // bytes that programs see; 0 leaves HIP's answers alone

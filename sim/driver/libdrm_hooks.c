@@ -73,10 +73,10 @@ EXPORT const char *amdgpu_get_marketing_name(const struct device *device) { retu
 
 EXPORT int amdgpu_query_gpu_info(const struct device *device, struct gpu_info *info) {
     *info = (struct gpu_info){
-        .asic_id = device->chip->device_id,
-        .family_id = device->chip->family_id,
+        .asic_id = device->chip->product.pci_id,
+        .family_id = device->chip->product.family,
         .ids_flags = device->gpu.integrated ? IDS_FLAG_FUSION : 0,
-        .shader_engines = device->chip->shader_engines,
+        .shader_engines = device->chip->product.shader_engines,
         .counter_khz = GPU_CLOCK_KHZ,
         .active_compute_units = device->gpu.compute_units,
     };

@@ -1,6 +1,7 @@
 // The simulated machine: which GPUs it has, and what the kernel driver would say about each.
 #pragma once
 
+#include "isa.h"
 #include "sim/dispatch.h"
 
 #define PAGE_BYTES UINT64_C(4096)
@@ -8,21 +9,9 @@
 #define FIRST_RENDER_MINOR 128
 #define PCI_DOMAIN 0xa0 // one that hosts do not use, so that no real device is hidden
 
-struct chip {
-    const char *name;
-    unsigned version; // major * 10000 + minor * 100 + stepping
-    unsigned device_id;
-    unsigned family_id;
-    unsigned compute_units;
-    unsigned shader_engines;
-    unsigned dies;
-    unsigned lds_kib;
-    bool integrated;
-};
-
 struct device {
     struct gpu gpu;
-    const struct chip *chip;
+    const struct isa_target *chip;
     uint32_t id;  // KFD's gpu_id
     unsigned bus; // on PCI_DOMAIN
     char product[48];
@@ -40,8 +29,6 @@ const struct device *device_by_id(uint32_t id);
 
 // Fills `result` from a list such as "gfx1100, gfx942". On a bad list it logs why and returns false.
 bool machine_parse(const char *typed, uint32_t lds_bytes, struct machine *result);
-
-static inline unsigned chip_major(const struct chip *chip) { return chip->version / 10000; }
 
 uint64_t host_clock_ns(void);
 static inline uint64_t gpu_clock_at(uint64_t host_ns) { return host_ns / (1000000 / GPU_CLOCK_KHZ); }

@@ -13,7 +13,7 @@ enum { QUEUE_NEEDS_SCRATCH = 0x1, QUEUE_RETURNS_SCRATCH = 0x200, QUEUE_WAVE32 = 
 
 static uint64_t granted_bytes_per_wave(const struct queue *queue) {
     uint32_t ring_size = queue->shared->compute_tmpring_size;
-    return (uint64_t)(ring_size >> 12) * (chip_major(queue->device->chip) >= 11 ? 256 : 1024);
+    return (uint64_t)(ring_size >> 12) * (queue->device->chip->major >= 11 ? 256 : 1024);
 }
 
 static bool lent_once(const struct queue *queue) {

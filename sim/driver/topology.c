@@ -88,17 +88,18 @@ static void add_cpu_node(struct text *listing) {
 }
 
 // A gfx9 chip's firmware is too old for asynchronous scratch reclaim, which the queues do not implement.
-static unsigned firmware_version(const struct chip *chip) {
-    return chip_major(chip) > 9 ? 550 : chip->version >= 90500 ? 20 : 150;
+static unsigned firmware_version(const struct isa_target *chip) {
+    return !isa_is_cdna(chip) ? 550 : chip->generation == ISA_GFX950 ? 20 : 150;
 }
 
 // The two SDMA engines refuse their queues, so ROCr copies with kernels.
 static void add_gpu_properties(struct text *listing, const struct device *device) {
-    const struct chip *chip = device->chip;
+    const struct isa_target *chip = device->chip;
     const struct gpu *gpu = &device->gpu;
-    bool cdna = chip_major(chip) == 9;
-    unsigned arrays_per_engine = cdna || chip->compute_units <= 8 ? 1 : 2;
-    unsigned arrays = chip->shader_engines * arrays_per_engine;
+    bool cdna = isa_is_cdna(chip);
+    unsigned version = chip->major * 10000 + chip->minor * 100 + chip->stepping;
+    unsigned arrays_per_engine = cdna || gpu->compute_units <= 8 ? 1 : 2;
+    unsigned arrays = chip->product.shader_engines * arrays_per_engine;
     ADD_PROPERTIES(
         PATH(NODE "/properties", gpu->index + 1), {"cpu_cores_count", 0},
         {"simd_count", gpu->compute_units * gpu->simds_per_compute_unit}, {"mem_banks_count", 1}, {"caches_count", 2},
@@ -107,8 +108,8 @@ static void add_gpu_properties(struct text *listing, const struct device *device
         {"lds_size_in_kb", gpu->lds_bytes / 1024}, {"gds_size_in_kb", 0}, {"num_gws", 64},
         {"wave_front_size", cdna ? 64 : 32}, {"array_count", arrays}, {"simd_arrays_per_engine", arrays_per_engine},
         {"cu_per_simd_array", (gpu->compute_units + arrays - 1) / arrays}, {"simd_per_cu", gpu->simds_per_compute_unit},
-        {"max_slots_scratch_cu", 32}, {"gfx_target_version", chip->version}, {"vendor_id", 0x1002},
-        {"device_id", chip->device_id}, {"location_id", device->bus << 8}, {"domain", PCI_DOMAIN},
+        {"max_slots_scratch_cu", 32}, {"gfx_target_version", version}, {"vendor_id", 0x1002},
+        {"device_id", chip->product.pci_id}, {"location_id", device->bus << 8}, {"domain", PCI_DOMAIN},
         {"drm_render_minor", FIRST_RENDER_MINOR + gpu->index}, {"hive_id", 0}, {"num_sdma_engines", 2},
         {"num_sdma_xgmi_engines", 0}, {"num_sdma_queues_per_engine", 6}, {"num_cp_queues", 8},
         {"max_engine_clk_fcompute", 2400}, {"local_mem_size", 0}, {"fw_version", firmware_version(chip)},
@@ -157,7 +158,7 @@ static void add_pci_device(struct text *listing, const struct device *device) {
     snprintf(port, sizeof port, "devices/pci%04x:00/%04x:00:%02x.0", PCI_DOMAIN, PCI_DOMAIN, device->bus);
     snprintf(folder, sizeof folder, "%s/%s:00.0", port, bus);
     add_pci_function(listing, port, 0x060400, 0x1022, 0x1483);
-    add_pci_function(listing, folder, 0x030000, 0x1002, device->chip->device_id);
+    add_pci_function(listing, folder, 0x030000, 0x1002, device->chip->product.pci_id);
     ADD_FILE(PATH("sys/%s/unique_id", folder), "%016" PRIx64 "\n", UNIQUE_ID_BASE + device->id);
     ADD_FILE(PATH("sys/%s/product_name", folder), "%s\n", device->product);
     ADD_FILE(PATH("sys/%s/mem_info_vram_total", folder), "%" PRIu64 "\n", sim_settings()->memory_bytes);

@@ -2,18 +2,18 @@
 #include "shim/ledger.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define COUNTER_NAME(constant, name) #name,
 const char *const counter_names[COUNTER_COUNT] = {COUNTERS(COUNTER_NAME)};
 
-enum { BUCKETS = 1024 };
-
 THREAD_LOCAL uint64_t thread_spilled_launches;
 static _Atomic uint64_t counters[COUNTER_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ledger_entry *buckets[BUCKETS], *_Atomic first, *_Atomic *end = &first;
+static void *tree; // of each entry's facts, which are its first member
+static struct ledger_entry *_Atomic first, *_Atomic *end = &first;
 static unsigned entry_count;
 
 void counter_add(enum counter counter, uint64_t amount) {
@@ -41,28 +41,22 @@ uint64_t counter_value(enum counter counter) {
 
 const struct ledger_entry *ledger_first(void) { return first; }
 
-static bool same_text(const char *left, const char *right) {
-    return left && right ? !strcmp(left, right) : left == right;
+static int compare_text(const char *left, const char *right) {
+    return left && right ? strcmp(left, right) : !right - !left;
 }
 
-static bool same_facts(const struct ledger_facts *left, const struct ledger_facts *right) {
-    return left->lds_size == right->lds_size && !memcmp(left->counts, right->counts, sizeof left->counts) &&
-           same_text(left->kernel, right->kernel) && same_text(left->target, right->target) &&
-           same_text(left->refusal, right->refusal);
-}
-
-static struct ledger_entry **bucket_of(const struct ledger_facts *facts) {
-    uint32_t hash = facts->lds_size >> 8;
-    for (const char *letter = facts->kernel; *letter; letter++)
-        hash = hash * 31 + *letter;
-    return &buckets[hash % BUCKETS];
+static int compare_facts(const void *left_facts, const void *right_facts) {
+    const struct ledger_facts *left = left_facts, *right = right_facts;
+    int order = (left->lds_size > right->lds_size) - (left->lds_size < right->lds_size);
+    order = order ? order : memcmp(left->counts, right->counts, sizeof left->counts);
+    order = order ? order : strcmp(left->kernel, right->kernel);
+    order = order ? order : strcmp(left->target, right->target);
+    return order ? order : compare_text(left->refusal, right->refusal);
 }
 
 static struct ledger_entry *find(const struct ledger_facts *facts) {
-    struct ledger_entry *entry = *bucket_of(facts);
-    while (entry && !same_facts(&entry->facts, facts))
-        entry = entry->next_in_bucket;
-    return entry;
+    struct ledger_entry **node = (struct ledger_entry **)tfind(facts, &tree, compare_facts);
+    return node ? *node : NULL;
 }
 
 static struct ledger_entry *add(const struct ledger_facts *facts) {
@@ -78,8 +72,11 @@ static struct ledger_entry *add(const struct ledger_facts *facts) {
     entry->facts.kernel = kernel;
     entry->facts.target = target;
     entry->facts.refusal = facts->refusal ? cause : NULL;
-    entry->next_in_bucket = *bucket_of(facts);
-    *bucket_of(facts) = *end = entry;
+    if (!tsearch(entry, &tree, compare_facts)) {
+        free(entry);
+        return NULL;
+    }
+    *end = entry;
     end = &entry->next;
     entry_count++;
     return entry;

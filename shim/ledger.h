@@ -42,7 +42,7 @@ struct ledger_facts {
 struct ledger_entry {
     struct ledger_facts facts;
     _Atomic uint64_t launches;
-    struct ledger_entry *_Atomic next, *next_in_bucket;
+    struct ledger_entry *_Atomic next;
 };
 
 // Finds or adds the entry, copying the strings. Past LEDGER_LIMIT entries, new kernels share one name.

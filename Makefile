@@ -35,7 +35,7 @@ SIM_OBJECTS := $(call objects,sim emu/isa common)
 CLI_OBJECTS := $(call objects,cli emu common)
 SHIM_LIBS := -lelf -lffi -ldl -lm
 SIM_LIBS := -ldl -lm
-CLI_LIBS := -lelf -ldl -lm
+CLI_LIBS := -lelf -ljson-c -ldl -lm
 
 .PHONY: all clean
 .DELETE_ON_ERROR:

@@ -20,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TAG = "py3-none-linux_x86_64"
-NEEDS = "make, a C compiler, clang with lld, the headers of libelf and libffi, and HIP's headers (see docs/install.md)"
+NEEDS = "make, a C compiler, clang with lld, and the headers of libelf, libffi, json-c and HIP (see docs/install.md)"
 
 
 def _make(*arguments: str) -> str:

@@ -1,6 +1,7 @@
 """`rocshim check` and `rocshim rewrite`."""
 
 import json
+import math
 import os
 import pty
 import shutil
@@ -75,7 +76,9 @@ def test_a_triton_cache(code, tmp_path):
     entry = tmp_path / 'a "cache"\nentry'
     entry.mkdir()
     shutil.copy(code, entry / "tile.hsaco")
-    (entry / "tile.json").write_text(json.dumps({"name": '"shared": 1', "target": {"shared": 2}, "shared": 97280}))
+    (entry / "tile.json").write_text(
+        json.dumps({"name": '"shared": 1', "target": {"shared": 2, "x": math.inf}, "shared": 97280})
+    )
     shutil.copy("/bin/true", entry / "launcher.so")
     (entry / "loop").symlink_to(tmp_path)
     os.mkfifo(entry / "pipe")
@@ -90,7 +93,7 @@ def test_a_triton_cache(code, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["", '{"sha', '{"shared": 98', '{"shared": "98304"}', '{"shared": 9.8e4}', '{"shared": -1}']
+    "text", ["", '{"sha', '{"shared": 98', '{"shared": "98304"}', '{"shared": 9.8e4}', '{"shared": -1}', "{}{"]
 )
 def test_damaged_triton_metadata_is_an_error(code, tmp_path, text):
     shutil.copy(code, tmp_path / "tile.hsaco")

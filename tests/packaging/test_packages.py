@@ -84,7 +84,8 @@ def test_a_program_links_through_pkg_config_and_the_soname(tmp_path):
 def test_deb(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(paths.ROCM6_LIB))  # it has a libelf that belongs to no package
     package, root, database = make("deb"), tmp_path / "root", tmp_path / "database"
-    assert "libelf" in run("dpkg-deb", "--field", package, "Depends")
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    assert "libelf" in depends and "libjson-c" in depends
     root.mkdir(), database.mkdir()
     dpkg = ("dpkg", f"--instdir={root}", f"--admindir={database}", "--log=/dev/null")
     dpkg += ("--force-depends,not-root,script-chrootless,bad-path",)

@@ -11,8 +11,8 @@ struct check {
     const struct options *options;
     size_t kernels, emulated, refused, unsupported;
     uint64_t most_lds;
-    struct text place;  // of the last row
-    struct text errors; // as JSON
+    struct text place;        // of the last row
+    struct json json, errors; // the errors follow the kernels, so they are kept until those end
 };
 
 static void print_place(struct check *check, const struct found_kernel *found) {
@@ -64,9 +64,10 @@ static void check_kernel(void *context, const struct found_kernel *found) {
     emu_result_free(&result);
     progress_hide();
     if (check->options->json) {
-        printf("%s\n  {", check->kernels ? "," : "");
-        verdict_put_json(found, &verdict);
-        putchar('}');
+        json_open_object(&check->json, NULL);
+        verdict_put_json(&check->json, found, &verdict);
+        json_close(&check->json);
+        json_print(&check->json);
     } else {
         print_row(check, found, &verdict);
     }
@@ -79,12 +80,24 @@ static void check_kernel(void *context, const struct found_kernel *found) {
 }
 
 static void note_error(void *context, const char *path, const char *cause) {
-    struct text *errors = &((struct check *)context)->errors;
-    text_printf(errors, "%s{\"file\": ", errors->length ? ", " : "");
-    text_json_string(errors, path);
-    text_printf(errors, ", \"cause\": ");
-    text_json_string(errors, cause);
-    text_printf(errors, "}");
+    struct json *errors = &((struct check *)context)->errors;
+    json_open_object(errors, NULL);
+    json_put_string(errors, "file", path);
+    json_put_string(errors, "cause", cause);
+    json_close(errors);
+}
+
+static void end_json(struct check *check) {
+    struct json *json = &check->json;
+    const struct text *errors = &check->errors.text;
+    json_close(json);
+    json_put_number(json, "emulated", check->emulated);
+    json_put_number(json, "refused", check->refused);
+    json_close(&check->errors);
+    json->text.truncated |= errors->truncated;
+    json_put_spelt(json, "errors", "%.*s", (int)errors->length - 1, errors->data); // without its newline
+    json_close(json);
+    json_print(json);
 }
 
 static void print_summary(const struct check *check) {
@@ -101,17 +114,18 @@ static void print_summary(const struct check *check) {
 int command_check(const struct options *options) {
     if (!options->operands[0])
         return complain("check needs a code object, a bundle, a kpack archive, a library or a folder");
-    struct check check = {.options = options};
+    struct check check = {.options = options, .json.lined_depth = 2};
     struct walk walk = {options, check_kernel, note_error, .context = &check};
-    if (options->json)
-        printf("{\"kernels\": [");
+    json_open_object(&check.json, NULL);
+    json_open_array(&check.json, "kernels");
+    json_open_array(&check.errors, NULL);
     walk_inputs(&walk);
     if (options->json)
-        printf("\n], \"emulated\": %zu, \"refused\": %zu, \"errors\": [%s]}\n", check.emulated, check.refused,
-               check.errors.data ? check.errors.data : "");
+        end_json(&check);
     else if (check.kernels)
         print_summary(&check);
     text_free(&check.place);
-    text_free(&check.errors);
+    text_free(&check.json.text);
+    text_free(&check.errors.text);
     return walk.failures ? EXIT_TROUBLE : check.refused ? EXIT_REFUSED : EXIT_SUCCESS;
 }

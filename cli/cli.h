@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/json.h"
 #include "common/shim_settings.h"
 #include "common/text.h"
 #include "isa.h"
@@ -35,9 +36,11 @@ int run_with_json(char **command);
 // Writes "rocshim: message" to standard error, escaped. Returns EXIT_TROUBLE.
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-// Write to standard output: text from users and files, escaped; and the same as a JSON string, or null.
+// Writes text from users and files to standard output, escaped.
 void put_escaped(const char *string);
-void put_json(const char *string);
+
+// Writes what `json` holds so far to standard output, and empties it.
+void json_print(struct json *json);
 
 // A size as the settings take it: "96K", or "1000" where it is no whole number of KiB.
 struct size_text {

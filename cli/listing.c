@@ -63,13 +63,11 @@ void listing_free(struct listing *listing) {
     free(listing->lines.items);
 }
 
-void listing_put_json(const struct listing *listing) {
-    putchar('[');
-    for (size_t index = 0; index < listing->lines.count; index++) {
-        printf("%s\n  ", index ? "," : "");
-        put_json(listing->lines.items[index].text);
-    }
-    putchar(']');
+void listing_put_json(struct json *json, const char *key, const struct listing *listing) {
+    json_open_array(json, key);
+    for (size_t index = 0; index < listing->lines.count; index++)
+        json_put_string(json, NULL, listing->lines.items[index].text);
+    json_close(json);
 }
 
 // ---- Differences

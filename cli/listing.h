@@ -1,6 +1,7 @@
 // A kernel's instructions as text, and the differences between two such listings.
 #pragma once
 
+#include "common/json.h"
 #include "emu/program/program.h"
 
 struct line {
@@ -19,7 +20,7 @@ struct listing {
 void listing_take(const struct program *program, struct listing *listing);
 void listing_free(struct listing *listing);
 
-void listing_put_json(const struct listing *listing);
+void listing_put_json(struct json *json, const char *key, const struct listing *listing);
 
 // Prints the changed lines, marked - and +, with a few lines around them. False if memory ran out.
 bool listing_put_changes(const struct listing *before, const struct listing *after);

@@ -124,6 +124,18 @@ static void print_help(const struct command *command) {
                  : "\nSee `rocshim COMMAND --help` and rocshim(1).");
 }
 
+static void print_version(void) {
+    if (!options.json) {
+        puts("rocshim " ROCSHIM_VERSION);
+        return;
+    }
+    struct json json = {0};
+    json_open_object(&json, NULL);
+    json_put_string(&json, "version", ROCSHIM_VERSION);
+    json_close(&json);
+    json_print(&json);
+}
+
 static int unknown_option(const struct command *command, const char *typed, bool lacks_value) {
     if (lacks_value)
         return complain("%s needs a value", typed);
@@ -192,7 +204,7 @@ static int dispatch(int count, char **arguments) {
     if (wants_help)
         print_help(command);
     else if (wants_version)
-        printf(options.json ? "{\"version\": \"%s\"}\n" : "rocshim %s\n", ROCSHIM_VERSION);
+        print_version();
     else if (!command)
         return complain("a command is missing: run, check, rewrite or doctor; see `rocshim --help`");
     else if (options.sim && !can_simulate(options.sim))

@@ -1,6 +1,7 @@
 // Messages, and text that is safe to print.
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -19,16 +20,21 @@ int complain(const char *format, ...) {
     return EXIT_TROUBLE;
 }
 
-static void put_through(void (*encode)(struct text *, const char *), const char *string) {
+void put_escaped(const char *string) {
     struct text text = {0};
-    encode(&text, string);
+    text_escape(&text, string);
     if (text.data)
         fputs(text.data, stdout);
     text_free(&text);
 }
 
-void put_escaped(const char *string) { put_through(text_escape, string); }
-void put_json(const char *string) { put_through(text_json_string, string); }
+void json_print(struct json *json) {
+    if (json->text.truncated)
+        exit(complain("out of memory"));
+    if (json->text.data)
+        fputs(json->text.data, stdout);
+    text_free(&json->text);
+}
 
 struct size_text size_text(uint64_t bytes) {
     struct size_text result;

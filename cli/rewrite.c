@@ -66,19 +66,17 @@ static int write_result(const struct job *job, const struct found_kernel *found,
     return error ? complain("cannot write %s: %s", job->output, strerror(error)) : EXIT_SUCCESS;
 }
 
-static void print_json(const struct job *job, const struct verdict *verdict, const struct emu_result *result,
-                       const struct listing listings[2]) {
+static void put_result(struct json *json, const struct job *job, const struct verdict *verdict,
+                       const struct emu_result *result, const struct listing listings[2]) {
     const struct emu_spill *spill = &verdict->recipe.spill;
-    printf(", \"output\": ");
-    put_json(job->output);
-    printf(", \"instructions_before\": %u, \"instructions_after\": %u, \"launch_lds\": %" PRIu64
-           ", \"added_scratch\": %u, \"pool_bytes\": %" PRIu64 ",\n\"before\": ",
-           result->instructions_before, result->instructions_after,
-           spill->lds_size ? spill->real_lds + result->added_lds : verdict->lds, result->added_private_size,
-           spill->pool.bytes);
-    listing_put_json(&listings[0]);
-    printf(",\n\"after\": ");
-    listing_put_json(&listings[1]);
+    json_put_string(json, "output", job->output);
+    json_put_number(json, "instructions_before", result->instructions_before);
+    json_put_number(json, "instructions_after", result->instructions_after);
+    json_put_number(json, "launch_lds", spill->lds_size ? spill->real_lds + result->added_lds : verdict->lds);
+    json_put_number(json, "added_scratch", result->added_private_size);
+    json_put_number(json, "pool_bytes", spill->pool.bytes);
+    listing_put_json(json, "before", &listings[0]);
+    listing_put_json(json, "after", &listings[1]);
 }
 
 static void print_summary(const struct job *job, const struct found_kernel *found, const struct verdict *verdict,
@@ -111,11 +109,13 @@ static int report(const struct job *job, const struct found_kernel *found, const
                   const struct emu_result *result, const struct listing listings[2]) {
     char refusal[EMU_REFUSAL_TEXT_BYTES];
     if (job->options->json) {
-        putchar('{');
-        verdict_put_json(found, verdict);
+        struct json json = {.lined_depth = 2};
+        json_open_object(&json, NULL);
+        verdict_put_json(&json, found, verdict);
         if (!verdict->refused)
-            print_json(job, verdict, result, listings);
-        puts("}");
+            put_result(&json, job, verdict, result, listings);
+        json_close(&json);
+        json_print(&json);
     } else if (verdict->refused) {
         emu_refusal_text(&verdict->refusal, refusal, sizeof refusal);
         complain("refused: %s", refusal);

@@ -72,7 +72,7 @@ static int run_child(char **command) {
 }
 
 // A process that was killed while it wrote, or met a full disk, leaves a part. Only a whole report ends this way.
-static bool put_report(const char *path, const char *separator) {
+static void put_report(struct json *json, const char *path) {
     static const char ending[] = "\n}\n";
     char *report = NULL;
     size_t room = 0;
@@ -80,20 +80,20 @@ static bool put_report(const char *path, const char *separator) {
     ssize_t length = file ? getdelim(&report, &room, '\0', file) : -1;
     bool whole = length >= (ssize_t)strlen(ending) && !strcmp(report + length - strlen(ending), ending);
     if (whole)
-        printf("%s\n%.*s", separator, (int)length - 1, report);
+        json_put_spelt(json, NULL, "%.*s", (int)length - 1, report);
     else
         complain("the report %s is incomplete, and is left out", path);
     free(report);
     if (file)
         fclose(file);
-    return whole;
+    json_print(json);
 }
 
-static void take_reports(const char *folder) {
+static void take_reports(struct json *json, const char *folder) {
     glob_t files = {0};
     if (!chdir(folder) && !glob("*.json", 0, NULL, &files)) {
-        for (size_t index = 0, printed = 0; index < files.gl_pathc; index++) {
-            printed += put_report(files.gl_pathv[index], printed ? "," : "");
+        for (size_t index = 0; index < files.gl_pathc; index++) {
+            put_report(json, files.gl_pathv[index]);
             unlink(files.gl_pathv[index]);
         }
     }
@@ -123,16 +123,19 @@ int run_with_json(char **command) {
         return EXIT_CANNOT_RUN;
     }
     int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0, exit_status = number ? 128 + number : WEXITSTATUS(status);
-    printf("{\"command\": [");
-    for (char **word = command; *word; word++) {
-        printf("%s", word == command ? "" : ", ");
-        put_json(*word);
-    }
-    printf("], \"exit_status\": %d, \"signal\": ", exit_status);
-    printf(number ? "%d" : "null", number);
-    printf(", \"reports\": [");
-    take_reports(folder);
-    puts("]}");
+    struct json json = {0};
+    json_open_object(&json, NULL);
+    json_open_array(&json, "command");
+    for (char **word = command; *word; word++)
+        json_put_string(&json, NULL, *word);
+    json_close(&json);
+    json_put_number(&json, "exit_status", exit_status);
+    json_put_spelt(&json, "signal", number ? "%d" : "null", number);
+    json_open_array(&json, "reports");
+    take_reports(&json, folder);
+    json_close(&json);
+    json_close(&json);
+    json_print(&json);
     if (number)
         die_of(number);
     return exit_status;

@@ -1,7 +1,6 @@
 #include "cli/verdict.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 void verdict_plan(const struct options *options, const struct found_kernel *found, struct verdict *verdict) {
     const struct isa_target *target = found->chip;
@@ -32,36 +31,33 @@ void verdict_describe(const struct verdict *verdict, struct text *text) {
         text_printf(text, verdict->refused ? "too much" : "nothing");
 }
 
-static void put_refusal(const struct emu_refusal *refusal) {
-    printf("{\"cause\": ");
-    put_json(refusal->cause);
+static void put_refusal(struct json *json, const struct emu_refusal *refusal) {
+    json_open_object(json, "refusal");
+    json_put_string(json, "cause", refusal->cause);
     if (refusal->has_offset) {
-        printf(", \"offset\": %" PRId64 ", \"instruction\": ", refusal->offset);
-        put_json(refusal->instruction);
+        json_put_spelt(json, "offset", "%" PRId64, refusal->offset);
+        json_put_string(json, "instruction", refusal->instruction);
     }
-    printf("}");
+    json_close(json);
 }
 
-void verdict_put_json(const struct found_kernel *found, const struct verdict *verdict) {
-    printf("\"file\": ");
-    put_json(found->path);
-    printf(", \"archive\": ");
-    put_json(found->archive);
-    printf(", \"entry\": ");
-    put_json(found->entry);
-    printf(", \"target\": ");
-    put_json(found->target);
-    printf(", \"supported\": %s, \"kernel\": ", found->chip ? "true" : "false");
-    put_json(found->kernel->name);
-    printf(", \"static_lds\": %" PRIu32 ", \"dynamic_lds\": %" PRIu64 ", \"spilled_bytes\": %" PRIu64
-           ", \"emulations\": [",
-           found->kernel->static_lds, found->dynamic_lds, verdict->spilled);
-    for (unsigned pass = EMU_PASSES, printed = 0; pass--;)
+void verdict_put_json(struct json *json, const struct found_kernel *found, const struct verdict *verdict) {
+    json_put_string(json, "file", found->path);
+    json_put_string(json, "archive", found->archive);
+    json_put_string(json, "entry", found->entry);
+    json_put_string(json, "target", found->target);
+    json_put_bool(json, "supported", found->chip);
+    json_put_string(json, "kernel", found->kernel->name);
+    json_put_number(json, "static_lds", found->kernel->static_lds);
+    json_put_number(json, "dynamic_lds", found->dynamic_lds);
+    json_put_number(json, "spilled_bytes", verdict->spilled);
+    json_open_array(json, "emulations");
+    for (unsigned pass = EMU_PASSES; pass--;)
         if (emu_emulates(&verdict->recipe, pass))
-            printf("%s\"%s\"", printed++ ? ", " : "", emu_passes[pass].name);
-    printf("], \"refusal\": ");
+            json_put_string(json, NULL, emu_passes[pass].name);
+    json_close(json);
     if (verdict->refused)
-        put_refusal(&verdict->refusal);
+        put_refusal(json, &verdict->refusal);
     else
-        printf("null");
+        json_put_string(json, "refusal", NULL);
 }

@@ -17,4 +17,4 @@ void verdict_plan(const struct options *options, const struct found_kernel *foun
 void verdict_describe(const struct verdict *verdict, struct text *text);
 
 // Prints the members that the JSON of `check` and `rewrite` share, without braces.
-void verdict_put_json(const struct found_kernel *found, const struct verdict *verdict);
+void verdict_put_json(struct json *json, const struct found_kernel *found, const struct verdict *verdict);

@@ -3,11 +3,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/json.h"
 #include "common/output.h"
 #include "shim/gpus/gpus.h"
 #include "shim/hsa/sight.h"
@@ -51,75 +51,78 @@ void write_at_exit(const char *what, const char *pattern, struct text *text) {
     text_free(text);
 }
 
-static const char *separator(bool first) { return first ? "\n    " : ",\n    "; }
-static const char *boolean(bool value) { return value ? "true" : "false"; }
-
-static void describe_gpu(struct text *json, const struct gpu *gpu) {
-    text_printf(json, "{\"index\": %u, \"virtual\": %s, \"real_gpu\": %u, \"target\": ", gpu->index,
-                boolean(gpu->is_virtual), gpu->chip->index);
-    text_json_string(json, gpu->chip->name);
-    text_printf(json, ", \"uuid\": ");
-    text_json_string(json, gpu->uuid);
-    text_printf(json, ", \"supported\": %s, \"real_lds\": %u, \"lds\": %u}", boolean(gpu->chip->supported),
-                gpu->chip->lds, gpu->chip->shown_lds ? gpu->chip->shown_lds : gpu->chip->lds);
+static void describe_gpu(struct json *json, const struct gpu *gpu) {
+    json_open_object(json, NULL);
+    json_put_number(json, "index", gpu->index);
+    json_put_bool(json, "virtual", gpu->is_virtual);
+    json_put_number(json, "real_gpu", gpu->chip->index);
+    json_put_string(json, "target", gpu->chip->name);
+    json_put_string(json, "uuid", gpu->uuid);
+    json_put_bool(json, "supported", gpu->chip->supported);
+    json_put_number(json, "real_lds", gpu->chip->lds);
+    json_put_number(json, "lds", gpu->chip->shown_lds ? gpu->chip->shown_lds : gpu->chip->lds);
+    json_close(json);
 }
 
-static void describe_kernel(struct text *json, const struct ledger_entry *entry) {
+static void describe_kernel(struct json *json, const struct ledger_entry *entry) {
     const struct ledger_facts *facts = &entry->facts;
-    text_printf(json, "{\"name\": ");
-    text_json_string(json, facts->kernel);
-    text_printf(json, ", \"target\": ");
-    text_json_string(json, facts->target);
-    text_printf(json, ", \"launches\": %" PRIu64 ", \"emulations\": [", entry->launches);
-    for (unsigned pass = EMU_PASSES, listed = 0; pass--;)
+    json_open_object(json, NULL);
+    json_put_string(json, "name", facts->kernel);
+    json_put_string(json, "target", facts->target);
+    json_put_number(json, "launches", entry->launches);
+    json_open_array(json, "emulations");
+    for (unsigned pass = EMU_PASSES; pass--;)
         if (facts->counts[pass])
-            text_printf(json, "%s\"%s\"", listed++ ? ", " : "", emu_passes[pass].emulation);
-    text_printf(json, "], \"refusal\": ");
-    text_json_string(json, facts->refusal);
-    text_printf(json, ", \"lds_bytes\": %u", facts->lds_size);
+            json_put_string(json, NULL, emu_passes[pass].emulation);
+    json_close(json);
+    json_put_string(json, "refusal", facts->refusal);
+    json_put_number(json, "lds_bytes", facts->lds_size);
     for (unsigned pass = EMU_PASSES; pass--;)
         if (emu_passes[pass].counter)
-            text_printf(json, ", \"%s\": %u", emu_passes[pass].counter, facts->counts[pass]);
-    text_printf(json, "}");
+            json_put_number(json, emu_passes[pass].counter, facts->counts[pass]);
+    json_close(json);
+}
+
+static void describe_process(struct json *json) {
+    json_open_object(json, NULL);
+    json_put_string(json, "version", ROCSHIM_VERSION);
+    json_put_number(json, "pid", getpid());
+    json_open_object(json, "settings");
+    for (const struct setting *row = shim_settings; row->name; row++)
+        json_put_string(json, row->name, setting_text(row));
+    json_close(json);
+    json_open_object(json, "counters");
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        json_put_number(json, counter_names[counter], counter_value(counter));
+    json_close(json);
+    json_open_array(json, "gpus");
+    for (unsigned index = 0; index < gpu_count; index++)
+        describe_gpu(json, &gpus[index]);
+    json_close(json);
+    json_open_array(json, "kernels");
+    for (const struct ledger_entry *entry = ledger_first(); entry; entry = entry->next)
+        describe_kernel(json, entry);
+    json_close(json);
+    json_open_array(json, "unknown");
+    for (unsigned index = 0; unknown_at(index); index++)
+        json_put_string(json, NULL, unknown_at(index));
+    json_close(json);
+    json_put_string(json, "launches_unseen", sight_lost_because());
+    json_close(json);
 }
 
 static void write_report(void) {
-    struct text json = {0};
-    text_printf(&json, "{\n  \"version\": \"%s\",\n  \"pid\": %d,\n  \"settings\": {", ROCSHIM_VERSION, getpid());
-    for (const struct setting *row = shim_settings; row->name; row++) {
-        text_printf(&json, "%s\"%s\": ", separator(row == shim_settings), row->name);
-        text_json_string(&json, setting_text(row));
-    }
-    text_printf(&json, "\n  },\n  \"counters\": {");
-    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        text_printf(&json, "%s\"%s\": %" PRIu64, separator(!counter), counter_names[counter], counter_value(counter));
-    text_printf(&json, "\n  },\n  \"gpus\": [");
-    for (unsigned index = 0; index < gpu_count; index++) {
-        text_printf(&json, "%s", separator(!index));
-        describe_gpu(&json, &gpus[index]);
-    }
-    text_printf(&json, "\n  ],\n  \"kernels\": [");
-    for (const struct ledger_entry *entry = ledger_first(); entry; entry = entry->next) {
-        text_printf(&json, "%s", separator(entry == ledger_first()));
-        describe_kernel(&json, entry);
-    }
-    text_printf(&json, "\n  ],\n  \"unknown\": [");
-    for (unsigned index = 0; unknown_at(index); index++) {
-        text_printf(&json, "%s", separator(!index));
-        text_json_string(&json, unknown_at(index));
-    }
-    text_printf(&json, "\n  ],\n  \"launches_unseen\": ");
-    text_json_string(&json, sight_lost_because());
-    text_printf(&json, "\n}\n");
+    struct json json = {.lined_depth = 2};
+    describe_process(&json);
     // A copy fails quietly: its folder is gone once the program that wanted it has finished.
     if (settings()->pytest_report)
-        write_whole(settings()->pytest_report, &json);
+        write_whole(settings()->pytest_report, &json.text);
     if (settings()->run_report)
-        write_whole(settings()->run_report, &json);
+        write_whole(settings()->run_report, &json.text);
     if (settings()->report)
-        write_at_exit("report", settings()->report, &json);
+        write_at_exit("report", settings()->report, &json.text);
     else
-        text_free(&json);
+        text_free(&json.text);
 }
 
 void report_start(void) {

@@ -29,7 +29,8 @@ struct native_time {
 struct report {
     const struct options *options;
     const struct stage *stage;
-    unsigned findings, passed, failed;
+    unsigned passed, failed;
+    struct json json;
     ARRAY(struct native_time) native_times;
 };
 
@@ -38,17 +39,15 @@ static void print_finding(struct report *report, const char *status, const char 
     report->passed += !strcmp(status, STATUS_OK);
     report->failed += !strcmp(status, STATUS_FAILED);
     if (report->options->json) {
-        const char *members[][2] = {{"stage", report->stage->id},
-                                    {"status", strcmp(status, STATUS_FAILED) ? status : "failed"},
-                                    {"gpu", *gpu ? gpu : NULL},
-                                    {"name", name},
-                                    {"detail", detail}};
-        printf("%s\n  ", report->findings ? "," : "");
-        for (size_t index = 0; index < sizeof members / sizeof *members; index++) {
-            printf("%s\"%s\": ", index ? ", " : "{", members[index][0]);
-            put_json(members[index][1]);
-        }
-        putchar('}');
+        struct json *json = &report->json;
+        json_open_object(json, NULL);
+        json_put_string(json, "stage", report->stage->id);
+        json_put_string(json, "status", strcmp(status, STATUS_FAILED) ? status : "failed");
+        json_put_string(json, "gpu", *gpu ? gpu : NULL);
+        json_put_string(json, "name", name);
+        json_put_string(json, "detail", detail);
+        json_close(json);
+        json_print(json);
     } else {
         struct text line = {0};
         text_printf(&line, "  %-7s%s%s%s: %s", status, gpu, *gpu ? " " : "", name, detail);
@@ -56,7 +55,6 @@ static void print_finding(struct report *report, const char *status, const char 
         putchar('\n');
         text_free(&line);
     }
-    report->findings++;
     fflush(stdout);
 }
 
@@ -162,14 +160,16 @@ static bool run_stage(struct report *report) {
     return true;
 }
 
-static void print_heading(const struct options *options) {
+static void print_heading(const struct options *options, struct json *json) {
     struct utsname system;
     bool simulated = options->sim || preloads_simulator();
     uname(&system);
     if (options->json) {
-        printf("{\"version\": \"%s\", \"simulated\": %s, \"linux\": ", ROCSHIM_VERSION, simulated ? "true" : "false");
-        put_json(system.release);
-        printf(", \"findings\": [");
+        json_open_object(json, NULL);
+        json_put_string(json, "version", ROCSHIM_VERSION);
+        json_put_bool(json, "simulated", simulated);
+        json_put_string(json, "linux", system.release);
+        json_open_array(json, "findings");
     } else {
         printf("rocshim %s on Linux %s, %s\n", ROCSHIM_VERSION, system.release, system.machine);
         if (simulated)
@@ -190,20 +190,25 @@ static const char *advice_without_gpu(const struct report *report) {
 int command_doctor(const struct options *options) {
     if (options->operands[0])
         return complain("doctor takes no operand, but got %s", options->operands[0]);
-    struct report report = {.options = options};
+    struct report report = {.options = options, .json.lined_depth = 2};
     bool started = true, has_gpu = true;
-    print_heading(options);
+    print_heading(options, &report.json);
     for (report.stage = stages; report.stage < stages + sizeof stages / sizeof *stages && started && has_gpu;
          report.stage++) {
         started = run_stage(&report);
         has_gpu = report.native_times.count > 0;
     }
     bool healthy = started && has_gpu && !report.failed;
-    if (options->json)
-        printf("\n], \"passed\": %u, \"failed\": %u, \"healthy\": %s}\n", report.passed, report.failed,
-               healthy ? "true" : "false");
-    else
+    if (options->json) {
+        json_close(&report.json);
+        json_put_number(&report.json, "passed", report.passed);
+        json_put_number(&report.json, "failed", report.failed);
+        json_put_bool(&report.json, "healthy", healthy);
+        json_close(&report.json);
+        json_print(&report.json);
+    } else {
         printf("\n%u passed, %u failed.%s\n", report.passed, report.failed, has_gpu ? "" : advice_without_gpu(&report));
+    }
     free(report.native_times.items);
     return !started ? EXIT_TROUBLE : healthy ? EXIT_SUCCESS : EXIT_REFUSED;
 }

@@ -3,7 +3,9 @@
 #include "shim/hsa/timeline_json.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
+#include "common/json.h"
 #include "emu/array.h"
 #include "shim/gpus/gpus.h"
 
@@ -14,44 +16,51 @@ struct lane {
 };
 
 struct writer {
-    struct text *json;
+    struct json json;
     uint64_t ticks_per_second;
-    bool has_events;
     ARRAY(struct lane) lanes; // a queue's first lane is at its serial number
 };
 
-static void open_event(struct writer *writer, const char *name) {
-    text_printf(writer->json, "%s\n{\"name\": ", writer->has_events ? "," : "");
-    text_json_string(writer->json, name);
-    writer->has_events = true;
+static void open_event(struct writer *writer, const char *name, const char *category, const char *phase, unsigned gpu) {
+    json_open_object(&writer->json, NULL);
+    json_put_string(&writer->json, "name", name);
+    if (category)
+        json_put_string(&writer->json, "cat", category);
+    json_put_string(&writer->json, "ph", phase);
+    json_put_number(&writer->json, "pid", gpu + 1);
 }
 
 // Integers only, since the host's locale may write a decimal comma.
-static void print_microseconds(const struct writer *writer, const char *key, uint64_t ticks) {
+static void put_microseconds(struct writer *writer, const char *key, uint64_t ticks) {
     uint64_t nanoseconds = (unsigned __int128)ticks * 1000000000 / writer->ticks_per_second;
-    text_printf(writer->json, ", \"%s\": %" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000, nanoseconds % 1000);
+    json_put_spelt(&writer->json, key, "%" PRIu64 ".%03" PRIu64, nanoseconds / 1000, nanoseconds % 1000);
 }
 
 // A thread whose id equals a process's would count as that process's main thread.
-static void print_place(const struct writer *writer, const struct timed_launch *launch, size_t lane) {
-    text_printf(writer->json, ", \"pid\": %u, \"tid\": %zu", launch->gpu + 1, MOST_CHIPS + lane);
+static void put_thread(struct writer *writer, size_t lane) { json_put_number(&writer->json, "tid", MOST_CHIPS + lane); }
+
+static void close_with_name(struct writer *writer, const char *name) {
+    json_open_object(&writer->json, "args");
+    json_put_string(&writer->json, "name", name);
+    json_close(&writer->json);
+    json_close(&writer->json);
 }
 
 static void name_gpu(struct writer *writer, const struct gpu *gpu) {
-    open_event(writer, "process_name");
-    text_printf(writer->json, ", \"ph\": \"M\", \"pid\": %u, \"args\": {\"name\": \"GPU %u", gpu->index + 1,
-                gpu->index);
-    if (gpu->is_virtual)
-        text_printf(writer->json, " (virtual, on GPU %u)", gpu->chip->index);
-    text_printf(writer->json, "\"}}");
+    char name[64];
+    snprintf(name, sizeof name, gpu->is_virtual ? "GPU %u (virtual, on GPU %u)" : "GPU %u", gpu->index,
+             gpu->chip->index);
+    open_event(writer, "process_name", NULL, "M", gpu->index);
+    close_with_name(writer, name);
 }
 
 static void name_lane(struct writer *writer, const struct timed_launch *launch, size_t lane) {
-    open_event(writer, "thread_name");
-    text_printf(writer->json, ", \"ph\": \"M\"");
-    print_place(writer, launch, lane);
-    text_printf(writer->json, ", \"args\": {\"name\": \"queue %" PRIu64 "%s\"}}", launch->queue_serial,
-                lane == launch->queue_serial ? "" : " (overlapping)");
+    char name[64];
+    snprintf(name, sizeof name, "queue %" PRIu64 "%s", launch->queue_serial,
+             lane == launch->queue_serial ? "" : " (overlapping)");
+    open_event(writer, "thread_name", NULL, "M", launch->gpu);
+    put_thread(writer, lane);
+    close_with_name(writer, name);
     writer->lanes.items[lane].named = true;
 }
 
@@ -79,30 +88,34 @@ static bool print_launch(struct writer *writer, const struct timed_launch *launc
     if (!writer->lanes.items[lane].named)
         name_lane(writer, launch, lane);
     const char *category = launch->rewritten ? "emulated" : "kernel";
-    open_event(writer, launch->name);
-    text_printf(writer->json, ", \"cat\": \"%s\", \"ph\": \"%s\"", launch->refused ? "refused" : category,
-                launch->end ? "X" : "i");
-    print_place(writer, launch, lane);
-    print_microseconds(writer, "ts", launch->start);
+    open_event(writer, launch->name, launch->refused ? "refused" : category, launch->end ? "X" : "i", launch->gpu);
+    put_thread(writer, lane);
+    put_microseconds(writer, "ts", launch->start);
     if (launch->end)
-        print_microseconds(writer, "dur", launch->end - launch->start);
-    text_printf(writer->json, ", \"args\": {\"lds_bytes\": %u}}", launch->lds_size);
+        put_microseconds(writer, "dur", launch->end - launch->start);
+    json_open_object(&writer->json, "args");
+    json_put_number(&writer->json, "lds_bytes", launch->lds_size);
+    json_close(&writer->json);
+    json_close(&writer->json);
     return true;
 }
 
 void timeline_json(struct text *json, const struct timed_launch *(*launch_at)(size_t index), size_t count,
                    uint64_t ticks_per_second) {
-    struct writer writer = {json, ticks_per_second, .has_events = false};
+    struct writer writer = {.json = {*json, .lined_depth = 2}, .ticks_per_second = ticks_per_second};
     bool has_memory = true;
     for (size_t index = 0; index < count; index++)
         while (has_memory && writer.lanes.count <= launch_at(index)->queue_serial)
             has_memory = ARRAY_PUSH(&writer.lanes, (struct lane){0});
-    text_printf(json, "{\"traceEvents\": [");
+    json_open_object(&writer.json, NULL);
+    json_open_array(&writer.json, "traceEvents");
     for (const struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++)
         name_gpu(&writer, gpu);
     for (size_t index = 0; index < count && has_memory; index++)
         has_memory = print_launch(&writer, launch_at(index));
-    text_printf(json, "\n]}\n");
+    json_close(&writer.json);
+    json_close(&writer.json);
+    *json = writer.json.text;
     json->truncated |= !has_memory;
     free(writer.lanes.items);
 }

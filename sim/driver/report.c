@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/json.h"
 #include "common/output.h"
 #include "sim/log.h"
 #include "sim/settings.h"
@@ -38,13 +39,14 @@ void report_stats(const struct dispatch *dispatch, const struct kernel_name *nam
     if (!path)
         return;
     const struct dispatch_counts *counts = &dispatch->counts;
-    struct text line = {0};
-    text_printf(&line, "{\"kernel\": ");
-    text_json_string(&line, name ? name->text : NULL);
-    text_printf(&line, ", \"gpu\": %u, \"internal\": %s", dispatch->gpu->index, dispatch->internal ? "true" : "false");
-    text_printf(&line, ", \"group_segment_size\": %u, \"private_segment_size\": %u", dispatch->group_segment_size,
-                dispatch->private_segment_size);
-#define COUNT(field) text_printf(&line, ", \"" #field "\": %" PRIu64, counts->field)
+    struct json line = {0};
+    json_open_object(&line, NULL);
+    json_put_string(&line, "kernel", name ? name->text : NULL);
+    json_put_number(&line, "gpu", dispatch->gpu->index);
+    json_put_bool(&line, "internal", dispatch->internal);
+    json_put_number(&line, "group_segment_size", dispatch->group_segment_size);
+    json_put_number(&line, "private_segment_size", dispatch->private_segment_size);
+#define COUNT(field) json_put_number(&line, #field, counts->field)
     COUNT(instructions);
     COUNT(lds_instructions);
     COUNT(global_instructions);
@@ -53,9 +55,9 @@ void report_stats(const struct dispatch *dispatch, const struct kernel_name *nam
     COUNT(global_bytes);
     COUNT(full_drains);
 #undef COUNT
-    text_printf(&line, "}\n");
-    int error = line.truncated ? 0 : output_to_file(path, O_APPEND, line.data, line.length);
+    json_close(&line);
+    int error = line.text.truncated ? 0 : output_to_file(path, O_APPEND, line.text.data, line.text.length);
     if (error && !atomic_flag_test_and_set(&warned))
         sim_log("ROCSIM_STATS: cannot write %s: %s", path, strerror(error));
-    text_free(&line);
+    text_free(&line.text);
 }

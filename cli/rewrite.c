@@ -95,6 +95,8 @@ static void print_summary(const struct job *job, const struct found_kernel *foun
                job->addresses[EMU_POOL]);
     if (result->added_private_size)
         printf("scratch       %u more bytes per work-item\n", result->added_private_size);
+    if (result->needs_packet_copy)
+        printf("arguments     kernarg_address must lead to a copy of the unedited packet\n");
     printf("written to    ");
     put_escaped(job->output);
     putchar('\n');

@@ -14,7 +14,10 @@ static bool run_read(struct program *program, const struct emu_recipe *recipe, s
     int32_t offset = program->kernel->dynamic_lds_size_offset;
     result->instructions_before = program->count;
     result->may_read_dynamic_lds_size = offset >= 0 && may_read_argument(program, offset, sizeof(uint32_t));
-    return true;
+    result->needs_packet_copy = may_read_edited_fields(program);
+    uint32_t ring_reader = find_ring_reader(program);
+    return ring_reader == NO_INDEX ||
+           program_refuse(program, ring_reader, "it looks for packets in its queue's ring, where its own is edited");
 }
 
 static bool run_tf32(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
@@ -31,17 +34,24 @@ static bool run_spill(struct program *program, const struct emu_recipe *recipe, 
     return spill_pass(program, &recipe->spill, &result->added_lds);
 }
 
+static bool run_packet(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    (void)recipe;
+    return packet_pass(program, result->needs_packet_copy, result->added_private_size);
+}
+
 static bool run_hazards(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     (void)recipe, (void)result;
     return hazard_pass(program);
 }
 
 // Atomics come before the spill, which then sends the LDS lanes of a flat compare-and-swap loop the right way.
+// The packet pass follows all that add scratch, and so its prologue runs before theirs.
 const struct emu_pass emu_passes[EMU_PASSES] = {
     [EMU_PASS_READ] = {"read", .run = run_read},
     [EMU_PASS_TF32] = {"tf32", asks_tf32, "tf32", "xf32", "xf32 instructions are emulated", run_tf32},
     [EMU_PASS_ATOMICS] = {"atomics", asks_atomics, "atomics", "atomics", "atomics became compare-and-swap loops",
                           run_atomics},
     [EMU_PASS_SPILL] = {"spill", asks_spill, "lds", "spilled_bytes", "bytes of LDS lie in global memory", run_spill},
+    [EMU_PASS_PACKET] = {"packet", .run = run_packet},
     [EMU_PASS_HAZARDS] = {"hazards", .run = run_hazards},
 };

@@ -4,8 +4,10 @@
 
 #include "emu/program/program.h"
 
-// emu/arguments.c. It is asked about the original, and edits nothing.
+// emu/arguments.c. These are asked about the original, and edit nothing.
 bool may_read_argument(struct program *program, uint32_t offset, uint32_t bytes);
+bool may_read_edited_fields(struct program *program); // of its dispatch packet
+uint32_t find_ring_reader(struct program *program);   // a load of the address of its queue's packets, or NO_INDEX
 
 // emu/tf32: makes gfx942 code right for gfx950.
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
@@ -18,6 +20,9 @@ bool atomics_are_dropped_on(const struct isa_target *target);
 
 // emu/spill: moves LDS above the cut to global memory. It says how much real LDS it needs beyond the plan.
 bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds);
+
+// emu/packet.c: shows the kernel its launch as the program meant it.
+bool packet_pass(struct program *program, bool has_copy, uint32_t added_private_size);
 
 // emu/hazard: adds the wait states that the edits have made necessary.
 bool hazard_pass(struct program *program);

@@ -152,7 +152,15 @@ bool emu_needs_rewrite(const struct emu_recipe *recipe);
 // ---- Passes
 
 // In the order in which they run. Lists of emulations show them last to first.
-enum emu_pass_id { EMU_PASS_READ, EMU_PASS_TF32, EMU_PASS_ATOMICS, EMU_PASS_SPILL, EMU_PASS_HAZARDS, EMU_PASSES };
+enum emu_pass_id {
+    EMU_PASS_READ,
+    EMU_PASS_TF32,
+    EMU_PASS_ATOMICS,
+    EMU_PASS_SPILL,
+    EMU_PASS_PACKET,
+    EMU_PASS_HAZARDS,
+    EMU_PASSES
+};
 
 struct emu_result;
 struct program;
@@ -207,6 +215,10 @@ struct emu_result {
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
+
+    // The launch's kernarg_address must lead to a copy of its packet as the program meant it. The kernel takes that for
+    // its dispatch packet, and finds its arguments through it.
+    bool needs_packet_copy;
 };
 
 // Sees the instructions after each pass, and may edit them, as mutation tests do.

@@ -1,7 +1,8 @@
 // Edits one dispatch packet.
 //
 //     before: kernel_object = the original, group_segment_size = static LDS + a marker
-//     after:  kernel_object = its variant,  group_segment_size = the LDS that stays real, more private memory
+//     after:  kernel_object = its variant,  group_segment_size = the LDS that stays real, more private memory,
+//             kernarg_address = a copy of the packet as it was meant, if the kernel may look at that
 //
 // or a barrier, if the launch is refused.
 #include "shim/hsa/dispatch.h"
@@ -10,7 +11,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "emu/array.h"
 #include "shim/hip/hip.h"
+#include "shim/hsa/packet_copies.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
 #include "shim/hsa/timeline.h"
@@ -18,6 +21,8 @@
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
 #include "shim/markers.h"
+
+enum { LEAST_LDS_GRANULE = 256 }; // it divides every chip's
 
 THREAD_LOCAL struct launch_in_hand launch_in_hand;
 
@@ -53,8 +58,10 @@ static void read_sizes(struct launch *launch) {
     uint32_t passed = size < fixed ? size : size - fixed;
     launch->dynamic_size = marker_size(passed);
     launch->disguised = size < fixed || launch->dynamic_size != passed;
-    // A caller that bypassed the wrappers may mean the number itself, and must not get less.
-    uint64_t total = (uint64_t)fixed + (launch->dynamic_size > passed ? launch->dynamic_size : passed);
+    // A caller that bypassed the wrappers may mean the number itself, and must not get fewer granules.
+    uint64_t total = (uint64_t)fixed + launch->dynamic_size, literal = (uint64_t)fixed + passed;
+    if (!launch_in_hand.disguised && literal > align_up(total, LEAST_LDS_GRANULE))
+        total = literal;
     launch->lds_size = total < UINT32_MAX ? total : UINT32_MAX;
 }
 
@@ -172,6 +179,15 @@ static bool choose_variant(struct launch *launch) {
     return found;
 }
 
+static bool pass_packet_copy(struct launch *launch) {
+    hsa_status_t status;
+    void *copy = packet_copy(launch->queue, launch->packet, &status);
+    if (!copy)
+        return REFUSE(launch, REFUSED_MEMORY, "cannot allocate a copy of its packet: %s", hsa_status_text(status));
+    launch->packet->kernarg_address = copy;
+    return true;
+}
+
 static bool use_variant(struct launch *launch) {
     const struct variant *variant = launch->variant;
     const struct emu_spill *spill = &variant->recipe.spill;
@@ -186,6 +202,8 @@ static bool use_variant(struct launch *launch) {
         return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
     if (launch->queue->has_metadata_ring)
         return REFUSE(launch, REFUSED_CODE, "its queue has a metadata ring, from which the GPU takes the original");
+    if (variant->result->needs_packet_copy && !pass_packet_copy(launch))
+        return false;
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->result->added_private_size;
     if (spill->lds_size) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/hsa/packet_copies.h"
 #include "shim/hsa/packets.h"
 #include "shim/hsa/pools.h"
 #include "shim/hsa/sight.h"
@@ -42,6 +43,7 @@ void queue_free(struct queue *queue) {
     for (struct holder *holder; (holder = queue->holders); free(holder))
         queue->holders = holder->next;
     pools_drop(queue);
+    packet_copies_drop(queue);
     pthread_mutex_destroy(&queue->edit_lock);
     pthread_cond_destroy(&queue->claim_ended);
     free(queue);

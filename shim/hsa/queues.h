@@ -56,6 +56,8 @@ struct queue {
     struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same launch again
     struct claim *claims;                         // under it too: the packets that some thread is editing
     pthread_cond_t claim_ended;
+    hsa_kernel_dispatch_packet_t *copies; // see packet_copies.h
+    uint64_t copies_made;
     struct queue *next;
 
     _Alignas(64) _Atomic uint64_t reserved; // the private write index

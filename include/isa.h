@@ -156,7 +156,7 @@ enum isa_flag {
     ISA_FORMAT = 1 << 23,      /* a buffer access that converts; `bytes` counts register bytes */
     ISA_GWS = 1 << 24,         /* a DS op for the global wave sync or GDS alone */
     ISA_TRANS = 1 << 25,       /* runs on the transcendental unit */
-    ISA_RELATIVE = 1 << 26,    /* M0 or the index mode picks the register: isa_accesses() is incomplete */
+    ISA_RELATIVE = 1 << 26,    /* isa_accesses() is incomplete: M0 picks a register, or it is a graphics op */
     ISA_ACCUMULATES = 1 << 27, /* src[2] is dst again, and not encoded: v_fmac, s_fmac, v_dot2acc, sparse matrices */
     ISA_DOT = 1 << 28,
     ISA_WRITES_SRC0 = 1 << 29, /* v_swap, v_permlane*_swap */

@@ -19,6 +19,7 @@
 // swap that is itself dropped, or out of a buffer's range, returns 0 and ends the loop at once.
 #include "emu/atomics/update.h"
 #include "emu/passes.h"
+#include "emu/program/gate.h"
 #include "emu/program/registers.h"
 
 // MODE[9:0]: rounding, denormals, DX10_CLAMP and IEEE.
@@ -50,16 +51,6 @@ bool atomics_is_droppable(const struct isa_inst *inst) {
         return true;
     return !(inst->target->features & ISA_IS_APU) && info->atomic != ISA_ATOMIC_ADD &&
            info->atomic != ISA_ATOMIC_SWAP && info->atomic != ISA_ATOMIC_CMPSWAP;
-}
-
-static bool changes_mode(const struct program *program) {
-    for (uint32_t index = 0; index < program->count; index++) {
-        const struct isa_inst *inst = &program->instructions[index].isa;
-        bool sets_register = inst->op == OP_s_setreg_b32 || inst->op == OP_s_setreg_imm32_b32;
-        if (inst->op == OP_s_denorm_mode || inst->op == OP_s_round_mode || (sets_register && (inst->imm & 63) == 1))
-            return true;
-    }
-    return false;
 }
 
 // The memory system's adder rounds to nearest even whatever MODE says, and keeps denormals but for gfx90a's fp32.
@@ -152,14 +143,19 @@ static void rewrite_atomic(struct program *program, uint32_t index, bool mode_is
 }
 
 bool atomics_pass(struct program *program, uint32_t *rewritten) {
-    bool mode_is_constant = !changes_mode(program);
+    struct float_state floats = program_float_state(program);
+    bool mode_is_constant = !(floats.changing_modes & MODE_ARITHMETIC);
+    bool may_clamp = program->setup.fp16_overflow || floats.changing_modes & MODE_FP16_OVERFLOW;
     *rewritten = 0;
     for (uint32_t index = 0; index < program->count && !program->failed; index++) {
         const struct isa_inst *inst = &program->instructions[index].isa;
         if (!atomics_is_droppable(inst))
             continue;
-        if (isa_info(inst)->type == ISA_PK_F16 && program->setup.fp16_overflow)
+        if (isa_info(inst)->type == ISA_PK_F16 && may_clamp)
             return program_refuse(program, index, "the kernel clamps fp16 overflow, which this atomic does not");
+        enum isa_atomic kind = isa_info(inst)->atomic;
+        if (floats.watches_exceptions && atomics_is_float(inst) && kind != ISA_ATOMIC_MIN && kind != ISA_ATOMIC_MAX)
+            return program_refuse(program, index, "the kernel watches float exceptions, which a loop would raise");
         rewrite_atomic(program, index, mode_is_constant);
         ++*rewritten;
     }

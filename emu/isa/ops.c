@@ -100,7 +100,7 @@ enum { SILENT, RETURNS };
 #define ACCESS_CONTROL(...) 0
 #define ACCESS_COMPARE(...) 0
 #define ACCESS_MATRIX(...) 0
-#define ACCESS_GRAPHICS 0
+#define ACCESS_GRAPHICS ISA_RELATIVE
 
 const struct isa_op_info isa_ops[ISA_OP_COUNT] = {
     {.name = "invalid", GRAPHICS},

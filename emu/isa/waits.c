@@ -69,6 +69,8 @@ unsigned isa_counters(const struct isa_inst *inst) {
     case ISA_CLASS_DS: return inst->op == OP_ds_nop ? 0 : bit(inst, ISA_CNT_DS);
     case ISA_CLASS_FLAT: return bit(inst, ISA_CNT_DS) | vector_memory_counter(inst);
     case ISA_CLASS_GLOBAL ... ISA_CLASS_BUFFER: return vector_memory_counter(inst);
+    case ISA_CLASS_GRAPHICS: /* which of them is not modelled */
+        return bit(inst, ISA_CNT_LOAD) | bit(inst, ISA_CNT_STORE) | bit(inst, ISA_CNT_SAMPLE) | bit(inst, ISA_CNT_BVH);
     }
     switch (inst->op) {
     case OP_s_sendmsg:

@@ -37,21 +37,30 @@ struct effect {
     struct isa_regs reads, writes;
     uint8_t exec_change;
     bool crosses_lanes;
+    bool is_vague; // it may use other registers than these
+};
+
+// What is sure of EXEC at some point. The launched lanes are those that the wave started with.
+struct exec_facts {
+    bool has_launched : 1, has_all : 1;
+    bool confined : 1;      // it has no other lane than those
+    bool never_widened : 1; // nor has it had one so far
 };
 
 // In exec.c.
 enum exec_change exec_change(const struct isa_inst *inst); // of one that writes EXEC
-bool find_full_exec(struct program *program, const struct effect *effects, bool *full_before);
+bool find_exec(struct program *program, const struct effect *effects, struct exec_facts *before);
 
 // In loading.c. `loading` starts zeroed and has a set for each instruction.
 void find_loading(struct program *program, const struct effect *effects, struct isa_regs *loading);
 
 struct liveness {
     struct isa_regs *busy, *loading; // by instruction
-    bool *exec_full;
+    struct exec_facts *exec;
     struct isa_regs named;      // by some instruction
     struct isa_regs touched;    // those, and the temporaries given out since
-    struct isa_regs whole_wave; // VGPRs that may hold values in lanes which the wave did not start with
+    struct isa_regs whole_wave; // vector registers that may get values in lanes that were never launched
+    struct isa_regs by_lane;    // those of them that do so whatever EXEC is
 };
 
 struct liveness *liveness(struct program *program);

@@ -21,7 +21,8 @@ static bool crosses_lanes(const struct isa_inst *inst) {
            !strncmp(info->name, "v_permlane", strlen("v_permlane"));
 }
 
-// Where an instruction's operands are not known, any register that the original had may be among them.
+// Where an instruction's operands are not known, any register that the original had may be among them. Those are busy
+// everywhere, so it does no harm to take an image instruction for a load of them all.
 static void add_unknown_operands(const struct program *program, const struct isa_inst *inst, struct isa_regs *set) {
     struct isa_kernel_setup original;
     isa_descriptor_read(program->target, &kernel_record(program->kernel)->descriptor, &original);
@@ -32,28 +33,24 @@ static void add_unknown_operands(const struct program *program, const struct isa
         isa_regs_add(set, 0, program->target->sgprs);
 }
 
-static bool sets_all_lanes(const struct isa_inst *inst) {
-    return inst->src[0].file == ISA_CONSTANT || inst->op == OP_s_not_b32 || inst->op == OP_s_not_b64;
-}
-
 // Returns the registers that are busy everywhere.
 static struct isa_regs find_effects(const struct program *program, struct liveness *result, struct effect *effects) {
     struct isa_regs always = {0};
-    bool whole_wave = false;
+    bool indexed = false; // the gate keeps CDNA's index mode within one block
     isa_regs_add(&result->touched, 0, program->setup.input_sgprs);
     for (uint32_t i = 0; i < program->count; i++) {
         const struct isa_inst *inst = &program->instructions[i].isa;
         struct effect *effect = &effects[i];
         isa_registers(inst, &effect->reads, &effect->writes);
-        if (isa_regs_has(&effect->writes, ISA_EXEC) || isa_regs_has(&effect->writes, ISA_EXEC_HI)) {
+        if (isa_regs_has(&effect->writes, ISA_EXEC) || isa_regs_has(&effect->writes, ISA_EXEC_HI))
             effect->exec_change = exec_change(inst);
-            whole_wave = sets_all_lanes(inst);
-        }
         effect->crosses_lanes = crosses_lanes(inst);
-        if (isa_is(inst, ISA_RELATIVE) || isa_info(inst)->op_class == ISA_CLASS_GRAPHICS)
+        indexed = inst->op == OP_s_set_gpr_idx_on || (indexed && inst->op != OP_s_set_gpr_idx_off);
+        effect->is_vague = indexed || isa_is(inst, ISA_RELATIVE);
+        if (effect->is_vague)
             add_unknown_operands(program, inst, &always);
-        if (whole_wave || inst->op == OP_v_writelane_b32)
-            regs_unite_vectors(&result->whole_wave, &effect->writes);
+        if (isa_info(inst)->op_class == ISA_CLASS_GRAPHICS)
+            regs_unite_vectors(&effect->writes, &always);
         regs_unite(&result->touched, &effect->reads);
         regs_unite(&result->touched, &effect->writes);
     }
@@ -62,17 +59,39 @@ static struct isa_regs find_effects(const struct program *program, struct livene
     return always;
 }
 
-static void step_back(const struct effect *effect, bool exec_full, struct live *live) {
+// A matrix instruction writes every lane, but makes only junk of inputs whose unlaunched lanes nothing has written.
+static void find_whole_wave(const struct program *program, const struct effect *effects, const struct isa_regs *always,
+                            struct liveness *result) {
+    for (uint32_t i = 0; i < program->count; i++) {
+        const struct isa_inst *inst = &program->instructions[i].isa;
+        bool is_matrix = isa_info(inst)->op_class == ISA_CLASS_MATRIX;
+        if (inst->op == OP_v_writelane_b32)
+            regs_unite_vectors(&result->by_lane, &effects[i].writes);
+        if (!result->exec[i].confined || (is_matrix && !result->exec[i].never_widened))
+            regs_unite_vectors(&result->whole_wave, effects[i].is_vague ? always : &effects[i].writes);
+    }
+    regs_unite(&result->whole_wave, &result->by_lane);
+}
+
+static const struct isa_regs none;
+
+static const struct isa_regs *outside_exec(const struct liveness *result, uint32_t index) {
+    struct exec_facts exec = result->exec[index];
+    if (!exec.has_launched)
+        return &result->named;
+    return exec.has_all ? &none : exec.never_widened ? &result->by_lane : &result->whole_wave;
+}
+
+static void step_back(const struct effect *effect, const struct isa_regs *outside, struct live *live) {
     if (effect->exec_change == EXEC_WIDENS || effect->exec_change == EXEC_ANY_CHANGE)
         regs_unite_vectors(&live->inactive, &live->active);
     if (effect->exec_change == EXEC_NARROWS || effect->exec_change == EXEC_ANY_CHANGE)
         regs_unite_vectors(&live->active, &live->inactive);
     regs_subtract(&live->active, &effect->writes);
     regs_unite(&live->active, &effect->reads);
-    if (exec_full)
-        live->inactive = (struct isa_regs){0};
-    else if (effect->crosses_lanes)
+    if (effect->crosses_lanes)
         regs_unite_vectors(&live->inactive, &effect->reads);
+    EACH_WORD(word) { live->inactive.bits[word] &= outside->bits[word]; }
 }
 
 static void find_live(struct program *program, const struct effect *effects, struct liveness *result) {
@@ -86,7 +105,7 @@ static void find_live(struct program *program, const struct effect *effects, str
             regs_unite(&live.inactive, &entering[block->successors[i]].inactive);
         }
         for (uint32_t i = block->first + block->count; i-- > block->first;) {
-            step_back(&effects[i], result->exec_full[i], &live);
+            step_back(&effects[i], outside_exec(result, i), &live);
             result->busy[i] = live.active;
         }
         if (!memcmp(&entering[at], &live, sizeof live))
@@ -108,10 +127,11 @@ struct liveness *liveness(struct program *program) {
         return NULL;
     result->busy = table_resize(program, NULL, program->count + 1, sizeof *result->busy);
     result->loading = table_resize(program, NULL, program->count + 1, sizeof *result->loading);
-    result->exec_full = program_allocate(program, program->count + 1, sizeof *result->exec_full);
+    result->exec = program_allocate(program, program->count + 1, sizeof *result->exec);
     struct effect *effects = table_resize(program, NULL, program->count, sizeof *effects);
     struct isa_regs always = program->failed ? (struct isa_regs){0} : find_effects(program, result, effects);
-    if (!program->failed && find_full_exec(program, effects, result->exec_full)) {
+    if (!program->failed && find_exec(program, effects, result->exec)) {
+        find_whole_wave(program, effects, &always, result);
         find_live(program, effects, result);
         find_loading(program, effects, result->loading);
         for (uint32_t i = 0; i < program->count; i++) {
@@ -128,14 +148,12 @@ void liveness_forget(struct program *program) {
         return;
     table_free(program->liveness->busy);
     table_free(program->liveness->loading);
-    free(program->liveness->exec_full);
+    free(program->liveness->exec);
     free(program->liveness);
     program->liveness = NULL;
 }
 
-// The answer for a refused program, whose edits are thrown away.
-static const struct isa_regs none;
-
+// For a refused program, whose edits are thrown away, each answer is the empty set.
 const struct isa_regs *busy_before(struct program *program, uint32_t index) {
     return liveness(program) ? &program->liveness->busy[index] : &none;
 }
@@ -146,8 +164,8 @@ const struct isa_regs *loading_before(struct program *program, uint32_t index) {
     return liveness(program) ? &program->liveness->loading[index] : &none;
 }
 
-bool exec_is_full_before(struct program *program, uint32_t index) {
-    return liveness(program) && program->liveness->exec_full[index];
+const struct isa_regs *held_outside_exec(struct program *program, uint32_t index) {
+    return liveness(program) ? outside_exec(program->liveness, index) : &none;
 }
 
 const struct isa_regs *program_touched(struct program *program) {

@@ -13,8 +13,8 @@ const struct isa_regs *busy_after(struct program *program, uint32_t index);
 // Those of busy_before() that a load may still write.
 const struct isa_regs *loading_before(struct program *program, uint32_t index);
 
-// Whether every lane that the wave started with is sure to be active just before the instruction.
-bool exec_is_full_before(struct program *program, uint32_t index);
+// Among vector registers, those that may hold a value in a lane that is inactive just before the instruction.
+const struct isa_regs *held_outside_exec(struct program *program, uint32_t index);
 
 // Every register that some instruction names, or that holds an input when the kernel starts.
 const struct isa_regs *program_touched(struct program *program);

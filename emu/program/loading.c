@@ -2,7 +2,7 @@
 //
 // Correct code touches a register only once its load has landed, so any access ends the flight. So does a wait for
 // zero. Vector memory loads land in order, as do DS loads, so a wait for N also ends those with N or more behind them.
-// Flat and scalar loads land in any order.
+// Flat, scalar and image loads land in any order.
 #include "emu/program/internal.h"
 #include "emu/program/worklist.h"
 
@@ -54,10 +54,11 @@ static void step(const struct isa_inst *inst, const struct effect *effect, struc
         struct flight *flight = &flights->on[i];
         if (waits && counts[counters[i]] != ISA_NO_WAIT)
             wait_for(flight, counts[counters[i]]);
-        regs_subtract(&flight->registers, &effect->reads);
-        if (!raised)
+        if (!effect->is_vague)
+            regs_subtract(&flight->registers, &effect->reads);
+        if (!effect->is_vague && !raised)
             regs_subtract(&flight->registers, &effect->writes);
-        else if (raised >> counters[i] & 1)
+        if (raised >> counters[i] & 1)
             issue(flight, inst, &effect->writes);
     }
 }

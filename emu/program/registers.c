@@ -107,10 +107,8 @@ static struct isa_regs spoken_for(struct builder *builder) {
 static struct isa_regs in_use(struct builder *builder, bool all_lanes) {
     struct program *program = builder->program;
     struct isa_regs set = *busy_before(program, builder->first);
-    if (all_lanes && liveness(program)) {
-        bool full = exec_is_full_before(program, builder->first);
-        regs_unite_vectors(&set, full ? &program->liveness->whole_wave : &program->liveness->named);
-    }
+    if (all_lanes)
+        regs_unite_vectors(&set, held_outside_exec(program, builder->first));
     return set;
 }
 

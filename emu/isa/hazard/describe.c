@@ -64,6 +64,7 @@ static uint32_t traits_of(const struct isa_inst *inst, struct subject *subject) 
     case ISA_CLASS_VALU: return vector_traits(inst);
     case ISA_CLASS_MATRIX: return matrix_traits(inst, subject);
     case ISA_CLASS_DS: return DS;
+    case ISA_CLASS_GRAPHICS: return VMEM | WIDE_STORE;
     default:
         if (inst->data.dwords <= 2)
             return VMEM;
@@ -108,6 +109,13 @@ static void add_hidden_use(const struct isa_inst *inst, struct subject *subject)
         add_use(subject, ISA_EXEC, 2, IMPLIED);
 }
 
+/* An image instruction's operands are not decoded, so any register may be one. */
+static void add_image_uses(const struct isa_inst *inst, struct subject *subject) {
+    add_use(subject, 0, inst->target->sgprs, OTHER);
+    for (unsigned first = ISA_REG_VGPR; first < ISA_REG_AGPR; first += 128)
+        add_use(subject, first, 128, DATA | WRITES);
+}
+
 /* The fields of s_waitcnt_depctr, in the order of the WAIT_* bits. A field of zero waits. */
 static const uint16_t wait_fields[] = {0xf000, 0x0e00, 0x0002, 0x0001};
 enum { WAIT_KINDS = sizeof wait_fields / sizeof *wait_fields, WAIT_FOR_NOTHING = 0xff9f };
@@ -128,6 +136,8 @@ void hazard_describe(const struct isa_inst *inst, struct subject *subject) {
             add_use(subject, access->first, access->count, role);
     }
     add_hidden_use(inst, subject);
+    if (isa_info(inst)->op_class == ISA_CLASS_GRAPHICS)
+        add_image_uses(inst, subject);
 }
 
 unsigned hazard_remedies(struct hazard_need need, const struct isa_inst *inst,

@@ -41,6 +41,19 @@ Test(atomics, a_packed_add_that_would_clamp_is_refused) {
                             .code = "global_atomic_pk_add_f16 v[0:1], v2, off; s_endpgm",
                             .directives = ".amdhsa_fp16_overflow 1"};
     expect_within(refusal_of(sample, (struct emu_recipe){.atomics = true}), "clamps fp16 overflow");
+    sample.directives = NULL;
+    sample.code = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1; global_atomic_pk_add_f16 v[0:1], v2, off; s_endpgm";
+    expect_within(refusal_of(sample, (struct emu_recipe){.atomics = true}), "clamps fp16 overflow");
+}
+
+Test(atomics, a_sum_is_refused_where_its_exceptions_would_show) {
+    struct sample samples[] = {{.code = ADD, .directives = ".amdhsa_exception_fp_ieee_inexact 1"},
+                               {.code = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 12, 1), 1;" ADD},
+                               {.code = "s_getreg_b32 s0, hwreg(HW_REG_TRAPSTS, 0, 5);" ADD}};
+    for (unsigned i = 0; i < 3; i++)
+        expect_within(refusal_of(samples[i], (struct emu_recipe){.atomics = true}), "watches float exceptions");
+    samples[0].code = "global_atomic_max_f32 v[0:1], v2, off; s_endpgm";
+    expect_within(looped(samples[0]), "global_atomic_cmpswap_b32");
 }
 
 Test(atomics, what_is_droppable_depends_on_the_target) {

@@ -9,15 +9,17 @@
 
 enum { V1 = ISA_REG_VGPR + 1, V2 };
 
-static bool busy(const char *code, unsigned reg) {
+static bool is_among(typeof(busy_before) *set, const char *target, const char *code, unsigned reg) {
     char *whole;
     asprintf(&whole, "%s s_endpgm", code);
-    struct program *program = sample_program((struct sample){.code = whole});
+    struct program *program = sample_program((struct sample){target, whole});
     uint32_t index = 0;
     while (program->instructions[index].isa.op != OP_s_nop)
         index++;
-    return isa_regs_has(busy_before(program, index), reg);
+    return isa_regs_has(set(program, index), reg);
 }
+
+static bool busy(const char *code, unsigned reg) { return is_among(busy_before, "gfx1100", code, reg); }
 
 Test(liveness, a_write_ends_a_life) {
     cr_expect(busy(HERE USE("v1"), V1));
@@ -42,11 +44,11 @@ Test(liveness, a_value_that_stays_within_a_branch_is_dead_outside) {
 
 Test(liveness, a_life_across_a_branch_starts_at_a_write_to_all_lanes) {
     cr_expect_not(busy(HERE IF("s4") END_IF("s4") "v_mov_b32 v1, 0;" IF("s4") END_IF("s4") USE("v1"), V1));
-    cr_expect_not(busy(HERE IF("s4") "s_xor_b32 s4, exec_lo, s4; s_and_not1_saveexec_b32 s4, s4;" END_IF(
-                           "s4") "s_mov_b32 s5, 0; loop: s_or_b32 s5, vcc_lo, s5; s_and_not1_b32 exec_lo, exec_lo, s5;"
-                                 "s_cbranch_execnz loop;" END_IF("s5") "v_mov_b32 v1, 0;" IF("s4") END_IF("s4")
-                                     USE("v1"),
-                       V1));
+#define ELSE_THEN_LOOP(condition)                                                                                      \
+    HERE IF("s4") "s_xor_b32 s4, exec_lo, s4; s_and_not1_saveexec_b32 s4, s4;" END_IF(                                 \
+        "s4") "s_mov_b32 s5, 0; loop:" condition "s_or_b32 s5, vcc_lo, s5; s_and_not1_b32 exec_lo, exec_lo, s5;"       \
+              "s_cbranch_execnz loop;" END_IF("s5") "v_mov_b32 v1, 0;" IF("s4") END_IF("s4") USE("v1")
+    cr_expect_not(busy(ELSE_THEN_LOOP("v_cmp_eq_u32 vcc_lo, 0, v0;"), V1));
 }
 
 Test(liveness, a_clobbered_mask_does_not_restore_all_lanes) {
@@ -57,6 +59,39 @@ Test(liveness, a_clobbered_mask_does_not_restore_all_lanes) {
 
 Test(liveness, a_read_across_lanes_sees_inactive_ones) {
     cr_expect(busy(HERE IF("s4") "v_mov_b32 v1, 0; v_readlane_b32 s5, v1, 7;", V1));
+}
+
+#define SAVE "s_mov_b32 s10, exec_lo;"
+#define WIDEN "s_mov_b32 exec_lo, -1;"
+#define RESTORE "s_mov_b32 exec_lo, s10;"
+
+Test(liveness, a_write_to_the_launched_lanes_leaves_the_others_alive) {
+#define AFTER(widen) SAVE widen "v_mov_b32 v1, 7;" HERE RESTORE "v_mov_b32 v1, 1;"
+    cr_expect(busy(AFTER(WIDEN) WIDEN USE("v1"), V1));
+    cr_expect(busy(AFTER("s_mov_b32 exec_lo, s3;") WIDEN USE("v1"), V1));
+    cr_expect(busy(AFTER("s_or_saveexec_b32 s11, s3;") WIDEN USE("v1"), V1));
+    cr_expect(busy(AFTER("s_not_b32 exec_lo, exec_lo;") "v_readlane_b32 s5, v1, 31;", V1));
+    cr_expect(busy(AFTER("s_wqm_b32 exec_lo, exec_lo;") "v_mov_b32_dpp v2, v1 row_shl:1 fi:1;", V1));
+    cr_expect_not(busy(AFTER(IF("s4")) WIDEN USE("v1"), V1));
+}
+
+Test(liveness, a_write_to_the_whole_wave_ends_every_life) {
+    cr_expect_not(busy(WIDEN HERE IF("s4") END_IF("s4") "v_mov_b32 v1, 0;" IF("s4") END_IF("s4") USE("v1"), V1));
+}
+
+Test(liveness, unlaunched_lanes_hold_what_was_written_under_a_wider_exec) {
+#define HELD(code) is_among(held_outside_exec, "gfx1100", SAVE code RESTORE HERE, V1)
+    cr_expect(HELD("s_mov_b32 s4, -1; s_mov_b32 exec_lo, s4; v_mov_b32 v1, 7;"));
+    cr_expect(HELD("s_branch on; back: v_mov_b32 v1, 7; s_branch out; on:" WIDEN "s_branch back; out:"));
+    cr_expect(HELD("s_or_b32 exec_lo, exec_lo, vcc_lo; v_mov_b32 v1, 7;"));
+    cr_expect(HELD("v_writelane_b32 v1, s0, 31;"));
+    cr_expect(HELD(WIDEN "v_movreld_b32 v0, v0;"));
+    cr_expect_not(HELD("v_mov_b32 v1, 7;" WIDEN "v_mov_b32 v2, 7;"));
+    cr_expect_not(HELD(IF("s4") "v_mov_b32 v1, 7;"));
+}
+
+Test(liveness, a_saved_mask_is_lost_to_a_relative_write) {
+    cr_expect(busy(HERE IF("s4") "s_movreld_b32 s0, s1;" END_IF("s4") "v_mov_b32 v1, 0;" WIDEN USE("v1"), V1));
 }
 
 Test(liveness, a_life_goes_round_a_loop_and_through_a_callee) {
@@ -79,4 +114,18 @@ Test(liveness, scalar_and_flat_loads_land_in_any_order) {
     cr_expect(busy("s_load_b32 s9, s[0:1], 0; s_load_b32 s10, s[0:1], 0; s_waitcnt lgkmcnt(1);" HERE, 9));
     cr_expect(
         busy("flat_load_b32 v1, v[4:5]; global_load_b32 v2, v0, s[0:1]; s_waitcnt vmcnt(1) lgkmcnt(0);" HERE, V1));
+}
+
+Test(liveness, an_image_instruction_may_be_loading_any_vgpr) {
+#define IMAGE "image_load v1, v0, s[8:15] dmask:1 dim:SQ_RSRC_IMG_1D;"
+    cr_expect(is_among(loading_before, "gfx1100", IMAGE HERE, V1));
+    cr_expect(is_among(loading_before, "gfx1100", IMAGE IMAGE "s_waitcnt vmcnt(1);" HERE, V1));
+    cr_expect_not(is_among(loading_before, "gfx1100", IMAGE "s_waitcnt vmcnt(0);" HERE, V1));
+}
+
+Test(liveness, naming_a_register_as_the_base_of_an_index_does_not_end_its_load) {
+    cr_expect(is_among(loading_before, "gfx1100", "ds_load_b32 v1, v0; v_movrels_b32 v0, v1;" HERE, V1));
+    cr_expect(is_among(
+        loading_before, "gfx942",
+        "ds_read_b32 v1, v0; s_set_gpr_idx_on s0, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off;" HERE, V1));
 }

@@ -3,7 +3,8 @@
 #include "tests/emu/sample.h"
 
 static char *retargeted(const char *code, enum emu_tf32 mode) {
-    struct span image = sample_open((struct sample){.target = "gfx942", .code = code, .vgprs = 32}).image;
+    struct sample sample = {"gfx942", code, ".amdhsa_float_denorm_mode_32 3", .vgprs = 32}; // as HIP's kernels have it
+    struct span image = sample_open(sample).image;
     struct emu_refusal refusal;
     void *copy = emu_retarget(image.bytes, image.size, &refusal);
     cr_assert(emu_is_retargeted(copy, image.size) && !emu_is_retargeted(image.bytes, image.size));
@@ -41,6 +42,18 @@ Test(tf32, inactive_lanes_are_cut_too) {
                                EMU_TF32_ROUNDED);
     expect_within(listing, "s_mov_b64 s[0:1], exec\ns_mov_b64 exec, -1\nv_and_b32");
     expect_within(listing, "s_mov_b64 exec, s[0:1]\nv_mfma_f32_32x32x2_f32 v[16:31], v4, v6, 0");
+}
+
+Test(tf32, so_are_lanes_that_were_never_launched_once_they_hold_an_input) {
+#define FILL(reg) "s_mov_b64 s[4:5], exec; s_mov_b64 exec, -1; v_mov_b32 " reg ", 1.0; s_mov_b64 exec, s[4:5];"
+    expect_within(retargeted(FILL("v2") SMALL, EMU_TF32_ROUNDED), "s_mov_b64 exec, -1\nv_and_b32");
+    cr_expect_null(strstr(retargeted(FILL("v20") SMALL, EMU_TF32_ROUNDED), "s_mov_b64 exec, -1\nv_and_b32"));
+}
+
+Test(tf32, denormals_are_kept_where_the_kernel_may_have_turned_them_off) {
+    expect_within(retargeted("s_setreg_b32 hwreg(HW_REG_MODE, 5, 1), s0;" SMALL, EMU_TF32_FP32),
+                  "s_setreg_imm32_b32 hwreg(1, 4, 2), 0x3\nv_mfma");
+    cr_expect_null(strstr(retargeted("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s0;" SMALL, EMU_TF32_FP32), "s_getreg"));
 }
 
 Test(tf32, what_else_differs_is_refused_by_name) {

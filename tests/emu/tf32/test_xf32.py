@@ -57,6 +57,18 @@ def test_emulation_matches_the_native_instruction_and_an_h100(name):
     assert h100.distance(emulated, h100.EXACT_PRODUCT) > 1e-4
 
 
+def scaled_product(image, scale):
+    return hip.run(image, "tiles_of_16", (4, 4), 64, [h100.A * scale, h100.B / scale, np.zeros_like(h100.A)])[2]
+
+
+def test_denormal_inputs_count_in_a_kernel_that_flushes_them_elsewhere():
+    image, scale = compiler.kernel(SOURCE, "gfx942", "-w", "-fgpu-flush-denormals-to-zero"), np.float32(2**-125)
+    assert (abs(h100.A * scale) < np.finfo(np.float32).tiny).mean() > 0.2
+    native = rig.Gpu("gfx942", shim=False).call(scaled_product, image, scale).value
+    assert h100.distance(native, h100.EXACT_PRODUCT) < 1e-2
+    assert h100.distance(gfx950().call(scaled_product, image, scale).value, native) < 1e-6
+
+
 def test_fp32_keeps_every_bit_of_the_inputs():
     assert (
         h100.distance(gfx950(ROCSHIM_TF32="fp32").call(product, code(), "tiles_of_32").value, h100.EXACT_PRODUCT) < 1e-6

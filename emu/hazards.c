@@ -9,6 +9,7 @@
 #include "emu/isa/hazard.h"
 #include "emu/passes.h"
 #include "emu/program/builder.h"
+#include "emu/program/foreign.h"
 
 #include <stdlib.h>
 
@@ -39,6 +40,9 @@ static bool settle(const struct program *program, uint32_t index, struct entry *
         if (i == block->first + FADED && repeats(&entries[index], &state))
             return false;
         needs[i] = hazard_mend(&state, &program->instructions[i].isa, program->xnack);
+        // gfx12 remembers for good which SGPRs a vector op has read, and unread code may have read any.
+        if (instruction_is_foreign(&program->instructions[i]) && program->target->generation >= ISA_GFX12)
+            memset(state.watched, 0xff, sizeof state.watched);
     }
     bool again = false;
     for (uint32_t i = 0; i < block->successor_count; i++) {

@@ -12,12 +12,22 @@ static bool run_read(struct program *program, const struct emu_recipe *recipe, s
     if (!program_admit(program, recipe->spill.lds_size))
         return false;
     int32_t offset = program->kernel->dynamic_lds_size_offset;
+    result->calls_out = program->calls_out;
     result->instructions_before = program->count;
     result->may_read_dynamic_lds_size = offset >= 0 && may_read_argument(program, offset, sizeof(uint32_t));
     result->needs_packet_copy = may_read_edited_fields(program);
     uint32_t ring_reader = find_ring_reader(program);
     return ring_reader == NO_INDEX ||
            program_refuse(program, ring_reader, "it looks for packets in its queue's ring, where its own is edited");
+}
+
+// A callee that was not read may look at all that the kernel is given.
+static bool run_foreign(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    if (!program->calls_out || !emu_calls_may_leave(recipe))
+        return true;
+    result->may_read_dynamic_lds_size = program->kernel->dynamic_lds_size_offset >= 0;
+    result->needs_packet_copy = program->setup.input[ISA_IN_DISPATCH_PTR] >= 0;
+    return foreign_pass(program);
 }
 
 static bool run_tf32(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
@@ -48,6 +58,7 @@ static bool run_hazards(struct program *program, const struct emu_recipe *recipe
 // The packet pass follows all that add scratch, and so its prologue runs before theirs.
 const struct emu_pass emu_passes[EMU_PASSES] = {
     [EMU_PASS_READ] = {"read", .run = run_read},
+    [EMU_PASS_FOREIGN] = {"foreign", .run = run_foreign},
     [EMU_PASS_TF32] = {"tf32", asks_tf32, "tf32", "xf32", "xf32 instructions are emulated", run_tf32},
     [EMU_PASS_ATOMICS] = {"atomics", asks_atomics, "atomics", "atomics", "atomics became compare-and-swap loops",
                           run_atomics},

@@ -9,6 +9,9 @@ bool may_read_argument(struct program *program, uint32_t offset, uint32_t bytes)
 bool may_read_edited_fields(struct program *program); // of its dispatch packet
 uint32_t find_ring_reader(struct program *program);   // a load of the address of its queue's packets, or NO_INDEX
 
+// emu/program/foreign.c: lets calls through pointers reach functions that were not copied.
+bool foreign_pass(struct program *program);
+
 // emu/tf32: makes gfx942 code right for gfx950.
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
 

@@ -1,4 +1,6 @@
 // Reads a kernel, runs the passes that a recipe asks for, and writes the result.
+#include <stdio.h>
+
 #include "emu/object/object.h"
 #include "emu/program/program.h"
 
@@ -41,14 +43,30 @@ static bool write_result(struct program *program, struct emu_result *result) {
     return written;
 }
 
-bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
-                 const struct emu_inspector *inspector, struct emu_result *result, struct emu_refusal *refusal) {
+static bool rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                    const struct emu_modules *others, const struct emu_inspector *inspector, struct emu_result *result,
+                    struct emu_refusal *refusal) {
     struct program program;
     *result = (struct emu_result){0};
-    bool done = program_read(&program, object, kernel, refusal) && follow(&program, recipe) &&
+    bool done = program_read_with(&program, object, kernel, others, refusal) && follow(&program, recipe) &&
                 run_passes(&program, recipe, inspector, result) && write_result(&program, result);
     program_free(&program);
     return done;
+}
+
+bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                 const struct emu_inspector *inspector, struct emu_result *result, struct emu_refusal *refusal) {
+    return rewrite(object, kernel, recipe, NULL, inspector, result, refusal);
+}
+
+bool emu_rewrite_with(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                      const struct emu_modules *others, struct emu_result *result, struct emu_refusal *refusal) {
+    if (rewrite(object, kernel, recipe, others, NULL, result, refusal))
+        return true;
+    struct emu_refusal plain = *refusal;
+    snprintf(refusal->cause, sizeof refusal->cause, "with the functions of other code objects that it may call, %.190s",
+             plain.cause);
+    return false;
 }
 
 void emu_result_free(struct emu_result *result) {

@@ -65,14 +65,49 @@ const struct emu_kernel *emu_kernel_by_descriptor(const struct emu_object *objec
 // Whether they agree in all that a rewrite reads, as two loads of one file do: a result for one then serves the other.
 bool emu_objects_are_alike(const struct emu_object *one, const struct emu_object *other);
 
+// Another loaded object, into which a kernel may call through a pointer.
+struct emu_module {
+    const struct emu_object *object; // NULL if it cannot be read, which refuses the kernel
+    uint64_t loaded_base;
+    uint32_t *functions; // from emu_offered_functions
+    size_t function_count;
+};
+
+// It tells one list of modules from another, by its maker's rules. The empty list's is zero.
+struct emu_modules_name {
+    uint32_t words[3];
+};
+
+struct emu_modules {
+    struct emu_modules_name name;
+    struct emu_module *items;
+    size_t count;
+};
+
+// The functions that a pointer made in this object can lead to. It reads all the code. The caller frees `*functions`.
+// False if the target is not supported or memory runs out.
+bool emu_offered_functions(const struct emu_object *object, uint32_t **functions, size_t *count);
+
 // Whether a target, by its name, drops any atomics on fine-grained memory.
 bool emu_drops_atomics(const char *target);
 
 // Float atomics are dropped on all fine-grained memory, and integer ones only behind PCIe.
 enum emu_atomics { EMU_FLOAT_ATOMICS = 1, EMU_INTEGER_ATOMICS = 2 };
 
-// The kinds that a kernel may run. If its code cannot be followed, those anywhere in its object.
-unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu_kernel *kernel);
+struct emu_survey {
+    bool followed;               // if not, `atomics` are those anywhere in the kernel's object, and the rest is a guess
+    unsigned atomics;            // the kinds that the kernel may run
+    bool calls_out;              // it jumps or calls through a pointer that may come from another module
+    bool others_lead_to_atomics; // the other modules' functions have some, or may call back to some
+};
+
+// `others` may be NULL.
+struct emu_survey emu_survey(const struct emu_object *object, const struct emu_kernel *kernel,
+                             const struct emu_modules *others);
+
+static inline unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu_kernel *kernel) {
+    return emu_survey(object, kernel, NULL).atomics;
+}
 
 // ---- Planning
 
@@ -108,10 +143,11 @@ enum emu_tf32 {
 struct emu_recipe {
     uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
     struct emu_spill spill;
-    uint32_t atomics;        // 1: turn droppable atomics into compare-and-swap loops
-    enum emu_tf32 tf32;      // matters only if source and target differ
-    uint32_t stack_size;     // the packet's private_segment_size, if the kernel uses a dynamic stack
-    uint32_t keep_occupancy; // 1: take no registers that would leave room for fewer waves
+    uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
+    enum emu_tf32 tf32;              // matters only if source and target differ
+    uint32_t stack_size;             // the packet's private_segment_size, if the kernel uses a dynamic stack
+    uint32_t keep_occupancy;         // 1: take no registers that would leave room for fewer waves
+    struct emu_modules_name modules; // those whose functions are rewritten with the kernel
 };
 
 #pragma GCC diagnostic pop
@@ -149,11 +185,17 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
 // False if the original can run as it is.
 bool emu_needs_rewrite(const struct emu_recipe *recipe);
 
+// Whether a call to a function that was not rewritten goes ahead. If not, the wave traps.
+static inline bool emu_calls_may_leave(const struct emu_recipe *recipe) {
+    return !recipe->spill.lds_size && recipe->source == recipe->target;
+}
+
 // ---- Passes
 
 // In the order in which they run. Lists of emulations show them last to first.
 enum emu_pass_id {
     EMU_PASS_READ,
+    EMU_PASS_FOREIGN,
     EMU_PASS_TF32,
     EMU_PASS_ATOMICS,
     EMU_PASS_SPILL,
@@ -188,6 +230,7 @@ static inline bool emu_emulates(const struct emu_recipe *recipe, enum emu_pass_i
 enum emu_symbol {
     EMU_ORIGINAL, // where address 0 of the original is loaded: its globals and constants stay in use
     EMU_POOL,     // as the GPU sees it
+    EMU_ZERO,     // always 0: another module's address is the addend, since the recipe names that very load
     EMU_SYMBOLS,
 };
 
@@ -214,6 +257,7 @@ struct emu_result {
     uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
+    bool calls_out;                 // as in struct emu_survey
     bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
 
     // The launch's kernarg_address must lead to a copy of its packet as the program meant it. The kernel takes that for
@@ -230,6 +274,9 @@ struct emu_inspector {
 // `inspector` may be NULL. After a refusal the result holds nothing to free.
 bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
                  const struct emu_inspector *inspector, struct emu_result *result, struct emu_refusal *refusal);
+// The same for a kernel that calls out, with the modules that the recipe names.
+bool emu_rewrite_with(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
+                      const struct emu_modules *others, struct emu_result *result, struct emu_refusal *refusal);
 void emu_result_free(struct emu_result *result);
 
 // A copy of the result's image that is ready to load, for free(). NULL if memory runs out.

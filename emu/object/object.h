@@ -31,7 +31,8 @@ struct kernel_record {
     struct span metadata; // its MessagePack map, if it has one
 };
 
-// A pointer that the loader writes into the object's data.
+// A pointer that the loader writes into the object's data, or hands out for an exported function.
+#define EXPORTED_PLACE UINT64_MAX
 struct stored_pointer {
     uint64_t place, target;
 };

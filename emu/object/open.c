@@ -162,6 +162,9 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
 }
 
 static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
+    if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC && object_code(opening->object, symbol->st_value).size)
+        return ARRAY_PUSH(&opening->object->code_pointers, (struct stored_pointer){EXPORTED_PLACE, symbol->st_value}) ||
+               refuse(opening->refusal, "out of memory");
     if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
         return true;
     struct span name =

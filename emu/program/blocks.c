@@ -85,10 +85,14 @@ static void add_edge(struct linker *linker, uint32_t from, uint32_t to) {
         program_out_of_memory(linker->program);
 }
 
+static bool calls_within(const struct instruction *instruction) {
+    return isa_is(&instruction->isa, ISA_CALL) && instruction->target;
+}
+
 static void list_edges(struct linker *linker) {
     struct program *program = linker->program;
     for (uint32_t i = 0; i + 1 < program->block_count; i++) {
-        if (!isa_is(&last_of(program, i)->isa, ISA_CALL))
+        if (!calls_within(last_of(program, i)))
             continue;
         uint32_t callee = program->blocks[target_block(program, last_of(program, i))].function;
         linker->next_caller[i + 1] = linker->first_caller[callee];
@@ -96,7 +100,7 @@ static void list_edges(struct linker *linker) {
     }
     for (uint32_t i = 0; i < program->block_count && !program->failed; i++) {
         const struct instruction *last = last_of(program, i);
-        if (instruction_falls_through(last) && !isa_is(&last->isa, ISA_CALL) && i + 1 < program->block_count)
+        if (instruction_falls_through(last) && !calls_within(last) && i + 1 < program->block_count)
             add_edge(linker, i, i + 1);
         if (last->target)
             add_edge(linker, i, target_block(program, last));

@@ -2,14 +2,15 @@
 // - to one address, if the only way to it leads from an s_getpc_b64 through arithmetic on constants;
 // - back to a caller, if it jumps to a register in which calls, and nothing else, leave an address;
 // - else to any address in code that this kernel computes, or, if it was compiled for calls that the compiler could not
-//   see through, that anything in the object computes or stores.
+//   see through, that its object or another module offers (offered.c).
 #include "emu/program/discover.h"
 
 #include "emu/object/object.h"
 #include "emu/program/internal.h"
+#include "emu/program/modules.h"
 #include "emu/program/trace.h"
 
-enum { ABI_RETURN_ADDRESS = 30, KERNEL_ALIGNMENT = 256, GETPC_DESTINATION_BITS = 0x7f << 16 };
+enum { KERNEL_ALIGNMENT = 256 };
 
 static size_t slot_of(const struct discovery *discovery, uint64_t address) {
     // Neighbouring instructions share a cache line of the table.
@@ -52,7 +53,7 @@ static uint32_t add_node(struct discovery *discovery, uint64_t address) {
     if (!make_room(discovery))
         return NO_INDEX;
     uint32_t index = discovery->nodes.count;
-    struct span code = object_code(program->object, address);
+    struct span code = program_code(program, address);
     const struct isa_target *target = program->object->compiled_for;
     discovery->decoded[index] = (struct instruction){.origin = address};
     if (!isa_decode(target, program->wave_size, code.bytes, code.size, &discovery->decoded[index].isa)) {
@@ -66,7 +67,7 @@ static uint32_t add_node(struct discovery *discovery, uint64_t address) {
 }
 
 static bool is_code(const struct discovery *discovery, uint64_t address) {
-    return address % 4 == 0 && object_code(discovery->program->object, address).size;
+    return address % 4 == 0 && program_code(discovery->program, address).size;
 }
 
 static void reach(struct discovery *discovery, uint64_t address, uint32_t from) {
@@ -78,9 +79,8 @@ static void reach(struct discovery *discovery, uint64_t address, uint32_t from) 
 
 static void remember_pointers(struct discovery *discovery, const struct trace *trace) {
     for (unsigned i = 0; i < trace->pointer_count; i++) {
-        bool spent = trace->reaches_site && !trace->site_calls && trace->pointers[i] == trace->target;
         discovery->hand_written |= !trace->adds_literal;
-        if (!spent && !ARRAY_PUSH(&discovery->made_pointers, trace->pointers[i]))
+        if (!trace_spends(trace, trace->pointers[i]) && !ARRAY_PUSH(&discovery->made_pointers, trace->pointers[i]))
             program_out_of_memory(discovery->program);
     }
 }
@@ -129,8 +129,8 @@ static void leave(struct discovery *discovery, uint32_t index) {
         reach(discovery, isa_branch_target(inst, node->address), node->address);
     }
     if (goes_on)
-        node->falls_off = !is_code(discovery, next) ||
-                          (next % KERNEL_ALIGNMENT == 0 && object_is_entry(discovery->program->object, next));
+        node->falls_off =
+            !is_code(discovery, next) || (next % KERNEL_ALIGNMENT == 0 && program_is_entry(discovery->program, next));
     if (goes_on && !node->falls_off)
         reach(discovery, next, node->address);
     if (inst->op == OP_s_getpc_b64)
@@ -167,16 +167,16 @@ static bool confirm(struct discovery *discovery, uint32_t getpc) {
     return true;
 }
 
-// Sorts the transfers that are not known into returns and those by pointer. Returns one of the latter, or NO_INDEX.
-static uint32_t classify(struct discovery *discovery) {
+// Sorts the transfers that are not known into returns and those by pointer. Returns whether one is by pointer.
+static bool classify(struct discovery *discovery) {
     for (size_t i = 0; i < discovery->getpcs.count; i++)
         if (confirm(discovery, discovery->getpcs.items[i]))
             discovery->getpcs.items[i--] = discovery->getpcs.items[--discovery->getpcs.count];
-    bool holds_return[UINT8_MAX + 1] = {[ABI_RETURN_ADDRESS] = true};
+    bool holds_return[UINT8_MAX + 1] = {0};
     for (size_t i = 0; i < discovery->nodes.count; i++)
         if (isa_is(&discovery->decoded[i].isa, ISA_CALL))
-            holds_return[discovery->decoded[i].isa.dst.index] = true;
-    uint32_t by_pointer = NO_INDEX;
+            holds_return[discovery->decoded[i].isa.dst.index] = holds_return[ABI_RETURN_ADDRESS] = true;
+    bool by_pointer = false;
     for (size_t i = 0; i < discovery->nodes.count; i++) {
         struct node *node = &discovery->nodes.items[i];
         const struct isa_inst *inst = &discovery->decoded[i].isa;
@@ -187,35 +187,29 @@ static uint32_t classify(struct discovery *discovery) {
         bool may_be_pointer = !node->may_return || (held_in < ISA_M0 && discovery->pointer_pairs >> held_in / 2 & 1);
         if (node->transfer != TRANSFER_BY_POINTER)
             node->transfer = may_be_pointer ? TRANSFER_BY_POINTER : TRANSFER_RETURN;
-        if (node->transfer == TRANSFER_BY_POINTER)
-            by_pointer = i;
+        by_pointer |= node->transfer == TRANSFER_BY_POINTER;
     }
     return by_pointer;
 }
 
-// Any word that looks like an s_getpc_b64 is tried: a literal that does gives at worst one comparison too many.
-static void remember_all_pointers(struct discovery *discovery) {
-    const struct program *program = discovery->program;
-    const struct emu_object *object = program->object;
-    for (size_t i = 0; i < object->code_pointers.count; i++)
-        if (!ARRAY_PUSH(&discovery->made_pointers, object->code_pointers.items[i].target))
+static void remember_functions(struct discovery *discovery, uint32_t start, const uint32_t *functions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!ARRAY_PUSH(&discovery->made_pointers, start + functions[i]))
             program_out_of_memory(discovery->program);
-    uint8_t bytes[ISA_MAX_BYTES];
-    uint32_t getpc, word;
-    isa_encode(&(struct isa_inst){object->compiled_for, OP_s_getpc_b64, .wave_size = program->wave_size,
-                                  .dst = isa_sgpr(0, 2)},
-               bytes, NULL);
-    memcpy(&getpc, bytes, sizeof getpc);
-    for (const struct segment *segment = object->segments; segment < object->segments + object->segment_count;
-         segment++)
-        for (uint64_t at = 0; segment->executable && span_read(segment->contents, at, &word, sizeof word); at += 4) {
-            if ((word & ~GETPC_DESTINATION_BITS) != getpc)
-                continue;
-            struct trace trace;
-            trace_from(program, segment->address + at, &trace);
-            if (trace.adds_literal)
-                remember_pointers(discovery, &trace);
-        }
+}
+
+static void remember_offered(struct discovery *discovery) {
+    struct program *program = discovery->program;
+    uint32_t *own = NULL;
+    size_t count = 0;
+    if (!emu_offered_functions(program->object, &own, &count))
+        program_out_of_memory(program);
+    remember_functions(discovery, 0, own, count);
+    free(own);
+    for (size_t i = 0; i < program->other_count; i++) {
+        const struct module *module = &program->others[i];
+        remember_functions(discovery, module->start, module->other->functions, module->other->function_count);
+    }
 }
 
 // Returns whether any was new.
@@ -224,7 +218,7 @@ static bool walk_pointers(struct discovery *discovery) {
     while (discovery->made_pointers.count && !discovery->program->failed) {
         uint32_t address = discovery->made_pointers.items[--discovery->made_pointers.count];
         uint32_t index = node_index(discovery, address);
-        if (!is_code(discovery, address) || object_is_entry(discovery->program->object, address) ||
+        if (!is_code(discovery, address) || program_is_entry(discovery->program, address) ||
             (index != NO_INDEX && discovery->nodes.items[index].is_pointer))
             continue;
         reach(discovery, address, address);
@@ -250,20 +244,16 @@ bool discover(struct discovery *discovery) {
     if (program->setup.preload_dwords)
         walk_from_entry(discovery, program->kernel->entry + ISA_PRELOAD_ENTRY_BYTES);
     bool searched_all = false;
-    for (uint32_t site; !program->failed && (site = classify(discovery)) != NO_INDEX;) {
+    while (!program->failed && classify(discovery)) {
         // Before version 5 a descriptor does not tell whether the compiler saw every callee.
-        bool open_ended =
-            program->setup.dynamic_stack || (emu_object_version(program->object) < 5 && !discovery->hand_written);
+        bool open_ended = program->others || program->setup.dynamic_stack ||
+                          (emu_object_version(program->object) < 5 && !discovery->hand_written);
         if (!searched_all && (open_ended || !(discovery->made_pointers.count + discovery->pointers.count))) {
             searched_all = true;
-            remember_all_pointers(discovery);
+            remember_offered(discovery);
         }
-        if (walk_pointers(discovery))
-            continue;
-        if (!discovery->pointers.count)
-            program_refuse_at(program, discovery->nodes.items[site].address,
-                              "nothing in the object tells where it leads");
-        break;
+        if (!walk_pointers(discovery))
+            break;
     }
     return !program->failed;
 }

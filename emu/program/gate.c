@@ -2,6 +2,7 @@
 #include "emu/program/gate.h"
 
 #include "emu/object/object.h"
+#include "emu/program/foreign.h"
 
 // What the passes leave alone and learn nothing from, once the mode has ended. Compilers index only moves.
 static bool may_be_indexed(const struct isa_inst *inst) {
@@ -33,6 +34,8 @@ struct float_state program_float_state(const struct program *program) {
     struct float_state state = {.watches_exceptions = program->descriptor.rsrc2 & RSRC2_FLOAT_TRAPS};
     for (uint32_t i = 0; i < program->count; i++) {
         state.changing_modes |= mode_bits_set_by(&program->instructions[i].isa);
+        if (instruction_is_foreign(&program->instructions[i]))
+            state.changing_modes = UINT32_MAX;
         state.watches_exceptions |= watches_float_exceptions(&program->instructions[i].isa);
     }
     return state;

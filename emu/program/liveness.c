@@ -5,6 +5,7 @@
 #include "emu/program/liveness.h"
 
 #include "emu/object/object.h"
+#include "emu/program/foreign.h"
 #include "emu/program/internal.h"
 #include "emu/program/worklist.h"
 
@@ -54,6 +55,7 @@ static struct isa_regs find_effects(const struct program *program, struct livene
         regs_unite(&result->touched, &effect->reads);
         regs_unite(&result->touched, &effect->writes);
     }
+    add_foreign_effects(program, effects, &result->touched);
     regs_unite(&result->touched, &always);
     result->named = result->touched;
     return always;

@@ -5,9 +5,10 @@
 #include "emu/object/object.h"
 #include "emu/program/internal.h"
 #include "emu/program/liveness.h"
+#include "emu/program/modules.h"
 
 static void describe_original(const struct program *program, uint64_t address, struct emu_refusal *refusal) {
-    struct span code = object_code(program->object, address);
+    struct span code = program_code(program, address);
     struct isa_inst inst;
     char text[ISA_TEXT_BYTES] = "";
     uint32_t word;
@@ -15,8 +16,9 @@ static void describe_original(const struct program *program, uint64_t address, s
         isa_print(&inst, text);
     else if (span_read(code, 0, &word, sizeof word))
         snprintf(text, sizeof text, ".long 0x%08x", word);
+    struct module module = module_at(program, address);
     refusal->has_offset = true;
-    refusal->offset = (int64_t)(address - program->kernel->entry);
+    refusal->offset = (int64_t)(address - (module.other ? module.start : program->kernel->entry));
     snprintf(refusal->instruction, sizeof refusal->instruction, "%.*s", (int)sizeof refusal->instruction - 1, text);
 }
 
@@ -79,5 +81,7 @@ void program_free(struct program *program) {
     free(program->made);
     free(program->blocks);
     free(program->edges);
+    free(program->others);
+    free(program->pointer_sites.items);
     free(program->labels.items);
 }

@@ -3,7 +3,8 @@
 // Reading the code has already removed every dependence on its address:
 // - s_getpc_b64 is two moves of the address that the loaded original would have got, which emu_place() fills in;
 // - a jump or call through a register is an s_branch or s_call_b64 to a label, after comparisons if it has several
-//   possible targets. What is left of s_setpc_b64 returns from a call, and no s_swappc_b64 is left;
+//   possible targets. What is left of s_setpc_b64 returns from a call, and no s_swappc_b64 is left, unless
+//   foreign_pass() has run;
 // - the kernel starts at instruction 0, whichever preload entry the hardware takes.
 // A branch to a label has any reach, and needs no register for it.
 //
@@ -53,7 +54,8 @@ struct program {
     struct block *blocks; // in the order of their instructions
     uint32_t block_count, function_count;
 
-    uint8_t pass; // enum emu_pass_id: the one at work
+    uint8_t pass;   // enum emu_pass_id: the one at work
+    bool calls_out; // a jump or call goes through a pointer that may come from another module
 
     // The first refusal stands, and makes every later builder call do nothing: a pass need not check each step.
     bool failed;
@@ -62,6 +64,9 @@ struct program {
     // The rest belongs to emu/program.
     ARRAY(uint32_t) labels; // the instruction that each label stands before
     uint32_t *edges;
+    struct module *others; // modules.h; NULL if no list was given
+    size_t other_count;
+    ARRAY(struct pointer_site) pointer_sites; // foreign.h
     struct made_instruction *made;
     struct isa_operand preload_flag; // the SGPR that tells which entry was taken, if the kernel has two
     ARRAY(struct edit) edits;
@@ -74,6 +79,9 @@ struct program {
 // Fills a zeroed `program`. Call program_free() whether or not it succeeds.
 bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
                   struct emu_refusal *refusal);
+// The same, with the functions of other modules that the kernel may call. `others` may be NULL.
+bool program_read_with(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
+                       const struct emu_modules *others, struct emu_refusal *refusal);
 void program_free(struct program *program);
 
 // Applies the queued edits and finds the blocks anew. Indices change; labels stay. Returns !program->failed.

@@ -5,15 +5,18 @@
 //
 //     s_swappc_b64 s[30:31], s[4:5]       s_cmp_eq_u32 s4, low half of the original f's address
 //                                         s_cbranch_scc0 1f
+//                                         the same for s5 and the high half
 //                                         s_call_b64 s[30:31], f
 //                                         s_branch done
-//                                      1: the same for each other function, then s_trap 2
+//                                      1: the same for each other function, then s_trap 2 (but see foreign.c)
 //
 // So globals, constants and function pointers keep the values that the original's code and data have.
 #include "emu/object/object.h"
 #include "emu/program/discover.h"
+#include "emu/program/foreign.h"
 #include "emu/program/internal.h"
 #include "emu/program/liveness.h"
+#include "emu/program/modules.h"
 #include "emu/program/trace.h"
 
 enum { TRAP_ABORT = 2 };
@@ -52,12 +55,14 @@ static void emit_dispatch(struct reader *reader, struct builder *b, const struct
         program_refuse(b->program, b->first, "its calls through pointers can reach too many functions (%zu each)",
                        found->pointers.count);
     uint32_t done = isa_is(original, ISA_CALL) ? program_label(b->program) : NO_LABEL;
+    struct pointer_site site = {program_label_at(b->program, b->first), program_label(b->program), *original};
+    if (!ARRAY_PUSH(&b->program->pointer_sites, site))
+        program_out_of_memory(b->program);
     for (size_t i = 0; i < found->pointers.count && !b->program->failed; i++) {
         uint32_t next = program_label(b->program);
-        // The low halves tell the original's addresses apart. A return address lies in other code.
-        for (unsigned half = 0; half <= may_return; half++) {
+        for (unsigned half = 0; half < 2; half++) {
             emit_with_address(b, OP_s_cmp_eq_u32, NO_OPERAND, operand_part(original->src[0], half, 1), ADDRESS_PART,
-                              address_half(EMU_ORIGINAL, found->pointers.items[i], half));
+                              loaded_half(b->program, found->pointers.items[i], half));
             emit_branch(b, OP_s_cbranch_scc0, next);
         }
         emit_transfer(b, original, label_for(reader, found->pointers.items[i]));
@@ -65,6 +70,7 @@ static void emit_dispatch(struct reader *reader, struct builder *b, const struct
             emit_branch(b, OP_s_branch, done);
         emit_label(b, next);
     }
+    emit_label(b, site.no_match);
     if (may_return)
         emit_inst(b, *original);
     else
@@ -165,7 +171,7 @@ static void check_scc(struct reader *reader) {
         if (isa_regs_has(busy_before(program, index), ISA_REG_SCC))
             program_refuse(program, index, "it is reached through a pointer while SCC holds a value");
     }
-    for (uint32_t i = 0; reader->found.pointers.count && i < program->count; i++)
+    for (uint32_t i = 0; reader->found.pointers.count && i < program->count && !program->failed; i++)
         if (instruction_is_return(&program->instructions[i]) && program->instructions[i].inserted &&
             isa_regs_has(busy_before(program, i), ISA_REG_SCC))
             program_refuse(program, i, "it may jump through a pointer while SCC holds a value");
@@ -182,8 +188,8 @@ static void stop_stray_returns(struct program *program) {
     }
 }
 
-bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
-                  struct emu_refusal *refusal) {
+static bool read_kernel(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
+                        const struct emu_modules *others, struct emu_refusal *refusal) {
     *program = (struct program){.object = object,
                                 .kernel = kernel,
                                 .target = object->target,
@@ -196,7 +202,7 @@ bool program_read(struct program *program, const struct emu_object *object, cons
                               object->header.e_flags & ELF_MACH_MASK);
     program_descriptor_changed(program);
     struct reader reader = {program, .found = {.program = program}};
-    if (discover(&reader.found) && list_instructions(&reader)) {
+    if (modules_lay_out(program, others) && discover(&reader.found) && list_instructions(&reader)) {
         for (uint32_t i = 0; i < program->count; i++)
             lower(&reader, i, &reader.found.nodes.items[(uint32_t)reader.order[i]]);
         if (program->setup.preload_dwords)
@@ -204,7 +210,8 @@ bool program_read(struct program *program, const struct emu_object *object, cons
         if (program_commit(program))
             stop_stray_returns(program);
         if (program_commit(program))
-            check_scc(&reader);
+            find_pointer_sources(program);
+        check_scc(&reader);
         if (program->preload_flag.file)
             grow_registers(program, ISA_SGPR, program->preload_flag.index + 1);
     }
@@ -213,4 +220,20 @@ bool program_read(struct program *program, const struct emu_object *object, cons
     free(reader.labels);
     free(reader.places);
     return !program->failed;
+}
+
+bool program_read_with(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
+                       const struct emu_modules *others, struct emu_refusal *refusal) {
+    if (!read_kernel(program, object, kernel, others, refusal) || others || !program->calls_out ||
+        program->setup.dynamic_stack)
+        return !program->failed;
+    // Its descriptor did not tell that it calls out. An empty list makes discover() take all that its own object
+    // offers.
+    program_free(program);
+    return read_kernel(program, object, kernel, &(struct emu_modules){0}, refusal);
+}
+
+bool program_read(struct program *program, const struct emu_object *object, const struct emu_kernel *kernel,
+                  struct emu_refusal *refusal) {
+    return program_read_with(program, object, kernel, NULL, refusal);
 }

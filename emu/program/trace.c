@@ -9,6 +9,7 @@
 #include "emu/program/trace.h"
 
 #include "emu/object/object.h"
+#include "emu/program/modules.h"
 
 enum { SCALARS = 128 };
 
@@ -17,14 +18,17 @@ enum { SCALARS = 128 };
 
 struct machine {
     const struct program *program;
+    struct module module;
     uint32_t values[SCALARS];
     bool known[SCALARS], scc, scc_known;
     struct isa_regs follows_base;
 };
 
 struct emu_reference getpc_half(const struct program *program, uint64_t address, unsigned half) {
-    enum emu_part high = program->target->generation >= ISA_GFX12 ? EMU_HIGH_16 : EMU_HIGH_32;
-    return (struct emu_reference){(int64_t)address + 4, EMU_ORIGINAL, half ? high : EMU_LOW_32};
+    struct emu_reference reference = loaded_half(program, address + 4, half);
+    if (half && program->target->generation >= ISA_GFX12)
+        reference.part = EMU_HIGH_16;
+    return reference;
 }
 
 static bool is_scalar(const struct isa_operand *operand) {
@@ -57,8 +61,8 @@ static bool load_pointer(const struct machine *machine, const struct isa_inst *i
     if (!read_operand(machine, &inst->base, &base) || !read_operand(machine, &inst->soffset, &offset))
         return false;
     const struct stored_pointer *pointer =
-        object_code_pointer(machine->program->object, base + offset + inst->offset - ANY_BASE);
-    *result = pointer ? ANY_BASE + pointer->target : 0;
+        object_code_pointer(machine->module.object, base + offset + inst->offset - ANY_BASE - machine->module.start);
+    *result = pointer ? ANY_BASE + machine->module.start + pointer->target : 0;
     return pointer;
 }
 
@@ -120,7 +124,7 @@ static bool step(struct machine *machine, const struct isa_inst *inst) {
 
 static bool add_pointer(const struct machine *machine, uint64_t value, struct trace *trace) {
     value -= ANY_BASE;
-    if (!object_code(machine->program->object, value).size)
+    if (!module_code(machine->module, value).size)
         return false;
     for (unsigned i = 0; i < trace->pointer_count; i++)
         if (trace->pointers[i] == value)
@@ -131,7 +135,7 @@ static bool add_pointer(const struct machine *machine, uint64_t value, struct tr
 }
 
 // An address is finished by the instruction that gives its high half. Compilers may put the halves anywhere.
-static void note_pointer(const struct machine *machine, const struct isa_inst *inst, uint32_t low,
+static void note_pointer(const struct machine *machine, const struct isa_inst *inst, uint32_t low, uint32_t next,
                          struct trace *trace) {
     uint64_t value;
     if (!read_operand(machine, &inst->dst, &value))
@@ -140,11 +144,14 @@ static void note_pointer(const struct machine *machine, const struct isa_inst *i
         value = value << 32 | low;
     else if (inst->op != OP_s_load_b64 && inst->op != OP_s_add_nc_u64)
         return;
-    add_pointer(machine, value, trace);
+    if (add_pointer(machine, value, trace) && !trace->finished_at) {
+        trace->finished_at = next;
+        trace->high_half = inst->dst.index + inst->dst.dwords - 1;
+    }
 }
 
-static bool decode(const struct program *program, uint64_t address, struct isa_inst *inst) {
-    struct span code = object_code(program->object, address);
+bool trace_decode(const struct program *program, uint64_t address, struct isa_inst *inst) {
+    struct span code = program_code(program, address);
     return code.bytes && isa_decode(program->object->compiled_for, program->wave_size, code.bytes, code.size, inst);
 }
 
@@ -152,7 +159,7 @@ static void run(struct machine *machine, uint64_t address, struct trace *trace) 
     const struct program *program = machine->program;
     struct isa_inst inst;
     uint32_t low = 0;
-    while (trace->length < TRACE_STEPS && decode(program, address, &inst)) {
+    while (trace->length < TRACE_STEPS && trace_decode(program, address, &inst)) {
         trace->path[trace->length++] = address;
         if (inst.op == OP_s_setpc_b64 || inst.op == OP_s_swappc_b64) {
             trace->reaches_site = read_operand(machine, &inst.src[0], &trace->target);
@@ -178,17 +185,17 @@ static void run(struct machine *machine, uint64_t address, struct trace *trace) 
                 low = machine->values[inst.dst.index];
                 trace->adds_literal |= inst.src[1].file == ISA_LITERAL;
             }
-            note_pointer(machine, &inst, low, trace);
+            note_pointer(machine, &inst, low, address + inst.size, trace);
         }
         address += inst.size;
     }
 }
 
 void trace_from(const struct program *program, uint64_t address, struct trace *trace) {
-    struct machine machine = {.program = program};
+    struct machine machine = {.program = program, .module = module_at(program, address)};
     struct isa_inst inst;
     *trace = (struct trace){0};
-    if (!decode(program, address, &inst) || inst.op != OP_s_getpc_b64)
+    if (!trace_decode(program, address, &inst) || inst.op != OP_s_getpc_b64)
         return;
     write_operand(&machine, &inst.dst, ANY_BASE + address + inst.size);
     isa_regs_add(&machine.follows_base, inst.dst.index, 2);

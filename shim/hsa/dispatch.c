@@ -13,6 +13,7 @@
 
 #include "emu/array.h"
 #include "shim/hip/hip.h"
+#include "shim/hsa/calls.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
@@ -150,6 +151,9 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct needs needs = {.requested_lds = launch->lds_size};
     if (!plan(launch, metadata, atomics, &needs.recipe))
         return false;
+    if (emu_needs_rewrite(&needs.recipe) &&
+        !calls_complete_recipe(queue->chip, kernel, launch->lds_size, atomics_at_risk, &needs.recipe))
+        return REFUSE(launch, REFUSED_MEMORY, "out of memory");
     if (!emu_needs_rewrite(&needs.recipe))
         return true;
     if (needs.recipe.spill.lds_size && !(needs.pool = pool_for(queue, &needs.recipe.spill.pool, &launch->refusal)))
@@ -165,6 +169,7 @@ static bool choose_variant(struct launch *launch) {
                              .lds_size = launch->lds_size,
                              .private_size = launch->packet->private_segment_size,
                              .atomics_at_risk = atomics_at_risk,
+                             .modules_generation = modules_generation,
                              .disguised = launch->disguised};
     struct recent_launch *recent = &queue->recent[key.kernel_serial % RECENT_LAUNCHES];
     if (!memcmp(&recent->key, &key, sizeof key)) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "isa.h"
+#include "shim/hsa/calls.h"
 #include "shim/log.h"
 
 enum place { ON_DEVICE, ON_HOST, PLACES };
@@ -208,17 +209,19 @@ HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
 static bool is_apu(const struct chip *chip) { return isa_target_named(chip->name)->features & ISA_IS_APU; }
 
 unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel) {
+    uint64_t generation = modules_generation;
     unsigned kinds = 0;
     if (chip->supported && emu_drops_atomics(chip->name)) {
         const struct emu_kernel *metadata = kernel_metadata(kernel, NULL);
         if (metadata)
-            kinds = emu_droppable_atomics(kernel->object->parsed, metadata);
+            kinds = calls_survey_atomics(chip, kernel);
         else
             log_warn_once("cannot read a kernel's code object, so its atomics on fine-grained memory are not checked");
         if (is_apu(chip))
             kinds &= ~EMU_INTEGER_ATOMICS;
     }
-    return kernel->droppable_atomics = kinds | ATOMICS_SURVEYED;
+    kernel->droppable_atomics = generation << 32 | kinds;
+    return kinds;
 }
 
 static hsa_status_t check_link(hsa_amd_memory_pool_t pool, void *context) {

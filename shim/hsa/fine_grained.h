@@ -5,19 +5,20 @@
 
 #include "shim/hsa/chips.h"
 #include "shim/hsa/kernels.h"
+#include "shim/hsa/modules.h"
 
 // The kinds of atomic (enum emu_atomics) that the memory held at present can drop.
 extern _Atomic unsigned atomics_at_risk;
 
-enum { ATOMICS_SURVEYED = 0x80 }; // in kernel->droppable_atomics
-
+// kernel->droppable_atomics has the kinds in its low half, and in its high half the modules_generation that they hold
+// for.
 unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel);
 
 static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct kernel *kernel, unsigned at_risk) {
     if (!at_risk)
         return false;
-    unsigned kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
-    return (UNLIKELY(!kinds) ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
+    uint64_t kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
+    return (UNLIKELY(kinds >> 32 != modules_generation) ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
 }
 
 // The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/hsa/calls.h"
+#include "shim/hsa/modules.h"
 #include "shim/hsa/rewrites.h"
 #include "shim/hsa/variants.h"
 
@@ -137,6 +139,7 @@ static void free_objects(struct code_object *object) {
     for (struct code_object *next; object; object = next) {
         for (struct kernel *kernel; (kernel = object->kernels); free(kernel)) {
             object->kernels = kernel->next;
+            calls_drop_kernel(kernel);
             variants_drop_kernel(kernel);
         }
         rewrites_drop_object(object);
@@ -154,6 +157,12 @@ HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
     return HSA_NEXT(hsa_executable_destroy)(executable);
 }
 
-void kernels_start(void) { HSA_INSTALL(hsa_executable_destroy); }
+void kernels_start(void) {
+    HSA_INSTALL(hsa_executable_destroy);
+    modules_start(calls_note_load);
+}
 
-void kernels_stop(void) { free_objects(detach_objects(NULL)); }
+void kernels_stop(void) {
+    free_objects(detach_objects(NULL));
+    modules_stop();
+}

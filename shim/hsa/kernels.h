@@ -1,6 +1,6 @@
 // The kernels that have been launched, by the `kernel_object` of their packets.
 //
-// Loading a code object costs nothing here. A kernel gets its record at its first launch, from the host copy of the
+// Loading a code object adds nothing here. A kernel gets its record at its first launch, from the host copy of the
 // loaded segments that ROCr keeps anyway, and loses it when its executable is destroyed.
 #pragma once
 
@@ -22,11 +22,25 @@ struct code_object {
     struct code_object *next;
 };
 
+enum call_reach { CALLS_UNKNOWN, CALLS_WITHIN, CALLS_OUT };
+
+// It belongs to calls.c.
+struct kernel_calls {
+    _Atomic uint8_t reach, own_atomics;
+    _Atomic bool is_surveyed;
+    atomic_flag atomics_logged, spill_logged;
+    bool stops;          // some launch would trap at a function that was not rewritten
+    bool load_logged[2]; // by `stops`
+    const struct chip *chip;
+    struct kernel *next_watched;
+};
+
 struct kernel {
     uint32_t static_lds;
     bool retargeted; // its code is for another target, so it must never run as it is
     atomic_flag spill_logged, size_refusal_logged, packet_refusal_logged;
-    _Atomic uint8_t droppable_atomics; // see fine_grained.h
+    _Atomic uint64_t droppable_atomics; // see fine_grained.h
+    struct kernel_calls calls;
     uint64_t handle;
     uint64_t serial; // from 1; no two kernels ever share one
     const char *timeline_name;

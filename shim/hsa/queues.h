@@ -15,7 +15,8 @@ enum { RECENT_LAUNCHES = 32 };
 // All that a launch's recipe follows from, beside its queue. It has no padding.
 struct launch_key {
     uint64_t kernel_serial;
-    uint32_t lds_size, private_size, atomics_at_risk, disguised;
+    uint32_t lds_size, private_size, modules_generation;
+    uint16_t atomics_at_risk, disguised;
 };
 
 struct recent_launch {

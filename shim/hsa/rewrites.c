@@ -42,15 +42,18 @@ static struct rewrite *find(const struct family *family, uint64_t descriptor, co
     return rewrite;
 }
 
-static struct rewrite *add(struct family *family, struct kernel *kernel, const struct emu_recipe *recipe) {
+static struct rewrite *add(struct family *family, struct kernel *kernel, const struct emu_recipe *recipe,
+                           const struct emu_modules *others) {
     struct rewrite *rewrite = malloc(sizeof *rewrite);
     if (!rewrite)
         return NULL;
     *rewrite = (struct rewrite){kernel->metadata->descriptor, *recipe, .next = family->rewrites};
     family->rewrites = rewrite;
     pthread_mutex_unlock(&lock);
+    const struct emu_object *object = kernel->object->parsed;
     rewrite->refused =
-        !emu_rewrite(kernel->object->parsed, kernel->metadata, recipe, NULL, &rewrite->result, &rewrite->refusal);
+        !(others ? emu_rewrite_with(object, kernel->metadata, recipe, others, &rewrite->result, &rewrite->refusal)
+                 : emu_rewrite(object, kernel->metadata, recipe, NULL, &rewrite->result, &rewrite->refusal));
     counter_add(COUNTER_REWRITTEN_KERNELS, !rewrite->refused);
     pthread_mutex_lock(&lock);
     rewrite->finished = true;
@@ -58,12 +61,12 @@ static struct rewrite *add(struct family *family, struct kernel *kernel, const s
     return rewrite;
 }
 
-struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe) {
+struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe, const struct emu_modules *others) {
     pthread_mutex_lock(&lock);
     struct family *family = family_of(kernel->object);
     struct rewrite *rewrite = family ? find(family, kernel->metadata->descriptor, recipe) : NULL;
     if (family && !rewrite)
-        rewrite = add(family, kernel, recipe);
+        rewrite = add(family, kernel, recipe, others);
     while (rewrite && !rewrite->finished)
         pthread_cond_wait(&some_finished, &lock);
     pthread_mutex_unlock(&lock);

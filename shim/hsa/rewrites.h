@@ -17,8 +17,9 @@ struct rewrite {
 };
 
 // Rewrites the kernel, or waits for the thread that is doing so; no lock may be held. The kernel's metadata must have
-// been read. Returns NULL if memory runs out.
-struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe);
+// been read. `others` are the modules that the recipe names, and are needed only at the first call. Returns NULL if
+// memory runs out.
+struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe, const struct emu_modules *others);
 
 // Before the object is closed or unloaded.
 void rewrites_drop_object(struct code_object *object);

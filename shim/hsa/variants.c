@@ -141,7 +141,7 @@ const struct variant *variant_for(const struct chip *chip, struct kernel *kernel
     if (variant)
         return variant;
     *refusal = (struct emu_refusal){.cause = "out of memory"};
-    struct rewrite *rewrite = rewrite_for(kernel, &needs->recipe);
+    struct rewrite *rewrite = rewrite_for(kernel, &needs->recipe, NULL);
     if (!rewrite)
         return NULL;
     pthread_mutex_lock(&lock);

@@ -61,8 +61,10 @@ Test(flow, a_call_that_two_paths_prepare_compares_the_pointer) {
         .code = ADDRESS_OF("f") "s_cbranch_vccz go;" ADDRESS_OF("g") "go: s_swappc_b64 s[30:31], s[4:5]; s_endpgm",
         .after = TWO_FUNCTIONS "unused: v_mov_b32 v0, 3; s_setpc_b64 s[30:31]"};
     expect_listing(skeleton(sample), "s_cbranch_vccz L0;"
-                                     "L0: s_cmp_eq_u32 s4; s_cbranch_scc0 L1; s_call_b64 s[30:31], L5; s_branch L3;"
-                                     "L1: s_cmp_eq_u32 s4; s_cbranch_scc0 L2; s_call_b64 s[30:31], L4; s_branch L3;"
+                                     "L0: s_cmp_eq_u32 s4; s_cbranch_scc0 L1; s_cmp_eq_u32 s5; s_cbranch_scc0 L1;"
+                                     "s_call_b64 s[30:31], L5; s_branch L3;"
+                                     "L1: s_cmp_eq_u32 s4; s_cbranch_scc0 L2; s_cmp_eq_u32 s5; s_cbranch_scc0 L2;"
+                                     "s_call_b64 s[30:31], L4; s_branch L3;"
                                      "L2: s_trap 2; s_endpgm; L3: s_endpgm;"
                                      "L4: v_mov_b32_e32 v0, 1; s_setpc_b64 s[30:31];"
                                      "L5: v_mov_b32_e32 v0, 2; s_setpc_b64 s[30:31]");
@@ -120,8 +122,8 @@ Test(flow, refusals_name_kernel_offset_instruction_and_cause) {
     } cases[] = {
         {"s_nop 0; .long 0xffffffff; s_endpgm",
          "kernel k, offset 0x4, `.long 0xffffffff`: this is no instruction of gfx1100"},
-        {"s_setpc_b64 s[0:1]",
-         "kernel k, offset 0x0, `s_setpc_b64 s[0:1]`: nothing in the object tells where it leads"},
+        {"s_getpc_b64 s[4:5]; s_add_u32 s4, s4, s0; s_addc_u32 s5, s5, 0; s_setpc_b64 s[4:5]",
+         "kernel k, offset 0xc, `s_setpc_b64 s[4:5]`: nothing in the object tells where it leads"},
         {"s_branch 20000", "kernel k, offset 0x0, `s_branch 20000`: it leads outside the object's code"},
         {"s_cbranch_scc0 1; s_mov_b32 s0, 0xbfb00000; s_endpgm",
          "kernel k, offset 0x4, `s_mov_b32 s0, 0xbfb00000`: a branch leads into the middle of it"},

@@ -11,6 +11,7 @@ lint: setup
 	$(PYTHON) -m ruff format --check -q .
 	$(PYTHON) -m ruff check -q .
 	$(PYTHON) -m mypy
+	$(PYTHON) scripts/check_includes.py
 	@$(SUBMAKE) all
 	@$(MAKE) --no-print-directory tidy
 

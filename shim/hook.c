@@ -8,10 +8,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "shim/trace/trace.h"
+THREAD_LOCAL const void *traced_caller;
 
 extern struct hook *__start_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
 extern struct hook *__stop_rocshim_hooks[] __attribute__((weak, visibility("hidden")));
+
+UNINSTRUMENTED dlsym_function *next_dlsym(void) {
+    static dlsym_function *next;
+    dlsym_function *found = __atomic_load_n(&next, __ATOMIC_RELAXED);
+    if (!found) {
+        found = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+        __atomic_store_n(&next, found, __ATOMIC_RELAXED);
+    }
+    return found;
+}
 
 // It does without strcmp, which a sanitizer that is still starting cannot serve.
 UNINSTRUMENTED struct hook *hook_named(const char *name) {

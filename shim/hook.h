@@ -80,6 +80,9 @@ struct hook {
 void *library_symbol(struct hooked_library *library, const char *name);
 bool library_is_loaded(struct hooked_library *library);
 
+// An address in the object whose call this thread's closure of the trace is passing on, or NULL.
+extern THREAD_LOCAL const void *traced_caller;
+
 // Whether the file that holds `address` is one of `stems`, which end in NULL. It sees through the trace's closures.
 bool address_is_in(const void *address, const char *const *stems);
 

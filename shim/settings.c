@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "shim/log.h"
-#include "shim/trace/trace.h"
 
 static struct settings current;
 static const char *canonical[MOST_SETTINGS];
@@ -24,8 +23,6 @@ static void warn_unlikely(void) {
         log_warn("ROCSHIM_LDS is %u bytes; did you mean %uK?", current.lds, current.lds);
     if (current.trace_filter && current.log != LOG_LEVEL_TRACE)
         log_warn("ROCSHIM_TRACE has no effect without ROCSHIM_LOG=trace");
-    else
-        trace_filter_check(current.trace_filter);
 }
 
 static void read_all(void) {

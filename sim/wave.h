@@ -116,8 +116,10 @@ struct wave {
     struct placement place;
     uint64_t random; /* seeded: see wave_random() */
     struct wait_counters counters;
-    void *memory;                 /* sim/memory's own; NULL at the start, and its to free in memory_wave_end() */
-    struct wave_control *control; /* the engine's own */
+    void *memory;                    /* sim/memory's own; NULL at the start, and its to free in memory_wave_end() */
+    struct wave_control *control;    /* the engine's own */
+    struct pending_results *pending; /* sim/strict's own, as is the next */
+    const struct hazard_history *history;
 
     /* Register r of lane l is vgpr[r * lanes + l]. AGPRs follow the VGPRs. vgpr_count covers both. */
     unsigned vgpr_count;

@@ -1,8 +1,8 @@
 // Lays out the rounded copies and launches the kernel that fills them.
 #include "shim/blas/rounding.h"
 
-#include "shim/blas/round_kernel.h"
 #include "shim/hip/own_kernels.h"
+#include "shim/kernels/round_kernel.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
 
@@ -127,7 +127,10 @@ void rounding_end(struct rounding *rounding) {
     workspace_release(&rounding->workspace);
 }
 
-bool rounding_serves_copy(void *to, const void *from, size_t size, hipMemcpyKind kind) {
+// AMD's rocBLAS can fetch an array of pointers with hipMemcpy, which does not wait for a non-blocking stream to fill
+// it. So between rounding_begin and rounding_end, this makes such a copy from what the array is going to hold. False
+// for any other copy.
+static bool serves_copy(void *to, const void *from, size_t size, hipMemcpyKind kind) {
     for (unsigned i = 0; begun && kind == hipMemcpyDeviceToHost && i < 2; i++) {
         const struct matrices *copy = &begun->inputs[i];
         if (!copy->indirect || from != copy->data || size != copy->batches * sizeof(float *))
@@ -137,4 +140,8 @@ bool rounding_serves_copy(void *to, const void *from, size_t size, hipMemcpyKind
         return true;
     }
     return false;
+}
+
+HIP_HOOK(hipMemcpy, (void *to, const void *from, size_t size, hipMemcpyKind kind), (to, from, size, kind)) {
+    return serves_copy(to, from, size, kind) ? hipSuccess : hip_waited(NEXT(hipMemcpy)(to, from, size, kind));
 }

@@ -2,7 +2,7 @@
 // two TF32 numbers is exact there, as it is in a TF32 unit.
 #pragma once
 
-#include "shim/blas/workspace.h"
+#include "shim/hip/workspace.h"
 
 // A batch of column-major matrices of floats.
 struct matrices {
@@ -34,11 +34,6 @@ void rounding_forgo(const char *caller, const char *obstacle);
 
 // To be called once the product is in the stream.
 void rounding_end(struct rounding *rounding);
-
-// AMD's rocBLAS can fetch an array of pointers with hipMemcpy, which does not wait for a non-blocking stream to fill
-// it. So between the two calls above, this makes such a copy from what the array is going to hold. False for any other
-// copy.
-bool rounding_serves_copy(void *to, const void *from, size_t size, hipMemcpyKind kind);
 
 // While set, this thread's fp32 products in rocBLAS are TF32 requests. The first of them clears it.
 extern THREAD_LOCAL bool tf32_is_requested;

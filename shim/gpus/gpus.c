@@ -8,9 +8,8 @@
 
 enum { MOST_POOLS = 8, FIRST_INVENTED_BUS = 0xc0 };
 
-struct gpu gpus[MOST_CHIPS];
 const struct gpu *visible_gpus[MOST_CHIPS];
-unsigned gpu_count, visible_count;
+unsigned visible_count;
 
 // ROCr takes a handle for a pointer and checks a word behind it. A virtual handle points to zeros, so a function that
 // the table of translations lacks answers with an error, not a crash.

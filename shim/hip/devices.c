@@ -4,8 +4,6 @@
 #include "shim/hip/hip.h"
 #include "shim/log.h"
 
-DEFINE_HOOKED_LIBRARY(hip, "libamdhip64", hipErrorNotSupported);
-
 // HIP numbers its devices once. Threads that race to fill this write the same values.
 static struct {
     const struct gpu *_Atomic gpu;

@@ -1,6 +1,6 @@
 // Graphs. A kernel node holds a marker, and gives back the size that it was given. Captured launches come through the
 // launch hooks, and every replay through the packet hook.
-#include "shim/blas/graph_updates.h"
+#include "shim/hip/graph_updates.h"
 #include "shim/hip/launch.h"
 
 static const hipKernelNodeParams *marked_kernel(const hipKernelNodeParams *given, hipKernelNodeParams *copy) {

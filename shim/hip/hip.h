@@ -1,21 +1,16 @@
 // What the HIP hooks share, and what other hooks need to know about HIP's devices.
 #pragma once
 
-#include <hip/hip_runtime_api.h>
-
 #include "shim/gpus/gpus.h"
-#include "shim/hook.h"
+#include "shim/hip_library.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
 #include "shim/markers.h"
 #include "shim/settings.h"
 
-DECLARE_HOOKED_LIBRARY(hip);
-
 #define HIP_HOOK(name, parameters, arguments) HOOK(hip, hipError_t, name, parameters, arguments)
 #define HIP_HOOK_SYMBOL(name, symbol, parameters, arguments)                                                           \
     HOOK_SYMBOL(hip, hipError_t, name, symbol, parameters, arguments)
-#define HIP(name) REAL(hip, name)
 
 // ---- devices.c
 
@@ -98,19 +93,11 @@ void static_lds_forget_module(hipModule_t module);
 
 // ---- errors.c
 
-struct hip_thread_errors {
-    hipError_t refusal;     // of a packet written during the current hook
-    hipError_t last;        // what hipGetLastError should give in place of hipErrorInvalidValue
-    unsigned late_refusals; // 1 + their count when this thread last looked; 0 before its first launch
-};
-extern THREAD_LOCAL struct hip_thread_errors hip_errors;
-
-void hip_note_refusal(enum refusal_kind kind);
-void hip_note_late_error(hipError_t error); // for the program's next wait
-void hip_watch_late_refusals(void);
-
 // Makes `error` this thread's last error, and returns it.
 hipError_t hip_fail(hipError_t error);
+
+// The result of a call that waits for the GPU, or else a refusal that this thread has yet to hear of.
+hipError_t hip_waited(hipError_t result);
 
 static inline hipError_t hip_unless_refused(hipError_t result) {
     return UNLIKELY(hip_errors.refusal) ? hip_fail(hip_errors.refusal) : result;

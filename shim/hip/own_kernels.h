@@ -1,4 +1,4 @@
-// The kernels that the shim launches itself. own_kernels.hip lists their sources.
+// The kernels that the shim launches itself. Their sources are in shim/kernels.
 #pragma once
 
 #include "shim/hip/hip.h"

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "emu/array.h"
-#include "shim/hip/hip.h"
+#include "shim/hip_library.h"
 #include "shim/hsa/calls.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/refusals.h"

@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "shim/address_map.h"
-#include "shim/gpus/gpus.h"
+#include "shim/hsa/gpu_list.h"
 #include "shim/hsa/newer.h"
 
 enum { RECENT_LAUNCHES = 32 };

@@ -1,9 +1,9 @@
-// Refusals, on the packet's side. shim/hip/errors.c turns them into HIP's errors.
+// Refusals, on the packet's side. shim/hip/errors.c returns them from HIP's calls.
 #include "shim/hsa/refusals.h"
 
 #include <string.h>
 
-#include "shim/hip/hip.h"
+#include "shim/hip_library.h"
 #include "shim/hsa/packets.h"
 #include "shim/log.h"
 
@@ -34,10 +34,16 @@ void cancel_packet(hsa_kernel_dispatch_packet_t *packet) {
 
 void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, enum refusal_kind kind,
                    struct ledger_entry *entry) {
+    static const hipError_t errors[] = {
+        [REFUSED_SIZE] = hipErrorInvalidValue,
+        [REFUSED_CODE] = hipErrorNotSupported,
+        [REFUSED_MEMORY] = hipErrorOutOfMemory,
+        [REFUSED_COOPERATIVE_GRID] = hipErrorCooperativeLaunchTooLarge,
+    };
     cancel_packet(packet);
     ledger_count(entry);
     if (library_is_loaded(&hip_library)) // its own callback would abort the process
-        hip_note_refusal(kind);
+        hip_note_refusal(errors[kind]);
     else
         queue_report_error(queue, doorbell_last_handle(),
                            kind == REFUSED_CODE ? HSA_STATUS_ERROR_INVALID_ISA : HSA_STATUS_ERROR_INVALID_ALLOCATION);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/hip/hip.h"
+#include "shim/hip_library.h"
 #include "shim/hsa/queues.h"
 #include "shim/log.h"
 #include "shim/thread.h"

@@ -1,18 +1,9 @@
-// The tool interface through which ROCr starts and stops the shim.
+// Finds and replaces the slots of the API table.
 #include "shim/hsa/table.h"
 
 #include <stddef.h>
 
-#include "shim/collectives/copy_order.h"
-#include "shim/gpus/gpus.h"
-#include "shim/hsa/chips.h"
-#include "shim/hsa/fine_grained.h"
-#include "shim/hsa/kernels.h"
-#include "shim/hsa/sight.h"
-#include "shim/hsa/timeline.h"
 #include "shim/log.h"
-#include "shim/report.h"
-#include "shim/trace/trace.h"
 
 DEFINE_HOOKED_LIBRARY(rocr, "libhsa-runtime64", HSA_STATUS_ERROR_NOT_INITIALIZED);
 
@@ -74,8 +65,10 @@ static bool layout_is_known(struct api_table *root) {
     return core && amd && core->version.major == FUNCTIONS_MAJOR && amd->version.major == FUNCTIONS_MAJOR;
 }
 
+void *hsa_current(enum hsa_slot slot) { return hsa_functions[slot] ? *places[slot] : NULL; }
+
 void *hsa_replace(enum hsa_slot slot, void *function) {
-    void *before = hsa_functions[slot] ? *places[slot] : NULL;
+    void *before = hsa_current(slot);
     if (before)
         *places[slot] = function;
     return before;
@@ -84,31 +77,14 @@ void *hsa_replace(enum hsa_slot slot, void *function) {
 void **hsa_amd_place(size_t index) { return place_in(amd_table, index); }
 
 bool hsa_is_up(void) { return up; }
+void hsa_set_up(bool is_up) { up = is_up; }
 
 const char *hsa_status_text(hsa_status_t status) {
     const char *text = NULL;
     return HSA(hsa_status_string)(status, &text) == HSA_STATUS_SUCCESS && text ? text : "unknown HSA error";
 }
 
-static void trace_slots(void) {
-    static const char names[][56] = {
-#define TABLE(name)
-#define SLOT(name) #name,
-#include "shim/hsa/slots.def"
-#undef TABLE
-#undef SLOT
-    };
-    trace_start();
-    for (enum hsa_slot slot = 0; slot < SLOT_COUNT; slot++)
-        if (hsa_functions[slot] && slot != SLOT_hsa_init)
-            hsa_replace(slot, trace_closure(names[slot], *places[slot], NULL));
-}
-
-// Tools start in rising order, so most profilers wrap the shim and see the GPUs that the program sees.
-EXPORTED const uint32_t HSA_AMD_TOOL_PRIORITY = 1;
-
-EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_count, const char *const *failed) {
-    (void)version, (void)failed_count, (void)failed;
+bool hsa_take_table(struct api_table *root) {
     if (!layout_is_known(root)) {
         log_warn("this HSA runtime's API table is of an unknown version (%u); nothing is emulated",
                  root->version.major);
@@ -117,27 +93,5 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
     find_slots(root);
     amd_table = table_in(root, ROOT_AMD);
     HSA(hsa_system_get_major_extension_table)(HSA_EXTENSION_AMD_LOADER, 1, sizeof hsa_loader, &hsa_loader);
-    chips_find();
-    // Innermost first: all but the virtual GPUs see only real agents.
-    if (sight_start())
-        kernels_start();
-    copy_order_start();
-    gpus_start();
-    timeline_start();
-    report_start();
-    if (settings()->log == LOG_LEVEL_TRACE)
-        trace_slots();
-    fine_grained_start();
-    up = true;
     return true;
-}
-
-// ROCr restores the table itself, and frees what was made through it.
-EXPORTED void OnUnload(void) {
-    timeline_stop();
-    up = false;
-    fine_grained_stop();
-    sight_stop();
-    kernels_stop();
-    gpus_stop();
 }

@@ -1,7 +1,7 @@
 // ROCr's API table, which it hands to tools inside hsa_init. Every HSA call of every client goes through it.
 //
 //     HSA_HOOK(hsa_status_t, hsa_memory_free, (void *pointer)) { return HSA_NEXT(hsa_memory_free)(pointer); }
-//     void example_start(void) { HSA_INSTALL(hsa_memory_free); }      // called from OnLoad in table.c
+//     void example_start(void) { HSA_INSTALL(hsa_memory_free); }      // called from shim/entry/tool.c
 //
 // Several files may hook one slot. A hook installed later runs first.
 #pragma once
@@ -30,6 +30,13 @@ extern void *hsa_functions[SLOT_COUNT];
 
 extern hsa_ven_amd_loader_1_01_pfn_t hsa_loader;
 
+// Fills those two from the table that OnLoad is given. False, after a warning, if its layout is unknown.
+struct api_table;
+bool hsa_take_table(struct api_table *root);
+
+// What a slot holds now; NULL if this ROCr lacks it.
+void *hsa_current(enum hsa_slot slot);
+
 // Puts `function` in a slot and returns what was there. A slot that this ROCr lacks stays so, and gives NULL.
 void *hsa_replace(enum hsa_slot slot, void *function);
 
@@ -45,5 +52,6 @@ enum { KNOWN_AMD_SLOTS = SLOT_hsa_ext_image_get_capability - SLOT_hsa_amd_cohere
 
 // Whether ROCr has handed over its table and has not shut down since.
 bool hsa_is_up(void);
+void hsa_set_up(bool is_up);
 
 const char *hsa_status_text(hsa_status_t status);

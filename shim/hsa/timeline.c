@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/at_exit.h"
 #include "shim/hsa/dispatch.h"
 #include "shim/hsa/timeline_json.h"
 #include "shim/log.h"
-#include "shim/report.h"
 
 enum { MOST_EVENTS = 1 << 20, MOST_SPARE_SIGNALS = 256 };
 

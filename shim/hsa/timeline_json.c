@@ -7,7 +7,7 @@
 
 #include "common/json.h"
 #include "emu/array.h"
-#include "shim/gpus/gpus.h"
+#include "shim/hsa/gpu_list.h"
 
 struct lane {
     uint64_t busy_until;

@@ -14,14 +14,13 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "shim/hip/hip.h"
+#include "shim/hip_library.h"
+#include "shim/hsa/table.h"
 #include "shim/log.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
 enum { MOST_PARAMETERS = 16, MOST_RECORD_WORDS = 64, LONGEST_STRING = 256, PATTERN_BYTES = 128 };
-
-THREAD_LOCAL const void *traced_caller;
 
 struct traced {
     const struct signature_row *function;
@@ -54,7 +53,7 @@ bool trace_filter_passes(const char *filter, const char *name) {
     return selected || !selects;
 }
 
-void trace_filter_check(const char *filter) {
+static void check_filter(const char *filter) {
     for (char pattern[PATTERN_BYTES]; next_pattern(&filter, pattern);)
         if (!signature_matches(pattern + (pattern[0] == '-')))
             log_warn("ROCSHIM_TRACE: %s matches no HIP or HSA function that can be traced", pattern);
@@ -197,6 +196,9 @@ static bool prepare(struct traced *traced) {
 // Closures are never freed, since their addresses have been handed out, so equal ones are shared.
 void *trace_closure(const char *name, void *target, const void *caller) {
     static struct traced *all;
+    static atomic_flag checked = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&checked))
+        check_filter(settings()->trace_filter);
     const struct signature_row *function = signature_named(name);
     if (!function || !trace_filter_passes(settings()->trace_filter, name))
         return target;

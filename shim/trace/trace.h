@@ -7,19 +7,13 @@
 
 extern bool trace_is_on;
 
-// An address in the object whose call this thread's closure is passing on, or NULL.
-extern THREAD_LOCAL const void *traced_caller;
-
 // ---- closures.c
 
 // Whether `name` passes a ROCSHIM_TRACE list.
 bool trace_filter_passes(const char *filter, const char *name);
 
-// Warns of each pattern in the list that matches no function.
-void trace_filter_check(const char *filter);
-
 // A function that logs each call and passes it to `target`, or with no target to whatever a linker would choose.
-// It is `target` itself if the name is unknown or filtered out.
+// It is `target` itself if the name is unknown or filtered out. The first call warns of patterns that match nothing.
 void *trace_closure(const char *name, void *target, const void *caller);
 
 // ---- imports.c
@@ -29,3 +23,8 @@ void trace_start(void);
 
 // The same for objects that have been loaded since.
 void trace_new_objects(void);
+
+// ---- slots.c
+
+// Turns the trace on, for HSA's table too. Its closures go in front of the hooks that are there.
+void trace_slots(void);

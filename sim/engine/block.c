@@ -8,6 +8,7 @@
  */
 #include "sim/engine/control.h"
 #include "sim/engine/step.h"
+#include "sim/strict/waits.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,7 @@
-/* The engine's own view of waves and workgroups, shared with the scalar unit and the strict checks. */
+/* The engine's own view of waves and workgroups, shared with the scalar unit. */
 #pragma once
 
 #include "sim/engine/kernel.h"
-#include "sim/strict/waits.h"
 
 #include <setjmp.h>
 
@@ -35,8 +34,6 @@ struct wave_control {
     uint32_t exception_flags; /* TRAPSTS and its kin: kept for s_getreg, never raised */
     uint32_t schedule_mode;
     struct group *group;
-    const struct hazard_history *history;
-    struct pending_results *pending; /* strict mode */
 };
 
 struct group {

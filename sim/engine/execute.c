@@ -47,7 +47,8 @@ static void run_exactly(struct wave *wave, uint32_t steps) {
             block = enter_block(wave, control);
             control->position = 0;
             if (!wave->dispatch->hand_written)
-                hazards_check(wave, block);
+                hazards_check(wave, &control->group->kernel->hazards, &block->passages, block->sites,
+                              block->instruction_count);
         }
         uint32_t left = block->step_count - control->position, count = left < steps ? left : steps;
         run_steps(wave, block->steps + control->position, count);

@@ -45,6 +45,7 @@ struct kernel *kernel_create(const struct dispatch *dispatch, bool strict, enum 
         .arena = &kernel->arena,
     };
     pthread_mutex_init(&kernel->lock, NULL);
+    kernel->hazards = (struct hazard_memo){.lock = &kernel->lock, .arena = &kernel->arena};
     kernel->bucket_count = FIRST_BUCKET_COUNT;
     kernel->buckets = allocate_or_abort(FIRST_BUCKET_COUNT * sizeof(struct block *));
     return kernel;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "sim/address_space.h"
-#include "sim/engine/arena.h"
+#include "sim/arena.h"
+#include "sim/strict/hazards.h"
 #include "sim/wave.h"
 
 #include <pthread.h>
@@ -23,7 +24,7 @@ struct block {
     uint8_t trailing_counters; /* vector memory counters raised after the block's last drain */
     const struct site *sites;  /* instruction_count of them */
     const uint8_t *bytes;      /* what was decoded */
-    _Atomic(const struct hazard_passage *) passages;
+    hazard_passages passages;
     struct block *next_in_bucket;
 };
 
@@ -39,7 +40,7 @@ struct kernel {
     struct block **buckets;
     size_t bucket_count, block_count;
     struct memory_region code; /* where code was last found; forgotten when the code generation changes */
-    struct hazard_history **histories;
+    struct hazard_memo hazards;
 
     /* The cache's, under its lock. */
     uint64_t code_generation, last_use;

@@ -2,6 +2,7 @@
 #include "sim/engine/control.h"
 #include "sim/settings.h"
 #include "sim/strict/junk.h"
+#include "sim/strict/waits.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,13 +71,13 @@ struct group *group_allocate(struct kernel *kernel, const struct dispatch *dispa
     next += lds_size;
     for (unsigned i = 0; i < waves; i++, next += wave_size + pending_size + scratch_size) {
         group->waves[i] = (struct wave *)next;
-        group->controls[i].pending = context->strict ? (struct pending_results *)(next + wave_size) : NULL;
         *group->waves[i] = (struct wave){
             .lanes = context->lanes,
             .lane_mask = UINT64_MAX >> (64 - context->lanes),
             .lds = group->shared.lds,
             .lds_bytes = lds_bytes,
             .strict = context->strict,
+            .pending = context->strict ? (struct pending_results *)(next + wave_size) : NULL,
             .port = host->port,
             .counts = host->counts,
             .scratch = next + wave_size + pending_size,
@@ -174,9 +175,10 @@ static const void *arguments_to_preload(const struct kernel *kernel, const struc
 
 static void reset_wave(struct group *group, struct wave *wave, uint64_t *random) {
     const struct kernel *kernel = group->kernel;
-    *wave->control = (struct wave_control){.group = group, .pending = wave->control->pending};
+    *wave->control = (struct wave_control){.group = group};
     if (wave->strict) {
-        waits_reset(wave->control->pending);
+        wave->history = NULL;
+        waits_reset(wave->pending);
         junk_fill(wave->scratch, (size_t)wave->scratch_lane_bytes * wave->lanes, random);
     }
     fill_undefined(kernel, wave->sgpr, SLOT_ZERO * sizeof(uint32_t), random);

@@ -5,7 +5,7 @@
  * register sets; only on a hit are lanes, register halves and return order looked at. */
 #include "sim/strict/waits.h"
 
-#include "sim/engine/control.h"
+#include "sim/address_space.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -138,7 +138,7 @@ static void check_against(struct wave *wave, const struct site *site, const stru
 
 static __attribute__((noinline)) void check_closely(struct wave *wave, const struct site *first,
                                                     const struct site *last) {
-    const struct pending_results *pending = wave->control->pending;
+    const struct pending_results *pending = wave->pending;
     for (const struct site *site = first; site <= last; site++) {
         struct isa_access accesses[ISA_MAX_ACCESSES];
         unsigned count = isa_accesses(site->instruction, accesses);
@@ -153,7 +153,7 @@ static __attribute__((noinline)) void check_closely(struct wave *wave, const str
 /* ---- Steps ---- */
 
 static inline bool any_pending(const struct wave *wave, const struct isa_regs *touched) {
-    const struct isa_regs *pending = &wave->control->pending->registers;
+    const struct isa_regs *pending = &wave->pending->registers;
     uint64_t common = 0;
 #pragma GCC unroll 12
     for (unsigned word = 0; word < REGISTER_WORDS; word++)
@@ -189,7 +189,7 @@ static bool only_clears(struct wave *wave, uint32_t address_offset) {
  * at once, out of turn. A full counter stalls the wave until its oldest operation is done. */
 static void run_issue(struct wave *wave, const struct prepared *step) {
     const struct issue_operands *operands = PREPARED_OPERANDS(struct issue_operands, step);
-    struct pending_results *pending = wave->control->pending;
+    struct pending_results *pending = wave->pending;
     if (any_pending(wave, operands->touched))
         check_closely(wave, step->site, step->site);
     uint64_t active = operands->scalar_result ? UINT64_MAX : wave_exec(wave);
@@ -214,7 +214,7 @@ static void run_issue(struct wave *wave, const struct prepared *step) {
 
 static void run_wait(struct wave *wave, const struct prepared *step) {
     const struct wait_operands *operands = PREPARED_OPERANDS(struct wait_operands, step);
-    struct pending_results *pending = wave->control->pending;
+    struct pending_results *pending = wave->pending;
     bool advanced = false;
     for (unsigned counter = 0; counter < COUNTER_COUNT; counter++) {
         unsigned count = operands->counts[counter];

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "shim/log.h"
+#include "shim/trace/trace.h"
 
 static void start(void) {
     clearenv();
@@ -76,7 +77,7 @@ Test(settings, unlikely_values_are_questioned) {
 Test(settings, a_trace_pattern_that_matches_nothing_is_named) {
     putenv("ROCSHIM_LOG=trace");
     putenv("ROCSHIM_TRACE=hipmem*,hipMaloc");
-    settings();
+    trace_closure("hipFree", NULL, NULL);
     const char *text = logged();
     cr_expect(strstr(text, "hipMaloc matches no") && !strstr(text, "hipmem"));
 }

@@ -1,5 +1,5 @@
 // Copies matrices, rounded to TF32 as NVIDIA's libraries do it: to nearest, with ties away from zero.
-#include "shim/blas/round_kernel.h"
+#include "shim/kernels/round_kernel.h"
 
 #define DEVICE __attribute__((device))
 

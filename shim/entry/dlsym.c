@@ -7,16 +7,6 @@
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
-UNINSTRUMENTED dlsym_function *next_dlsym(void) {
-    static dlsym_function *next;
-    dlsym_function *found = __atomic_load_n(&next, __ATOMIC_RELAXED);
-    if (!found) {
-        found = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-        __atomic_store_n(&next, found, __ATOMIC_RELAXED);
-    }
-    return found;
-}
-
 static void *dlsym_hooked(void *handle, const char *name) {
     struct hook *hook = hook_named(name);
     void *own = library_symbol(hook->library, name);

@@ -1,5 +1,5 @@
 /* Memory that is handed out piece by piece and freed all at once. */
-#include "sim/engine/arena.h"
+#include "sim/arena.h"
 
 #include "sim/log.h"
 #include "sim/wave.h"

@@ -1,6 +1,6 @@
 // A running stream gets memory from HIP's stream-ordered pool. A capturing one gets an ordinary allocation that its
 // graph owns, because a graph with allocation nodes cannot be cloned, nested or instantiated twice.
-#include "shim/blas/workspace.h"
+#include "shim/hip/workspace.h"
 
 #include <pthread.h>
 #include <stdlib.h>

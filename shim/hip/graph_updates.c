@@ -1,11 +1,11 @@
 // An executable graph that is updated from another graph takes its pointers, but not its ownership of workspaces. So
 // while any graph owns one, a clone of the source is kept for as long as the update is in force.
-#include "shim/blas/graph_updates.h"
+#include "shim/hip/graph_updates.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "shim/blas/workspace.h"
+#include "shim/hip/workspace.h"
 
 struct kept_source {
     struct kept_source *next;

@@ -35,7 +35,7 @@ struct float_state program_float_state(const struct program *program) {
     for (uint32_t i = 0; i < program->count; i++) {
         state.changing_modes |= mode_bits_set_by(&program->instructions[i].isa);
         if (instruction_is_foreign(&program->instructions[i]))
-            state.changing_modes = UINT32_MAX;
+            state.changing_modes |= MODE_ARITHMETIC; // as fesetround does
         state.watches_exceptions |= watches_float_exceptions(&program->instructions[i].isa);
     }
     return state;

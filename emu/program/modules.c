@@ -31,6 +31,9 @@ bool modules_lay_out(struct program *program, const struct emu_modules *others) 
         const struct emu_module *other = &others->items[i];
         if (!other->object)
             return program_refuse(program, NO_INDEX, "one of those objects cannot be read");
+        if (other->object->compiled_for != other->object->target && program->object->compiled_for == program->target)
+            return program_refuse(program, NO_INDEX, "one of those objects was compiled for %s",
+                                  other->object->compiled_for->name);
         if (!suits_wave_size(other->object, program->wave_size))
             continue;
         program->others[program->other_count++] = (struct module){other->object, end, other};

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/log.h"
+
 struct module_record {
     hsa_executable_t executable;
     const struct chip *chip;
@@ -30,12 +32,17 @@ static void close_module(struct emu_module *module) {
     *module = (struct emu_module){.loaded_base = module->loaded_base};
 }
 
+static const void *host_copy(const struct module_record *record) {
+    const void *segments = NULL;
+    hsa_loader.hsa_ven_amd_loader_query_host_address((void *)record->module.loaded_base, &segments);
+    return segments;
+}
+
 // One that cannot be read may offer anything.
 static void read_module(struct module_record *record) {
     struct emu_module *module = &record->module;
     struct emu_refusal refusal;
-    const void *segments = NULL;
-    hsa_loader.hsa_ven_amd_loader_query_host_address((void *)module->loaded_base, &segments);
+    const void *segments = host_copy(record);
     module->object = segments ? emu_object_open_loaded(segments, record->size, &refusal) : NULL;
     bool known = module->object && emu_offered_functions(module->object, &module->functions, &module->function_count);
     record->is_read = true;
@@ -108,6 +115,17 @@ static hsa_status_t make_record(hsa_executable_t executable, hsa_loaded_code_obj
     return HSA_STATUS_SUCCESS;
 }
 
+// A native kernel on gfx950 is never read, so nothing would notice its call.
+static void warn_if_retargeted(struct module_record *record) {
+    const void *segments = strcmp(record->chip->name, "gfx950") ? NULL : host_copy(record);
+    if (!segments || !emu_is_retargeted(segments, record->size))
+        return;
+    read_module(record);
+    if (record->matters)
+        log_warn_once("a gfx942 code object hands out pointers to its functions. They are emulated for gfx942 kernels, "
+                      "but a gfx950 kernel that calls one would run its xf32 and fp8 instructions wrongly");
+}
+
 HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, const char *options)) {
     hsa_status_t status = HSA_NEXT(hsa_executable_freeze)(executable, options);
     if (status != HSA_STATUS_SUCCESS)
@@ -115,6 +133,8 @@ HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, cons
     struct module_record *made = NULL;
     hsa_status_t listed =
         hsa_loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, make_record, (void *)&made);
+    for (struct module_record *record = made; record; record = record->next)
+        warn_if_retargeted(record);
     pthread_mutex_lock(&lock);
     some_are_lost |= listed != HSA_STATUS_SUCCESS;
     for (struct module_record *record; (record = made); record_count++) {

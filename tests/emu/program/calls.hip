@@ -33,7 +33,18 @@ static __device__ __attribute__((always_inline)) void raise_to(float *place, flo
 #endif
 }
 
+#if defined(XF32)
+// Each sum is 8, if whole waves call it.
+FUNCTION(plain) {
+    typedef float two __attribute__((ext_vector_type(2)));
+    typedef float four __attribute__((ext_vector_type(4)));
+    two ones = 1;
+    asm volatile("" : "+v"(ones));
+    return x * MODULE + bias + __builtin_amdgcn_mfma_f32_16x16x8_xf32(ones, ones, four{}, 0, 0, 0)[0] - 8;
+}
+#else
 FUNCTION(plain) { return x * MODULE + bias; }
+#endif
 
 // Only a pointer that all lanes share can be jumped to.
 FUNCTION(tail) {

@@ -9,8 +9,7 @@ import pytest
 from tests.support import compiler, hip, rig
 
 SOURCE = Path(__file__).with_name("calls.hip")
-THREADS = 96
-IDS = np.arange(THREADS)
+THREADS = 128
 NAMES = ("tile", "plain", "tail", "frames", "flat", "atomic", "ask_tile", "unreadable")
 FAR, SPILLED, SMALL = 20000, 96 << 10, 1024
 OWN, OTHER = 0, 1
@@ -27,7 +26,6 @@ KINDS = {
     "a call back from several frames": ((OTHER, "frames"), (OTHER, "frames"), (OWN, "flat"), OWN),
     "a virtual function": ((OWN, "ask_tile"), (OTHER, "ask_tile"), (OWN, "plain"), OTHER),
 }
-HARMLESS_KINDS = [KINDS["a call"], ((OWN, "tail"), (OTHER, "frames"), (OTHER, "plain"), OWN)]
 
 
 def image(target, number, *flags, wave=None):
@@ -136,9 +134,9 @@ def test_callees_in_another_module_are_spilled_and_emulated_with_their_caller(ta
     machine = gpu(target, **({"ROCSHIM_LDS_RESIDENT": 512} if target == "gfx950" else {}))
     log = check(machine, images, "use_and_raise", KINDS.values(), lds, pinned=True)
     assert "spilling" in log
-    assert "through pointers" not in log
+    assert "kernel use_and_raise calls" not in log
     if (target, wave) in DROPPING:
-        assert check(machine, images, "use_and_raise", KINDS.values(), SMALL, pinned=True) == ""
+        assert "use_and_raise" not in check(machine, images, "use_and_raise", KINDS.values(), SMALL, pinned=True)
 
 
 @pytest.mark.parametrize("lds", [SMALL, SPILLED])
@@ -156,6 +154,14 @@ def test_the_test_kernels_need_the_emulation():
     out, largest = expected("gfx1100", KINDS["an atomic"], (1, 2), False)
     assert outcome.value[0][0] == out
     assert outcome.value[0][1] != largest
+
+
+def test_gfx942_code_on_gfx950_calls_xf32_in_another_such_module():
+    kind = ((OTHER, "plain"), (OTHER, "plain"), (OWN, "plain"), OWN)
+    images = [image("gfx942", 1), image("gfx942", 2, "-DXF32")]
+    log = check(gpu("gfx950", ROCSHIM_LOG="info"), images, "use", [kind], SMALL, pinned=False)
+    assert "kernel use: 1 xf32 instructions are emulated" in log
+    assert "a gfx950 kernel that calls one" in log
 
 
 def use_copy_on_second_device(code, kinds):
@@ -181,6 +187,7 @@ def use_between_loads(own, others, kind, lds):
         modules[OTHER] = Loaded(other, OTHER).offer()
         results.append(use(modules, "use", kind, lds, True))
         modules[OTHER].module.unload()
+    modules[OWN].module.unload()
     return results
 
 
@@ -208,7 +215,7 @@ def use_one_loaded_during_the_launch(own, other, kind, lds):
 
 
 def test_a_module_that_is_loaded_during_the_launch_is_called_as_it_is():
-    kind = HARMLESS_KINDS[1]
+    kind = ((OWN, "tail"), (OTHER, "frames"), (OTHER, "plain"), OWN)
     images = image("gfx1100", 1), image("gfx1100", 2)
     outcome = gpu("gfx1100").call_fresh(use_one_loaded_during_the_launch, *images, kind, SMALL)
     assert outcome.value == expected("gfx1100", kind, (1, 2), True)

@@ -38,6 +38,7 @@ const struct setting shim_settings[] = {
     {"ROCSHIM_TRACE", SETTING_TEXT, FIELD(trace_filter), .expected = "patterns such as hipMem*,-hsa_signal*"},
     {"ROCSHIM_REPORT", PATH(report), .flag = {"report", "FILE", "write a JSON summary at exit"}},
     {"ROCSHIM_TIMELINE", PATH(timeline), .flag = {"timeline", "FILE", "write a trace for Perfetto at exit"}},
+    {"ROCSHIM_DUMP", PATH(dump)},
     {"ROCSHIM_PYTEST_REPORT", PATH(pytest_report)},
     {"ROCSHIM_SKIPS", PATH(skips)},
     {"ROCSHIM_RUN_REPORT", PATH(run_report)},

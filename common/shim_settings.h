@@ -24,6 +24,7 @@ struct settings {
     const char *skips;                        // for the pytest plugin
     const char *trace_filter;                 // NULL: every call
     const char *log_file, *report, *timeline; // absolute patterns for common/output.h, or NULL
+    const char *dump;                         // the same, of a folder
     const char *pytest_report, *run_report;   // the same; copies of the report, for the plugin and `run --json`
 };
 

@@ -6,7 +6,8 @@
 #include "origins.h"
 
 struct assembly {
-    struct span code;               // preload entry included
+    struct span code; // preload entry included
+    uint32_t unpadded_size;
     ARRAY(struct emu_fixup) fixups; // with offsets in `code`
     ARRAY(struct origins_stretch) origins;
 };

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 // Limits. Input past one of them is refused before any work that grows with it.
 #define EMU_MAX_OBJECT_BYTES (UINT32_C(2) << 30) // one code object, or one bundle once it is decompressed
@@ -253,6 +254,8 @@ struct emu_result {
     size_t size;
     struct emu_fixup *fixups;
     size_t fixup_count;
+    size_t origins;              // where the origin map lies in the image
+    int64_t entry_offset;        // from the descriptor
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
     uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
     uint32_t instructions_before, instructions_after;
@@ -282,6 +285,11 @@ void emu_result_free(struct emu_result *result);
 // A copy of the result's image that is ready to load, for free(). NULL if memory runs out.
 void *emu_place(const struct emu_result *result, const uint64_t addresses[EMU_SYMBOLS]);
 uint32_t emu_resolve(struct emu_reference reference, const uint64_t addresses[EMU_SYMBOLS]);
+
+// Listings with an instruction on each line, after its offset from the kernel's entry. The second also has each
+// instruction's origin, and the pass that inserted it. They write nothing for code that cannot be read.
+void emu_list_original(const struct emu_object *object, const struct emu_kernel *kernel, FILE *file);
+void emu_list_rewritten(const struct emu_result *result, const void *placed, FILE *file);
 
 // ---- Containers: offload bundles, compressed or not, and the fat binaries in host programs and libraries
 

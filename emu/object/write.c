@@ -121,7 +121,9 @@ static void put_note(struct image *image, const struct msgpack_writer *metadata)
 }
 
 static void put_origins(struct image *image, const struct emu_object *object, const struct assembly *assembly) {
-    struct origins_header header = {.original_mach = object->compiled_for->elf_mach, .count = assembly->origins.count};
+    struct origins_header header = {.original_mach = object->compiled_for->elf_mach,
+                                    .count = assembly->origins.count,
+                                    .code_size = assembly->unpadded_size};
     put(image, ORIGINS, 0, &header, sizeof header);
     put(image, ORIGINS, sizeof header, assembly->origins.items, header.count * sizeof *assembly->origins.items);
 }
@@ -164,7 +166,7 @@ bool object_write(const struct emu_object *object, const struct emu_kernel *kern
     result->size = image.section_table + sizeof image.sections;
     if (!metadata.failed && (image.bytes = calloc(1, result->size)) && list_fixups(&image, kernel, assembly, result)) {
         struct isa_descriptor placed = *descriptor;
-        placed.entry_offset = (int64_t)(start(&image, TEXT) - start(&image, RODATA));
+        placed.entry_offset = result->entry_offset = (int64_t)(start(&image, TEXT) - start(&image, RODATA));
         put_headers(&image, object->header);
         put_symbols(&image, kernel->name);
         put_note(&image, &metadata);
@@ -172,6 +174,7 @@ bool object_write(const struct emu_object *object, const struct emu_kernel *kern
         put(&image, TEXT, 0, code.bytes, code.size);
         put_origins(&image, object, assembly);
         result->image = image.bytes;
+        result->origins = start(&image, ORIGINS);
     } else {
         free(image.bytes);
     }

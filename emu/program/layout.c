@@ -9,6 +9,7 @@
 //                            hop: s_branch far
 //                           over: ...
 #include "emu/program/internal.h"
+#include "emu/program/modules.h"
 
 enum {
     ISLAND_SPACING = 48 << 10,
@@ -245,11 +246,15 @@ static void map_instructions(const struct layout *layout, struct assembly *assem
     for (uint32_t i = 0; i < program->count && !program->failed; i++) {
         const struct instruction *instruction = &program->instructions[i];
         uint32_t offset = layout->addresses[i];
-        struct origins_stretch here = {offset, (int32_t)(instruction->origin - program->kernel->entry),
-                                       instruction->inserted ? 1 + instruction->pass : 0};
+        struct module module = module_at(program, instruction->origin);
+        struct origins_stretch here = {
+            offset, (int32_t)(instruction->origin - (module.other ? module.start : program->kernel->entry)),
+            instruction->inserted ? 1 + instruction->pass : 0, module.other != NULL};
         const struct origins_stretch *last = i ? &assembly->origins.items[assembly->origins.count - 1] : NULL;
-        bool goes_on = last && last->inserted_by == here.inserted_by && origin_within(last, offset) == here.origin;
-        if ((!i && offset && !ARRAY_PUSH(&assembly->origins, (struct origins_stretch){0, 0, 1 + EMU_PASS_READ})) ||
+        bool goes_on = last && last->inserted_by == here.inserted_by && last->is_foreign == here.is_foreign &&
+                       origin_within(last, offset) == here.origin;
+        if ((!i && offset &&
+             !ARRAY_PUSH(&assembly->origins, (struct origins_stretch){.inserted_by = 1 + EMU_PASS_READ})) ||
             (!goes_on && !ARRAY_PUSH(&assembly->origins, here)) ||
             (instruction->reference.part &&
              !ARRAY_PUSH(&assembly->fixups,
@@ -272,6 +277,7 @@ bool program_assemble(struct program *program, struct assembly *assembly) {
         if (!route_far_branches(&layout))
             break;
     }
+    assembly->unpadded_size = layout.size;
     if (!program->failed)
         encode(&layout);
     map_instructions(&layout, assembly);

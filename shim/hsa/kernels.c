@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "shim/hsa/calls.h"
+#include "shim/hsa/dump.h"
+#include "shim/hsa/faults.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/rewrites.h"
 #include "shim/hsa/variants.h"
@@ -154,15 +156,19 @@ static void free_objects(struct code_object *object) {
 // The records go first: once the executable is gone, another thread may load a new one at the same address.
 HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
     free_objects(detach_objects(&executable));
+    dump_forget(&executable);
     return HSA_NEXT(hsa_executable_destroy)(executable);
 }
 
 void kernels_start(void) {
     HSA_INSTALL(hsa_executable_destroy);
     modules_start(calls_note_load);
+    dump_start();
+    faults_start();
 }
 
 void kernels_stop(void) {
     free_objects(detach_objects(NULL));
     modules_stop();
+    dump_forget(NULL);
 }

@@ -1,4 +1,5 @@
 // The calls that create and destroy queues.
+#include "shim/hsa/faults.h"
 #include "shim/hsa/queues.h"
 #include "shim/unknowns.h"
 
@@ -30,9 +31,11 @@ static hsa_status_t follow(hsa_status_t status, struct holder holder, const stru
 
 #define CREATE(name, parameters, arguments, kind)                                                                      \
     HSA_HOOK(hsa_status_t, name, parameters) {                                                                         \
+        struct holder holder = {.on_error = on_error, .on_error_data = data};                                          \
+        faults_watch(&on_error, &data);                                                                                \
         hsa_status_t status = MAKE(HSA_NEXT(name) arguments);                                                          \
-        return follow(status, (struct holder){status ? NULL : *hsa, on_error, data, NULL}, chip_of_agent(agent),       \
-                      kind);                                                                                           \
+        holder.hsa = status ? NULL : *hsa;                                                                             \
+        return follow(status, holder, chip_of_agent(agent), kind);                                                     \
     }
 CREATE(hsa_queue_create, QUEUE_PARAMETERS, QUEUE_ARGUMENTS, kind_of(type))
 CREATE(hsa_amd_queue_intercept_create, QUEUE_PARAMETERS, QUEUE_ARGUMENTS, kind_of(type))
@@ -71,7 +74,11 @@ static hsa_status_t follow_described(struct queue_descriptor *descriptor, const 
 HSA_HOOK(hsa_status_t, hsa_amd_queue_create,
          (hsa_agent_t agent, struct queue_descriptor *descriptors, uint32_t count)) {
     uint32_t known = prepare_descriptors(descriptors, count);
+    for (uint32_t index = 0; index < known; index++)
+        faults_watch(&descriptors[index].callback, &descriptors[index].callback_data);
     hsa_status_t status = MAKE(HSA_NEXT(hsa_amd_queue_create)(agent, descriptors, count));
+    for (uint32_t index = 0; index < known; index++)
+        faults_unwatch(&descriptors[index].callback, &descriptors[index].callback_data);
     if (status == HSA_STATUS_SUCCESS && known < count)
         note_unknown("its queue is treated as one that no known call created", "a queue descriptor of version %u",
                      descriptors[known].version);

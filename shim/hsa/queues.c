@@ -198,6 +198,15 @@ void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_stat
         chosen.on_error(status, chosen.hsa, chosen.on_error_data);
 }
 
+void queues_visit(void (*visit)(const struct queue *queue, void *context), void *context,
+                  const struct timespec *deadline) {
+    if (pthread_mutex_timedlock(&lock, deadline))
+        return;
+    for (const struct queue *queue = queues; queue; queue = queue->next)
+        visit(queue, context);
+    pthread_mutex_unlock(&lock);
+}
+
 bool queues_hold_back_a_packet(void) {
     bool holds = false;
     pthread_mutex_lock(&lock);

@@ -93,6 +93,10 @@ void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu);
 // Calls the error callback that belongs to `handle`, or else any holder's.
 void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_status_t status);
 
+// Visits every queue, if their lock can be had by the deadline.
+void queues_visit(void (*visit)(const struct queue *queue, void *context), void *context,
+                  const struct timespec *deadline);
+
 // Whether some packet has been reserved and written, and the GPU may not read it yet.
 bool queues_hold_back_a_packet(void);
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shim/hsa/dump.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/rewrites.h"
 #include "shim/log.h"
@@ -129,6 +130,7 @@ static struct variant *add(const struct chip *chip, struct kernel *kernel, const
         variant->entry = refusal_record(chip, kernel, needs->requested_lds, &rewrite->refusal, true);
     else if (!build(variant, chip, kernel, needs, &rewrite->result, refusal))
         return NULL;
+    variant->kernel = kernel;
     variant->recipe = needs->recipe;
     variant->result = &rewrite->result;
     variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
@@ -148,9 +150,21 @@ const struct variant *variant_for(const struct chip *chip, struct kernel *kernel
     if (!(variant = find(kernel, needs)))
         variant = add(chip, kernel, needs, rewrite, refusal);
     pthread_mutex_unlock(&lock);
-    if (variant && variant->handle && !atomic_flag_test_and_set(&rewrite->announced))
-        announce(kernel->metadata->name, rewrite);
+    if (variant && !atomic_flag_test_and_set(&rewrite->announced)) {
+        if (variant->handle)
+            announce(kernel->metadata->name, rewrite);
+        dump_rewrite(kernel, rewrite, variant->image);
+    }
     return variant;
+}
+
+void variants_visit(uint64_t handle, void (*visit)(const struct variant *variant), const struct timespec *deadline) {
+    if (pthread_mutex_timedlock(&lock, deadline))
+        return;
+    for (const struct variant *variant = all_variants; variant; variant = variant->next)
+        if (variant->owner && variant->handle && variant->handle == handle)
+            visit(variant);
+    pthread_mutex_unlock(&lock);
 }
 
 void variants_drop_kernel(struct kernel *kernel) {

@@ -14,6 +14,7 @@ struct needs {
 
 struct variant {
     const void *_Atomic owner; // its pool, or its kernel if it has none; NULL while the record is free
+    const struct kernel *kernel;
     struct emu_recipe recipe;
     uint64_t handle;                 // the new kernel_object; 0 if the kernel was refused
     const struct emu_result *result; // of its rewrite
@@ -28,6 +29,9 @@ struct variant {
 // `refusal`, only for a failure that may pass, such as a lack of memory. The kernel's metadata must have been read.
 const struct variant *variant_for(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
                                   struct emu_refusal *refusal);
+
+// Visits the variant with this kernel_object, if there is one and the lock can be had by the deadline.
+void variants_visit(uint64_t handle, void (*visit)(const struct variant *variant), const struct timespec *deadline);
 
 void variants_drop_kernel(struct kernel *kernel);
 void variants_drop_pool(const struct pool *pool);

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "origins.h"
 #include "sim/address_space.h"
 #include "sim/driver/machine.h"
 
@@ -33,7 +34,7 @@ struct span {
 };
 
 struct symbol_tables {
-    uint64_t symbols, symbols_end, strings;
+    uint64_t symbols, symbols_end, strings, origins;
 };
 
 static struct kernel_name *cache[CACHE_ENTRIES];
@@ -79,6 +80,7 @@ static bool find_tables(struct image image, struct symbol_tables *tables) {
         case DT_SYMTAB: tables->symbols = entry.d_un.d_ptr; break;
         case DT_STRTAB: tables->strings = starts[0] = entry.d_un.d_ptr; break;
         case DT_HASH: starts[1] = entry.d_un.d_ptr; break;
+        case ORIGINS_DYNAMIC_TAG: tables->origins = entry.d_un.d_ptr; break;
         case DT_GNU_HASH: starts[2] = entry.d_un.d_ptr; break;
         }
     }
@@ -125,6 +127,14 @@ static bool is_rocr_kernel(const struct dispatch *dispatch, const struct memory_
            dispatch->descriptor.kernel_code_entry_byte_offset == ROCR_HEADER_BYTES;
 }
 
+static uint64_t find_origins(const struct memory_region *region, uint64_t load_address) {
+    uint64_t start = load_address - region->base;
+    struct symbol_tables tables;
+    return find_tables((struct image){region->host + start, region->size - start}, &tables) && tables.origins
+               ? load_address + tables.origins
+               : 0;
+}
+
 // Of the two XNACK bits in the flags, the lower is set for "any" and "on".
 static bool allows_xnack(const Elf64_Ehdr *header) { return header->e_flags & 0x100; }
 
@@ -150,6 +160,7 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->kernel_object = dispatch->kernel_object;
     name->code_generation = generation;
     name->load_address = load_address;
+    name->origins = load_address ? find_origins(&region, load_address) : 0;
     name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)));
     name->hand_written = internal || strstr(name->text, TENSILE_MARK);
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;

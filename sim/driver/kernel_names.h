@@ -8,6 +8,7 @@ struct kernel_name {
     unsigned gpu;
     uint64_t kernel_object, code_generation;
     uint64_t load_address; // of its code object; 0 if there is none
+    uint64_t origins;      // the address of its origin map, if it is a rewritten kernel; else 0
     bool internal;         // a copy or fill kernel of ROCr or HIP
     bool xnack;            // its code object is built for XNACK on or "any"
     bool hand_written;

@@ -7,6 +7,9 @@
 
 #include "common/json.h"
 #include "common/output.h"
+#include "isa.h"
+#include "origins.h"
+#include "sim/address_space.h"
 #include "sim/log.h"
 #include "sim/settings.h"
 
@@ -15,10 +18,43 @@ static const char *const fault_titles[] = {
     [FAULT_STRICT] = "strict mode",  [FAULT_PACKET] = "invalid dispatch",
 };
 
+static void put_original(const struct dispatch *dispatch, const struct origins_header *header, int64_t origin,
+                         struct text *place) {
+    enum { WAVE32 = 1 << 10 };
+    const struct isa_target *target = isa_target_for_mach(header->original_mach);
+    uint64_t address = header->original_entry + origin;
+    struct memory_region region;
+    struct isa_inst inst;
+    char text[ISA_TEXT_BYTES];
+    if (target && address_space_find(dispatch->gpu->index, address, &region) &&
+        isa_decode(target, !isa_is_cdna(target) && dispatch->descriptor.kernel_code_properties & WAVE32 ? 32 : 64,
+                   region.host + (address - region.base), region.size - (address - region.base), &inst))
+        text_printf(place, ", `%s`", isa_print(&inst, text));
+}
+
+// The map is the program's memory, so nothing in it is trusted.
+static void put_origin(const struct dispatch *dispatch, uint64_t map, struct text *place) {
+    unsigned gpu = dispatch->gpu->index;
+    uint64_t offset = dispatch->fault.pc - dispatch->entry;
+    const struct origins_header *mapped = map % 8 ? NULL : address_space_pointer(gpu, map, sizeof *mapped);
+    struct origins_header header = mapped ? *mapped : (struct origins_header){0};
+    const struct origins_stretch *stretches =
+        address_space_pointer(gpu, map + sizeof header, header.count * sizeof *stretches);
+    if (!header.count || !stretches || offset >= header.code_size)
+        return;
+    const struct origins_stretch *stretch = stretch_at(stretches, header.count, offset);
+    int64_t origin = origin_within(stretch, offset);
+    text_printf(place, ", %s%s %s0x%" PRIx64, stretch->inserted_by ? "inserted at " : "",
+                stretch->is_foreign ? "another code object's address" : "the original's offset", origin < 0 ? "-" : "",
+                origin < 0 ? -(uint64_t)origin : (uint64_t)origin);
+    if (!stretch->is_foreign)
+        put_original(dispatch, &header, origin, place);
+}
+
 // The offset is from the kernel's entry. The address in the code object is the one that llvm-objdump shows.
 void report_fault(const struct dispatch *dispatch, const struct kernel_name *name) {
     const struct dispatch_fault *fault = &dispatch->fault;
-    char storage[320] = "";
+    char storage[640] = "";
     struct text place = text_in(storage, sizeof storage);
     if (fault->pc) {
         bool before = fault->pc < dispatch->entry;
@@ -29,6 +65,8 @@ void report_fault(const struct dispatch *dispatch, const struct kernel_name *nam
     }
     if (fault->instruction[0])
         text_printf(&place, ", `%s`", fault->instruction);
+    if (fault->pc && name && name->origins)
+        put_origin(dispatch, name->origins, &place);
     sim_log("GPU %u (%s): %s in kernel %s%s: %s", dispatch->gpu->index, dispatch->gpu->name, fault_titles[fault->kind],
             name ? name->text : "(unknown)", storage, fault->cause);
 }

@@ -96,7 +96,7 @@ bool emu_drops_atomics(const char *target);
 enum emu_atomics { EMU_FLOAT_ATOMICS = 1, EMU_INTEGER_ATOMICS = 2 };
 
 struct emu_survey {
-    bool followed;               // if not, `atomics` are those anywhere in the kernel's object, and the rest is a guess
+    bool followed;               // if not, `atomics` are those anywhere in the kernel's object, and the rest is false
     unsigned atomics;            // the kinds that the kernel may run
     bool calls_out;              // it jumps or calls through a pointer that may come from another module
     bool others_lead_to_atomics; // the other modules' functions have some, or may call back to some

@@ -48,7 +48,6 @@ struct emu_survey emu_survey(const struct emu_object *object, const struct emu_k
     if (program_read_with(&program, object, kernel, others, &refusal)) {
         survey_program(&program, &survey);
     } else {
-        survey.calls_out = kernel->uses_dynamic_stack;
         for (unsigned index = 0; index < object->segment_count; index++)
             if (object->segments[index].executable)
                 survey.atomics |= kinds_in(object->target, kernel->wave_size, object->segments[index].contents);

@@ -48,6 +48,24 @@ static void warn_of_atomics(struct kernel *kernel) {
             kernel->metadata->name);
 }
 
+// Most loads leave the list as it was, so the last answer is kept.
+static unsigned survey_with(struct kernel *kernel, const struct emu_modules *others) {
+    pthread_mutex_lock(&lock);
+    bool known = !memcmp(&kernel->calls.surveyed_with, &others->name, sizeof others->name);
+    unsigned kinds = kernel->calls.atomics_with;
+    pthread_mutex_unlock(&lock);
+    if (known)
+        return kinds;
+    struct emu_survey survey = emu_survey(kernel->object->parsed, kernel->metadata, others);
+    if (!survey.followed)
+        warn_of_atomics(kernel);
+    pthread_mutex_lock(&lock);
+    kernel->calls.surveyed_with = others->name;
+    kinds = kernel->calls.atomics_with = survey.followed ? survey.atomics : 0;
+    pthread_mutex_unlock(&lock);
+    return kinds;
+}
+
 unsigned calls_survey_atomics(const struct chip *chip, struct kernel *kernel) {
     if (!kernel->calls.is_surveyed) {
         struct emu_survey own = emu_survey(kernel->object->parsed, kernel->metadata, NULL);
@@ -59,13 +77,13 @@ unsigned calls_survey_atomics(const struct chip *chip, struct kernel *kernel) {
     if (kernel->calls.reach != CALLS_OUT)
         return kernel->calls.own_atomics;
     struct held_modules held;
-    struct emu_survey all = {.followed = modules_hold(chip, kernel->object, NULL, &held)};
-    if (all.followed && held.list.count)
-        all = emu_survey(kernel->object->parsed, kernel->metadata, &held.list);
-    modules_release(&held);
-    if (!all.followed)
+    unsigned kinds = 0;
+    if (modules_hold(chip, kernel->object, NULL, &held))
+        kinds = held.list.count ? survey_with(kernel, &held.list) : 0;
+    else
         warn_of_atomics(kernel);
-    return kernel->calls.own_atomics | (all.followed ? all.atomics : 0);
+    modules_release(&held);
+    return kernel->calls.own_atomics | kinds;
 }
 
 // NULL if memory runs out.

@@ -31,6 +31,8 @@ struct kernel_calls {
     atomic_flag atomics_logged, spill_logged;
     bool stops;          // some launch would trap at a function that was not rewritten
     bool load_logged[2]; // by `stops`
+    struct emu_modules_name surveyed_with;
+    uint8_t atomics_with; // the kinds that were found with those modules
     const struct chip *chip;
     struct kernel *next_watched;
 };

@@ -101,13 +101,12 @@ static void end_json(struct check *check) {
 }
 
 static void print_summary(const struct check *check) {
-    enum { SHOWN_BY_DEFAULT = 160 * 1024 };
     printf("%zu kernel%s: %zu to emulate, %zu refused", check->kernels, check->kernels == 1 ? "" : "s", check->emulated,
            check->refused);
     if (check->unsupported)
         printf(", %zu for unsupported GPUs, which run unchanged", check->unsupported);
     putchar('\n');
-    if (check->most_lds > SHOWN_BY_DEFAULT)
+    if (check->most_lds > USUAL_LDS)
         printf("The largest needs ROCSHIM_LDS=%s or more.\n", size_text(align_up(check->most_lds, 1024)).text);
 }
 

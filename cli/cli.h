@@ -53,8 +53,6 @@ void glob_quote(struct text *pattern, const char *bytes, size_t length);
 
 bool is_same_file(const char *left, const char *right);
 
-double seconds_now(void);
-
 // This program's path; NULL after a complaint.
 const char *own_path(void);
 

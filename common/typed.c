@@ -58,7 +58,7 @@ static bool parse_number(const char *typed, const char *const *suffixes, uint64_
     if (*rest == '.' && base == 10)
         for (rest++; strspn(rest, DIGITS) && (number | divisor) <= UINT64_MAX; divisor *= 10)
             number = number * 10 + (*rest++ - '0');
-    for (; *suffixes && !typed_is(rest, *suffixes); suffixes++)
+    for (rest += strspn(rest, " \t"); *suffixes && !list_holds(*suffixes, "|", rest); suffixes++)
         number *= 1024;
     if (!fits || !*suffixes || number % divisor || number / divisor > UINT64_MAX)
         return false;

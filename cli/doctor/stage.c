@@ -6,6 +6,7 @@
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/workloads.h"
+#include "common/clock.h"
 #include "rocshim.h"
 
 enum { WORKLOAD_LDS = 32 * 1024, EXTRA_LDS = 32 * 1024, PROBE_LDS = 1024, PROBE_WORDS = 8 };

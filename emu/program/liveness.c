@@ -160,8 +160,6 @@ const struct isa_regs *busy_before(struct program *program, uint32_t index) {
     return liveness(program) ? &program->liveness->busy[index] : &none;
 }
 
-const struct isa_regs *busy_after(struct program *program, uint32_t index) { return busy_before(program, index + 1); }
-
 const struct isa_regs *loading_before(struct program *program, uint32_t index) {
     return liveness(program) ? &program->liveness->loading[index] : &none;
 }

@@ -7,8 +7,6 @@
 // writes them may be in flight. SCC, VCC and M0 are among them. A vector register that is not busy is free in the lanes
 // that are active at that point, and only in those: an inactive lane may still hold a value.
 const struct isa_regs *busy_before(struct program *program, uint32_t index);
-// The same just after it, on the way to the next instruction.
-const struct isa_regs *busy_after(struct program *program, uint32_t index);
 
 // Those of busy_before() that a load may still write.
 const struct isa_regs *loading_before(struct program *program, uint32_t index);

@@ -15,6 +15,9 @@ EMULATIONS = {
     "collectives": "collectives",
 }
 
+# The spellings of ROCSHIM_LOG=off. A test holds them against the shim's.
+LOG_OFF = "off|no|n|false|disable|disabled|none|0|quiet".split("|")  # noqa: SIM905
+
 # How often the companion itself has emulated each thing.
 companion_counts: collections.Counter[str] = collections.Counter()
 
@@ -50,5 +53,5 @@ def counts() -> collections.Counter[str]:
 
 def warn(message: str) -> None:
     # Not through `setting`, which would fix the settings before the program has had its chance to choose them.
-    if os.environ.get("ROCSHIM_LOG", "").strip().lower() not in ("off", "0", "no", "false", "none"):
+    if os.environ.get("ROCSHIM_LOG", "").strip(" \t\r\n'\"").lower() not in LOG_OFF:
         print(f"rocshim: {message}", file=sys.stderr)

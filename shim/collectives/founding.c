@@ -5,8 +5,8 @@
 #include "shim/collectives/founding.h"
 
 #include <stdlib.h>
-#include <time.h>
 
+#include "common/clock.h"
 #include "shim/collectives/group.h"
 #include "shim/collectives/rccl.h"
 #include "shim/collectives/stream_order.h"
@@ -137,15 +137,9 @@ static bool worth_waiting_for_ever(const struct board *board) {
     return settings()->collectives == COLLECTIVES_SHIM || verdict_for(facts, count) != VERDICT_RCCL;
 }
 
-static time_t seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 static enum verdict await_verdict(struct communicator *self) {
     struct board *board = &self->board;
-    time_t deadline = seconds_now() + PATIENCE_SECONDS;
+    double deadline = seconds_now() + PATIENCE_SECONDS;
     for (;;) {
         uint32_t wakeups = board_wakeups(board);
         if (board_verdict(board) != VERDICT_PENDING)

@@ -4,8 +4,7 @@
 // that is waiting for the stream never does. The abort here closes this rank's sockets too, and so reaches the rest.
 #include "shim/collectives/watchdog.h"
 
-#include <time.h>
-
+#include "common/clock.h"
 #include "shim/collectives/group.h"
 #include "shim/thread.h"
 
@@ -27,15 +26,8 @@ void watchdog_release(void) {
     }
 }
 
-static struct timespec one_period_on(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long nanoseconds = time.tv_nsec + PERIOD_NS;
-    return (struct timespec){time.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
-
 static bool pause_unless_closing(struct communicator *self) {
-    struct timespec end = one_period_on();
+    struct timespec end = deadline_in(PERIOD_NS);
     pthread_mutex_lock(&self->lock);
     if (!self->closing)
         pthread_cond_clockwait(&self->changed, &self->lock, CLOCK_MONOTONIC, &end);
@@ -49,7 +41,7 @@ static void *watch(void *argument) {
     while (pause_unless_closing(self)) {
         ncclComm_t handle = self->rccl;
         ncclResult_t error = ncclSuccess;
-        struct timespec end = one_period_on();
+        struct timespec end = deadline_in(PERIOD_NS);
         if (!handle || REAL(rccl, ncclCommGetAsyncError)(handle, &error) != ncclSuccess ||
             (error != ncclRemoteError && error != ncclSystemError) ||
             pthread_rwlock_clockwrlock(&handles, CLOCK_MONOTONIC, &end) != 0)

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "shim/thread.h"
 
 enum { PRODUCT_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000 };
@@ -67,10 +67,7 @@ static void *free_orphans(void *unused) {
 
 // The caller holds the lock.
 static void await_freeing(long milliseconds) {
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    long nanoseconds = end.tv_nsec + milliseconds * 1000000;
-    end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    struct timespec end = deadline_in(milliseconds * 1000000);
     while (freeing && pthread_cond_clockwait(&freed, &lock, CLOCK_MONOTONIC, &end) == 0)
         continue;
 }

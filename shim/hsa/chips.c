@@ -33,7 +33,7 @@ static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *context) {
 static uint32_t least(uint32_t left, uint32_t right) { return left < right ? left : right; }
 
 static void choose_lds(struct chip *chip) {
-    uint32_t usual = chip->lds < 160 << 10 ? 160 << 10 : 256 << 10;
+    uint32_t usual = chip->lds < USUAL_LDS ? USUAL_LDS : 256 << 10;
     chip->shown_lds = settings()->lds != SIZE_UNSET ? settings()->lds : usual > chip->lds ? usual : chip->lds;
     chip->plain_lds = settings()->lds_resident;
     if (chip->shown_lds)

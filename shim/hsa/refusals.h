@@ -5,7 +5,7 @@
 #include "shim/hsa/queues.h"
 #include "shim/ledger.h"
 
-enum refusal_kind { REFUSED_NOTHING, REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY, REFUSED_COOPERATIVE_GRID };
+enum refusal_kind { REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY, REFUSED_COOPERATIVE_GRID };
 
 // Returns the refusal's ledger entry, and logs it if `log` is set. `kernel` may be NULL.
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,

@@ -10,9 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 #include "shim/hip_library.h"
 #include "shim/hsa/table.h"
@@ -132,12 +132,6 @@ static void print_value(struct text *line, const struct signature_row *value, co
     }
 }
 
-static uint64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
-
 static void log_call(const struct signature_row *function, const void *result, void **arguments, uint64_t duration) {
     char storage[2048];
     struct text line = text_in(storage, sizeof storage);
@@ -172,12 +166,12 @@ static void call_and_log(ffi_cif *interface, void *result, void **arguments, voi
     memcpy(passed, arguments, interface->nargs * sizeof *passed);
     const void *outer_caller = traced_caller;
     traced_caller = traced->caller;
-    uint64_t start = nanoseconds();
+    uint64_t start = host_clock_ns();
     errno = saved_errno;
     ffi_call(interface, FFI_FN(traced->target), result, passed);
     saved_errno = errno;
     traced_caller = outer_caller;
-    log_call(traced->function, result, arguments, nanoseconds() - start);
+    log_call(traced->function, result, arguments, host_clock_ns() - start);
     errno = saved_errno;
 }
 

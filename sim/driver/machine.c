@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "emu/isa/chip_list.h"
 #include "sim/log.h"
@@ -55,10 +54,4 @@ const struct machine *machine(void) {
 
 const struct device *device_by_id(uint32_t id) {
     return id - FIRST_GPU_ID < machine()->count ? &machine()->devices[id - FIRST_GPU_ID] : NULL;
-}
-
-uint64_t host_clock_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }

@@ -1,6 +1,7 @@
 // The simulated machine: which GPUs it has, and what the kernel driver would say about each.
 #pragma once
 
+#include "common/clock.h"
 #include "isa.h"
 #include "sim/dispatch.h"
 
@@ -30,6 +31,5 @@ const struct device *device_by_id(uint32_t id);
 // Fills `result` from a list such as "gfx1100, gfx942". On a bad list it logs why and returns false.
 bool machine_parse(const char *typed, uint32_t lds_bytes, struct machine *result);
 
-uint64_t host_clock_ns(void);
 static inline uint64_t gpu_clock_at(uint64_t host_ns) { return host_ns / (1000000 / GPU_CLOCK_KHZ); }
 static inline uint64_t gpu_clock(void) { return gpu_clock_at(host_clock_ns()); }

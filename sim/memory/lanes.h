@@ -4,7 +4,6 @@
 #include "sim/wave.h"
 
 #define MAX_ACCESS_DWORDS 4
-#define MAX_ACCESS_BYTES 16
 
 /* Lane l's bytes are at `base + offsets[l]`. A load reads a lane's offset before it writes that lane's registers, so
  * `offsets` may be one of them. A store goes up the lanes: the highest one wins an address. */

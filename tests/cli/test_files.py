@@ -105,6 +105,16 @@ def test_damaged_triton_metadata_is_an_error(code, tmp_path, text):
     assert rocshim("check", tmp_path).returncode == 0
 
 
+def test_triton_metadata_past_every_limit(code, tmp_path):
+    shutil.copy(code, tmp_path / "tile.hsaco")
+    for shared in (2**32, 2**64, 10**40):
+        (tmp_path / "tile.json").write_text(json.dumps({"shared": shared}) + "\n")
+        (row,) = rocshim_json("check", tmp_path, "-k", "tile", status=1)["kernels"]
+        assert "1M" in row["refusal"]["cause"]
+    (tmp_path / "tile.json").write_text(json.dumps({"shared": 0, "name": "x" * 2**20}))
+    assert "larger than 1M" in rocshim_json("check", tmp_path, status=2)["errors"][0]["cause"]
+
+
 def test_a_failed_write_leaves_the_earlier_output(code, tmp_path):
     (output := tmp_path / "out").write_text("earlier")
     done = rocshim("--fsize=1024", paths.CLI, "rewrite", code, "-k", "tile", "-o", output, program="prlimit")

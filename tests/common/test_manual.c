@@ -1,4 +1,4 @@
-// Holds the manual against the table of settings. It runs in the project's top folder.
+// Holds the manual and the companion against the table of settings. It runs in the project's top folder.
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,4 +85,10 @@ Test(manual, the_man_page_gives_each_option_with_its_setting) {
     }
     cr_expect_eq(occurrences(run, "(ROCSHIM_"), count, "rocshim.1 has an option that does not exist");
     free(run);
+}
+
+Test(manual, the_companion_knows_each_way_to_silence_the_log) {
+    char *words = section("python/rocshim_companion/shim.py", "LOG_OFF = \"", "\"");
+    cr_expect_str_eq(strchr(words, '"') + 1, setting_named(shim_settings, "ROCSHIM_LOG")->words->spellings);
+    free(words);
 }

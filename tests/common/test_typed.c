@@ -15,7 +15,7 @@ Test(typed, spellings_of_one_size) {
 }
 
 Test(typed, bad_sizes_leave_the_result_alone) {
-    EACH(typed, "", "k", "-1", "96x", "96kk", "1,5k", "0,500k", "0.3k", "1.2.3", "0x", ".", "9 6", "1e3",
+    EACH(typed, "", "k", "-1", "96x", "96kk", "96'k", "1,5k", "0,500k", "0.3k", "1.2.3", "0x", ".", "9 6", "1e3",
          "18446744073709551616", "17179869184G") {
         uint64_t bytes = 7;
         cr_expect(!parse_size(*typed, &bytes) && bytes == 7, "%s gave %lu", *typed, bytes);

@@ -32,17 +32,21 @@ def _library():
 
 
 @functools.cache
+def context(target, wave_size):
+    arguments = (TRIPLE, target, features(target, wave_size))
+    return _library().LLVMCreateDisasmCPUFeatures(*map(str.encode, arguments), None, 0, None, None)
+
+
+@functools.cache
 def disassembler(target, wave_size):
     """A function from bytes to the first instruction's (size, text), or None.
 
     This is llvm-mc's disassembler, called directly: the command does not say where an instruction ends.
     """
-    arguments = (TRIPLE, target, features(target, wave_size))
-    context = _library().LLVMCreateDisasmCPUFeatures(*map(str.encode, arguments), None, 0, None, None)
-    text = ctypes.create_string_buffer(512)
+    handle, text = context(target, wave_size), ctypes.create_string_buffer(512)
 
     def disassemble(code):
-        size = _library().LLVMDisasmInstruction(context, code, len(code), 0, text, len(text))
+        size = _library().LLVMDisasmInstruction(handle, code, len(code), 0, text, len(text))
         return (size, text.value.decode().strip()) if size else None
 
     return disassemble

@@ -8,8 +8,12 @@
  *     tool TARGET WAVE_SIZE hazards|hazards-xnack < lines of hexadecimal bytes
  *
  * takes each line for straight-line code, and answers with the first rule that it breaks (or nothing), then a column
- * for each instruction of the mended code. With `list` instead, it answers with a column for each instruction. */
+ * for each instruction of the mended code. With `list` instead, it answers with a column for each instruction.
+ *
+ * With `accesses`, the columns are the gate's objection to an instruction (or nothing), the registers that it reads,
+ * those that it writes, its counters by their names before gfx12, and whether it transfers control. */
 #include "emu/isa/hazard.h"
+#include "emu/program/modelled.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +68,28 @@ static void list(const struct isa_target *target, unsigned wave_size, const uint
         printf("%s%s", at ? "\t" : "", isa_print(&inst, text));
 }
 
+static void print_registers(const struct isa_regs *set) {
+    putchar('\t');
+    for (unsigned reg = 0; reg < ISA_REGS; reg++)
+        if (isa_regs_has(set, reg))
+            printf(" %u", reg);
+}
+
+static void list_accesses(const struct isa_target *target, unsigned wave_size, const uint8_t *bytes, size_t size) {
+    enum { VM = 1 << ISA_CNT_LOAD | 1 << ISA_CNT_STORE, LGKM = 1 << ISA_CNT_DS | 1 << ISA_CNT_KM };
+    struct isa_inst inst;
+    struct isa_regs reads, writes;
+    if (!isa_decode(target, wave_size, bytes, size, &inst))
+        return;
+    isa_registers(&inst, &reads, &writes);
+    printf("%s", objection_to_instruction(&inst, &(struct isa_kernel_setup){0}, true) ?: "");
+    print_registers(&reads);
+    print_registers(&writes);
+    printf("%s\t%s %s\t%s", mode_bits_set_by(&inst) ? " MODE" : "", isa_counters(&inst) & VM ? "vm" : "",
+           isa_counters(&inst) & LGKM ? "lgkm" : "",
+           isa_is(&inst, ISA_BRANCH | ISA_INDIRECT | ISA_END) ? "transfers" : "");
+}
+
 int main(int count, char **arguments) {
     const struct isa_target *target = count >= 3 ? isa_target_named(arguments[1]) : NULL;
     if (!target)
@@ -77,6 +103,8 @@ int main(int count, char **arguments) {
             bytes[i] = strtoul((char[]){line[2 * i], line[2 * i + 1], 0}, NULL, 16);
         if (count == 3)
             describe(target, wave_size, bytes, size);
+        else if (strcmp(arguments[3], "accesses") == 0)
+            list_accesses(target, wave_size, bytes, size);
         else if (strcmp(arguments[3], "list") == 0)
             list(target, wave_size, bytes, size);
         else

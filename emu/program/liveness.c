@@ -34,9 +34,24 @@ static void add_unknown_operands(const struct program *program, const struct isa
         isa_regs_add(set, 0, program->target->sgprs);
 }
 
+// A GDS op reads its registers long after it is issued. So those are busy everywhere, and it counts as loading them
+// until a wait or a write: other reads do not show that it is done.
+static void add_late_reads(const struct program *program, struct effect *effects, struct isa_regs *always) {
+    struct isa_regs late = {0};
+    for (uint32_t i = 0; i < program->count; i++)
+        if (program->instructions[i].isa.gds) {
+            regs_unite_vectors(&late, &effects[i].reads);
+            regs_unite_vectors(&effects[i].writes, &effects[i].reads);
+        }
+    for (uint32_t i = 0; i < program->count; i++)
+        regs_subtract(&effects[i].reads, &late);
+    regs_unite(always, &late);
+}
+
 // Returns the registers that are busy everywhere.
 static struct isa_regs find_effects(const struct program *program, struct liveness *result, struct effect *effects) {
     struct isa_regs always = {0};
+    bool uses_gds = false;
     bool indexed = false; // the gate keeps CDNA's index mode within one block
     isa_regs_add(&result->touched, 0, program->setup.input_sgprs);
     for (uint32_t i = 0; i < program->count; i++) {
@@ -46,6 +61,7 @@ static struct isa_regs find_effects(const struct program *program, struct livene
         if (isa_regs_has(&effect->writes, ISA_EXEC) || isa_regs_has(&effect->writes, ISA_EXEC_HI))
             effect->exec_change = exec_change(inst);
         effect->crosses_lanes = crosses_lanes(inst);
+        uses_gds |= inst->gds;
         indexed = inst->op == OP_s_set_gpr_idx_on || (indexed && inst->op != OP_s_set_gpr_idx_off);
         effect->is_vague = indexed || isa_is(inst, ISA_RELATIVE);
         if (effect->is_vague)
@@ -56,6 +72,8 @@ static struct isa_regs find_effects(const struct program *program, struct livene
         regs_unite(&result->touched, &effect->writes);
     }
     add_foreign_effects(program, effects, &result->touched);
+    if (uses_gds)
+        add_late_reads(program, effects, &always);
     regs_unite(&result->touched, &always);
     result->named = result->touched;
     return always;

@@ -181,8 +181,6 @@ const char *objection_to_instruction(const struct isa_inst *inst, const struct i
     // gfx12 has counters for samples alone, which nothing here follows. It needs no pass but the spill.
     if (isa_info(inst)->op_class == ISA_CLASS_GRAPHICS && (spills || isa_in(inst->target, GFX12)))
         return "the spill cannot tell which registers and memory an image instruction uses";
-    if (inst->gds && !isa_is(inst, ISA_GWS))
-        return "the rewriter has no model of GDS, which reads its registers late";
     for (const struct isa_operand *operand = inst->operand; operand < inst->operand + ISA_OPERANDS; operand++) {
         const char *objection = operand->file == ISA_SPECIAL ? objection_to_special(inst, operand, setup) : NULL;
         if (objection)

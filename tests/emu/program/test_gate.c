@@ -32,7 +32,6 @@ Test(gate, a_refusal_names_the_instruction_and_the_cause) {
         {"gfx1201", "s_alloc_vgpr 8", "`s_alloc_vgpr 8`: it may free"},
         {"gfx942", "s_setreg_b32 hwreg(HW_REG_MODE), s0", "`s_setreg_b32 hwreg(1, 0, 32), s0`: it may turn on GPR"},
         {"gfx1100", "image_load v1, v0, s[8:15] dmask:1 dim:SQ_RSRC_IMG_1D", "`image_load`: the spill cannot"},
-        {"gfx1100", "ds_store_b32 v1, v0 gds", "no model of GDS"},
         {"gfx1201", "s_barrier_signal m0", "any barrier but"},
         {"gfx1201", "s_barrier_wait 1", "any barrier but"},
         {"gfx90a", "s_mov_b64 flat_scratch, 0", "the base of scratch"},

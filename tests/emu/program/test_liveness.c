@@ -129,3 +129,8 @@ Test(liveness, naming_a_register_as_the_base_of_an_index_does_not_end_its_load) 
         loading_before, "gfx942",
         "ds_read_b32 v1, v0; s_set_gpr_idx_on s0, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off;" HERE, V1));
 }
+
+Test(liveness, gds_may_read_its_data_until_it_is_waited_for) {
+    cr_expect(is_among(loading_before, "gfx1100", "ds_store_b32 v0, v1 gds; v_mov_b32 v2, v1;" HERE, V1));
+    cr_expect_not(is_among(loading_before, "gfx1100", "ds_store_b32 v0, v1 gds; s_waitcnt lgkmcnt(0);" HERE, V1));
+}

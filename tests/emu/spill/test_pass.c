@@ -293,7 +293,7 @@ Test(spill, a_kernel_that_stays_below_the_cut_needs_no_slot) {
 }
 
 Test(spill, ops_that_use_no_lds_storage_are_left_alone) {
-    const char *code = "ds_bpermute_b32 v2, v1, v0; ds_gws_barrier v1 gds; s_endpgm";
+    const char *code = "ds_bpermute_b32 v2, v1, v0; ds_gws_barrier v1 gds; ds_store_b32 v1, v0 gds; s_endpgm";
     expect_listing(whole((struct sample){.code = code}), code);
 }
 

@@ -19,7 +19,7 @@
 #define MAX_SEARCH_BYTES (UINT64_C(1) << 30)
 #define DESCRIPTOR_SUFFIX ".kd"
 #define HIP_INTERNAL_PREFIX "__amd_rocclr_"
-#define TENSILE_MARK "Cijk_" // in the name of every matrix product of rocBLAS and hipBLASLt
+#define TENSILE_ARGUMENT "SizesSum" // the start of its name
 #define ROCR_INTERNAL_NAME "__amd_rocr_blit"
 #define ROCR_HEADER_BYTES 256
 
@@ -55,14 +55,13 @@ static bool read_at(struct image image, uint64_t offset, void *result, size_t si
     return true;
 }
 
-static bool find_dynamic_segment(struct image image, Elf64_Phdr *segment) {
+static bool find_segment(struct image image, uint32_t type, Elf64_Phdr *segment) {
     Elf64_Ehdr header;
     if (!read_at(image, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
         header.e_machine != EM_AMDGPU)
         return false;
     for (unsigned i = 0; i < header.e_phnum; i++)
-        if (read_at(image, header.e_phoff + i * sizeof *segment, segment, sizeof *segment) &&
-            segment->p_type == PT_DYNAMIC)
+        if (read_at(image, header.e_phoff + i * sizeof *segment, segment, sizeof *segment) && segment->p_type == type)
             return true;
     return false;
 }
@@ -73,7 +72,7 @@ static bool find_tables(struct image image, struct symbol_tables *tables) {
     Elf64_Dyn entry;
     uint64_t starts[3] = {0};
     *tables = (struct symbol_tables){.symbols_end = image.size};
-    if (!find_dynamic_segment(image, &segment))
+    if (!find_segment(image, PT_DYNAMIC, &segment))
         return false;
     for (uint64_t at = segment.p_vaddr; read_at(image, at, &entry, sizeof entry) && entry.d_tag; at += sizeof entry) {
         switch (entry.d_tag) {
@@ -111,6 +110,22 @@ static bool find_symbol(struct image image, uint64_t descriptor, struct span *na
     return false;
 }
 
+// Tensile writes the matrix products of rocBLAS and hipBLASLt in assembly, and gives each this argument in the
+// metadata. The kernels that it has a compiler make lack it. A key and a short string have a byte of length each.
+static bool is_tensile_assembly(struct image image) {
+    static const char key[] = "\xa5.name";
+    Elf64_Phdr notes;
+    if (!find_segment(image, PT_NOTE, &notes) || notes.p_vaddr > image.size ||
+        notes.p_filesz > image.size - notes.p_vaddr)
+        return false;
+    const uint8_t *at = image.bytes + notes.p_vaddr, *end = at + notes.p_filesz;
+    while (end - at > (ptrdiff_t)sizeof key &&
+           (at = memmem(at + sizeof key, end - at - sizeof key, TENSILE_ARGUMENT, strlen(TENSILE_ARGUMENT))))
+        if (memcmp(at - sizeof key, key, strlen(key)) == 0)
+            return true;
+    return false;
+}
+
 // Returns the address at which the kernel's code object is loaded, or 0.
 static uint64_t search_region(const struct memory_region *region, uint64_t kernel_object, struct span *name) {
     uint64_t offset = kernel_object - region->base;
@@ -138,6 +153,12 @@ static uint64_t find_origins(const struct memory_region *region, uint64_t load_a
 // Of the two XNACK bits in the flags, the lower is set for "any" and "on".
 static bool allows_xnack(const Elf64_Ehdr *header) { return header->e_flags & 0x100; }
 
+// The rewriter mends the hazards of a whole kernel, so what it has made is never spared.
+static bool is_hand_scheduled(const struct memory_region *region, uint64_t load_address) {
+    struct image image = {region->host + (load_address - region->base), region->size - (load_address - region->base)};
+    return !find_origins(region, load_address) && is_tensile_assembly(image);
+}
+
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
     char unnamed[32];
     struct span found = {unnamed, snprintf(unnamed, sizeof unnamed, "%#" PRIx64, dispatch->kernel_object)};
@@ -162,7 +183,7 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->load_address = load_address;
     name->origins = load_address ? find_origins(&region, load_address) : 0;
     name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)));
-    name->hand_written = internal || strstr(name->text, TENSILE_MARK);
+    name->hand_written = internal || (load_address && is_hand_scheduled(&region, load_address));
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;
     return name;
 }

@@ -6,6 +6,7 @@
 
 #include "sim/address_space.h"
 #include "sim/driver/packets.h"
+#include "sim/driver/report.h"
 #include "sim/settings.h"
 
 #define MAX_WORKGROUP_SIZE 1024
@@ -87,6 +88,8 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     dispatch->xnack = sim_settings()->xnack_rules && launch->name && launch->name->xnack;
     dispatch->hand_written = launch->name && launch->name->hand_written;
     dispatch->internal = launch->name && launch->name->internal;
+    if (dispatch->hand_written && !dispatch->internal)
+        report_unchecked(launch->name);
     enum queue_exception refusal = as_extended(packet) ? size_grid(dispatch, as_extended(packet)) : QUEUE_FINE;
     return refusal ? refusal : check_sizes(dispatch);
 }

@@ -71,6 +71,12 @@ void report_fault(const struct dispatch *dispatch, const struct kernel_name *nam
             name ? name->text : "(unknown)", storage, fault->cause);
 }
 
+void report_unchecked(const struct kernel_name *name) {
+    static atomic_flag said = ATOMIC_FLAG_INIT;
+    if (sim_settings()->strict && !atomic_flag_test_and_set(&said))
+        sim_log("strict mode checks no hazards in Tensile's hand-scheduled kernels, such as %s", name->text);
+}
+
 void report_stats(const struct dispatch *dispatch, const struct kernel_name *name) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     const char *path = sim_settings()->stats_path;
@@ -82,6 +88,7 @@ void report_stats(const struct dispatch *dispatch, const struct kernel_name *nam
     json_put_string(&line, "kernel", name ? name->text : NULL);
     json_put_number(&line, "gpu", dispatch->gpu->index);
     json_put_bool(&line, "internal", dispatch->internal);
+    json_put_bool(&line, "hazards_checked", sim_settings()->strict && !dispatch->hand_written);
     json_put_number(&line, "group_segment_size", dispatch->group_segment_size);
     json_put_number(&line, "private_segment_size", dispatch->private_segment_size);
 #define COUNT(field) json_put_number(&line, #field, counts->field)

@@ -5,5 +5,8 @@
 
 void report_fault(const struct dispatch *dispatch, const struct kernel_name *name);
 
+// Says, once in a process, that strict mode spares such kernels.
+void report_unchecked(const struct kernel_name *name);
+
 // Appends the dispatch's line to ROCSIM_STATS, if that is set.
 void report_stats(const struct dispatch *dispatch, const struct kernel_name *name);

@@ -75,6 +75,7 @@ static void put_result(struct json *json, const struct job *job, const struct ve
     json_put_number(json, "launch_lds", spill->lds_size ? spill->real_lds + result->added_lds : verdict->lds);
     json_put_number(json, "added_scratch", result->added_private_size);
     json_put_number(json, "pool_bytes", spill->pool.bytes);
+    json_put_bool(json, "packet_copy", result->needs_packet_copy);
     listing_put_json(json, "before", &listings[0]);
     listing_put_json(json, "after", &listings[1]);
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.shim.hard_use import test_hard_use
 from tests.support import compiler, hip
 from tests.support.rig import CHIP, FAMILIES, ROCM_VERSIONS, Gpu
 
@@ -48,6 +49,21 @@ def test_the_other_fields_are_those_of_a_plain_launch(rocm):
     plain, spilled, arguments = Gpu(rocm=rocm).call(packets, code(CHIP)).value
     assert spilled[1:10] == [*plain[1:GROUP_SIZE], 96 * K, *plain[8:10]]
     assert arguments == [1] * 64
+
+
+def round_the_ring(image):
+    function, out = hip.Module(image).function("scalar"), hip.Buffer(np.zeros((600, 64), np.uint32))
+    for step in range(600):
+        hip.launch(function, 1, 64, [np.uint64(out.pointer.value + 256 * step), 64, 0], 96 * K - step % 500)
+    return out.read()[:, 0].tolist()
+
+
+@pytest.mark.parametrize("profiled", [False, True])
+def test_each_launch_keeps_its_copy_while_the_ring_goes_round(profiled):
+    """A profiler moves each packet to a ring of its own."""
+    tool = {"HSA_TOOLS_LIB": test_hard_use.library("profiler.c")} if profiled else {}
+    outcome = Gpu(ROC_AQL_QUEUE_SIZE=64, **tool).call_fresh(round_the_ring, code(CHIP))
+    assert outcome.value == [96 * K - step % 500 for step in range(600)]
 
 
 def test_added_scratch_does_not_show():

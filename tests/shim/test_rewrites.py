@@ -10,7 +10,7 @@ import pytest
 
 from tests.shim import mirror
 from tests.shim.mirror import THREADS, K
-from tests.support import hip
+from tests.support import compiler, hip
 from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu, WorkerDied
 from tests.support.waiting import eventually
 
@@ -131,11 +131,20 @@ def launches_beside_a_rewrite(image):
         np.testing.assert_array_equal(out.read(), mirror.expected(1, seed))
 
 
+def holding(rocm, **settings):
+    preload = f"{mirror.library(HOLD)} {Gpu(rocm=rocm).environment()['LD_PRELOAD']}"
+    return Gpu(rocm=rocm, LD_PRELOAD=preload, **settings)
+
+
 @both
 def test_no_launch_waits_for_the_rewrite_of_another(rocm, image):
-    gpu = Gpu(rocm=rocm, GPU_MAX_HW_QUEUES=1)
-    preload = f"{mirror.library(HOLD)} {gpu.environment()['LD_PRELOAD']}"
-    Gpu(rocm=rocm, GPU_MAX_HW_QUEUES=1, LD_PRELOAD=preload).call_fresh(launches_beside_a_rewrite, image)
+    holding(rocm, GPU_MAX_HW_QUEUES=1).call_fresh(launches_beside_a_rewrite, image)
+
+
+def test_nor_does_one_on_a_queue_whose_threads_ring_for_each_other(image):
+    gpu = holding(None)
+    program = compiler.host_program(mirror.HERE / "unowned_client.c", gpu.runtime.hsa, "-Wl,--as-needed", rocm=gpu.rocm)
+    gpu.run(program, image, timeout=120)
 
 
 def go_astray(image, lds, seed):

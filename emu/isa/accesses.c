@@ -51,6 +51,13 @@ FOLDED void add_operand(struct list *list, unsigned slot) {
 
 static unsigned mode_of(bool reads, bool writes) { return (reads ? ISA_READ : 0) | (writes ? ISA_WRITE : 0); }
 
+/* gfx12's STATE_PRIV shows SCC. */
+static bool reads_scc(const struct isa_inst *inst) {
+    enum { STATE_PRIV = 4 };
+    return isa_is(inst, ISA_READS_SCC) ||
+           (inst->op == OP_s_getreg_b32 && (inst->imm & 63) == STATE_PRIV && isa_in(inst->target, GFX12));
+}
+
 FOLDED void add_implicit(struct list *list) {
     const struct isa_inst *inst = list->inst;
     const struct isa_op_info *info = isa_info(inst);
@@ -60,7 +67,7 @@ FOLDED void add_implicit(struct list *list) {
     add(list, ISA_EXEC, sized_by_op ? inst->dst.dwords : mask_dwords,
         mode_of(per_lane || isa_is(inst, ISA_READS_EXEC), isa_is(inst, ISA_WRITES_EXEC)), ISA_IMPLICIT);
     add(list, ISA_VCC, mask_dwords, mode_of(isa_is(inst, ISA_READS_VCC), false), ISA_IMPLICIT);
-    add(list, ISA_REG_SCC, 1, mode_of(isa_is(inst, ISA_READS_SCC), isa_is(inst, ISA_WRITES_SCC)), ISA_IMPLICIT);
+    add(list, ISA_REG_SCC, 1, mode_of(reads_scc(inst), isa_is(inst, ISA_WRITES_SCC)), ISA_IMPLICIT);
     add(list, ISA_M0, 1, mode_of(isa_is(inst, ISA_READS_M0) || inst->lds || inst->gds, isa_has_quirk(info, WRITES_M0)),
         ISA_IMPLICIT);
     if (inst->target->generation == ISA_GFX90A &&

@@ -26,6 +26,7 @@ static const struct hardware_register {
     {GFX12,     HW_MODE,       WHOLE, 0x01ffffff, WHOLE}, // and scalar prefetch
     {BEFORE_12, HW_TRAPSTS,    0x1ff, 0x1ff, 0},          // the exceptions raised
     {CDNA,      4,             WHOLE, 0, 0},              // HW_ID
+    {GFX12,     4,             0xff00, 0, 0},             // STATE_PRIV, which __smid() of ROCm 7.2 takes for HW_ID
     {ALL,       6,             WHOLE, 0, 0},              // LDS_ALLOC
     {BEFORE_12, 15,            WHOLE, 0, 0},              // SH_MEM_BASES
     {GFX12,     18,            0x7f,  0x7f, 0},           // EXCP_FLAG_USER

@@ -16,9 +16,6 @@ static const char *unsupported_because(const struct isa_inst *inst) {
                                                                 : NULL;
     default: break;
     }
-    bool reads_lds_direct = inst->src[0].file == ISA_SPECIAL && inst->src[0].index == ISA_LDS_DIRECT;
-    if (reads_lds_direct || inst->op == OP_lds_param_load || inst->op == OP_lds_direct_load)
-        return "a graphics read of LDS cannot be spilled";
     if (inst->lds && (inst->tfe || isa_is(inst, ISA_FORMAT)))
         return "a converting load into LDS cannot be spilled";
     return NULL;

@@ -32,6 +32,8 @@ Test(gate, a_refusal_names_the_instruction_and_the_cause) {
         {"gfx1201", "s_alloc_vgpr 8", "`s_alloc_vgpr 8`: it may free"},
         {"gfx942", "s_setreg_b32 hwreg(HW_REG_MODE), s0", "`s_setreg_b32 hwreg(1, 0, 32), s0`: it may turn on GPR"},
         {"gfx1100", "image_load v1, v0, s[8:15] dmask:1 dim:SQ_RSRC_IMG_1D", "`image_load`: the spill cannot"},
+        {"gfx1100", "lds_param_load v1, attr0.x", "`lds_param_load`: the rewriter has no model"},
+        {"gfx1030", "v_mov_b32 v1, lds_direct", "this special register"},
         {"gfx1201", "s_barrier_signal m0", "any barrier but"},
         {"gfx1201", "s_barrier_wait 1", "any barrier but"},
         {"gfx90a", "s_mov_b64 flat_scratch, 0", "the base of scratch"},
@@ -116,7 +118,7 @@ Test(gate, every_field_of_every_hardware_register) {
                                                           " 1 3:1ff 6 15 20 21 23 24 29",
                                                           " 1 3:1ff 6 15 20 21 23 24 29",
                                                           " 1 3:1ff 6 15 20 21 23 24 29",
-                                                          " 1 6 18:7f 19:7f 20 21 23 24 26 29 30"};
+                                                          " 1 4:ff00 6 18:7f 19:7f 20 21 23 24 26 29 30"};
     EACH_CHIP(target) {
         bool gfx12 = target->generation == ISA_GFX12;
         const char *writable = gfx12 ? " 1:1ffffff 18:7f 19:7f" : " 1:ffffff 3:1ff";

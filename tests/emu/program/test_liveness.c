@@ -28,6 +28,11 @@ Test(liveness, a_write_ends_a_life) {
     cr_expect_not(busy(HERE "s_cmp_eq_u32 s0, 0; s_cbranch_scc1 0;", ISA_REG_SCC));
 }
 
+Test(liveness, a_hardware_register_may_show_scc) {
+    cr_expect(is_among(busy_before, "gfx1201", HERE "s_getreg_b32 s0, hwreg(4, 8, 4);", ISA_REG_SCC));
+    cr_expect_not(is_among(busy_before, "gfx942", HERE "s_getreg_b32 s0, hwreg(4, 8, 4);", ISA_REG_SCC));
+}
+
 Test(liveness, a_write_to_half_a_register_does_not) {
     cr_expect(busy(HERE "ds_load_u16_d16 v1, v0; s_waitcnt lgkmcnt(0);" USE("v1"), V1));
 }

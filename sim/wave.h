@@ -274,6 +274,7 @@ void memory_slice_end(struct wave *wave);
 
 /* Strict mode: a wait has raised some of wave->counters.retired. Those operations must now have taken effect. */
 void memory_waited(struct wave *wave);
+void memory_barrier_signalled(struct wave *wave); /* what the wave has loaded so far is final */
 
 /* Strict mode: the wave's queue is preempted. All its operations have retired, and `place` is about to change. As
  * the driver's context save does, write back what its caches hold; the new place's caches must not be stale for it. */

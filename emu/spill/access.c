@@ -10,7 +10,6 @@
 //                                           s_mov exec, vcc
 #include "emu/spill/emitter.h"
 
-enum { MAX_DS_OFFSET = 0xffff };
 #define FAR_OUT_OF_RANGE INT32_MIN
 
 // VCC holds the lanes for `low`.
@@ -34,7 +33,7 @@ static void emit_both_sides(struct emitter *emitter, const struct isa_inst *low,
 }
 
 void emit_split(struct emitter *emitter, const struct isa_inst *low, const struct isa_inst *ds,
-                struct isa_operand distance, bool may_straddle) {
+                struct isa_operand distance, struct value base) {
     const struct pass *pass = emitter->pass;
     struct builder *builder = &emitter->builder;
     claim_scc(emitter);
@@ -42,22 +41,13 @@ void emit_split(struct emitter *emitter, const struct isa_inst *low, const struc
     struct high_access high = prepare_high(emitter, ds, distance, pass->cut);
     emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(pass->limit - pass->cut - access_bytes(ds)), distance);
     emit_both_sides(emitter, low, &high);
-    if (may_straddle)
-        emit_straddlers(emitter, ds, distance);
-}
-
-// LDS atomics must be aligned, on any GPU.
-static bool may_straddle(const struct pass *pass, const struct access *access) {
-    unsigned bytes = access_bytes(&access->ds), alignment = bytes == 12 ? 16 : bytes;
-    struct value address = value_add(access->base, value_constant(access->ds.offset));
-    return pass->cut && !isa_is(&access->ds, ISA_ATOMIC) && address.maybe % alignment &&
-           value_restrict(&address, (int64_t)pass->cut - bytes + 1, (int64_t)pass->cut - 1);
+    emit_straddlers(emitter, &(struct access){*ds, base}, distance);
 }
 
 bool splits_at_the_cut(const struct pass *pass, const struct access *access) {
     const struct isa_inst *ds = &access->ds;
     bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->limit;
-    return in_range && pass->cut && !may_straddle(pass, access) &&
+    return in_range && pass->cut && !may_lie_across(access, pass->cut) &&
            (access->base.min >= 0 || ds->offset <= (int32_t)pass->cut);
 }
 
@@ -91,7 +81,7 @@ static void emit_either(struct emitter *emitter, const struct access *access) {
     }
     struct isa_operand distance = temporary(builder, ISA_VGPR, 1);
     emit(builder, OP_v_add_nc_u32, distance, isa_imm(ds->offset - (int32_t)pass->cut), ds->addr);
-    emit_split(emitter, &low, ds, distance, may_straddle(pass, access));
+    emit_split(emitter, &low, ds, distance, access->base);
 }
 
 static void emit_single(struct emitter *emitter, const struct access *access) {

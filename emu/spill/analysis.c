@@ -3,6 +3,7 @@
 // LLVM builds an if-else as two ifs: the first arm sets a flag, and after the join a branch on that flag skips the
 // second. Registers that only one arm defines would be unknown for good, so such a join keeps a state for each
 // predecessor.
+#include "emu/spill/divergence.h"
 #include "emu/spill/pass.h"
 #include "emu/spill/states.h"
 
@@ -24,6 +25,8 @@ struct analysis {
     struct node *nodes;    // in the order of their blocks
     uint32_t *first_nodes; // for each block, and then the number of nodes
     struct states entries; // one for each node
+    struct divergence divergence;
+    uint32_t next; // no node before it is stale
 };
 
 static const struct isa_inst *last_of(const struct program *program, const struct block *block) {
@@ -53,7 +56,8 @@ static uint32_t node_of_edge(const struct analysis *analysis, uint32_t from, uin
     return first + (splits && analysis->machine.program->blocks[to].predecessors[1] == from);
 }
 
-static void describe_kernel_entry(const struct machine *machine, struct summary *cells) {
+static void describe_kernel_entry(struct machine *machine) {
+    struct summary *cells = machine->summaries;
     const struct program *program = machine->program;
     for (unsigned cell = 0; cell < machine->cell_count; cell++)
         cells[cell] = (struct summary){VALUE_UNKNOWN, 0};
@@ -70,6 +74,7 @@ static void describe_kernel_entry(const struct machine *machine, struct summary 
                 value_or(cells[CELL_VGPR].value, value_shift_left(id, value_constant(ID_BITS * dimension)));
         else
             cells[CELL_VGPR + dimension].value = id;
+    describe_varying_inputs(machine);
 }
 
 enum way { FORWARDS, BACKWARDS, SIDEWAYS }; // the last is from the other node of the same block
@@ -86,16 +91,24 @@ static void flow_into(struct analysis *analysis, uint32_t target, enum way way) 
 static void enter(struct analysis *analysis, uint32_t node) {
     states_load(&analysis->entries, node);
     machine_enter_block(&analysis->machine);
+    analysis->machine.waves_differ = analysis->divergence.diverged[analysis->nodes[node].block];
+}
+
+static void revisit(void *context, uint32_t block) {
+    struct analysis *analysis = context;
+    for (uint32_t node = analysis->first_nodes[block]; node < analysis->first_nodes[block + 1]; node++)
+        if ((analysis->nodes[node].stale = analysis->nodes[node].reached))
+            analysis->next = lesser(analysis->next, node);
 }
 
 // Always takes the first stale node, so an inner loop settles before what follows it is looked at.
 static bool settle(struct analysis *analysis) {
     const struct program *program = analysis->machine.program;
     int64_t steps_left = (int64_t)program->count * MAX_STEPS_PER_INSTRUCTION;
-    for (uint32_t current = 0, next; current < analysis->first_nodes[program->block_count]; current = next) {
+    for (uint32_t current = 0; current < analysis->first_nodes[program->block_count]; current = analysis->next) {
         struct node *node = &analysis->nodes[current];
         const struct block *block = &program->blocks[node->block];
-        next = current + 1;
+        analysis->next = current + 1;
         if ((steps_left -= node->stale ? block->count : 1) < 0 || analysis->entries.full)
             return false;
         if (!node->stale)
@@ -104,13 +117,15 @@ static bool settle(struct analysis *analysis) {
         enter(analysis, current);
         for (uint32_t index = block->first; index < block->first + block->count; index++)
             machine_step(&analysis->machine, index);
+        if (block->successor_count > 1 && analysis->machine.step_varies)
+            diverge_at(&analysis->divergence, node->block, revisit, analysis);
         for (uint32_t i = 0; i < block->successor_count; i++) {
             if (block->successor_count == 2 && !machine_may_follow(&analysis->machine, last_of(program, block), i))
                 continue;
             uint32_t target = node_of_edge(analysis, node->block, block->successors[i]);
             flow_into(analysis, target, target <= current ? BACKWARDS : FORWARDS);
-            if (analysis->nodes[target].stale && target < next)
-                next = target;
+            if (analysis->nodes[target].stale)
+                analysis->next = lesser(analysis->next, target);
         }
     }
     return !analysis->entries.full;
@@ -174,11 +189,12 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     struct machine *machine = &analysis->machine;
     analysis->nodes = program_allocate(program, 2 * (size_t)program->block_count, sizeof *analysis->nodes);
     analysis->first_nodes = program_allocate(program, program->block_count + 1, sizeof *analysis->first_nodes);
-    if (program->failed)
+    if (!divergence_open(&analysis->divergence, program))
         return false;
     uint32_t node_count = number_nodes(analysis);
     machine->cell_agpr = CELL_VGPR + program->setup.vgprs;
-    machine->cell_scratch = machine->cell_agpr + program->setup.agprs;
+    machine->cell_lanes = machine->cell_agpr + program->setup.agprs;
+    machine->cell_scratch = machine->cell_lanes + choose_lane_holders(machine);
     int64_t room = lesser(states_room(node_count) - machine->cell_scratch, MAX_SCRATCH_CELLS);
     if (room < 0)
         return false;
@@ -186,20 +202,20 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     return machine_open(machine, program) && states_open(&analysis->entries, program, machine, node_count);
 }
 
-bool analyse_addresses(struct pass *pass) {
+void analyse_sites(struct pass *pass) {
     struct analysis analysis = {.machine = {.program = pass->program}};
     struct machine *machine = &analysis.machine;
     bool settled = allocate(&analysis, pass->program);
     if (settled) {
-        describe_kernel_entry(machine, machine->summaries);
+        describe_kernel_entry(machine);
         flow_into(&analysis, 0, FORWARDS);
         if ((settled = settle(&analysis) && join_ways(&analysis, pass)))
             describe_sites(&analysis, pass);
-        pass->keeps_order |= machine->lds_steers;
     }
+    find_ordered_sites(pass, settled && !analysis.divergence.unknown ? analysis.divergence.diverged : NULL);
+    divergence_free(&analysis.divergence);
     machine_free(machine);
     states_free(&analysis.entries);
     free(analysis.nodes);
     free(analysis.first_nodes);
-    return settled;
 }

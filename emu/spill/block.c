@@ -9,6 +9,8 @@
 #include "emu/program/liveness.h"
 #include "emu/spill/runs.h"
 
+enum { MAX_RUNS_OUT_OF_LINE = 1024 };
+
 struct cursor {
     struct pass *pass;
     struct builder *builder;
@@ -23,11 +25,20 @@ static bool counts_as_lds(const struct isa_inst *inst) {
     return class == ISA_CLASS_DS || (class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target));
 }
 
-// Whether another wave could learn from this instruction that this one has got so far.
-static bool may_signal(const struct isa_inst *inst) {
-    return isa_is(inst, ISA_STORE | ISA_ATOMIC) && isa_info(inst)->op_class != ISA_CLASS_SCRATCH;
+// Whether spilled stores that the original has waited for must be complete before this instruction, because it may be
+// an atomic access that follows a fence. Where a workgroup shares one cache, that orders them for its own waves.
+static bool needs_release(const struct program *program, const struct site *site, const struct isa_inst *inst) {
+    enum isa_class class = isa_info(inst)->op_class;
+    bool has_two_caches = !isa_is_cdna(program->target) && program->setup.wgp_mode;
+    if (inst->gds || isa_is(inst, ISA_GWS))
+        return true;
+    if (isa_is(inst, ISA_STORE | ISA_ATOMIC))
+        return class == ISA_CLASS_DS ? has_two_caches : class != ISA_CLASS_SCRATCH;
+    return has_two_caches && isa_is(inst, ISA_LOAD) && (!site || site->kind == SITE_FLAT) && class != ISA_CLASS_SMEM &&
+           isa_scope(inst) != ISA_SCOPE_CU;
 }
 
+// A site that keeps its order runs alone unless it is low: after what LDS has outstanding, and before all else.
 static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     struct pass *pass = cursor->pass;
     struct waits *waits = &cursor->path.waits;
@@ -35,11 +46,11 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     bool is_low = !site || side_of_site(pass, site) == SIDE_LOW;
     bool is_counted = counts_as_lds(inst);
     unsigned overtaken = is_low || site->kind == SITE_FLAT ? 0 : IN_LDS;
-    if (site && pass->keeps_order)
-        waits_drain(waits, cursor->builder, SPILLED | overtaken, TAG_ORDER);
-    else if (loads_pending_register(pass->program, cursor->index))
+    if (site && site->keeps_order)
+        waits_drain(waits, cursor->builder, overtaken, TAG_ORDER);
+    if (loads_pending_register(pass->program, cursor->index))
         waits_drain(waits, cursor->builder, SPILLED_LOADS | overtaken, TAG_OVERWRITE);
-    if (inst->gds || isa_is(inst, ISA_GWS) || (site && site->kind == SITE_FLAT && may_signal(inst)))
+    if (needs_release(pass->program, site, inst))
         waits_release(waits, cursor->builder);
     if (is_counted)
         waits_begin_op(waits);
@@ -57,6 +68,8 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
     emit_site(&emitter, site);
     close_emitter(&emitter);
+    if (site->keeps_order)
+        waits_drain(waits, cursor->builder, SPILLED, TAG_ORDER);
 }
 
 // Emits the burst that starts at the cursor, if there is one, and moves to its last instruction.
@@ -86,7 +99,7 @@ static void emit_other(struct cursor *cursor) {
     }
     if (isa_is(inst, ISA_BARRIER))
         waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
-    else if (may_signal(inst))
+    else if (needs_release(cursor->pass->program, NULL, inst))
         waits_release(waits, cursor->builder);
     if (!frees_vgprs(inst))
         emit_original(cursor->builder, cursor->index);
@@ -170,7 +183,8 @@ static void emit_version(struct cursor *cursor, const struct run *run, struct ra
     cursor->sites_end = sites_end;
 }
 
-// The first version stays in line.
+// The first version stays in line. So do the others once a kernel has many runs, because the way to code out of line
+// takes a hop for every stretch of code that it passes.
 static void emit_run(struct cursor *cursor, const struct run *run) {
     struct program *program = cursor->pass->program;
     struct isa_operand kept;
@@ -179,33 +193,35 @@ static void emit_run(struct cursor *cursor, const struct run *run) {
         return;
     }
     const struct cursor start = *cursor;
-    struct builder out_of_line = edit_out_of_line(cursor->builder);
+    bool in_line = cursor->pass->run_count++ >= MAX_RUNS_OUT_OF_LINE;
+    struct builder others = in_line ? edit_within(cursor->builder, run->first, 0) : edit_out_of_line(cursor->builder);
     uint32_t done = program_label(program), next = NO_LABEL;
     for (unsigned version = 0; version < run->version_count; version++) {
         struct cursor own = start;
         if (version > 0)
-            emit_label(own.builder = &out_of_line, next);
+            emit_label(own.builder = &others, next);
         if (version + 1 < run->version_count)
             emit_guard(own.builder, run->witness, (struct range){run->value.min, run->value.max},
                        run->versions[version], next = program_label(program));
         restore_flag(own.builder, run, kept);
         emit_version(&own, run, run->versions[version]);
-        if (version == 0) {
-            *cursor = own;
-        } else {
+        if (in_line ? version + 1 < run->version_count : version > 0)
             emit_branch(own.builder, OP_s_branch, done);
+        if (version == 0)
+            *cursor = own;
+        else
             join_paths(&cursor->path, &own.path);
-        }
     }
-    edit_end(&out_of_line);
+    edit_end(&others);
     emit_label(cursor->builder, done);
 }
 
 static void emit_stretch(struct cursor *cursor, uint32_t end) {
+    const struct site *searched = cursor->site;
     for (const struct site *site = cursor->site; site < cursor->sites_end; site++) {
         struct run run;
         if (site < cursor->site || !is_undecided(cursor->pass, site) ||
-            !plan_run(cursor->pass, site, cursor->sites_end, (struct range){cursor->index, end}, &run))
+            !plan_run(cursor->pass, site, cursor->sites_end, (struct range){cursor->index, end}, &searched, &run))
             continue;
         emit_until(cursor, run.first);
         emit_run(cursor, &run);

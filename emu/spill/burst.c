@@ -24,12 +24,20 @@ static bool overwrites_an_address(const struct pass *pass, const struct site *fi
     return false;
 }
 
+// On gfx11 an address past real LDS may make the whole instruction return zeros, its other address included.
+static bool loads_by_halves(const struct pass *pass, const struct site *site) {
+    return pass->program->target->generation == ISA_GFX11 && isa_info(site_inst(pass, site))->stride &&
+           side_of_site(pass, site) != SIDE_LOW;
+}
+
 // A window that is computed on the spot could take the place of one that an earlier member needs.
 static bool can_load_twice(struct pass *pass, const struct site *site) {
     struct access parts[2];
     for (unsigned i = parts_of(pass, site, parts); i-- > 0;) {
         enum side side = side_of_access(pass, parts[i].base, parts[i].ds.offset, site->bytes);
         if (side != SIDE_LOW && !window_is_pinned(pass, parts[i].ds.offset))
+            return false;
+        if (side != SIDE_HIGH && parts[i].ds.offset > MAX_DS_OFFSET && loads_by_halves(pass, site))
             return false;
         if (side == SIDE_EITHER && !splits_at_the_cut(pass, &parts[i]))
             return false;
@@ -38,7 +46,7 @@ static bool can_load_twice(struct pass *pass, const struct site *site) {
 }
 
 static bool joins(struct pass *pass, const struct site *first, const struct site *site) {
-    if (site->kind != first->kind || site->index != first->index + (site - first) ||
+    if (site->keeps_order || site->kind != first->kind || site->index != first->index + (site - first) ||
         !isa_is(site_inst(pass, site), ISA_LOAD) || loads_pending_register(pass->program, site->index))
         return false;
     if (site->kind == SITE_TRANSPOSE)
@@ -47,7 +55,7 @@ static bool joins(struct pass *pass, const struct site *first, const struct site
 }
 
 unsigned burst_length(struct pass *pass, const struct site *sites, const struct site *end, uint32_t end_index) {
-    if (pass->keeps_order || (sites->kind == SITE_DS && !is_undecided(pass, sites)))
+    if (sites->kind == SITE_DS && !is_undecided(pass, sites))
         return 0;
     const struct site *site = sites;
     while (site < end && site->index < end_index && site < sites + MAX_BURST && joins(pass, sites, site))
@@ -69,14 +77,26 @@ static void select_lanes(struct emitter *emitter, const struct isa_inst *ds, boo
     emit(builder, mask_op(builder, OP_s_mov_b32), exec_mask(builder), vcc_mask(builder));
 }
 
+static void load_from_lds(struct emitter *emitter, const struct site *site) {
+    struct pass *pass = emitter->pass;
+    if (!loads_by_halves(pass, site)) {
+        if (side_of_site(pass, site) != SIDE_HIGH)
+            emit_lds(emitter, *site_inst(pass, site));
+        return;
+    }
+    struct access parts[2];
+    for (unsigned i = parts_of(pass, site, parts); i-- > 0;)
+        if (side_of_access(pass, parts[i].base, parts[i].ds.offset, site->bytes) != SIDE_HIGH)
+            emit_lds(emitter, parts[i].ds);
+}
+
 static void emit_loads(struct emitter *emitter, const struct site *sites) {
     struct pass *pass = emitter->pass;
     struct builder *builder = &emitter->builder;
     claim_vcc(emitter);
     struct isa_operand all = temporary_mask(builder);
     for (const struct site *site = sites; site < sites + emitter->count; site++)
-        if (side_of_site(pass, site) != SIDE_HIGH)
-            emit_lds(emitter, *site_inst(pass, site));
+        load_from_lds(emitter, site);
     drain(emitter, IN_LDS, TAG_OVERWRITE);
 
     emit(builder, mask_op(builder, OP_s_mov_b32), all, exec_mask(builder));

@@ -7,16 +7,13 @@
 #define TAG_SPILLED "spill: access"
 #define TAG_HEADER "spill: update of the pool header"
 
-enum { CACHED_WINDOWS = 4 };
+enum { CACHED_WINDOWS = 4, MAX_DS_OFFSET = 0xffff };
 
 // What the code emitted so far leaves behind, on every path to this point.
 struct path {
     struct waits waits;
-    struct cached_window { // in a dead SGPR pair, if `pair` is not ISA_NONE; the latest used first
-        struct isa_operand pair;
-        unsigned window;
-    } windows[CACHED_WINDOWS];
-    struct isa_operand bounce_address; // the same for transposing loads, in a dead VGPR
+    struct window windows[CACHED_WINDOWS]; // in a dead SGPR pair, if `pair` is not ISA_NONE; the latest used first
+    struct isa_operand bounce_address;     // the same for transposing loads, in a dead VGPR
 };
 
 struct emitter {
@@ -87,12 +84,14 @@ bool splits_at_the_cut(const struct pass *pass, const struct access *access); //
 void emit_ds(struct emitter *emitter, struct access access); // wherever it falls; it may have two addresses
 
 // Runs `low` in the lanes for which `distance`, their address less the cut, is not wholly in the slot; `ds` in the
-// rest.
+// rest. `base` is what is known about the address register.
 void emit_split(struct emitter *emitter, const struct isa_inst *low, const struct isa_inst *ds,
-                struct isa_operand distance, bool may_straddle);
+                struct isa_operand distance, struct value base);
 
-// straddle.c. Repeats `ds` byte by byte in the lanes where it lies across the cut. Overwrites `distance`.
-void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance);
+// straddle.c. Repeats an access byte by byte in the lanes where it lies across the cut or the limit. That overwrites
+// `distance`, their address less the cut.
+bool may_lie_across(const struct access *access, uint32_t edge);
+void emit_straddlers(struct emitter *emitter, const struct access *access, struct isa_operand distance);
 
 // forms.c. A site that is not wholly low.
 void emit_site(struct emitter *emitter, const struct site *site);

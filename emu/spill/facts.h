@@ -5,13 +5,14 @@
 #include "emu/spill/value.h"
 
 enum trait {
-    FROM_LDS = 1 << 0,         // it may depend on what was read from LDS
+    VARIES = 1 << 0,           // it may differ between the lanes or the waves of a workgroup
     WITHIN_ENTRY = 1 << 1,     // a lane mask with no lane that was inactive when the wave started
     EQUALS_ENTRY = 1 << 2,     // the lane mask with which the wave started
     NO_LANES = 1 << 3,         // a lane mask of zeros
     ALL_LANES = 1 << 4,        // a lane mask of ones
     COMPLETES_EXEC = 1 << 5,   // a lane mask with every lane of the entry mask that EXEC now lacks
     SCRATCH_RESOURCE = 1 << 6, // the last word of the scratch buffer's descriptor
+    UNANIMOUS = 1 << 7,        // a lane mask with the same bit in every lane that the workgroup started with
 };
 
 // What is kept from block to block. For a vector register it holds in every lane that the wave started with.
@@ -39,12 +40,13 @@ struct fact {
     struct root root;
 };
 
-// A cell is a register or a dword of scratch. Scalar registers keep isa_regs' numbers.
-enum { CELL_SCRATCH_TRAITS = ISA_REG_SCC + 1, CELL_VGPR, MAX_SCRATCH_CELLS = 4096, PIECE_CELLS = 16 };
+// A cell is a register, a lane that holds a scalar, or a dword of scratch. Scalar registers keep isa_regs' numbers.
+enum { CELL_VGPR = ISA_REG_SCC + 1, MAX_SCRATCH_CELLS = 4096, MAX_LANE_HOLDERS = 4, PIECE_CELLS = 16 };
 
 struct machine {
     const struct program *program;
-    unsigned cell_agpr, cell_scratch, cell_count;
+    unsigned cell_agpr, cell_lanes, cell_scratch, cell_count;
+    unsigned lane_holders[MAX_LANE_HOLDERS], holder_count; // the VGPRs whose lanes have cells
     ARRAY(struct isa_access) accesses; // of all instructions, listed once because a loop is stepped many times
     uint32_t *first_accesses;          // for each instruction, and then their number
     struct summary *summaries;
@@ -63,7 +65,8 @@ struct machine {
         bool is_signed;
     } comparison;
 
-    bool lds_steers; // a branch or EXEC may depend on what was read from LDS
+    bool waves_differ; // set by the caller: they may not all run the current block equally often
+    bool step_varies;  // the last instruction may do different things in different waves
 };
 
 // For `cell_count` cells. The summaries are the caller's. Call machine_free() whether or not it succeeds.
@@ -82,7 +85,9 @@ struct fact machine_read(struct machine *machine, const struct isa_operand *oper
 struct fact machine_cell(struct machine *machine, unsigned cell);
 
 // masks.c
-enum { MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | COMPLETES_EXEC };
+enum { MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | COMPLETES_EXEC | UNANIMOUS };
+
+#define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
 
 struct mask_effect {
     uint32_t result, exec;     // the traits of the mask that the op yields, and of EXEC if it sets that on the side
@@ -91,11 +96,30 @@ struct mask_effect {
 };
 
 uint32_t exec_traits(const struct machine *machine);
+uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand);
 struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst);
 struct value mask_has_lanes(uint32_t traits); // 0, 1 or either
 void note_new_exec(struct machine *machine, const struct mask_effect *effect);
 
-unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword); // or `cell_count`
+// lanes.c
+unsigned choose_lane_holders(struct machine *machine); // returns how many cells they take from `cell_lanes` on
+unsigned lane_cell(const struct machine *machine, const struct isa_inst *inst); // that it reads or writes alone, or 0
+void write_lane(struct machine *machine, const struct isa_inst *inst, unsigned cell);
+void forget_lanes(struct machine *machine, unsigned first_reg, unsigned count);
+
+// uniform.c
+struct uniformity {
+    bool numbers; // every result but a vector op's lane mask is the same throughout the workgroup
+    bool masks;   // a lane mask that it yields is unanimous
+};
+
+struct uniformity uniformity_of(const struct machine *machine, const struct isa_inst *inst,
+                                const struct isa_access *accesses, unsigned count);
+void describe_varying_inputs(struct machine *machine);
+
+// Both yield `cell_count` for a register beyond the kernel's own.
+unsigned cell_of_reg(const struct machine *machine, unsigned reg);
+unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword);
 
 static inline struct fact fact_of(struct value value) { return (struct fact){.value = value}; }
 struct fact fact_sum(struct fact a, struct fact b);

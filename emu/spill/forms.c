@@ -87,13 +87,14 @@ static void emit_flat_detour(struct emitter *emitter, struct isa_inst flat) {
     if (ds.op == OP_invalid)
         program_refuse(pass->program, emitter->index, "it may reach LDS, which has no such operation");
     else
-        emit_split(emitter, &flat, &ds, distance, pass->cut && !isa_is(&ds, ISA_ATOMIC) && access_bytes(&ds) > 1);
+        emit_split(emitter, &flat, &ds, distance, VALUE_UNKNOWN);
     drain(emitter, dst.dwords ? SPILLED_LOADS : 0, TAG_RESULT);
     if (dst.file != flat.dst.file)
         copy_vector(builder, dst, flat.dst);
 }
 
-static void emit_flat(struct emitter *emitter, const struct isa_inst *flat) {
+static void emit_flat(struct emitter *emitter, const struct site *site) {
+    const struct isa_inst *flat = site_inst(emitter->pass, site);
     struct builder *builder = &emitter->builder;
     uint32_t plain = program_label(builder->program), done = program_label(builder->program);
     claim_scc(emitter);
@@ -102,9 +103,9 @@ static void emit_flat(struct emitter *emitter, const struct isa_inst *flat) {
 
     struct path before = *emitter->path;
     struct emitter detour = open_detour(emitter);
-    if (emitter->pass->keeps_order)
-        drain(&detour, IN_LDS, TAG_ORDER);
+    drain(&detour, site->keeps_order ? IN_LDS : 0, TAG_ORDER);
     emit_flat_detour(&detour, *flat);
+    drain(&detour, site->keeps_order ? SPILLED : 0, TAG_ORDER);
     close_emitter(&detour);
     emit_branch(builder, OP_s_branch, done);
 
@@ -203,7 +204,7 @@ void emit_site(struct emitter *emitter, const struct site *site) {
     switch ((enum site_kind)site->kind) {
     case SITE_DS: emit_ds(emitter, (struct access){*inst, base}); break;
     case SITE_TRANSPOSE: emit_transposes(emitter, site); break;
-    case SITE_FLAT: emit_flat(emitter, inst); break;
+    case SITE_FLAT: emit_flat(emitter, site); break;
     case SITE_LANE_INDEX: emit_lane_indexed(emitter, site, base); break;
     case SITE_DIRECT: emit_direct(emitter, site, base); break;
     case SITE_COUNTER: emit_counter(emitter, site, base); break;

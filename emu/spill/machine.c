@@ -33,13 +33,12 @@ void machine_free(struct machine *machine) {
     free(machine->first_accesses);
 }
 
-// `cell_count` for a register beyond the kernel's own.
-static unsigned cell_of_reg(const struct machine *machine, unsigned reg) {
+unsigned cell_of_reg(const struct machine *machine, unsigned reg) {
     if (reg < ISA_REG_VGPR)
         return reg;
     bool is_agpr = reg >= ISA_REG_AGPR;
     unsigned cell = is_agpr ? machine->cell_agpr + reg - ISA_REG_AGPR : CELL_VGPR + reg - ISA_REG_VGPR;
-    return cell < (is_agpr ? machine->cell_scratch : machine->cell_agpr) ? cell : machine->cell_count;
+    return cell < (is_agpr ? machine->cell_lanes : machine->cell_agpr) ? cell : machine->cell_count;
 }
 
 unsigned cell_of(const struct machine *machine, const struct isa_operand *operand, unsigned dword) {
@@ -59,7 +58,7 @@ static void keep_fact(struct machine *machine, unsigned cell, struct fact fact) 
 
 struct fact machine_cell(struct machine *machine, unsigned cell) {
     if (cell >= machine->cell_count)
-        return (struct fact){.value = VALUE_UNKNOWN, .traits = FROM_LDS};
+        return (struct fact){.value = VALUE_UNKNOWN, .traits = VARIES};
     bool is_vector = cell >= CELL_VGPR;
     if (machine->stamps[cell] < (is_vector ? machine->vector_epoch : machine->scalar_epoch)) {
         struct summary summary = machine->summaries[cell];
@@ -89,7 +88,7 @@ static void write_cell(struct machine *machine, unsigned cell, struct fact fact)
     if (cell < CELL_VGPR)
         fact.root = (struct root){0};
     else
-        fact.traits &= FROM_LDS;
+        fact.traits &= VARIES;
     if (cell < CELL_VGPR || exec_traits(machine) & EQUALS_ENTRY)
         *summary = (struct summary){fact.value, fact.traits};
     else
@@ -103,9 +102,9 @@ static void forget_cell(struct machine *machine, unsigned cell, uint32_t traits)
     machine->written[cell / PIECE_CELLS] = true;
 }
 
-static void forget_cells(struct machine *machine, unsigned first, unsigned end, uint32_t traits) {
+static void forget_cells(struct machine *machine, unsigned first, unsigned end) {
     for (unsigned cell = first; cell < end; cell++)
-        forget_cell(machine, cell, (machine->summaries[cell].traits & FROM_LDS) | traits);
+        forget_cell(machine, cell, VARIES);
 }
 
 void machine_enter_block(struct machine *machine) {
@@ -142,29 +141,23 @@ static unsigned scratch_cell(struct machine *machine, const struct isa_inst *ins
     return machine->cell_scratch + lesser(address / 4, MAX_SCRATCH_CELLS);
 }
 
-// Returns the traits of what is loaded from an unknown place.
-static uint32_t access_scratch(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
-                               struct results *results) {
+static void access_scratch(struct machine *machine, const struct isa_inst *inst, struct results *results) {
     unsigned cell = scratch_cell(machine, inst);
-    uint32_t *stored_traits = &machine->summaries[CELL_SCRATCH_TRAITS].traits;
     if (!isa_is(inst, ISA_LOAD)) {
-        *stored_traits |= traits;
         if (!cell)
-            forget_cells(machine, machine->cell_scratch, machine->cell_count, traits);
+            forget_cells(machine, machine->cell_scratch, machine->cell_count);
         for (unsigned dword = 0; cell && dword < inst->data.dwords; dword++)
             write_cell(machine, cell + dword, machine_read(machine, &inst->data, dword));
     }
     if (!cell || cell + inst->dst.dwords > machine->cell_count)
-        return *stored_traits;
+        return;
     for (unsigned dword = 0; dword < inst->dst.dwords; dword++)
         add_result(results, cell_of(machine, &inst->dst, dword), machine_cell(machine, cell + dword));
-    return 0;
 }
 
 // ---- Instructions
 
-static void evaluate_alu(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
-                         struct results *results) {
+static void evaluate_alu(struct machine *machine, const struct isa_inst *inst, struct results *results) {
     unsigned cell = cell_of(machine, &inst->dst, 0);
     if ((inst->op == OP_s_mov_b64 || inst->op == OP_v_mov_b64) && inst->extension == ISA_PLAIN &&
         inst->src[0].file != ISA_LITERAL) {
@@ -176,7 +169,11 @@ static void evaluate_alu(struct machine *machine, const struct isa_inst *inst, u
     unsigned source = cell_of(machine, &inst->src[0], 0);
     if (inst->op == OP_v_readfirstlane_b32 && source < machine->cell_count && exec_traits(machine) & WITHIN_ENTRY)
         fact = fact_of(machine->summaries[source].value); // lane 0 if none is active
-    fact.traits = (fact.traits & SCRATCH_RESOURCE) | traits;
+    unsigned lane = lane_cell(machine, inst);
+    if (lane && inst->op == OP_v_readlane_b32)
+        fact = fact_of(machine->summaries[lane].value);
+    else if (lane)
+        write_lane(machine, inst, lane);
     add_result(results, cell, fact);
 }
 
@@ -201,69 +198,52 @@ static struct value evaluate_comparison(struct machine *machine, const struct is
     return value_is_constant(subject.value) ? value_constant((info->relation & relation) != 0) : VALUE_UNKNOWN;
 }
 
-// Returns the traits of the destination registers that get no result.
-static uint32_t evaluate(struct machine *machine, const struct isa_inst *inst, uint32_t traits,
-                         struct results *results) {
+static void evaluate(struct machine *machine, const struct isa_inst *inst, struct results *results) {
     const struct isa_op_info *info = isa_info(inst);
     if (inst->dual_op != OP_invalid) {
         for (unsigned half = 0; half < 2; half++) {
             struct isa_inst single;
             isa_dual_half(inst, half, &single);
-            uint32_t own_traits = 0; // the halves are often unrelated
-            for (unsigned i = 0; i < 3; i++)
-                own_traits |= machine_read(machine, &single.src[i], 0).traits & FROM_LDS;
-            evaluate_alu(machine, &single, own_traits, results);
+            evaluate_alu(machine, &single, results);
         }
     } else if (info->op_class == ISA_CLASS_SALU || info->op_class == ISA_CLASS_VALU) {
-        evaluate_alu(machine, inst, traits, results);
+        evaluate_alu(machine, inst, results);
         if (isa_is(inst, ISA_WRITES_SCC))
-            add_result(results, ISA_REG_SCC, (struct fact){.value = evaluate_comparison(machine, inst), traits});
+            add_result(results, ISA_REG_SCC, fact_of(evaluate_comparison(machine, inst)));
     } else if (isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC)) {
         if (may_reach_scratch(machine, inst))
-            traits |= access_scratch(machine, inst, traits, results);
-        if (info->op_class == ISA_CLASS_DS || info->op_class == ISA_CLASS_FLAT)
-            traits |= FROM_LDS;
+            access_scratch(machine, inst, results);
         if (info->bytes && info->bytes < 4 && !isa_is(inst, ISA_D16 | ISA_FORMAT)) {
             struct value value = value_field(VALUE_UNKNOWN, 0, 8 * info->bytes, isa_is(inst, ISA_SIGNED));
-            add_result(results, cell_of(machine, &inst->dst, 0), (struct fact){.value = value, traits});
+            add_result(results, cell_of(machine, &inst->dst, 0), fact_of(value));
         }
     } else if (isa_is(inst, ISA_WRITES_SCC)) {
         machine->comparison.name = 0;
     }
-    return traits;
 }
 
-// What a global atomic returns does not depend on its data, so a compare-and-swap loop is not steered by that.
-static bool feeds_result(const struct isa_inst *inst, const struct isa_access *access) {
-    bool is_data = access->operand != ISA_IMPLICIT && &inst->operand[access->operand] == &inst->data;
-    return access->mode & ISA_READ && !(is_data && isa_info(inst)->op_class == ISA_CLASS_GLOBAL);
-}
-
-static bool reads_from_lds(struct machine *machine, const struct isa_inst *inst, const struct isa_access *accesses,
-                           unsigned count) {
-    for (const struct isa_access *access = accesses; access < accesses + count; access++) {
-        if (!feeds_result(inst, access))
-            continue;
-        for (unsigned reg = access->first; reg < access->first + access->count; reg++) {
-            unsigned cell = cell_of_reg(machine, reg);
-            if (cell >= machine->cell_count)
-                continue;
-            bool has_fact = cell >= CELL_VGPR && machine->stamps[cell] >= machine->vector_epoch;
-            if ((has_fact ? machine->facts[cell].traits : machine->summaries[cell].traits) & FROM_LDS)
-                return true;
-        }
-    }
-    return false;
-}
-
-static void write_register(struct machine *machine, unsigned cell, const struct results *results, uint32_t traits,
-                           uint32_t as_mask) {
-    struct fact fact = {.value = VALUE_UNKNOWN, .traits = traits};
+static void write_register(struct machine *machine, unsigned cell, const struct results *results, uint32_t traits) {
+    struct fact fact = fact_of(VALUE_UNKNOWN);
     for (unsigned i = 0; i < results->count; i++)
         if (results->items[i].cell == cell)
             fact = results->items[i].fact;
-    fact.traits = (fact.traits & ~MASK_TRAITS) | as_mask;
+    fact.traits = (fact.traits & SCRATCH_RESOURCE) | traits;
     write_cell(machine, cell, fact);
+}
+
+// The traits of a register that `access` writes. SCC says whether a mask has any lane.
+static uint32_t result_traits(const struct isa_inst *inst, const struct isa_access *access,
+                              const struct mask_effect *masks, struct uniformity same) {
+    uint32_t varies = same.numbers ? 0 : VARIES;
+    if (access->first == ISA_REG_SCC)
+        return same.masks && masks->result & WITHIN_ENTRY ? 0 : varies;
+    if (access->first > ISA_REG_SCC)
+        return varies;
+    if (access->operand == ISA_IMPLICIT)
+        return VARIES | (access->first == ISA_EXEC ? masks->exec & ~UNANIMOUS : 0);
+    bool is_comparison = &inst->operand[access->operand] == &inst->sdst;
+    bool is_unanimous = same.masks && (is_comparison || isa_info(inst)->op_class == ISA_CLASS_SALU);
+    return (is_comparison ? VARIES : varies) | (masks->result & ~UNANIMOUS) | (is_unanimous ? UNANIMOUS : 0);
 }
 
 // Most instructions leave nothing known in whole vector registers. Their facts can wait until they are asked for.
@@ -277,7 +257,7 @@ static bool write_unknown_vectors(struct machine *machine, const struct isa_acce
         if (results->items[i].cell >= first && results->items[i].cell < end)
             return false;
     for (unsigned cell = first; cell < end; cell++)
-        forget_cell(machine, cell, traits & FROM_LDS);
+        forget_cell(machine, cell, traits);
     return true;
 }
 
@@ -288,30 +268,32 @@ void machine_step(struct machine *machine, uint32_t index) {
     unsigned count = machine->first_accesses[index + 1] - machine->first_accesses[index];
     struct results results;
     results.count = 0;
-    uint32_t traits = evaluate(machine, inst, reads_from_lds(machine, inst, accesses, count) ? FROM_LDS : 0, &results);
+    struct uniformity same = uniformity_of(machine, inst, accesses, count);
+    machine->step_varies = !same.numbers;
+    evaluate(machine, inst, &results);
     if (machine->program->instructions[index].reference.part)
         results.count = machine->comparison.name = 0;
     struct mask_effect masks = mask_effect(machine, inst);
 
     bool writes_exec = false;
     for (const struct isa_access *access = accesses; access < accesses + count; access++) {
-        if (!(access->mode & ISA_WRITE) || write_unknown_vectors(machine, access, &results, traits))
+        if (!(access->mode & ISA_WRITE))
+            continue;
+        if (machine->holder_count && !lane_cell(machine, inst))
+            forget_lanes(machine, access->first, access->count);
+        uint32_t traits = result_traits(inst, access, &masks, same);
+        if (write_unknown_vectors(machine, access, &results, traits))
             continue;
         for (unsigned reg = access->first; reg < access->first + access->count; reg++) {
-            bool to_exec = reg == ISA_EXEC || reg == ISA_EXEC_HI;
-            uint32_t as_mask = reg >= ISA_REG_SCC ? 0 : access->operand != ISA_IMPLICIT ? masks.result : 0;
-            writes_exec |= to_exec;
-            write_register(machine, cell_of_reg(machine, reg), &results, traits,
-                           to_exec && access->operand == ISA_IMPLICIT ? masks.exec : as_mask);
+            writes_exec |= reg == ISA_EXEC || reg == ISA_EXEC_HI;
+            write_register(machine, cell_of_reg(machine, reg), &results, traits);
         }
     }
     if (writes_exec)
         note_new_exec(machine, &masks);
-    if (traits & FROM_LDS && (writes_exec || isa_is(inst, ISA_CONDITIONAL)))
-        machine->lds_steers = true;
 
     if (isa_is(inst, ISA_RELATIVE)) { // any register of its kind may have been read or written
         bool scalar = isa_info(inst)->op_class == ISA_CLASS_SALU && inst->dst.file != ISA_NONE;
-        forget_cells(machine, scalar ? 0 : CELL_VGPR, scalar ? ISA_VCC : machine->cell_scratch, FROM_LDS);
+        forget_cells(machine, scalar ? 0 : CELL_VGPR, scalar ? ISA_VCC : machine->cell_scratch);
     }
 }

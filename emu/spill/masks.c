@@ -2,8 +2,6 @@
 // about a vector register; and to know which way a branch on a constant mask goes.
 #include "emu/spill/facts.h"
 
-#define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
-
 static unsigned mask_cells(const struct machine *machine) { return machine->program->wave_size / 32; }
 
 uint32_t exec_traits(const struct machine *machine) {
@@ -11,7 +9,7 @@ uint32_t exec_traits(const struct machine *machine) {
     return exec[0].traits & exec[mask_cells(machine) - 1].traits & MASK_TRAITS & ~COMPLETES_EXEC;
 }
 
-static uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
+uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand) {
     uint32_t traits = MASK_TRAITS;
     if (isa_is_immediate(operand)) {
         bool all_ones = operand->file == ISA_CONSTANT && (int32_t)operand->value == -1;

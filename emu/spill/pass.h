@@ -21,27 +21,30 @@ struct site {
     uint8_t bytes;       // at each address
     uint8_t lane_stride; // where the base is M0 plus a multiple of the lane's index
     bool root_is_intact; // the root's register still holds it
+    bool keeps_order;    // waves may signal through LDS meanwhile, so it must take effect in program order
     uint64_t lane_epoch; // a later site with the same epoch has no active lane that this one lacks
     struct fact base;
 };
 
 enum { LANE_INDEX_M0_MASK = 0xffff }; // the part of M0 that ds_*_addtid adds
+enum { WORKGROUP_BARRIER = -1 };      // its id on gfx12
 
 static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
 
 // Where an access goes. One that is out of range counts as low: real LDS ignores it just as a larger one would.
 enum side { SIDE_LOW, SIDE_HIGH, SIDE_EITHER };
 
-enum { MAX_WINDOWS = 64, NO_WINDOW = MAX_WINDOWS };
+// A window is the range of LDS offsets that global accesses reach from one scalar base, which `pair` holds.
+struct window {
+    struct isa_operand pair;
+    unsigned number;
+};
 
 struct pass {
     struct program *program;
     const struct emu_spill *spill;
     ARRAY(struct site) sites; // in the order of their instructions
     uint32_t cut, limit;
-
-    // Waves may pass data through LDS without a barrier, so every access has to take effect in program order.
-    bool keeps_order;
 
     // Real LDS above the cut that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.
     // With `bounce_stride` it is the bounce area, where each lane has that many bytes.
@@ -51,8 +54,10 @@ struct pass {
     // there. It lives in an SGPR, in M0, in lane 0 of a VGPR or, if this is ISA_NONE, at `own_lds`.
     struct isa_operand home;
 
-    // A window is the range of DS offsets that global accesses reach from one scalar base. Some keep an SGPR pair.
-    struct isa_operand pinned_windows[MAX_WINDOWS];
+    struct window pinned_windows[ISA_VCC / 2]; // each keeps an SGPR pair throughout
+    unsigned pinned_count;
+
+    uint32_t run_count; // emitted so far
 
     uint16_t twins[2][ISA_OP_COUNT]; // twin_op()'s answers
 };
@@ -76,8 +81,11 @@ bool needs_bounce(const struct isa_inst *inst);
 // The op of another class that does the same at one address. `op_class` is DS or GLOBAL, or a direct load's own.
 enum isa_op twin_op(struct pass *pass, const struct isa_inst *inst, enum isa_class op_class);
 
-// analysis.c. Fills in each site's base and may set `keeps_order`; false if the kernel is too intricate for that.
-bool analyse_addresses(struct pass *pass);
+// analysis.c. Fills in each site's base, unless the kernel is too intricate for that, and its `keeps_order`.
+void analyse_sites(struct pass *pass);
+
+// phases.c. `diverged` says which blocks the waves may not all run equally often, or is NULL if that is unknown.
+void find_ordered_sites(struct pass *pass, const bool *diverged);
 
 // block.c. Rewrites the sites of one block, which are `count` from `sites` on.
 void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count);

@@ -40,7 +40,7 @@ bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, ui
     spill->cut = resident / CUT_ALIGNMENT * CUT_ALIGNMENT;
 
     // The pass may lower the cut to make room for a bounce area.
-    uint32_t room = bounce_bytes(kernel, MAX_BOUNCE_STRIDE);
+    uint32_t room = bounce_bytes(kernel, MAX_BOUNCE_STRIDE) + gap_at_limit(spill);
     uint32_t lowest_cut = spill->real_lds > room ? least(spill->cut, spill->real_lds - room) : 0;
     spill->pool = shape_pool(chip, spill->lds_size - lowest_cut, spill->real_lds);
     return true;

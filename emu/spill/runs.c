@@ -7,6 +7,7 @@ enum {
     MAX_SPAN = 1 << 15,   // of a run's addresses around a vector witness; a wider one would often lie across the cut
     MAX_SPREAD = 1 << 16, // of the lanes around a scalar that is to speak for them
     MAX_TAIL = 96,        // instructions that a run is extended by, to take in the wait for its last load
+    SHORT_RUN = 64,       // sites
 };
 
 static bool has_scalar_witness(const struct run *run) { return run->witness.file != ISA_VGPR; }
@@ -119,12 +120,17 @@ static uint32_t end_with_wait(const struct program *program, uint32_t last_site,
 }
 
 static bool plan_versions(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
-                          struct run *run) {
+                          const struct site **searched, struct run *run) {
     const struct program *program = pass->program;
     struct range reach = {INT64_MAX, INT64_MIN};
     int64_t least_distance = INT32_MAX;
     uint32_t last_site = NO_INDEX, limit = room.max;
-    for (const struct site *site = sites; site < end; site++) {
+    if (*searched - sites > SHORT_RUN) {
+        end = sites + SHORT_RUN;
+        limit = end->index;
+    }
+    const struct site *site = sites;
+    for (; site < end; site++) {
         struct range distance, wider = reach;
         bool related = distance_from_witness(run, site, &distance);
         if (!add_reach(pass, site, related ? distance : (struct range){0}, &wider))
@@ -149,11 +155,14 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
         if (!is_undecided(pass, &first))
             return true;
     }
+    if (site > *searched)
+        *searched = site;
     return false;
 }
 
 bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
-              struct run *run) {
-    return (choose_scalar_witness(pass, sites, room.min, run) && plan_versions(pass, sites, end, room, run)) ||
-           (choose_vector_witness(pass, sites, run) && plan_versions(pass, sites, end, room, run));
+              const struct site **searched, struct run *run) {
+    return (choose_scalar_witness(pass, sites, room.min, run) &&
+            plan_versions(pass, sites, end, room, searched, run)) ||
+           (choose_vector_witness(pass, sites, run) && plan_versions(pass, sites, end, room, searched, run));
 }

@@ -25,9 +25,10 @@ struct run {
 };
 
 // Plans a run that starts with `sites[0]` and lies within the instructions [room.min, room.max), whose sites end at
-// `end`. Returns false if no test would settle anything.
+// `end`. Returns false if no test would settle anything. `searched` is how far earlier attempts have looked in
+// vain; up to there only short runs are tried, which keeps the work linear.
 bool plan_run(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
-              struct run *run);
+              const struct site **searched, struct run *run);
 
 // The site as it is known while the witness lies in `version`. The witness has then no more to say about it.
 struct site site_in_version(const struct run *run, struct range version, const struct site *site);

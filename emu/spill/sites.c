@@ -58,7 +58,6 @@ bool find_sites(struct pass *pass) {
             continue;
         if (!ARRAY_PUSH(&pass->sites, site))
             return program_refuse(program, NO_INDEX, "out of memory");
-        pass->keeps_order |= isa_is(inst, ISA_ATOMIC) && inst->dst.file != ISA_NONE;
     }
     return true;
 }

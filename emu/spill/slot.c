@@ -13,7 +13,6 @@ enum {
     ID_BITS = 10,
     RSRC2_ID_DIMENSIONS_SHIFT = 11,
     GETREG_XCC_ID = 20 | (4 - 1) << 11, // its low four bits
-    WORKGROUP_BARRIER = -1,
     MSG_DEALLOC_VGPRS = 3,
 };
 

@@ -25,6 +25,7 @@ static const struct site *find_bounce(const struct pass *pass, uint32_t *stride)
 }
 
 static void keep_lds(struct pass *pass, uint32_t bytes) {
+    bytes += gap_at_limit(pass->spill);
     pass->cut = lesser(pass->cut, greater((int64_t)pass->spill->real_lds - bytes, 0));
     pass->own_lds = pass->cut + CUT_ALIGNMENT;
     pass->own_lds_end = pass->cut + bytes;
@@ -43,7 +44,10 @@ static bool lay_out_lds(struct pass *pass) {
                               "spilling it takes a register of its own, and the kernel uses every SGPR, VGPR and M0");
     pass->bounce_stride = stride;
     keep_lds(pass, bounce_bytes(pass->program->kernel, stride));
-    return true;
+    uint32_t chip = pass->spill->real_lds; // if the launch asks for more
+    return pass->own_lds_end <= chip || chip == pass->limit ||
+           program_refuse(pass->program, bounces->index, "spilling it takes %u bytes of real LDS, and the GPU has %u",
+                          pass->own_lds_end, chip);
 }
 
 static void rewrite_blocks(struct pass *pass) {
@@ -77,8 +81,7 @@ static bool check_plan(struct program *program, const struct emu_spill *spill) {
 static bool run_pass(struct pass *pass) {
     if (!check_plan(pass->program, pass->spill) || !find_sites(pass))
         return false;
-    if (!analyse_addresses(pass))
-        pass->keeps_order = true;
+    analyse_sites(pass);
     size_t staying = 0;
     while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
         staying++;

@@ -121,7 +121,7 @@ static struct summary join(struct summary old, struct summary arriving, bool wid
         return old;
     struct value joined = value_join(old.value, arriving.value);
     return (struct summary){widens ? value_join(joined, value_widen(old.value, joined)) : joined,
-                            (old.traits & arriving.traits) | ((old.traits | arriving.traits) & FROM_LDS)};
+                            (old.traits & arriving.traits) | ((old.traits | arriving.traits) & VARIES)};
 }
 
 bool states_join(struct states *states, uint32_t state, bool widens) {

@@ -1,14 +1,24 @@
-// An unaligned access that lies across the cut, a byte at a time.
+// An unaligned access that lies across the cut or the limit, a byte at a time.
 //
 // The lanes in question have already run the DS instruction, to no harm: what it stored above the cut is never read,
 // and what it loaded is now replaced. The bytes pass through a row of VGPRs that shifts right by one byte a turn.
+//
+// Across the limit, gfx12 stores the bytes and loads the dwords that are in range. Earlier targets promise neither.
 #include "emu/spill/emitter.h"
 
 struct byte_loop {
     struct isa_operand row, byte, distance, turns;
     struct place place;
-    bool loads;
+    bool loads, at_limit; // `distance` is from the limit, or else from the cut
 };
+
+// LDS atomics must be aligned, on any GPU.
+bool may_lie_across(const struct access *access, uint32_t edge) {
+    unsigned bytes = access_bytes(&access->ds), alignment = bytes == 12 ? 16 : bytes;
+    struct value address = value_add(access->base, value_constant(access->ds.offset));
+    return edge && !isa_is(&access->ds, ISA_ATOMIC) && address.maybe % alignment &&
+           value_restrict(&address, (int64_t)edge - bytes + 1, (int64_t)edge - 1);
+}
 
 static void emit_one_byte(struct emitter *emitter, const struct byte_loop *loop) {
     struct builder *builder = &emitter->builder;
@@ -17,12 +27,16 @@ static void emit_one_byte(struct emitter *emitter, const struct byte_loop *loop)
     struct isa_operand data = loop->loads ? NO_OPERAND : operand_part(loop->row, 0, 1);
     emit(builder, OP_v_cmp_gt_i32, vcc, isa_imm(0), loop->distance);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
-    emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->cut), loop->distance);
-    enum isa_op op = loop->loads ? OP_ds_load_u8 : OP_ds_store_b8;
-    emit_lds(emitter, (struct isa_inst){.op = op, .dst = dst, .addr = loop->byte, .data = data});
-    drain(emitter, loop->loads ? IN_LDS : 0, TAG_RESULT);
-    emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
-    op = loop->loads ? OP_global_load_u8 : OP_global_store_b8;
+    if (!loop->at_limit) {
+        emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->cut), loop->distance);
+        enum isa_op op = loop->loads ? OP_ds_load_u8 : OP_ds_store_b8;
+        emit_lds(emitter, (struct isa_inst){.op = op, .dst = dst, .addr = loop->byte, .data = data});
+        drain(emitter, loop->loads ? IN_LDS : 0, TAG_RESULT);
+        emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
+    } else { // a global access extends its address with zeros
+        emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->limit - emitter->pass->cut), loop->distance);
+    }
+    enum isa_op op = loop->loads ? OP_global_load_u8 : OP_global_store_b8;
     emit_spilled(emitter, (struct isa_inst){.op = op, .dst = dst, .data = data}, loop->place);
     drain(emitter, loop->loads ? SPILLED_LOADS : 0, TAG_RESULT);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
@@ -57,14 +71,24 @@ static void place_halfword(struct builder *builder, const struct isa_inst *ds, c
     }
 }
 
-static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, struct isa_operand distance) {
+// The loop has left the number of bytes that are out of range in `distance`.
+static void clear_dwords_past_limit(struct builder *builder, const struct byte_loop *loop) {
+    for (unsigned dword = 0; dword < loop->row.dwords; dword++) {
+        struct isa_operand word = operand_part(loop->row, dword, 1);
+        emit(builder, OP_v_cmp_ge_i32, vcc_mask(builder), isa_imm(4 * (loop->row.dwords - 1 - dword)), loop->distance);
+        emit(builder, OP_v_cndmask_b32, word, isa_imm(0), word, vcc_mask(builder));
+    }
+}
+
+static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, struct isa_operand distance,
+                        bool at_limit) {
     struct builder *builder = &emitter->builder;
     unsigned bytes = access_bytes(ds);
-    struct byte_loop loop = {.distance = distance, .loads = isa_is(ds, ISA_LOAD)};
+    struct byte_loop loop = {.distance = distance, .loads = isa_is(ds, ISA_LOAD), .at_limit = at_limit};
     loop.row = temporary(builder, ISA_VGPR, (bytes + 3) / 4);
     loop.byte = temporary(builder, ISA_VGPR, 1);
     loop.turns = temporary(builder, ISA_SGPR, 1);
-    loop.place = prepare_place(emitter, distance, emitter->pass->cut);
+    loop.place = prepare_place(emitter, at_limit ? loop.byte : distance, emitter->pass->cut);
     struct isa_operand lanes = temporary_mask(builder);
 
     drain(emitter, loop.loads ? SPILLED_LOADS : 0, TAG_OVERWRITE);
@@ -73,6 +97,8 @@ static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, stru
     if (!loop.loads && isa_is(ds, ISA_D16_HI))
         emit(builder, OP_v_lshrrev_b32, loop.row, isa_imm(16), loop.row);
     emit_byte_loop(emitter, &loop, bytes);
+    if (loop.loads && at_limit)
+        clear_dwords_past_limit(builder, &loop);
     if (loop.loads && bytes == 2)
         place_halfword(builder, ds, &loop);
     if (loop.loads)
@@ -80,7 +106,7 @@ static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, stru
     emit(builder, mask_op(builder, OP_s_mov_b32), exec_mask(builder), lanes);
 }
 
-void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance) {
+static void emit_edge(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance, bool at_limit) {
     struct builder *builder = &outer->builder;
     uint32_t done = program_label(builder->program);
     emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(-(int32_t)access_bytes(ds)), distance);
@@ -88,8 +114,22 @@ void emit_straddlers(struct emitter *outer, const struct isa_inst *ds, struct is
 
     struct path skipped = *outer->path;
     struct emitter detour = open_detour(outer);
-    emit_detour(&detour, ds, distance);
+    emit_detour(&detour, ds, distance, at_limit);
     close_emitter(&detour);
     emit_label(builder, done);
     join_paths(outer->path, &skipped);
+}
+
+void emit_straddlers(struct emitter *emitter, const struct access *access, struct isa_operand distance) {
+    const struct pass *pass = emitter->pass;
+    const struct isa_inst *ds = &access->ds;
+    int32_t span = (int32_t)(pass->limit - pass->cut);
+    if (pass->program->target->generation >= ISA_GFX12 && (isa_is(ds, ISA_STORE) || access_bytes(ds) > 4) &&
+        may_lie_across(access, pass->limit)) {
+        emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(-span), distance);
+        emit_edge(emitter, ds, distance, true);
+        emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(span), distance);
+    }
+    if (may_lie_across(access, pass->cut))
+        emit_edge(emitter, ds, distance, false);
 }

@@ -59,15 +59,24 @@ struct value value_not(struct value a) { return (struct value){~a.max, ~a.min, ~
 
 struct value value_subtract(struct value a, struct value b) { return value_not(value_add(value_not(a), b)); }
 
+// The known bits of a product, as a sum of shifted copies. A swizzle may be a product whose copies do not overlap.
+static struct value bits_of_multiple(struct value a, uint32_t factor) {
+    struct value sum = value_constant(0);
+    for (; factor; factor &= factor - 1)
+        sum = value_add(sum, from_bits(a.ones << __builtin_ctz(factor), a.maybe << __builtin_ctz(factor)));
+    return sum;
+}
+
 struct value value_multiply(struct value a, struct value b) {
-    if (value_is_constant(a) && value_is_constant(b))
-        return value_constant(a.ones * b.ones);
+    if (value_is_constant(a))
+        return value_is_constant(b) ? value_constant(a.ones * b.ones) : value_multiply(b, a);
     int64_t corners[] = {(int64_t)a.min * b.min, (int64_t)a.min * b.max, (int64_t)a.max * b.min,
                          (int64_t)a.max * b.max};
     int64_t min = lesser(lesser(corners[0], corners[1]), lesser(corners[2], corners[3]));
     int64_t max = greater(greater(corners[0], corners[1]), greater(corners[2], corners[3]));
     unsigned zeros = __builtin_ctz(a.maybe | SIGN_BIT) + __builtin_ctz(b.maybe | SIGN_BIT);
-    return combine(min, max, 0, zeros < 32 ? UINT32_MAX << zeros : 0);
+    struct value bits = value_is_constant(b) ? bits_of_multiple(a, b.ones) : VALUE_UNKNOWN;
+    return combine(min, max, bits.ones, zeros < 32 ? bits.maybe & UINT32_MAX << zeros : 0);
 }
 
 // The result of changing only the bits `touched` of `a`, whose known bits are given.

@@ -5,6 +5,7 @@
 #include "emu/program/liveness.h"
 
 enum { SPARE_SGPRS = 8 }; // left unpinned, for temporaries
+#define NO_WINDOW UINT32_MAX
 
 static int32_t window_span(const struct isa_target *target) {
     return target->generation >= ISA_GFX12 ? 1 << 23 : target->generation == ISA_GFX10 ? 1 << 12 : 1 << 13;
@@ -16,8 +17,8 @@ static unsigned window_of(const struct pass *pass, int32_t offset) {
 }
 
 static int32_t window_centre(const struct pass *pass, unsigned window) {
-    const struct isa_target *target = pass->program->target;
-    return target->generation >= ISA_GFX12 ? 0 : (int32_t)window * window_span(target) + window_span(target) / 2;
+    int32_t span = window_span(pass->program->target);
+    return (int32_t)window * span + (pass->program->target->generation >= ISA_GFX12 ? 0 : span / 2);
 }
 
 static void emit_window(const struct pass *pass, struct builder *builder, struct isa_operand pair, unsigned window,
@@ -40,58 +41,81 @@ static unsigned untouched_sgprs(struct program *program) {
     return count;
 }
 
-void pin_windows(struct pass *pass) {
-    uint32_t uses[MAX_WINDOWS] = {0};
+// Counts the accesses in each window, unless `uses` is NULL. Returns how many windows it takes to hold them all.
+static unsigned count_uses(const struct pass *pass, uint32_t *uses) {
+    unsigned count = 1;
     for (const struct site *site = pass->sites.items; site < pass->sites.items + pass->sites.count; site++) {
         int32_t offsets[2];
-        for (unsigned i = site_offsets(pass, site, offsets); i-- > 0;)
-            if (side_of_access(pass, site->base.value, offsets[i], site->bytes) != SIDE_LOW)
-                uses[window_of(pass, site->kind == SITE_FLAT ? (int32_t)pass->cut : offsets[i])]++;
+        for (unsigned i = site_offsets(pass, site, offsets); i-- > 0;) {
+            unsigned window = window_of(pass, site->kind == SITE_FLAT ? (int32_t)pass->cut : offsets[i]);
+            count = greater(count, window + 1);
+            if (uses && side_of_access(pass, site->base.value, offsets[i], site->bytes) != SIDE_LOW)
+                uses[window]++;
+        }
     }
+    return count;
+}
+
+void pin_windows(struct pass *pass) {
+    unsigned count = count_uses(pass, NULL);
+    uint32_t *uses = program_allocate(pass->program, count, sizeof *uses);
+    if (!uses)
+        return;
+    count_uses(pass, uses);
     for (unsigned spare = untouched_sgprs(pass->program); spare >= SPARE_SGPRS + 2; spare -= 2) {
         unsigned busiest = 0;
-        for (unsigned window = 1; window < MAX_WINDOWS; window++)
+        for (unsigned window = 1; window < count; window++)
             if (uses[window] > uses[busiest])
                 busiest = window;
         if (!uses[busiest])
             break;
         uses[busiest] = 0;
-        pass->pinned_windows[busiest] = reserve_registers(pass->program, ISA_SGPR, 2);
+        pass->pinned_windows[pass->pinned_count] =
+            (struct window){reserve_registers(pass->program, ISA_SGPR, 2), busiest};
+        pass->pinned_count += pass->pinned_windows[pass->pinned_count].pair.file != ISA_NONE;
     }
+    free(uses);
 }
 
 void set_pinned_windows(const struct pass *pass, struct builder *builder, struct isa_operand word) {
-    for (unsigned window = 0; window < MAX_WINDOWS; window++)
-        if (pass->pinned_windows[window].file != ISA_NONE)
-            emit_window(pass, builder, pass->pinned_windows[window], window, word);
+    for (unsigned i = 0; i < pass->pinned_count; i++)
+        emit_window(pass, builder, pass->pinned_windows[i].pair, pass->pinned_windows[i].number, word);
+}
+
+static struct isa_operand pinned_pair(const struct pass *pass, unsigned window) {
+    for (unsigned i = 0; i < pass->pinned_count; i++)
+        if (pass->pinned_windows[i].number == window)
+            return pass->pinned_windows[i].pair;
+    return NO_OPERAND;
 }
 
 // The entry that holds `window`, or else one with a pair to compute it in, or else an empty one.
-static struct cached_window *cache_entry(struct emitter *emitter, unsigned window) {
-    struct cached_window *entries = emitter->path->windows, *empty = NULL, *oldest = NULL;
-    for (struct cached_window *entry = entries; entry < entries + CACHED_WINDOWS; entry++) {
+static struct window *cache_entry(struct emitter *emitter, unsigned window) {
+    struct window *entries = emitter->path->windows, *empty = NULL, *oldest = NULL;
+    for (struct window *entry = entries; entry < entries + CACHED_WINDOWS; entry++) {
         if (entry->pair.file == ISA_NONE)
             empty = entry;
-        else if (entry->window == window)
+        else if (entry->number == window)
             return entry;
         else
             oldest = entry;
     }
     if (!empty)
         return oldest;
-    *empty = (struct cached_window){temporary_if_free(&emitter->builder, ISA_SGPR, 2), NO_WINDOW};
+    *empty = (struct window){temporary_if_free(&emitter->builder, ISA_SGPR, 2), NO_WINDOW};
     return empty->pair.file == ISA_NONE && oldest ? oldest : empty;
 }
 
 static struct isa_operand prepare_window(struct emitter *emitter, unsigned window) {
     const struct pass *pass = emitter->pass;
-    if (pass->pinned_windows[window].file != ISA_NONE)
-        return pass->pinned_windows[window];
-    struct cached_window *entries = emitter->path->windows, *entry = cache_entry(emitter, window), found = *entry;
+    struct isa_operand pinned = pinned_pair(pass, window);
+    if (pinned.file != ISA_NONE)
+        return pinned;
+    struct window *entries = emitter->path->windows, *entry = cache_entry(emitter, window), found = *entry;
     memmove(entries + 1, entries, (entry - entries) * sizeof *entries);
     // A word read from LDS is junk if no lane was active, which may not be so at the next site.
-    entries[0] = (struct cached_window){found.pair, pass->home.file == ISA_NONE ? NO_WINDOW : window};
-    if (found.window == window)
+    entries[0] = (struct window){found.pair, pass->home.file == ISA_NONE ? NO_WINDOW : window};
+    if (found.number == window)
         return found.pair;
     struct isa_operand pair = found.pair.file != ISA_NONE ? found.pair : temporary(&emitter->builder, ISA_SGPR, 2);
     claim_scc(emitter);
@@ -105,21 +129,21 @@ struct place prepare_place(struct emitter *emitter, struct isa_operand addr, int
 }
 
 bool window_is_pinned(const struct pass *pass, int32_t offset) {
-    return pass->pinned_windows[window_of(pass, offset)].file != ISA_NONE;
+    return pinned_pair(pass, window_of(pass, offset)).file != ISA_NONE;
 }
 
 void forget_written_windows(struct path *path, const struct isa_inst *inst) {
-    for (struct cached_window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++)
+    for (struct window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++)
         if (operands_overlap(entry->pair, inst->dst) || operands_overlap(entry->pair, inst->sdst) ||
             isa_is(inst, ISA_RELATIVE))
             entry->pair = NO_OPERAND;
 }
 
 void join_windows(struct path *path, const struct path *other) {
-    for (struct cached_window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++) {
+    for (struct window *entry = path->windows; entry < path->windows + CACHED_WINDOWS; entry++) {
         bool shared = false;
-        for (const struct cached_window *twin = other->windows; twin < other->windows + CACHED_WINDOWS; twin++)
-            shared |= twin->window == entry->window && operands_overlap(twin->pair, entry->pair);
+        for (const struct window *twin = other->windows; twin < other->windows + CACHED_WINDOWS; twin++)
+            shared |= twin->number == entry->number && operands_overlap(twin->pair, entry->pair);
         if (!shared)
             entry->pair = NO_OPERAND;
     }

@@ -18,6 +18,7 @@ bool barrier_signal(struct wave *wave) {
     struct group *group = wave->control->group;
     bool first = group->signalled_waves++ == 0;
     wave->control->signalled = true;
+    memory_barrier_signalled(wave);
     complete_if_all_signalled(group);
     return first;
 }

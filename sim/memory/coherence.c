@@ -128,11 +128,20 @@ uint64_t coherence_transfer(const struct transfer *transfer, uint64_t active, ui
         wave_memory(wave)->oldest_store = wave->counters.issued[store_counter(wave)];
     if (stores)
         wave_memory(wave)->atomic_overtook = false;
+    if (stores && active)
+        wave_memory(wave)->latest_store = transfer->access->cu_is_ordered ? 0 : base + offsets[__builtin_ctzll(active)];
+    late_load_note_global(transfer, active, base, offsets);
     struct compute_unit *unit = lock_own(wave);
     keep_order(unit, wave, stores && transfer->access->cu_is_ordered);
     uint64_t straddling = cache_transfer(&unit->inner, transfer, active, base, offsets, writer_bit(wave));
     unlock(unit);
     return straddling;
+}
+
+void coherence_reload(const struct transfer *transfer, uint64_t active, uintptr_t base, const uint32_t *offsets) {
+    struct compute_unit *unit = lock_own(transfer->wave);
+    cache_transfer(&unit->inner, transfer, active, base, offsets, 0);
+    unlock(unit);
 }
 
 void coherence_scalar_load(struct wave *wave, uintptr_t host, uint32_t *dwords, unsigned count, enum bypass bypass) {
@@ -151,6 +160,8 @@ void coherence_before_atomic(struct wave *wave, uintptr_t host, bool cu_is_order
     struct wave_memory *memory = wave->memory;
     if (memory && memory->oldest_store)
         memory->atomic_overtook = true;
+    if (memory)
+        late_load_note_atomic(wave, host);
     struct compute_unit *unit = lock_own(wave);
     keep_order(unit, wave, cu_is_ordered);
     cache_evict(&unit->inner, host);
@@ -160,6 +171,7 @@ void coherence_before_atomic(struct wave *wave, uintptr_t host, bool cu_is_order
 void coherence_hold_atomic(const struct transfer *transfer, unsigned lane, void *host) {
     struct wave *wave = transfer->wave;
     struct late_atomic *late = &wave_memory(wave)->last_atomic;
+    late_load_note_atomic(wave, (uintptr_t)host);
     late->active |= UINT64_C(1) << lane;
     late->ticket = wave->counters.issued[COUNTER_STORE];
     late->atomic = transfer->access->atomic;
@@ -237,6 +249,11 @@ void coherence_age_stores(struct wave *wave) {
     coherence_settle_atomic(wave);
     if (memory->oldest_store && ++memory->store_age > MOST_SLICES_FOR_A_STORE)
         complete_stores(wave);
+    if (memory->store_age == MOST_SLICES_FOR_A_STORE && memory->latest_store) {
+        struct compute_unit *unit = lock_own(wave);
+        cache_evict(&unit->inner, memory->latest_store);
+        unlock(unit);
+    }
 }
 
 /* An atomic that overtook stores may have handed their memory to someone else. Those stores outlive the wave, until

@@ -18,6 +18,7 @@ static inline bool coherence_applies(const struct wave *wave, const struct memor
 
 /* A load or store at host addresses. Returns the lanes that it left out because they straddle two lines. */
 uint64_t coherence_transfer(const struct transfer *transfer, uint64_t active, uintptr_t base, const uint32_t *offsets);
+void coherence_reload(const struct transfer *transfer, uint64_t active, uintptr_t base, const uint32_t *offsets);
 void coherence_scalar_load(struct wave *wave, uintptr_t host, uint32_t *dwords, unsigned count, enum bypass bypass);
 
 /* Atomics and scalar stores go straight to memory, as does all that concerns uncached memory. */

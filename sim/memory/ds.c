@@ -1,5 +1,6 @@
 /* The DS instructions that use LDS. An offset is added to the address modulo 2^32. */
 #include "sim/memory/handlers.h"
+#include "sim/memory/lds.h"
 
 #include <string.h>
 
@@ -31,11 +32,20 @@ static void run_two_addresses(struct wave *wave, const struct prepared *prepared
     if (transfer.destination && second_data)
         second_data = memcpy(saved_data, second_data, half);
 
+    /* RDNA3's guide: if any part of a wide load is out of range, the entire instruction returns zero. */
+    uint64_t voided = 0;
+    if (wave->strict && wave->target->generation == ISA_GFX11 && access->kind == ACCESS_LOAD)
+        voided = active & (lds_lanes_past_end(wave, access->offset, addresses, access->format->bytes) |
+                           lds_lanes_past_end(wave, access->offset2, addresses, access->format->bytes));
+
     count_lds(wave, active, 2 * access->format->bytes);
+    active &= ~voided;
+    transfer_skip(&transfer, voided);
     lds_transfer(&transfer, active, (uint32_t)access->offset, addresses);
     transfer.data = second_data;
     if (transfer.destination)
         transfer.destination += (size_t)access->format->bytes / 4 * wave->lanes;
+    transfer_skip(&transfer, voided);
     lds_transfer(&transfer, active, (uint32_t)access->offset2, addresses);
 }
 

@@ -1,4 +1,5 @@
-/* A workgroup's LDS. An access with any byte past its end reads zero, or writes nothing.
+/* A workgroup's LDS. An access with any byte past its end reads zero, or writes nothing; but gfx12 loads the
+ * dwords and stores the bytes that are in range.
  *
  * LDS keeps one wave's operations in order, but not those of different waves. So in strict mode a wave's latest store
  * stays hidden until the wave waits for it, uses LDS again or starts another time slice. */
@@ -58,6 +59,11 @@ static uint64_t lanes_in_range(const struct wave *wave, const uint32_t *addresse
     return wave->lds_bytes < bytes ? 0 : lanes_within(addresses, wave->lanes, 0, wave->lds_bytes - bytes);
 }
 
+uint64_t lds_lanes_past_end(const struct wave *wave, uint32_t base, const uint32_t *offsets, unsigned bytes) {
+    uint32_t first = wave->lds_bytes < bytes ? 0 : wave->lds_bytes - bytes + 1;
+    return lanes_within(offsets, wave->lanes, first - base, INT32_MAX - first);
+}
+
 static inline void count_beyond_chip(struct wave *wave, uint64_t active, uint32_t base, const uint32_t *offsets,
                                      unsigned bytes) {
     enum { SMALLEST_CHIP = 64 << 10 };
@@ -74,6 +80,7 @@ void lds_deliver(struct wave *wave, uint64_t active, uint32_t base, unsigned str
     struct lds_write now, *write = &now;
     if (wave->strict) {
         struct wave_memory *memory = wave_memory(wave);
+        memory->lds_load.active = 0;
         if (!memory->direct)
             memory->direct = memory_allocate(sizeof *memory->direct * MAX_DIRECT_LOADS);
         if (memory->direct_count == MAX_DIRECT_LOADS)
@@ -126,12 +133,27 @@ static void transfer_any(const struct transfer *transfer, uint64_t active, uint3
         transfer_move(transfer, inside, (uintptr_t)wave->lds, addresses);
     }
     transfer_skip(transfer, active & ~inside);
+    bool divides = kind == ACCESS_STORE || (kind == ACCESS_LOAD && transfer->format->bytes > 4);
+    if (active != inside && divides && wave->target->generation >= ISA_GFX12) {
+        uint64_t across = active & ~inside & lanes_in_range(wave, addresses, 1);
+        if (across)
+            transfer_split(transfer, across, 0, addresses, lds_transfer);
+    }
+}
+
+void lds_reload(const struct transfer *transfer, uint64_t active, uint32_t base, const uint32_t *offsets) {
+    uint32_t addresses[MAX_LANES];
+    lanes_add(addresses, offsets, transfer->wave->lanes, base);
+    active &= lanes_in_range(transfer->wave, addresses, transfer->format->bytes);
+    transfer_move(transfer, active, (uintptr_t)transfer->wave->lds, addresses);
 }
 
 void lds_transfer(const struct transfer *transfer, uint64_t active, uint64_t base, const uint32_t *offsets) {
     struct wave *wave = transfer->wave;
     if (wave->memory)
         lds_settle(wave);
+    if (wave->strict)
+        late_load_note_lds(transfer, active, (uint32_t)base, offsets);
     count_beyond_chip(wave, active, (uint32_t)base, offsets, transfer->format->bytes);
     enum access_kind kind = transfer->access->kind;
     uint64_t end = base + transfer->format->bytes;

@@ -102,6 +102,7 @@ void memory_waited(struct wave *wave) {
     if (wave->memory) {
         lds_waited(wave);
         coherence_waited(wave);
+        late_load_waited(wave);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "sim/address_space.h"
 #include "sim/memory/atomic.h"
 #include "sim/memory/lanes.h"
+#include "sim/memory/late_load.h"
 
 /* An LDS write that has been issued, and that other waves cannot see yet. */
 struct lds_write {
@@ -32,11 +33,13 @@ struct late_atomic {
 struct wave_memory {
     uint64_t oldest_store;    /* the ticket of its oldest global store that is still in its CU; 0 for none */
     unsigned store_age;       /* in time slices */
+    uintptr_t latest_store;   /* an address of its latest one, which may overtake the others */
     bool atomic_overtook;     /* one of its atomics has taken effect before that store */
     struct lds_write *direct; /* a ring of MAX_DIRECT_LOADS direct-to-LDS loads */
     unsigned direct_first, direct_count;
     struct lds_write last_lds_store;
     struct late_atomic last_atomic;
+    struct late_load lds_load, global_load;
 };
 
 /* Made at first use. */

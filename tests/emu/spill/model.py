@@ -36,7 +36,8 @@ class Workgroup:
         unaligned = placement == "across" and form.addressing in ("ds", "flat") and not form.update
         addresses = [rng.randint(first, end - span) & -(1 if unaligned else alignment) for _ in range(THREADS)]
         if placement == "anywhere" and form.addressing == "ds":
-            addresses[3:8] = limit, limit + 4096, 1 << 31, -16, limit - (form.size if form.update else 1)
+            overhang = form.size if form.update else rng.randrange(1, max(form.size, 2))
+            addresses[3:8] = limit, limit + 4096, 1 << 31, -16, limit - overhang
         if placement == "across" and cut:
             for thread in (0, *(rng.sample(range(THREADS), 8) if not form.stores else ())):
                 addresses[thread] = cut - rng.randrange(span) & -(1 if unaligned else alignment)
@@ -65,16 +66,19 @@ class Workgroup:
     def _second_data(self):
         return self.form.data + self.form.dwords if self.form.addressing == "flat" else DATA2
 
+    def _in_range(self, address, size, unit):
+        """How many bytes of an access count. Only gfx12 goes by units, where the others take all or nothing."""
+        room = max(len(self.lds) - address, 0)
+        return size if size <= room else room // unit * unit * (self.configuration.generation == 12)
+
     def read(self, address, size):
         address %= 2**32
-        return int.from_bytes(self.lds[address : address + size].tobytes(), "little") * (
-            address + size <= len(self.lds)
-        )
+        return int.from_bytes(self.lds[address : address + self._in_range(address, size, 4)].tobytes(), "little")
 
     def write(self, address, size, value):
         address %= 2**32
-        if address + size <= len(self.lds):
-            self.lds[address : address + size] = np.frombuffer((value % 256**size).to_bytes(size, "little"), "u1")
+        size = self._in_range(address, size, 1)
+        self.lds[address : address + size] = np.frombuffer((value % 256**size).to_bytes(size, "little"), "u1")
 
     def get(self, thread, first, dwords):
         return int.from_bytes(self.registers[thread, first : first + dwords].tobytes(), "little")

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from tests.emu.spill import forms, mutants, probe, test_forms
+from tests.emu.spill import forms, mutants, probe, test_forms, test_litmus
 from tests.emu.spill import test_programs as programs
 from tests.emu.spill.configurations import Configuration, native
 from tests.emu.tf32 import test_xf32
@@ -30,7 +30,6 @@ def forms_under(pressure):
 
 by_hand = programs.test_counted_waits_and_ordering_that_only_people_write
 flag = programs.test_data_is_there_before_its_flag
-global_flag = programs.test_data_is_there_before_a_flag_in_global_memory
 contend = programs.test_contended_atomics
 rotate = functools.partial(programs.check_rotation, groups=6, block=256)
 reuse_slots = functools.partial(programs.check_rotation, groups=1000, block=128)
@@ -49,7 +48,7 @@ WAITS = [
     ("spill: wait at a block's end", "lds", by_hand),
     ("spill: wait before a barrier", "load", by_hand),
     ("spill: wait before a barrier", "store", rotate),
-    ("spill: wait that completes a release", "store", global_flag),
+    ("spill: wait that completes a release", "store", test_litmus.check_two_writers),
     ("spill: wait that keeps order", "load", contend),
     ("spill: wait that keeps order", "store", flag),
     ("spill: wait that keeps order", "lds", flag),

@@ -37,11 +37,10 @@ Test(spill, the_analysis_settles_both_sides) {
 }
 
 Test(spill, cdna_has_its_own_cache_bit_and_counts_stores_as_loads) {
-    char *listing =
-        spilled("gfx942", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(1);"
-                          "v_mov_b32 v3, v2");
+    char *listing = spilled("gfx942", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; ds_write_b32 v1, v0 offset:4;"
+                                      "s_waitcnt lgkmcnt(1); v_mov_b32 v3, v2");
     expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; global_load_dword v2, v1, s[2:3] offset:-4096 sc0; s_nop 0;"
-                            "global_store_dword v1, v0, s[2:3] offset:-4096 sc0; s_waitcnt vmcnt(1) lgkmcnt(0);"
+                            "global_store_dword v1, v0, s[2:3] offset:-4092 sc0; s_waitcnt vmcnt(1) lgkmcnt(0);"
                             "v_mov_b32_e32 v3, v2; (exit)");
 }
 
@@ -255,14 +254,59 @@ Test(spill, a_release_waits_for_stores_only_before_a_flag) {
                             "global_store_b32 v0, v2, s[4:5]; (exit)");
 }
 
-Test(spill, a_branch_on_lds_data_orders_every_access) {
-    char *listing =
-        spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; ds_load_b32 v2, v0; s_waitcnt lgkmcnt(0);"
-                           "v_cmpx_eq_u32 0, v2");
-    expect_listing(listing,
-                   "v_mov_b32_e32 v1, 0x10000; s_waitcnt lgkmcnt(0);"
-                   "global_store_b32 v1, v0, s[2:3] offset:-4096; s_waitcnt_vscnt null, 0x0; ds_load_b32 v2, v0;"
-                   "s_waitcnt lgkmcnt(0); v_cmpx_eq_u32_e32 0, v2; (exit)");
+Test(spill, a_store_that_a_fence_follows_is_complete_before_the_next_store) {
+    const char *code = "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_waitcnt lgkmcnt(0); ds_store_b32 v0, v0";
+    expect_within(spilled("gfx1100", code), "s_waitcnt_vscnt null, 0x0\nds_store_b32 v0, v0");
+}
+
+Test(spill, an_access_that_may_signal_runs_alone) {
+    char *listing = spilled("gfx1100", "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; ds_load_b32 v2, v0;"
+                                       "ds_load_b32 v3, v1; ds_load_b32 v4, v0");
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x10000; s_waitcnt lgkmcnt(0);"
+                            "global_store_b32 v1, v0, s[2:3] offset:-4096; s_waitcnt_vscnt null, 0x0;"
+                            "ds_load_b32 v2, v0; s_waitcnt lgkmcnt(0); global_load_b32 v3, v1, s[2:3] offset:-4096 glc;"
+                            "s_waitcnt vmcnt(0); ds_load_b32 v4, v0; (exit)");
+}
+
+// The first address of each is in real LDS, and the second may be past it.
+Test(spill, a_burst_on_gfx11_has_no_load_with_one_of_two_addresses_past_real_lds) {
+    const char *code = "v_lshlrev_b32 v1, 2, v0; v_add_nc_u32 v1, 0xfc00, v1; ds_read2_b32 v[2:3], v1 offset1:200;"
+                       "ds_read2_b32 v[4:5], v1 offset0:1 offset1:201; s_waitcnt lgkmcnt(0)";
+    cr_expect_null(strstr(strstr(spilled("gfx1100", code), "L5:"), "2addr"));
+    expect_within(strstr(spilled("gfx1201", code), "L5:"), "2addr");
+}
+
+// The ids of a partition are consecutive. Each must lead to slots of its own, whichever comes first.
+Test(spill, every_die_of_a_partition_has_its_own_slots) {
+    for (uint32_t dies = 2; dies <= POOL_MAX_DIES; dies++) {
+        struct emu_chip chip = {"gfx942", 64 * K, 38 * dies, dies};
+        struct emu_spill spill;
+        spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, 96 * K, UINT32_MAX, &spill);
+        struct program *program = sample_program((struct sample){"gfx942", "ds_write_b32 v1, v0; s_endpgm"});
+        cr_assert(spill_pass(program, &spill, &(uint32_t){0}) && program_commit(program));
+        const struct instruction *read_id = program->instructions;
+        while (read_id->isa.op != OP_s_getreg_b32)
+            read_id++;
+        cr_assert(read_id[1].isa.op == OP_s_lshl_b32 && read_id[2].isa.op == OP_s_lshr_b32);
+        for (uint32_t first = 0; first + dies <= POOL_MAX_DIES; first++) {
+            uint32_t taken = 0;
+            for (uint32_t id = first; id < first + dies; id++)
+                taken |= 1 << (read_id[2].isa.src[0].value >> (id << read_id[1].isa.src[1].value) &
+                               read_id[3].isa.src[1].value);
+            cr_expect_eq(taken, (1U << dies) - 1, "%u dies from %u", dies, first);
+        }
+    }
+}
+
+Test(spill, a_scalar_kept_in_a_lane_is_known_until_its_vgpr_is_written) {
+    const char *keep = "s_and_b32 s4, s4, 0xff0; v_writelane_b32 v5, s4, 3; v_writelane_b32 v5, s6, 4";
+    const char *between[] = {"s_nop 0", "v_mov_b32 v5, v1", "v_writelane_b32 v5, s6, s7", "v_writelane_b32 v5, s6, 3"};
+    for (unsigned i = 0; i < 4; i++) {
+        char *code;
+        cr_assert(asprintf(&code, "%s; %s; v_readlane_b32 s5, v5, 3; v_mov_b32 v2, s5; ds_store_b32 v2, v0; s_endpgm",
+                           keep, between[i]) > 0);
+        cr_expect_eq(strstr(whole((struct sample){.code = code}), "global_") != NULL, i > 0, "%s", code);
+    }
 }
 
 Test(spill, a_slot_is_claimed_and_given_back_while_there_are_vgprs) {

@@ -1,0 +1,22 @@
+// The blocks that the waves of a workgroup may not all run equally often: those between a branch that they may take
+// differently and the first block where all its paths meet again, which is its post-dominator.
+#pragma once
+
+#include "emu/program/program.h"
+
+struct divergence {
+    struct program *program;
+    bool *diverged;    // for each block
+    bool *branch_done; // for each block: what its branch leads to is marked
+    uint32_t *meeting; // each block's post-dominator, found at the first such branch; `block_count` is the exit
+    int64_t steps_left;
+    bool unknown; // the kernel is too intricate, and any block may be diverged
+};
+
+// Call divergence_free() whether or not it succeeds.
+bool divergence_open(struct divergence *divergence, struct program *program);
+void divergence_free(struct divergence *divergence);
+
+// Marks what depends directly on the branch that ends `block`, and calls `marked` for each block that is new.
+void diverge_at(struct divergence *divergence, uint32_t block, void (*marked)(void *context, uint32_t block),
+                void *context);

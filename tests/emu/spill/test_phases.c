@@ -1,0 +1,89 @@
+// Which kernels may signal through LDS. Each has a store W and a load R of one spilled word, and runs on gfx1100 with
+// 256 work-items unless it says otherwise. s2 is the workgroup's id, and v0 the work-item's.
+#include "emu/passes.h"
+#include "emu/spill/pool.h"
+#include "emu/spill/waits.h"
+#include "tests/emu/sample.h"
+
+#define W "ds_write_b32 v7, v0;"
+#define R "ds_read_b32 v6, v7;"
+#define BARRIER "s_barrier;"
+#define LOOP_WHILE(branch) "again:" W BARRIER R BARRIER branch " again;"
+
+static bool keeps_order(struct sample sample) {
+    cr_assert(asprintf((char **)&sample.code, "v_mov_b32 v7, 0x10000; %s s_endpgm", sample.code) > 0);
+    sample.directives = ".amdhsa_user_sgpr_kernarg_segment_ptr 1";
+    struct program *program = sample_program(sample);
+    struct emu_chip chip = {program->target->name, 64 << 10, 8, 1};
+    struct emu_spill spill;
+    spill_plan(&chip, program->kernel, 96 << 10, UINT32_MAX, &spill);
+    cr_assert(spill_pass(program, &spill, &(uint32_t){0}) && program_commit(program), "%s", sample.code);
+    for (uint32_t index = 0; index < program->count; index++)
+        if (program->instructions[index].tag && !strcmp(program->instructions[index].tag, TAG_ORDER))
+            return true;
+    return false;
+}
+
+#define EXPECT_ORDER(expected, target, ...)                                                                            \
+    for (const char *const *code = (const char *const[]){__VA_ARGS__, NULL}; *code; code++)                            \
+    cr_expect_eq(keeps_order((struct sample){target, *code}), expected, "%s", *code)
+
+Test(phases, a_read_and_a_write_need_a_barrier_or_different_addresses) {
+    EXPECT_ORDER(false, NULL, W W, R R, W BARRIER R, R BARRIER W, W "ds_read_b32 v6, v7 offset:4;");
+    EXPECT_ORDER(true, NULL, W R, R W, W "ds_read_u8 v6, v7 offset:3;", W "ds_read_b32 v6, v1;",
+                 W "ds_read2_b32 v[2:3], v7 offset0:9;", W "flat_load_b32 v6, v[2:3];", "ds_add_u32 v7, v0;",
+                 "again:" W BARRIER R "s_cbranch_scc1 again;", W "s_cbranch_scc1 past;" BARRIER "past:" R);
+}
+
+Test(phases, a_flag_below_the_cut_orders_the_spilled_accesses_of_its_phase_alone) {
+#define FLAG "ds_write_b32 v0, v0; ds_read_b32 v5, v0;"
+    EXPECT_ORDER(true, NULL, W FLAG, FLAG R, R "s_branch next; next:" FLAG, FLAG "s_branch next; next:" W);
+    EXPECT_ORDER(false, NULL, W BARRIER FLAG BARRIER R);
+}
+
+Test(phases, one_wave_has_nobody_to_signal_to) {
+    cr_expect_not(keeps_order((struct sample){.code = W R, .workgroup = 32}));
+    cr_expect(keeps_order((struct sample){.code = W R, .workgroup = 33}));
+}
+
+Test(phases, two_arms_share_a_phase_if_the_waves_may_part) {
+#define ARMS "s_cmp_eq_u32 s4, 0; s_cbranch_scc1 other;" W "s_branch done; other: s_branch deeper; deeper:" R "done:"
+    EXPECT_ORDER(false, NULL, "s_mov_b32 s4, s2;" ARMS);
+    EXPECT_ORDER(true, NULL, "v_readfirstlane_b32 s4, v0;" ARMS);
+}
+
+// A wave that has passed one barrier more stores while the others load.
+#define SKEWED "s_cmp_eq_u32 s4, 0; s_cbranch_scc1 on;" BARRIER "on:" W BARRIER R
+
+Test(phases, barriers_count_if_all_waves_take_the_same_branches) {
+    EXPECT_ORDER(false, NULL, "s_mul_i32 s4, s2, 3;" SKEWED, "s_load_b32 s4, s[0:1]; s_waitcnt 0;" SKEWED,
+                 "v_cvt_f32_u32 v1, s2; v_readfirstlane_b32 s4, v1;" SKEWED,
+                 "v_writelane_b32 v1, s2, 1; v_writelane_b32 v1, exec_lo, 2; v_readlane_b32 s4, v1, 1;" SKEWED,
+                 "v_cmp_eq_u32 s5, s2, 0; s_and_b32 s5, s5, exec_lo; s_cselect_b32 s4, 1, 0;" SKEWED,
+                 "s_cbranch_execz done; v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz done; s_mov_b32 s5, 1; done:"
+                 "s_mov_b32 s4, s2;" SKEWED,
+                 "v_cmp_eq_u32 vcc_lo, s2, v7;" LOOP_WHILE("s_cbranch_vccnz"));
+}
+
+Test(phases, barriers_do_not_count_if_the_waves_may_differ) {
+    EXPECT_ORDER(true, NULL, "v_readfirstlane_b32 s4, v0;" SKEWED, "s_bcnt1_i32_b32 s4, exec_lo;" SKEWED,
+                 "s_getreg_b32 s4, hwreg(HW_REG_HW_ID1);" SKEWED, "s_load_b32 s4, s[0:1] glc; s_waitcnt 0;" SKEWED,
+                 "global_load_b32 v1, v7, s[0:1]; s_waitcnt 0; v_readfirstlane_b32 s4, v1;" SKEWED,
+                 "v_cmp_eq_u32 s4, s2, s2; s_lshr_b32 s4, s4, 31;" SKEWED,
+                 "v_writelane_b32 v1, s2, 1; v_writelane_b32 v1, exec_lo, 2; v_readlane_b32 s4, v1, 2;" SKEWED,
+                 "v_mov_b32 v1, 0; v_cmpx_gt_u32 32, v0; v_mov_b32 v1, 1; s_mov_b32 exec_lo, -1;"
+                 "v_readfirstlane_b32 s4, v1;" SKEWED,
+                 "s_mov_b32 s4, 0; v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz done; s_mov_b32 s4, 1; done:" SKEWED,
+                 "s_mov_b32 s4, -1; v_readfirstlane_b32 s5, v0; count: s_add_u32 s4, s4, 1; s_sub_u32 s5, s5, 1;"
+                 "s_cbranch_scc0 count;" SKEWED,
+                 "v_mbcnt_lo_u32_b32 v1, -1, 0; v_cmp_eq_u32 vcc_lo, 31, v1;" LOOP_WHILE("s_cbranch_vccnz"),
+                 "s_and_b32 vcc_lo, exec_lo, 0x10000;" LOOP_WHILE("s_cbranch_vccnz"),
+                 "v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz done; spin:" W BARRIER "s_branch spin; done:" R);
+}
+
+Test(phases, a_split_barrier_counts_unless_an_access_lies_within_it) {
+#define SIGNAL "s_barrier_signal -1;"
+#define WAIT "s_barrier_wait -1;"
+    EXPECT_ORDER(false, "gfx1201", W SIGNAL WAIT R);
+    EXPECT_ORDER(true, "gfx1201", W SIGNAL R WAIT, SIGNAL W WAIT R, W SIGNAL "s_branch on; on:" R WAIT);
+}

@@ -8,7 +8,8 @@
 
 enum { MOST_ROUNDING = 2047 }; // hipKernelGetAttribute rounds down to the chip's LDS granule
 
-hipError_t hipGetFuncBySymbol(hipFunction_t *function, const void *stub); // from ROCm 6.2
+// NOLINTNEXTLINE(readability-redundant-declaration): headers before ROCm 6.2 lack it
+hipError_t hipGetFuncBySymbol(hipFunction_t *function, const void *stub);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct address_map kept_sizes; // by hipFunction_t

@@ -103,7 +103,8 @@ HIP_HOOK(hipModuleGetFunction, (hipFunction_t * function, hipModule_t module, co
     return result;
 }
 
-hipError_t hipModuleGetFunctionCount(unsigned *count, hipModule_t module); // from ROCm 7.1
+// NOLINTNEXTLINE(readability-redundant-declaration): headers before ROCm 7.1 lack it
+hipError_t hipModuleGetFunctionCount(unsigned *count, hipModule_t module);
 
 HIP_HOOK(hipModuleEnumerateFunctions, (hipFunction_t * functions, unsigned room, hipModule_t module),
          (functions, room, module)) {

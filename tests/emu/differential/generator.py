@@ -43,6 +43,10 @@ class Kernel:
     threads: int
     dynamic_lds: int
 
+    @property
+    def words(self):
+        return self.groups * self.threads * OUTPUT_WORDS
+
 
 class Generator:
     def __init__(self, seed, machine, cut, pointer_calls):

@@ -1,0 +1,1 @@
+"""Random kernels in assembly, with what only people write, and a CPU model that runs them."""

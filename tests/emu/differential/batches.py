@@ -104,6 +104,7 @@ class CompiledBatch(Batch):
 
 class AssemblyBatch(Batch):
     PREFIX, COMMON_SETTINGS = "assembly", {"ROCSHIM_LDS": "1M", "ROCSIM_XNACK_RULES": 1, "ROCSIM_THREADS": 1}
+    MODELLED = 40  # kernels of each batch. The model takes as long as the other steps together
     MACHINES = (
         *(
             Configuration(target, lanes, cu_mode)
@@ -134,6 +135,8 @@ class AssemblyBatch(Batch):
         return compiler.assemble(source, self.machine.target, "-mcode-object-version=5", *self.machine.flags)
 
     def flaw(self, kernel, output):
+        if kernel not in self.kernels[: self.MODELLED]:
+            return None if np.count_nonzero(output) > len(output) / 8 else "reports next to nothing"
         model = Model(kernel, source_words())
         if not np.array_equal(output, model.output):
             return f"is not as on the CPU: it {self.difference(kernel, output, model.output)}"

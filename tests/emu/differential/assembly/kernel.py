@@ -138,7 +138,7 @@ class Kernel:
                 accesses.ds("ds_read_b128", address, offsets, data)
             for _, _, place, data in cell:
                 accesses.store_global(data, place)
-        if code.generation >= 11 and plan.random.random() < 0.5:
+        if code.generation >= 11 and "dealloc" in plan.traits:
             code.text("s_nop 0\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)")
         code.step("s_endpgm", "end")
 

@@ -19,6 +19,7 @@ TRAITS = {
     "locks": 0.2,
     "mailbox": 0.25,
     "calls": 0.15,
+    "dealloc": 0.3,  # it ends with the message that frees its VGPRs, which names M0
 }
 GRANULES = 5120  # a multiple of every chip's LDS granule
 FLAG_BYTES = 128
@@ -54,7 +55,8 @@ class Plan:
         # Two documented refusals would take most of such kernels, and leave nothing to compare.
         if self.vgprs + self.agprs >= 128 and machine.target == "gfx90a":
             self.sgprs = min(self.sgprs, 88)
-        if self.vgprs + self.agprs >= 64 and self.sgprs == every_sgpr and "m0" in self.traits:
+        no_home = self.vgprs + self.agprs >= 64 and self.sgprs == every_sgpr
+        if no_home and self.traits & {"m0", "dealloc"}:
             self.traits.discard("bouncing")
 
     def _choose_launch(self):

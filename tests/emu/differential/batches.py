@@ -1,5 +1,6 @@
 """Batches of random kernels from either generator. A batch's number decides its machine, its cut and its kernels."""
 
+import functools
 import random
 from dataclasses import dataclass, field
 
@@ -37,17 +38,28 @@ class Batch:
 
     def gpu(self, **settings):
         rocm = 6 if self.machine.target != "gfx950" else 7
-        return rig.Gpu(self.machine.target, rocm, ROCSHIM_GPUS="off", **self.COMMON_SETTINGS, **settings)
+        return rig.Gpu(self.machine.target, rocm, ROCSHIM_GPUS="off", **self.COMMON_SETTINGS | settings)
+
+    @functools.cached_property
+    def _job(self):
+        launches = [(each.name, each.groups, each.threads, each.dynamic_lds, each.words) for each in self.kernels]
+        return launch_all, self.build(), launches
+
+    @functools.cached_property
+    def _unspilled(self):
+        """For each kernel its output, and why that is no yardstick, if so."""
+        plain = self.gpu(ROCSIM_LDS=self.COMMON_SETTINGS["ROCSHIM_LDS"]).call(*self._job)
+        assert "spilling" not in plain.log, plain.log
+        return [
+            (output, f"gave {output}" if isinstance(output, str) else self.flaw(kernel, output))
+            for kernel, output in zip(self.kernels, plain.value, strict=True)
+        ]
 
     def _compare(self, tally, settings):
-        image = self.build()
-        launches = [(each.name, each.groups, each.threads, each.dynamic_lds, each.words) for each in self.kernels]
-        plain = self.gpu(ROCSIM_LDS=self.COMMON_SETTINGS["ROCSHIM_LDS"]).call(launch_all, image, launches)
-        assert "spilling" not in plain.log, plain.log
-        gpu = self.gpu(ROCSIM_SEED=self.number, **self.settings, **settings)
-        spilled = gpu.call_fresh(launch_all, image, launches)
-        for kernel, expected, got in zip(self.kernels, plain.value, spilled.value, strict=True):
-            if flaw := f"gave {expected}" if isinstance(expected, str) else self.flaw(kernel, expected):
+        unspilled = self._unspilled
+        spilled = self.gpu(**{"ROCSIM_SEED": self.number} | self.settings | settings).call_fresh(*self._job)
+        for kernel, (expected, flaw), got in zip(self.kernels, unspilled, spilled.value, strict=True):
+            if flaw:
                 tally.wrong.append(f"{self}: unspilled, {kernel.name} {flaw}")
             elif isinstance(got, str):
                 lines = (line for line in spilled.log.splitlines() if f"refused kernel {kernel.name}" in line)

@@ -7,6 +7,7 @@ import numpy as np
 from tests.support import hip
 
 SOURCE_WORDS = 1 << 18
+BLOCKING_SYNC = 4
 
 
 @functools.cache
@@ -17,6 +18,7 @@ def source_words():
 
 def launch_all(image, launches):
     """Each kernel's output, or the name of the error that its launch gave."""
+    hip.call("hipSetDeviceFlags", BLOCKING_SYNC)  # or else a wait spins
     module, results = hip.Module(image), []
     starts = np.cumsum([0, *(words for *_, words in launches)])
     source, output = hip.Buffer(source_words()), hip.Buffer(np.zeros(starts[-1], np.uint32))

@@ -133,7 +133,6 @@ class Kernel:
         accesses.store_global(plan.copy, RECORD_SUM)
         for cell in self._pieces():
             for address, offsets, _, data in cell:
-                code.need(data.cells)
                 code.disposable.update(data.cells)
                 accesses.ds("ds_read_b128", address, offsets, data)
             for _, _, place, data in cell:

@@ -12,7 +12,7 @@ from tests.emu.differential.assembly.plan import RECORD_FLAG
 
 COUNTER, LOCK, TICKETS, SERVED, LATEST = range(64, 84, 4)  # among the flags, after one for each wave
 PATIENCE = 5000  # turns of a spin, after which the wave traps: a wrong rewrite must not hang the test
-RECORDS = 8
+RECORDS = 16
 
 
 class Phases:
@@ -224,6 +224,7 @@ class Phases:
         keep how far it is from what that number calls for. No branch depends on the number."""
         plan, code, ds, chance = self.plan, self.code, self.accesses.ds, self.random
         records, step, size = self.point_at_shared(4), chance.randrange(1, 1 << 20), 4 * self.lanes
+        dawdles = chance.random() < 0.6  # so that the readers look in between
 
         def publish(numbers):
             code.scalar("s_cmp_eq_u32", None, plan.wave, 0)
@@ -235,14 +236,16 @@ class Phases:
                     code.vector("v_mov_b32", self.value, number)
                     self.release()
                     ds("ds_write_b32", self.address, place, data=self.value)
+                    if dawdles:
+                        code.step("s_sleep 1", "sleep")
 
         publish([0])
         self.meet()
-        publish(range(1, RECORDS))
+        publish(range(1, chance.choice((4, 8, RECORDS))))
         code.scalar("s_cmp_eq_u32", None, plan.wave, 0)
         with code.unless("scc1"), self.statements.counting(plan.counters[0]), code.hiding(self.value, plan.copy):
             place = (self.point_at_flags() + LATEST,)
-            for _ in range(chance.randint(1, 3)):
+            for _ in range(chance.randint(2, 3)):
                 ds("ds_read_b32", self.address, place, self.value)
                 code.vector("v_and_b32", self.value, RECORDS - 1, self.value)
                 code.vector("v_lshl_add_u32", plan.copy, self.value, size.bit_length() - 1, records)
@@ -250,6 +253,8 @@ class Phases:
                 code.vector("v_mul_u32_u24", self.value, step, self.value)
                 code.vector("v_sub_u32", plan.copy, plan.copy, self.value)
                 code.fold(plan.copy.first)
+                if dawdles:
+                    code.step("s_sleep 1", "sleep")
 
     def some(self):
         """Ends in an exclusive phase, whose cells each lane may then report."""

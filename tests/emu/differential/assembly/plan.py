@@ -17,7 +17,7 @@ TRAITS = {
     "overwrites": 0.3,  # loads into a register that another is still loading
     "flags": 0.35,  # waves meet without a barrier
     "locks": 0.2,
-    "mailbox": 0.25,
+    "mailbox": 0.2,
     "calls": 0.15,
     "dealloc": 0.3,  # it ends with the message that frees its VGPRs, which names M0
 }
@@ -36,6 +36,8 @@ class Plan:
         self.random = chance = random.Random(seed)
         self.name, self.machine, self.cut = f"assembly_{seed}", machine, cut
         self.traits = {trait for trait, share in TRAITS.items() if chance.random() < share}
+        if "mailbox" in self.traits and chance.random() < 0.5:  # nothing else shows that its waves signal
+            self.traits -= {"steered", "atomics", "bouncing", "flat", "m0", "flags", "locks"}
         self.tight = chance.random() < 0.5
         self._choose_sizes()
         self._choose_launch()

@@ -1,15 +1,63 @@
-"""A few hundred random kernels, on every kind of machine. `make test-differential` runs 20,000."""
+"""A few hundred random kernels from each generator, on every kind of machine. `make test-differential` runs more."""
 
 import pytest
 
-from tests.emu.differential.run import MACHINES, Batch, Tally
+from tests.emu.differential import run
+from tests.emu.differential.assembly.model import Model, Trap
+from tests.emu.differential.batches import AssemblyBatch, CompiledBatch, Tally
+from tests.emu.differential.launch import source_words
 
-KERNELS_PER_BATCH = 30
-FAMILY_BATCHES = 10  # the later machines repeat these families
+COMPILED_BATCHES = range(10)  # the later machines repeat these families
+ASSEMBLY_BATCHES = (*range(12), 14, 17, 18)  # each family, wave size and mode once, and each kind of cut
 
 
-@pytest.mark.parametrize("number", range(FAMILY_BATCHES), ids=lambda number: f"{number}-{MACHINES[number]}")
-def test_spilled_kernels_give_the_same_bits(number):
-    tally = Tally()
-    Batch(number, KERNELS_PER_BATCH).run(tally)
-    assert tally == Tally(same=KERNELS_PER_BATCH)
+def batches(kind, numbers, size):
+    return [pytest.param(kind, each, size, id=f"{kind.PREFIX}-{each}-{kind.MACHINES[each]}") for each in numbers]
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "size"),
+    batches(CompiledBatch, COMPILED_BATCHES, 30) + batches(AssemblyBatch, ASSEMBLY_BATCHES, 20),
+)
+def test_spilled_kernels_give_the_same_bits(kind, number, size):
+    assert kind(number, range(size)).run(Tally()) == Tally(same=size)
+
+
+@pytest.fixture(scope="module")
+def modelled():
+    kernels = [kernel for number in (0, 6, 18) for kernel in AssemblyBatch(number, range(15)).kernels]
+    return [(kernel, Model(kernel, source_words())) for kernel in kernels]
+
+
+def test_the_order_of_waves_changes_no_output(modelled):
+    for kernel, model in modelled:
+        assert (Model(kernel, source_words(), backwards=True).output == model.output).all(), kernel.name
+
+
+def test_one_wrong_load_from_above_the_cut_changes_most_outputs(modelled):
+    """The load is the middle one, since the last ones only report the cells. Some are overwritten, or only a poll."""
+
+    def notices(kernel, model):
+        try:
+            return (Model(kernel, source_words(), spoil=model.spilled_loads // 2).output != model.output).any()
+        except Trap:
+            return True
+
+    assert sum(notices(*each) for each in modelled) > 0.8 * len(modelled)
+
+
+@pytest.mark.parametrize(
+    ("tally", "status"),
+    [(Tally(100, ["refused"]), 0), (Tally(99, ["refused"]), 1), (Tally(1000, wrong=["wrong"]), 1), (Tally(), 1)],
+)
+def test_either_generator_decides_the_exit_status(monkeypatch, tally, status):
+    for tallies in (tally, Tally(1)), (Tally(1), tally):
+        monkeypatch.setattr(run, "run", lambda _, left=iter(tallies): next(left))  # noqa: B008
+        assert run.main([]) == status
+
+
+@pytest.mark.parametrize("kind", [CompiledBatch, AssemblyBatch])
+def test_a_kernel_is_shown_by_its_name(capsys, kind):
+    kernel = kind(104, range(4)).kernels[3]
+    assert run.main(["--show", kernel.name]) == 0
+    assert kernel.source in capsys.readouterr().out

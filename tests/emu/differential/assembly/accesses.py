@@ -142,6 +142,19 @@ class Accesses:
         elif pointer.grain < JITTER:
             vector("v_and_b32", temporary, JITTER - pointer.grain, self.varying())
             vector("v_add_u32", result, temporary, result)
+        if chance.random() < 0.15:
+            self.disguise(pointer)
+
+    def disguise(self, pointer):
+        """Changes nothing, but the rewriter's analysis has to follow it."""
+        number = self.random.getrandbits(self.random.choice((6, 12, 17, 32)))
+        ways = [(("v_xor_b32", number),) * 2, (("v_sub_u32", number),) * 2]
+        ways += [(("v_add_u32", number), ("v_subrev_u32", number)), (("v_or_b32", self.plan.zero),)]
+        if not pointer.wild:
+            ways += [(("v_lshlrev_b32", 11), ("v_ashrrev_i32", 11)), (("v_max_i32", -pointer.bias),)]
+            ways += [(("v_min_i32", self.plan.size - pointer.bias),)]
+        for name, operand in self.random.choice(ways):
+            self.code.vector(name, pointer.register, operand, pointer.register)
 
     def turn_ring(self):
         """A ring register holds the start of any row."""
@@ -219,6 +232,26 @@ class Accesses:
             vector("v_mov_b32", shared, address)
             address = shared
         self.ds(form, address, offsets, result, data, data2)
+        if data and not result and pool is self.plan.data and chance.random() < 0.3:  # LDS has taken it at once
+            vector("v_xor_b32", data.part(0), self.plan.slot, data.part(0))
+
+    def one_of_each_side(self):
+        """Two accesses that the analysis can settle. The second may load the same register as the first."""
+        plan, chance = self.plan, self.random
+        load = named(self.machine, chance.choice(("ds_read_b32", "ds_read_b64", "ds_read_b128")))
+        forms = [load, chance.choice((load, named(self.machine, load.name.replace("read", "write"))))]
+        if not all(map(self.allows, forms)):
+            return
+        pointers = [self.pointers[0], self.new_pointer(plan.passing_pointer, tame=True)]
+        for pointer, row in zip(pointers, chance.sample((plan.rows[0], plan.rows[-1]), 2), strict=True):
+            self.aim(pointer, row)
+        first, second = chance.sample(plan.data.parts(4), 2)
+        overwrites = "overwrites" in plan.traits and forms[1] is load
+        for form, pointer, quad in zip(forms, pointers, (first, first if overwrites else second), strict=True):
+            operand = quad.part(0, form.dwords)
+            if overwrites and pointer is pointers[1]:
+                self.code.forget_lds_loads(operand.cells)
+            self.ds(form, pointer.register, (pointer.bias,), *((operand,) if form.loads else (None, operand)))
 
     def make_finite(self, form, address, offsets, data):
         """The model knows no NaNs, nor which zero is the lesser."""

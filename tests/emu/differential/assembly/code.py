@@ -90,6 +90,11 @@ class Code:
             if ages := [self.pending[counter, cell] for cell in cells if (counter, cell) in self.pending]:
                 self.wait(counter, min(ages))
 
+    def forget_lds_loads(self, cells):
+        """LDS answers in order, so a second load into the same lanes of a register need not wait for the first."""
+        self.pending = {key: age for key, age in self.pending.items() if key[0] != "lds" or key[1] not in cells}
+        self.disposable.update(cells)
+
     def issued(self, counter, cells):
         if counter in ("lds", "load"):
             self.pending = {key: age + (key[0] == counter) for key, age in self.pending.items()}
@@ -193,9 +198,8 @@ class Code:
         """`marks` are cells that stay pending as the result does, and `after` those that must be complete first."""
         reads, writes = cells_of(reads), cells_of([result])
         if counter == "lds" and "overwrites" in self.plan.traits and "d16" not in text and self.random.random() < 0.3:
-            self.need(reads)  # LDS answers in order, so a second load into one register need not wait for the first
-            self.pending = {key: age for key, age in self.pending.items() if key[0] != "lds" or key[1] not in writes}
-            self.disposable.update(writes)
+            self.need(reads)
+            self.forget_lds_loads(writes)
         self.prepare(reads, writes)
         self.need(after)
         if counter != "lds":

@@ -137,8 +137,16 @@ class Kernel:
                 accesses.ds("ds_read_b128", address, offsets, data)
             for _, _, place, data in cell:
                 accesses.store_global(data, place)
+        self._end()
+
+    def _end(self):
+        plan, code = self.plan, self.code
         if code.generation >= 11 and "dealloc" in plan.traits:
             code.text("s_nop 0\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)")
+        elif plan.random.random() < 0.3:  # with a load outstanding, and no lane active
+            code.disposable.update(range(AGPR))
+            self.accesses.ds("ds_read_b64", plan.passing_pointer, result=register(VGPR, 2))
+            code.on_masks("mov", code.exec, 0)
         code.step("s_endpgm", "end")
 
     def describe_word(self, index):

@@ -19,7 +19,7 @@ class Phases:
     def __init__(self, plan, code, accesses, statements):
         self.plan, self.code, self.accesses, self.statements = plan, code, accesses, statements
         self.random, self.lanes = plan.random, plan.machine.lanes
-        self.meeting = self.random.choice(("flags", "flags", "counter", "global flags"))
+        self.meeting = self.random.choice(("flags", "counter", "global flags"))
         self.value, self.address = plan.temporaries
 
     # Meetings.
@@ -158,7 +158,9 @@ class Phases:
 
     def exclusive(self):
         self.begin(lambda form: True, exclusive=True)
-        self.statements.some(3, 7)
+        self.statements.some(3, 6)
+        if self.random.random() < 0.4:  # which is then outstanding at the meeting
+            self.accesses.single(self.random.choice([form for form in self.accesses.forms["plain"] if form.stores]))
 
     def reading(self):
         self.begin(lambda form: not form.stores, exclusive=False)

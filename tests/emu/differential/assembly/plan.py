@@ -72,7 +72,7 @@ class Plan:
         self.slots, self.threads = self.waves * lanes, (self.waves - 1) * lanes + last
         # Where some lanes never run, those of the lower half fill and report the cells of the upper half too.
         self.halves = (0,) if last == lanes or "unlaunched" in self.traits else (0, lanes // 2)
-        self.groups = chance.choice((1, 1, 1, 2))
+        self.groups = 12 if roomy and self.waves <= 2 and chance.random() < 0.04 else chance.choice((1, 1, 1, 1, 2))
         self.launch_bound = max(self.threads, chance.choice((1, 256, 1024 if self.vgprs + self.agprs <= 128 else 1)))
 
     def _lay_out_lds(self):

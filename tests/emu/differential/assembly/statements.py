@@ -16,6 +16,8 @@ class Statements:
         simple = {
             lambda: accesses.any_of("plain"): 6,
             accesses.run: 4,
+            accesses.one_of_each_side: 1,
+            self.wait_in_next_block: 1,
             lambda: accesses.any_of("integer_atomics"): 4 * has("atomics"),
             lambda: accesses.any_of("bouncing_atomics"): 3 * has("bouncing"),
             self.transpose: 3 * (has("bouncing") and plan.machine.target == "gfx950"),
@@ -59,6 +61,11 @@ class Statements:
         loaded = sorted((key for key in pending if key[1] >= 0), key=pending.get, reverse=True)
         for _, cell in loaded[: self.random.randint(1, 5)]:
             self.code.fold(cell)
+
+    def wait_in_next_block(self):
+        self.accesses.one_of_each_side()
+        with self.code.unless("execz"):
+            self.use_loaded()
 
     def arithmetic(self):
         """The result may replace a value that nothing has read, which then lives on in the inactive lanes alone."""

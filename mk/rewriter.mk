@@ -1,11 +1,13 @@
-# 20,000 random kernels, spilled against unspilled. DIFFERENTIAL_FLAGS picks other batches.
+# 20,000 random kernels from each generator, spilled against unspilled. GENERATOR=compiled or GENERATOR=assembly runs
+# one alone, and DIFFERENTIAL_FLAGS picks other batches.
 
+GENERATOR ?= both
 DIFFERENTIAL_FLAGS ?= --first 100 --batches 100
 
 .PHONY: test-differential
 test-differential: setup
 	@$(SUBMAKE) all
-	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.emu.differential.run $(DIFFERENTIAL_FLAGS)
+	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.emu.differential.run --generator $(GENERATOR) $(DIFFERENTIAL_FLAGS)
 
 # The benchmark times the rewriter alone, in a program of its own.
 bench: $(BUILD)/bench/rewriter

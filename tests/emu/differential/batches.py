@@ -77,7 +77,8 @@ class Batch:
             self._compare(tally, settings)
         except (rig.WorkerDied, hip.HipError) as error:
             lines = f"{error}\n{getattr(error, 'log', '')}".splitlines()
-            tally.wrong.append(f"{self}: " + "\n".join(line for line in lines if line and "spilling" not in line))
+            cause = [line for line in lines if line and "spilling" not in line and "refused kernel" not in line]
+            tally.wrong.append(f"{self}: " + "\n".join(cause))
         return tally
 
     def difference(self, kernel, got, expected):

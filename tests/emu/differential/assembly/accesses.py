@@ -56,7 +56,9 @@ def named(machine, name):
 
 @functools.cache
 def global_form(size, loads):
-    return forms.Form(f"global_{'load' if loads else 'store'}_{SUFFIXES[size]}", size, loads, not loads, None, (0,), "global")
+    return forms.Form(
+        f"global_{'load' if loads else 'store'}_{SUFFIXES[size]}", size, loads, not loads, None, (0,), "global"
+    )
 
 
 class Accesses:
@@ -162,7 +164,9 @@ class Accesses:
         ring, rows = chance.choice(plan.rings), plan.rows
         if rows == list(range(rows[0], rows[-1] + 1, plan.stride)) and chance.random() < 0.6:
             scalar("s_add_u32", ring, ring, plan.stride)
-            scalar(chance.choice(("s_cmp_lt_u32", "s_cmp_lt_i32")), None, ring, rows[-1] + chance.choice((1, plan.stride)))
+            scalar(
+                chance.choice(("s_cmp_lt_u32", "s_cmp_lt_i32")), None, ring, rows[-1] + chance.choice((1, plan.stride))
+            )
             scalar("s_cselect_b32", ring, ring, rows[0])
         elif chance.random() < 0.7:
             scalar("s_cselect_b32", ring, ring, chance.choice(rows))
@@ -317,7 +321,10 @@ class Accesses:
             if mixed:
                 code.vector("v_mad_u64_u32", plan.generic, plan.record_offset, 1, plan.target, carry=plan.condition)
             code.scalar("s_mov_b64", plan.pair, "src_shared_base")
-            for half, name, *sources in (low, "v_add_u32", pointer.bias, pointer.register), (high, "v_mov_b32", plan.pair.part(1)):
+            for half, name, *sources in (
+                (low, "v_add_u32", pointer.bias, pointer.register),
+                (high, "v_mov_b32", plan.pair.part(1)),
+            ):
                 code.vector(name, temporary if mixed else half, *sources)
                 if mixed:
                     code.vector("v_cndmask_b32", half, half, temporary, code.vcc)
@@ -341,7 +348,9 @@ class Accesses:
         rows = [row for row in plan.rows if is_direct or row + plan.row_bytes <= 2 * MOST_OFFSET - 16]
         if not rows:
             return
-        start = chance.choice(rows) + chance.randrange(0, share - self.machine.lanes * form.lane_stride, max(4, form.lane_stride))
+        start = chance.choice(rows) + chance.randrange(
+            0, share - self.machine.lanes * form.lane_stride, max(4, form.lane_stride)
+        )
         least = 0 if is_direct else max(0, start + (plan.waves - 1) * share - MOST_OFFSET + 3) // 4
         offset = 4 * chance.randint(least, min(start, 1024 if is_direct else MOST_OFFSET) // 4)
         operand = self.tuple_of(plan.data, 1)
@@ -350,7 +359,9 @@ class Accesses:
         if is_direct:
             code.need([STORED])
             code.wait("lds", 0)
-            text = f"{form.name} {plan.record_offset}, {plan.source} offset:{offset}{' lds' * ('_lds_' not in form.name)}"
+            text = (
+                f"{form.name} {plan.record_offset}, {plan.source} offset:{offset}{' lds' * ('_lds_' not in form.name)}"
+            )
             step = ("access", Access(form, plan.record_offset, (offset,), base=plan.source))
             code.memory(text, "load", step, [plan.record_offset, plan.source], None, [DELIVERED], [DELIVERED])
         else:

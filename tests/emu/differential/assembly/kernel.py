@@ -68,12 +68,20 @@ class Kernel:
     def _fill_registers(self):
         plan, code = self.plan, self.code
         quads = [(quad, offset) for quad, offset in self._quads() if quad != plan.identity]
-        scalars = [register(at, min(4, plan.sgprs - at)) for at in range(0, plan.sgprs, 4) if at not in plan.unloaded_quads]
+        scalars = [
+            register(at, min(4, plan.sgprs - at)) for at in range(0, plan.sgprs, 4) if at not in plan.unloaded_quads
+        ]
         code.settle(code.fresh)
         lines = [f"global_load_dwordx4 {quad}, {plan.record_offset}, {plan.source} offset:{at}" for quad, at in quads]
         code.step("\n".join(lines), "load_registers", quads, plan.record_offset, plan.source)
         for each in scalars:
-            code.step(f"s_load_dwordx{each.size} {each}, {plan.source}, {4 * each.first}", "load_scalar", each, plan.source, 4 * each.first)
+            code.step(
+                f"s_load_dwordx{each.size} {each}, {plan.source}, {4 * each.first}",
+                "load_scalar",
+                each,
+                plan.source,
+                4 * each.first,
+            )
         code.drain()
         for flag in [*register(106, 2).parts(), *[M0] * ("m0" in plan.traits)]:
             code.scalar("s_mov_b32", flag, plan.random.getrandbits(32))
@@ -126,7 +134,9 @@ class Kernel:
         code.step("\n".join([*lines, "s_nop 1"]), "store_registers", quads, plan.record_offset, plan.target)
         cells = [*range(plan.sgprs), 106, 107, *[M0.first] * ("m0" in plan.traits)]
         scalars = [register(cell) for cell in cells if cell not in (*plan.arguments.cells, plan.sum.first)]
-        code.step("\n".join(f"s_addc_u32 {plan.sum}, {plan.sum}, {each}" for each in scalars), "add_up", plan.sum, scalars)
+        code.step(
+            "\n".join(f"s_addc_u32 {plan.sum}, {plan.sum}, {each}" for each in scalars), "add_up", plan.sum, scalars
+        )
         code.disposable.update(range(AGPR))
         code.scalar("s_mov_b32", plan.scratch, plan.sum)
         code.vector("v_mov_b32", plan.copy, plan.scratch)

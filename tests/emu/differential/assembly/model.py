@@ -202,7 +202,9 @@ class Wave:
 
     def load_scalar(self, result, base, offset):
         start = self.s[base.first] + offset
-        self.s[result.first : result.first + result.size] = self.model.words[INPUT][start // 4 :][: result.size].tolist()
+        self.s[result.first : result.first + result.size] = self.model.words[INPUT][start // 4 :][
+            : result.size
+        ].tolist()
 
     def _record_words(self, quads, address, base):
         """For all of these registers at once: their rows, and the index of each lane's word in memory."""

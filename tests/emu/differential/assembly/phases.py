@@ -169,7 +169,9 @@ class Phases:
     def contended(self):
         """All apply one atomic whose order does not matter."""
         commutes = re.compile(r"ds_(add|sub|min|max|and|or|xor)_[biu]\d+")
-        chosen = self.random.choice([each for each in self.accesses.forms["integer_atomics"] if commutes.match(each.name)])
+        chosen = self.random.choice(
+            [each for each in self.accesses.forms["integer_atomics"] if commutes.match(each.name)]
+        )
         self.begin(lambda form: form is chosen, exclusive=False)
         for _ in range(self.random.randint(1, 3)):
             self.accesses.single(chosen)

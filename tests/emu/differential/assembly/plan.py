@@ -81,7 +81,9 @@ class Plan:
         self.cell = chance.choice((32, 32, 32, 48, 64)) if self.waves <= 4 else 32
         self.row_bytes = self.slots * self.cell
         across = max(0, self.cut // 16 * 16 - 16 * chance.randrange(self.row_bytes // 16))
-        self.stride = round_up(self.row_bytes, 512) + 512 * chance.choice((0, chance.randrange(8), chance.randrange(64)))
+        self.stride = round_up(self.row_bytes, 512) + 512 * chance.choice(
+            (0, chance.randrange(8), chance.randrange(64))
+        )
         steps = chance.choice(((0,), (0, 1), (0, 1), (-1, 0), (-1, 0, 1), (-1, 0, 1), (0, 1, 2)))
         self.rows = [across + step * self.stride for step in steps if across + step * self.stride >= 0]
         if self.rows[0] < across and chance.random() < 0.3:

@@ -78,7 +78,9 @@ class Statements:
     def compare(self, result, prefix="v_cmp"):
         chance, bits = self.random, self.plan.temporaries[0]
         self.code.vector("v_and_b32", bits, chance.choice((1, 3, 7, 31, 33, 63, 96)), self.steering())
-        self.code.vector(f"{prefix}_{chance.choice(('eq', 'ne', 'lt', 'gt'))}_u32", result, chance.choice((0, 1, 2, 5)), bits)
+        self.code.vector(
+            f"{prefix}_{chance.choice(('eq', 'ne', 'lt', 'gt'))}_u32", result, chance.choice((0, 1, 2, 5)), bits
+        )
 
     def use_flags(self):
         """Sets or reads VCC, SCC or M0, which then stays live across whatever lies between."""

@@ -1,4 +1,4 @@
-"""What a wave does between two meetings with the others: accesses, arithmetic, EXEC masks, branches, loops and calls."""
+"""What a wave does between two meetings: accesses, arithmetic, EXEC masks, branches, loops and calls."""
 
 import contextlib
 

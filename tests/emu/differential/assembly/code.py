@@ -236,8 +236,20 @@ class Code:
         label, skipped = self.new_label(), dict(self.pending)
         self.branch(condition, label)
         yield
+        self.join(label, skipped)
+
+    def if_else(self, condition_for_else, then, otherwise):
+        label = self.new_label()
+        with self.unless(condition_for_else):
+            then()
+            taken, self.pending = self.pending, {}
+            self.branch("", label)
+        otherwise()
+        self.join(label, taken)
+
+    def join(self, label, pending):
         self.place(label)
-        for key, age in skipped.items():
+        for key, age in pending.items():
             self.pending[key] = min(age, self.pending.get(key, age))
 
     @contextlib.contextmanager

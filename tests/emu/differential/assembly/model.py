@@ -45,7 +45,7 @@ VECTOR = {
     "mbcnt_lo_u32_b32": lambda _, b: np.minimum(np.arange(64), 32) + b,  # of a full mask
     "mbcnt_hi_u32_b32": lambda _, b: np.maximum(np.arange(64) - 32, 0) + b,
 }
-RELATIONS = {"eq": operator.eq, "ne": operator.ne, "lg": operator.ne, "lt": operator.lt, "gt": operator.gt}
+RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt")} | {"lg": operator.ne}
 BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "andn2": lambda a, b: a & ~b}
 BITWISE |= {"not": operator.invert, "lshr": operator.rshift}
 

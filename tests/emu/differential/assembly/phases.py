@@ -162,6 +162,10 @@ class Phases:
         if self.random.random() < 0.4:  # which is then outstanding at the meeting
             self.accesses.single(self.random.choice([form for form in self.accesses.forms["plain"] if form.stores]))
 
+    def writing(self):
+        self.begin(lambda form: not form.loads and not form.update, exclusive=True)
+        self.statements.some(2, 4)
+
     def reading(self):
         self.begin(lambda form: not form.stores, exclusive=False)
         self.statements.some(2, 4)
@@ -223,47 +227,79 @@ class Phases:
                 self.release()
                 ds("ds_add_u32" if kind == "ticket" else "ds_write_b32", self.address, place, data=self.value)
 
+    def by_role(self, first_wave, other_waves):
+        """Parts the waves by SCC, VCC or EXEC, in one if-else or in two ifs."""
+        plan, code, way = self.plan, self.code, self.random.choice(("scc", "vcc", "exec"))
+
+        def test(for_first):
+            """Returns the condition under which a wave is not meant."""
+            if way == "scc":
+                code.scalar("s_cmp_eq_u32", None, plan.wave, 0)
+                return "scc0" if for_first else "scc1"
+            code.vector("v_cmp_gt_u32" if for_first else "v_cmp_le_u32", code.vcc, self.lanes, plan.slot)
+            if way == "exec":
+                code.on_masks("and_saveexec", plan.saved_masks[0], code.vcc)
+            return f"{way}z"
+
+        if way != "exec" and self.random.random() < 0.6:
+            code.if_else(test(True), first_wave, other_waves)
+            return
+        for for_first, body in (True, first_wave), (False, other_waves):
+            with code.unless(test(for_first)):
+                body()
+            if way == "exec":
+                code.on_masks("or", code.exec, code.exec, plan.saved_masks[0])
+
     def mailbox(self):
         """The first wave writes numbered records and publishes each number. The others read the latest record, and
         keep how far it is from what that number calls for. No branch depends on the number."""
         plan, code, ds, chance = self.plan, self.code, self.accesses.ds, self.random
         records, step, size = self.point_at_shared(4), chance.randrange(1, 1 << 20), 4 * self.lanes
         dawdles = chance.random() < 0.6  # so that the readers look in between
+        meets_apart = chance.random() < 0.25  # each role has a barrier instruction of its own
 
         def publish(numbers):
-            code.scalar("s_cmp_eq_u32", None, plan.wave, 0)
-            with code.unless("scc0"):
+            place = (self.point_at_flags() + LATEST,)
+            for number in numbers:
+                code.vector("v_add_u32", self.value, number * step, records)
+                ds("ds_write_b32", records, (number * size,), data=self.value)
+                code.vector("v_mov_b32", self.value, number)
+                self.release()
+                ds("ds_write_b32", self.address, place, data=self.value)
+                if dawdles:
+                    code.step("s_sleep 1", "sleep")
+
+        def write():
+            if meets_apart:
+                self.barrier()
+            publish(range(1, chance.choice((4, 8, RECORDS))))
+
+        def read():
+            if meets_apart:
+                self.barrier()
+            with self.statements.counting(plan.counters[0]), code.hiding(self.value, plan.copy):
                 place = (self.point_at_flags() + LATEST,)
-                for number in numbers:
-                    code.vector("v_add_u32", self.value, number * step, records)
-                    ds("ds_write_b32", records, (number * size,), data=self.value)
-                    code.vector("v_mov_b32", self.value, number)
-                    self.release()
-                    ds("ds_write_b32", self.address, place, data=self.value)
+                for _ in range(chance.randint(2, 3)):
+                    ds("ds_read_b32", self.address, place, self.value)
+                    code.vector("v_and_b32", self.value, RECORDS - 1, self.value)
+                    code.vector("v_lshl_add_u32", plan.copy, self.value, size.bit_length() - 1, records)
+                    ds("ds_read_b32", plan.copy, result=plan.copy)
+                    code.vector("v_mul_u32_u24", self.value, step, self.value)
+                    code.vector("v_sub_u32", plan.copy, plan.copy, self.value)
+                    code.fold(plan.copy.first)
                     if dawdles:
                         code.step("s_sleep 1", "sleep")
 
-        publish([0])
-        self.meet()
-        publish(range(1, chance.choice((4, 8, RECORDS))))
-        code.scalar("s_cmp_eq_u32", None, plan.wave, 0)
-        with code.unless("scc1"), self.statements.counting(plan.counters[0]), code.hiding(self.value, plan.copy):
-            place = (self.point_at_flags() + LATEST,)
-            for _ in range(chance.randint(2, 3)):
-                ds("ds_read_b32", self.address, place, self.value)
-                code.vector("v_and_b32", self.value, RECORDS - 1, self.value)
-                code.vector("v_lshl_add_u32", plan.copy, self.value, size.bit_length() - 1, records)
-                ds("ds_read_b32", plan.copy, result=plan.copy)
-                code.vector("v_mul_u32_u24", self.value, step, self.value)
-                code.vector("v_sub_u32", plan.copy, plan.copy, self.value)
-                code.fold(plan.copy.first)
-                if dawdles:
-                    code.step("s_sleep 1", "sleep")
+        self.by_role(lambda: publish([0]), lambda: None)
+        if not meets_apart:
+            self.meet()
+        self.by_role(write, read)
 
     def some(self):
         """Ends in an exclusive phase, whose cells each lane may then report."""
         plan, chance = self.plan, self.random
-        phases = chance.choices((self.exclusive, self.reading, self.contended), (4, 2, 1), k=chance.randint(0, 2))
+        kinds = (self.exclusive, self.reading, self.writing, self.contended)
+        phases = chance.choices(kinds, (3, 3, 2, 1), k=chance.randint(0, 2))
         phases += [self.locked] * ("locks" in plan.traits) + [self.mailbox] * ("mailbox" in plan.traits)
         chance.shuffle(phases)
         repeats = phases and chance.random() < 0.15

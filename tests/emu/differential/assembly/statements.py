@@ -161,8 +161,12 @@ class Statements:
                 self.code.scalar("s_cmp_eq_u32", None, chance.choice((plan.wave, plan.zero)), chance.randrange(2))
             else:
                 self.compare(self.code.vcc)
-        with self.code.unless(condition), self.deeper():
-            self.some()
+        with self.deeper():
+            if chance.random() < 0.3:
+                self.code.if_else(condition, self.some, self.some)
+            else:
+                with self.code.unless(condition):
+                    self.some()
 
     @contextlib.contextmanager
     def counting(self, counter):

@@ -117,7 +117,7 @@ class CompiledBatch(Batch):
 
 class AssemblyBatch(Batch):
     PREFIX, COMMON_SETTINGS = "assembly", {"ROCSHIM_LDS": "1M", "ROCSIM_XNACK_RULES": 1, "ROCSIM_THREADS": 1}
-    MODELLED = 40  # kernels of each batch. The model takes as long as the other steps together
+    MODELLED = 30  # kernels of each batch: the model costs half as much as all the other steps
     MACHINES = (
         *(
             Configuration(target, lanes, cu_mode)

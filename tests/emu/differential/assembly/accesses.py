@@ -115,11 +115,18 @@ class Accesses:
         if pointer.key:
             vector("v_xor_b32", result, pointer.key, index)
             index = result
-        way = chance.choice(("constant", "constant", "ring", "ring", "bit", "select")) if row is None else "constant"
+        way = (
+            chance.choice(("constant", "constant", "ring", "ring", "bit", "select", "lanes"))
+            if row is None
+            else "constant"
+        )
         row, other = chance.choice(plan.rows) if row is None else row, chance.choice(plan.rows)
         if pointer.wild and way != "constant" and chance.random() < 0.7:
             way, other = "select", chance.choice((plan.limit, plan.limit, 1 << 21, 1 << 31, -plan.row_bytes))
-        if way == "ring":
+        if way == "lanes":
+            vector("v_mad_u32_u24", result, index, plan.cell, plan.row_starts)
+            vector("v_subrev_u32", result, pointer.bias, result)
+        elif way == "ring":
             start = chance.choice(plan.rings)
             if pointer.bias:
                 self.code.scalar("s_sub_u32", plan.scratch, start, pointer.bias)
@@ -146,6 +153,9 @@ class Accesses:
             vector("v_add_u32", result, temporary, result)
         if chance.random() < 0.15:
             self.disguise(pointer)
+        if plan.accumulators and chance.random() < 0.05:
+            vector("v_accvgpr_write_b32", holder := self.tuple_of(plan.accumulators, 1), result)
+            vector("v_accvgpr_read_b32", result, holder)
 
     def disguise(self, pointer):
         """Changes nothing, but the rewriter's analysis has to follow it."""
@@ -172,6 +182,20 @@ class Accesses:
             scalar("s_cselect_b32", ring, ring, chance.choice(rows))
         else:
             scalar("s_add_u32", ring, plan.zero, chance.choice(rows))
+
+    def swap_ring(self):
+        """So does each lane of one VGPR, as where a compiler keeps SGPRs. Here EXEC may change some of them too."""
+        plan, chance, vector = self.plan, self.random, self.code.vector
+        for way in chance.choices(range(4), (3, 1, 3, 1), k=2):
+            ring, lane = chance.choice(plan.rings), chance.choice((0, 0, 1, self.machine.lanes // 2 - 1))
+            if way == 0:
+                vector("v_writelane_b32", plan.row_starts, ring, lane)
+            elif way == 1:
+                vector("v_mov_b32", plan.row_starts, chance.choice((ring, *plan.rows)))
+            elif way == 2:
+                vector("v_readlane_b32", ring, plan.row_starts, lane)
+            else:
+                vector("v_readfirstlane_b32", ring, plan.row_starts)
 
     def pointer_for(self, alignment, most_bias=MOST_OFFSET, tame=False):
         fit = [p for p in self.pointers if p.grain >= alignment and p.bias <= most_bias and not (tame and p.wild)]

@@ -88,6 +88,7 @@ class Kernel:
         code.disposable.clear()
         for ring in plan.rings:
             code.scalar("s_mov_b32", ring, plan.random.choice(plan.rows))
+        code.vector("v_mov_b32", plan.row_starts, plan.random.choice(plan.rows))
 
     def _pieces(self):
         """For each 16 bytes of a lane's cells: their address and offset, their place in the record, four registers."""

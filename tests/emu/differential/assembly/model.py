@@ -25,6 +25,7 @@ def _low24(value):
 VECTOR = {
     "mov_b32": lambda a: a,
     "accvgpr_read_b32": lambda a: a,
+    "accvgpr_write_b32": lambda a: a,
     "add_u32": operator.add,
     "sub_u32": operator.sub,
     "subrev_u32": lambda a, b: b - a,
@@ -42,8 +43,6 @@ VECTOR = {
     "mul_u32_u24": lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF),
     "mul_i32_i24": lambda a, b: _low24(a) * _low24(b),
     "mad_u32_u24": lambda a, b, c: (a & 0xFFFFFF) * (b & 0xFFFFFF) + c,
-    "mbcnt_lo_u32_b32": lambda _, b: np.minimum(np.arange(64), 32) + b,  # of a full mask
-    "mbcnt_hi_u32_b32": lambda _, b: np.maximum(np.arange(64) - 32, 0) + b,
 }
 RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt")} | {"lg": operator.ne}
 BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "andn2": lambda a, b: a & ~b}
@@ -135,8 +134,9 @@ class Wave:
         self.set(total, value)
 
     def vector(self, name, result, *sources):
-        if name.startswith("mbcnt"):
-            self.write(result, VECTOR[name](None, np.resize(self.read(sources[1]), 64))[: self.lanes])
+        if name.startswith("mbcnt"):  # of a full mask
+            below = np.clip(np.arange(self.lanes) - 32 * ("hi" in name), 0, 32)
+            self.write(result, below + self.read(sources[1]))
         else:
             self.write(result, VECTOR[name](*map(self.read, sources)))
 

@@ -148,7 +148,7 @@ class Phases:
             code.vector("v_readfirstlane_b32", plan.turn, plan.index)
             code.scalar("s_lshr_b32", plan.turn, plan.turn, self.lanes.bit_length() - 1)
         accesses.allows = allows
-        accesses.pointers = [accesses.new_pointer(each) for each in plan.pointers[: chance.randint(1, 3)]]
+        accesses.pointers = [accesses.new_pointer(each) for each in plan.pointers[: chance.randint(1, 2)]]
         for pointer in accesses.pointers:
             accesses.aim(pointer)
         narrows = "unlaunched" in plan.traits and chance.random() < 0.6

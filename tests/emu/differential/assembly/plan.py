@@ -107,7 +107,7 @@ class Plan:
         self.slot, self.record_offset, self.index, self.hash = self.identity.parts()
         free.remove(first)
         pointers, temporaries, others = (register(VGPR + first, 4) for first in chance.sample(free, 3))
-        *self.pointers, self.passing_pointer = pointers.parts()
+        *self.pointers, self.passing_pointer, self.row_starts = pointers.parts()
         self.generic, self.temporaries = temporaries.part(0, 2), temporaries.parts()[2:]
         self.copy, *self.lane_counters = others.parts()
         self.accumulators = self.agprs and register(AGPR + 4 * chance.randrange(self.agprs // 4 - 3), 16)

@@ -27,6 +27,7 @@ class Statements:
             accesses.other_memory: 2,
             lambda: accesses.aim(self.random.choice(accesses.pointers)): 2,
             accesses.turn_ring: 1,
+            accesses.swap_ring: 1.5,
             self.use_loaded: 3,
             self.arithmetic: 2,
             self.use_flags: 2,

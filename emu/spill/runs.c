@@ -83,15 +83,17 @@ static void add_version(struct run *run, int64_t min, int64_t max) {
         run->versions[run->version_count++] = (struct range){value.min, value.max};
 }
 
-// A ring buffer's offset has few values between "all low" and "all high". Each of them settles every access.
+// A ring buffer's offset has few values between "all low" and "all high". Each of them settles every access,
+// unless it is unaligned: then each would only repeat the code for an access across the cut.
 static void add_scalar_versions(struct run *run, int64_t last_low, struct range high) {
     add_version(run, INT32_MIN, last_low);
     struct value between = run->value;
     if (value_restrict(&between, last_low + 1, high.min - 1)) {
         uint32_t stride = value_stride(between), more = value_width(between) / stride;
-        if (more >= MAX_VERSIONS - 3)
+        bool one_by_one = more < MAX_VERSIONS - 3 && stride >= 4;
+        if (!one_by_one)
             add_version(run, between.min, between.max);
-        for (int64_t value = between.min; more < MAX_VERSIONS - 3 && value <= between.max; value += stride)
+        for (int64_t value = between.min; one_by_one && value <= between.max; value += stride)
             add_version(run, value, value);
     }
     add_version(run, high.min, high.max);

@@ -512,9 +512,10 @@ enum { ISA_PRELOAD_ENTRY_BYTES = 256 }; /* hardware that preloads enters this fa
 /* The descriptor's bit fields, unpacked. */
 struct isa_kernel_setup {
     unsigned wave_size;
-    unsigned vgprs, agprs; /* usable: v0 to v[vgprs-1], a0 to a[agprs-1] */
-    unsigned sgprs;        /* usable from s0. On gfx90a up to six of them may be VCC and its like: set before use */
-    int input[ISA_INPUTS]; /* first SGPR, or -1 */
+    unsigned vgprs, agprs;  /* usable: v0 to v[vgprs-1], a0 to a[agprs-1] */
+    unsigned sgprs;         /* usable from s0. On gfx90a up to six of them may be VCC and its like: set before use */
+    unsigned counted_sgprs; /* the descriptor's count, with VCC and its like; 0 on RDNA, where every wave gets all */
+    int input[ISA_INPUTS];  /* first SGPR, or -1 */
     unsigned user_sgprs, input_sgprs;        /* the latter counts the system SGPRs too */
     unsigned preload_dwords, preload_offset; /* both in dwords */
     unsigned id_dimensions;                  /* work-item ids supplied: 1 to 3 */
@@ -528,5 +529,10 @@ void isa_descriptor_read(const struct isa_target *target, const struct isa_descr
 /* Sets the register counts, rounded up to their granules. False, with nothing changed, if the target has too few. */
 bool isa_descriptor_set_registers(const struct isa_target *target, struct isa_descriptor *descriptor, unsigned vgprs,
                                   unsigned agprs, unsigned sgprs);
-/* The waves of this kernel that one SIMD's vector registers and wave slots hold. */
+/* The waves of this kernel that one SIMD's registers and wave slots hold, as HIP's occupancy calls count them. */
 unsigned isa_waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup);
+/* The same if a trap handler takes 16 more SGPRs for each wave, as CDNA's guides say that it does. */
+unsigned isa_waves_beside_trap_handler(const struct isa_target *target, const struct isa_kernel_setup *setup);
+/* Lowers INST_PREF_SIZE, where there is one, so that the prefetch at a wave's start ends with the code. */
+void isa_descriptor_limit_prefetch(const struct isa_target *target, struct isa_descriptor *descriptor,
+                                   uint32_t code_bytes);

@@ -97,6 +97,7 @@ struct dispatch {
     uint32_t scratch_resource[4];
     uint64_t scratch_address;
     uint64_t scratch_bytes;
+    uint32_t scratch_waves; /* how many can have scratch at once */
 
     /* Set by the driver at any time: the queue was destroyed. Drop the remaining work soon, and finish as usual. */
     atomic_bool cancelled;

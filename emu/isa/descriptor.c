@@ -1,7 +1,8 @@
 /* The bit fields of the kernel descriptor. */
 #include "isa.h"
 
-enum { SGPR_GRANULE = 8, ACCUM_GRANULE = 4, CDNA_SPECIAL_SGPRS = 6 };
+enum { SGPR_GRANULE = 8, ACCUM_GRANULE = 4, CDNA_SPECIAL_SGPRS = 6, PREFETCH_GRANULE = 128 };
+enum { SIMD_SGPRS = 800, SGPR_ALLOCATION = 16, TRAP_HANDLER_SGPRS = 16 }; /* on CDNA */
 
 static unsigned bits(uint32_t word, unsigned first, unsigned width) { return word >> first & ((1U << width) - 1); }
 static unsigned granules(unsigned count, unsigned granule) { return count ? (count + granule - 1) / granule : 1; }
@@ -32,7 +33,7 @@ static void read_registers(const struct isa_target *target, const struct isa_des
         setup->agprs = total - first_agpr < 256 ? total - first_agpr : 256;
     }
     /* gfx90a reserves only the special registers that a kernel uses, and the descriptor does not say which. */
-    unsigned sgprs = (bits(descriptor->rsrc1, 6, 4) + 1) * SGPR_GRANULE;
+    unsigned sgprs = setup->counted_sgprs = (bits(descriptor->rsrc1, 6, 4) + 1) * SGPR_GRANULE;
     if (target->features & ISA_HAS_FLAT_SCRATCH)
         sgprs -= CDNA_SPECIAL_SGPRS;
     if (sgprs < setup->sgprs)
@@ -95,9 +96,28 @@ bool isa_descriptor_set_registers(const struct isa_target *target, struct isa_de
     return true;
 }
 
-unsigned isa_waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup) {
+void isa_descriptor_limit_prefetch(const struct isa_target *target, struct isa_descriptor *descriptor,
+                                   uint32_t code_bytes) {
+    unsigned width = target->generation >= ISA_GFX12 ? 8 : 6, lines = granules(code_bytes, PREFETCH_GRANULE);
+    if (target->generation >= ISA_GFX11 && bits(descriptor->rsrc3, 4, width) > lines)
+        set_bits(&descriptor->rsrc3, 4, width, lines);
+}
+
+static unsigned waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup,
+                               unsigned more_sgprs) {
     unsigned doubled = !isa_is_cdna(target) && setup->wave_size == 64;
     unsigned registers = (setup->vgprs + setup->agprs) << doubled;
     unsigned waves = target->simd_vgprs / (granules(registers, target->vgpr_granule) * target->vgpr_granule);
+    unsigned by_sgprs = SIMD_SGPRS / (granules(setup->counted_sgprs, SGPR_ALLOCATION) * SGPR_ALLOCATION + more_sgprs);
+    if (by_sgprs < waves)
+        waves = by_sgprs;
     return waves < target->waves_per_simd ? waves : target->waves_per_simd;
+}
+
+unsigned isa_waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup) {
+    return waves_per_simd(target, setup, 0);
+}
+
+unsigned isa_waves_beside_trap_handler(const struct isa_target *target, const struct isa_kernel_setup *setup) {
+    return waves_per_simd(target, setup, TRAP_HANDLER_SGPRS);
 }

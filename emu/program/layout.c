@@ -212,6 +212,7 @@ static void encode(struct layout *layout) {
     struct program *program = layout->program;
     bool cdna = isa_is_cdna(program->target);
     uint32_t end = layout->size;
+    isa_descriptor_limit_prefetch(program->target, &program->descriptor, end);
     layout->size = align_up(end, CACHE_LINE) + (cdna ? CDNA_PREFETCH : RDNA_PREFETCH);
     if (!(layout->code = program_allocate(program, layout->size, 1)))
         return;

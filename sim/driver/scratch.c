@@ -16,6 +16,13 @@ static uint64_t granted_bytes_per_wave(const struct queue *queue) {
     return (uint64_t)(ring_size >> 12) * (queue->device->chip->major >= 11 ? 256 : 1024);
 }
 
+// The count is for each die, or from gfx11 on for each shader engine.
+static uint32_t granted_waves(const struct queue *queue) {
+    const struct isa_target *chip = queue->device->chip;
+    return (queue->shared->compute_tmpring_size & 0xfff) *
+           (chip->major >= 11 ? chip->product.shader_engines : chip->dies);
+}
+
 static bool lent_once(const struct queue *queue) {
     return __atomic_load_n(&queue->shared->queue_properties, __ATOMIC_ACQUIRE) & AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE;
 }
@@ -55,5 +62,6 @@ bool scratch_ready(struct queue *queue, struct dispatch *dispatch) {
     memcpy(dispatch->scratch_resource, resource, sizeof dispatch->scratch_resource);
     dispatch->scratch_address = resource[0] | (uint64_t)(resource[1] & 0xffff) << 32;
     dispatch->scratch_bytes = resource[2];
+    dispatch->scratch_waves = granted_waves(queue);
     return true;
 }

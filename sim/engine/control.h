@@ -54,6 +54,11 @@ struct group_host {
     struct fault_exit *exit;
 };
 
+/* ---- placement.c ---- */
+
+/* How many workgroups fit on a CU or, in WGP mode, on two. */
+unsigned placement_groups_per_unit(const struct kernel *kernel, const struct dispatch *dispatch);
+
 /* ---- launch.c ---- */
 
 /* Why the dispatch cannot start, or NULL. */

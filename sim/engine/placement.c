@@ -6,18 +6,25 @@ enum { MAX_GROUPS_PER_CU = 16 /* its barriers; workgroups of one wave need none 
 static unsigned at_least_one(unsigned count) { return count ? count : 1; }
 static unsigned lesser(unsigned one, unsigned other) { return one < other ? one : other; }
 
-static unsigned groups_per_unit(const struct job *job, unsigned cus) {
-    const struct kernel *kernel = job->kernel;
+unsigned placement_groups_per_unit(const struct kernel *kernel, const struct dispatch *dispatch) {
     const struct gpu *gpu = kernel->gpu;
-    unsigned waves = launch_wave_count(kernel, job->dispatch);
-    uint32_t lds_bytes = launch_lds_bytes(kernel, job->dispatch);
-    unsigned groups =
-        cus * gpu->simds_per_compute_unit * isa_waves_per_simd(kernel->context.target, &kernel->setup) / waves;
+    const struct isa_target *chip = kernel->context.target;
+    unsigned cus = kernel->setup.wgp_mode ? 2 : 1, waves = launch_wave_count(kernel, dispatch);
+    uint32_t lds_bytes = launch_lds_bytes(kernel, dispatch);
+    unsigned per_simd = kernel->context.strict ? isa_waves_beside_trap_handler(chip, &kernel->setup)
+                                               : isa_waves_per_simd(chip, &kernel->setup);
+    unsigned groups = cus * gpu->simds_per_compute_unit * per_simd / waves;
     if (waves > 1)
         groups = lesser(groups, cus * MAX_GROUPS_PER_CU);
     if (lds_bytes)
-        groups = lesser(groups, cus * gpu->lds_bytes / lds_bytes);
-    return at_least_one(groups);
+        groups = lesser(groups, at_least_one(cus * gpu->lds_bytes / lds_bytes));
+    return groups;
+}
+
+/* Each wave with scratch takes one of the places that the runtime has granted. Here they are shared out evenly. */
+static unsigned groups_with_scratch(const struct job *job, unsigned units) {
+    unsigned groups = job->dispatch->scratch_waves / launch_wave_count(job->kernel, job->dispatch);
+    return job->dispatch->private_segment_size ? at_least_one((groups + units - 1) / units) : UINT16_MAX;
 }
 
 void floor_plan_init(struct job *job, unsigned workers) {
@@ -29,10 +36,10 @@ void floor_plan_init(struct job *job, unsigned workers) {
     plan->units_per_wgp = job->kernel->setup.wgp_mode ? 1 : plan->cus_per_wgp;
     plan->wgps_per_die = at_least_one(gpu->compute_units / plan->dies / plan->cus_per_wgp);
     plan->workers = lesser(workers, plan->wgps_per_die);
-    /* The runtime has checked that a cooperative grid fits, by sums of its own. */
+    unsigned units = plan->dies * plan->wgps_per_die * plan->units_per_wgp;
     plan->groups_per_unit =
-        job->dispatch->cooperative ? UINT16_MAX : groups_per_unit(job, plan->cus_per_wgp / plan->units_per_wgp);
-    plan->occupancy = allocate_or_abort(sizeof(uint32_t) * plan->dies * plan->wgps_per_die * plan->units_per_wgp);
+        lesser(placement_groups_per_unit(job->kernel, job->dispatch), groups_with_scratch(job, units));
+    plan->occupancy = allocate_or_abort(sizeof(uint32_t) * units);
 }
 
 static unsigned own_units_per_die(const struct share *share) {

@@ -178,17 +178,19 @@ static enum share_outcome run_turn(struct share *share) {
     enum { IDLE_ROUNDS = 16 };
     struct job *job = share->job;
     uint64_t end = share->counts.instructions + TURN_INSTRUCTIONS;
-    unsigned idle_rounds = 0, idle_activity = 0;
+    unsigned idle_rounds = 0, idle_activity = 0, all_activity = 0;
     while (share->counts.instructions < end && idle_rounds < IDLE_ROUNDS) {
         if (job->faulted || job->dispatch->cancelled || (!share->resident && !unstarted_groups(job)))
             return finish(share);
         unsigned activity = run_round(share);
+        all_activity |= activity;
         idle_rounds = activity & WORKED ? 0 : idle_rounds + 1;
         idle_activity = activity & WORKED ? 0 : idle_activity | activity;
     }
     bool waited = idle_rounds == IDLE_ROUNDS && idle_activity & WAITED;
-    if ((waited || share->counts.instructions - share->last_progress > STALL_INSTRUCTIONS) && unstarted_groups(job) &&
-        placement_has_room(share)) {
+    bool stuck = waited || (all_activity & (WORKED | WAITED)) == WAITED || /* many waves fill a turn in a few rounds */
+                 share->counts.instructions - share->last_progress > STALL_INSTRUCTIONS;
+    if (stuck && unstarted_groups(job) && placement_has_room(share)) {
         share->quota = share->resident_count + STRICT_QUOTA * is_strict(share) + 1 + share->resident_count / 4;
         share->last_progress = share->counts.instructions;
         return SHARE_WORKED;

@@ -98,3 +98,19 @@ Test(layout, far_branches_arrive_through_islands) {
     }
     cr_assert_eq(next_station(program, code, &at, false), STATIONS);
 }
+
+// The original's prefetch may cover code that the kernel cannot reach, and that is not copied.
+Test(layout, the_prefetch_at_a_waves_start_ends_with_the_code) {
+    static const struct {
+        const char *target;
+        unsigned before, after;
+    } rows[] = {{"gfx1100", 63, 3}, {"gfx1201", 255, 3}, {"gfx1201", 2, 2}, {"gfx1100", 0, 0}};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        char directive[40];
+        snprintf(directive, sizeof directive, ".amdhsa_inst_pref_size %u", rows[i].before);
+        struct program *program = sample_program(
+            (struct sample){rows[i].target, ".rept 64; s_nop 0; .endr; s_endpgm; .fill 8192, 4, 0", directive});
+        cr_assert(program_assemble(program, &(struct assembly){0}));
+        cr_expect_eq(program->descriptor.rsrc3, rows[i].after << 4, "%s from %u", rows[i].target, rows[i].before);
+    }
+}

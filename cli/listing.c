@@ -38,7 +38,8 @@ void listing_take(const struct program *program, struct listing *listing) {
     struct pair *labels = calloc(program->count + 1, sizeof *labels),
                 *label = labels; // by the instruction they lead to
     size_t count = 0;
-    listing->failed = !labels;
+    listing_free(listing);
+    *listing = (struct listing){.addresses = listing->addresses, .failed = !labels};
     if (!labels)
         return;
     for (const struct instruction *each = program->instructions; each < program->instructions + program->count; each++)

@@ -16,7 +16,7 @@ struct listing {
     bool failed; // memory ran out
 };
 
-// Fills a listing that has only its addresses.
+// Fills a listing that has its addresses, and drops any lines that it had.
 void listing_take(const struct program *program, struct listing *listing);
 void listing_free(struct listing *listing);
 

@@ -1,5 +1,6 @@
 // Decides what a launch needs. The shim and the command both ask here, so they cannot disagree.
 #include "emu/object/object.h"
+#include "emu/occupancy.h"
 #include "emu/refusal.h"
 #include "emu/spill/pool.h"
 
@@ -26,8 +27,8 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
     recipe->atomics = launch->atomics_at_risk;
     if (kernel->uses_dynamic_stack && launch->private_size > kernel->private_size)
         recipe->stack_size = launch->private_size;
-    // HIP sized a cooperative grid by the original's registers, which matter only if LDS admits two workgroups.
-    recipe->keep_occupancy = launch->cooperative && launch->lds_size <= chip->lds_bytes / 2;
+    if (emu_needs_rewrite(recipe))
+        recipe->budget = register_budget(chip, kernel, launch->lds_size);
     return true;
 }
 

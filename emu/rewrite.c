@@ -7,7 +7,7 @@
 static bool follow(struct program *program, const struct emu_recipe *recipe) {
     if ((recipe->source != recipe->target) != (program->object->compiled_for != program->target))
         return program_refuse(program, NO_INDEX, "internal error: its recipe is for another target");
-    program->keep_occupancy = recipe->keep_occupancy;
+    program->budget = recipe->budget;
     if (recipe->stack_size > program->descriptor.private_segment_size)
         program->descriptor.private_segment_size = recipe->stack_size;
     return true;
@@ -39,6 +39,8 @@ static bool write_result(struct program *program, struct emu_result *result) {
                    (object_write(program->object, program->kernel, &program->descriptor, &assembly, result) ||
                     program_refuse(program, NO_INDEX, "out of memory"));
     result->instructions_after = program->count;
+    result->registers =
+        (struct emu_registers){program->setup.vgprs + program->setup.agprs, program->setup.counted_sgprs};
     assembly_free(&assembly);
     return written;
 }
@@ -50,7 +52,16 @@ static bool rewrite(const struct emu_object *object, const struct emu_kernel *ke
     *result = (struct emu_result){0};
     bool done = program_read_with(&program, object, kernel, others, refusal) && follow(&program, recipe) &&
                 run_passes(&program, recipe, inspector, result) && write_result(&program, result);
+    bool may_need_more = !done && program.met_budget;
     program_free(&program);
+    if (!may_need_more)
+        return done;
+
+    // Most launches do not need the room that the budget keeps.
+    struct emu_recipe unbounded = *recipe;
+    unbounded.budget = (struct emu_registers){0};
+    done = rewrite(object, kernel, &unbounded, others, inspector, result, refusal);
+    result->over_budget = done;
     return done;
 }
 

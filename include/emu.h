@@ -140,6 +140,11 @@ enum emu_tf32 {
     EMU_TF32_OFF,     // a kernel with xf32 is refused
 };
 
+// What one wave takes of a SIMD: VGPRs and AGPRs, and on CDNA the SGPRs with VCC and its like.
+struct emu_registers {
+    uint32_t vector, scalar;
+};
+
 // All that decides a rewrite's result, beside the kernel. It holds no address, and what does not matter is zero.
 struct emu_recipe {
     uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
@@ -147,7 +152,7 @@ struct emu_recipe {
     uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
     enum emu_tf32 tf32;              // matters only if source and target differ
     uint32_t stack_size;             // the packet's private_segment_size, if the kernel uses a dynamic stack
-    uint32_t keep_occupancy;         // 1: take no registers that would leave room for fewer waves
+    struct emu_registers budget;     // with more, fewer workgroups would be resident; zeros set no bound
     struct emu_modules_name modules; // those whose functions are rewritten with the kernel
 };
 
@@ -168,8 +173,7 @@ struct emu_chip {
 struct emu_launch {
     uint64_t lds_size;     // static plus dynamic bytes
     uint32_t private_size; // the packet's; 0 stands for the kernel's own
-    bool cooperative;
-    bool atomics_at_risk; // some of emu_droppable_atomics() may reach memory that drops them
+    bool atomics_at_risk;  // some of emu_droppable_atomics() may reach memory that drops them
 };
 
 struct emu_settings {
@@ -257,7 +261,9 @@ struct emu_result {
     size_t origins;              // where the origin map lies in the image
     int64_t entry_offset;        // from the descriptor
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
-    uint32_t added_lds;          // and this to the spill's real_lds; it is 0 unless that is a few KiB at most
+    uint32_t added_lds;          // and at most this to the spill's real_lds: see emu_real_lds()
+    struct emu_registers registers;
+    bool over_budget; // there was no way to borrow what it needed: see emu_residency()
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool calls_out;                 // as in struct emu_survey
@@ -268,7 +274,8 @@ struct emu_result {
     bool needs_packet_copy;
 };
 
-// Sees the instructions after each pass, and may edit them, as mutation tests do.
+// Sees the instructions after each pass, and may edit them, as mutation tests do. A rewrite that cannot keep to its
+// budget starts again from the first pass.
 struct emu_inspector {
     void (*inspect)(struct program *program, enum emu_pass_id after, void *context);
     void *context;
@@ -290,6 +297,19 @@ uint32_t emu_resolve(struct emu_reference reference, const uint64_t addresses[EM
 // instruction's origin, and the pass that inserted it. They write nothing for code that cannot be read.
 void emu_list_original(const struct emu_object *object, const struct emu_kernel *kernel, FILE *file);
 void emu_list_rewritten(const struct emu_result *result, const void *placed, FILE *file);
+
+// ---- Launching
+
+// The packet's group_segment_size for a spilled workgroup of `items` work-items.
+uint32_t emu_real_lds(const struct emu_spill *spill, const struct emu_result *result, uint32_t items);
+
+// How many workgroups of `items` work-items HIP's occupancy calls promise room for, and how many of those are sure of
+// it if each wave takes `taken`.
+struct emu_residency {
+    uint32_t promised, kept;
+};
+struct emu_residency emu_residency(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size,
+                                   uint32_t items, struct emu_registers taken);
 
 // ---- Containers: offload bundles, compressed or not, and the fat binaries in host programs and libraries
 

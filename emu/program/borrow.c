@@ -11,6 +11,8 @@
 
 enum {
     RSRC2_ENABLE_SCRATCH = 1,
+    RSRC2_USER_SGPRS_SHIFT = 1,
+    MAX_USER_SGPRS = 16,
     HWREG_FLAT_SCRATCH_LO = 20, // gfx10; the high half is the next
     HWREG_ALL_BITS = 31 << 11,
     RESOURCE_BASE_HIGH_MASK = 0xffff,
@@ -19,16 +21,28 @@ enum {
 
 static bool is_architected(const struct program *program) { return program->target->features & ISA_HAS_FLAT_SCRATCH; }
 
+// Hand-written kernels ask for no scratch address. It arrives among the other inputs, and those behind it move up.
+// Preloaded arguments cannot: older firmware leaves them to the kernel, which loads them to their old places.
+static bool ask_for_scratch_address(struct program *program) {
+    if (program->setup.preload_dwords || program->setup.user_sgprs + 2 > MAX_USER_SGPRS)
+        return false;
+    program->descriptor.properties |= 1 << ISA_IN_FLAT_SCRATCH_INIT;
+    program->descriptor.rsrc2 += 2 << RSRC2_USER_SGPRS_SHIFT;
+    program_descriptor_changed(program);
+    return true;
+}
+
 // Without architected scratch the kernel must point FLAT_SCRATCH at its wave's share. VCC is free at the entry.
 // Each pass that borrows does so, because its prologue runs before those of earlier passes.
 static void point_at_scratch(struct builder *parent) {
     struct program *program = parent->program;
     const int *input = program->setup.input;
-    int base = input[input[ISA_IN_FLAT_SCRATCH_INIT] >= 0 ? ISA_IN_FLAT_SCRATCH_INIT : ISA_IN_SCRATCH_RESOURCE];
-    if (base < 0 || !grow_registers(program, ISA_SGPR, program->setup.sgprs)) {
+    bool must_ask = input[ISA_IN_FLAT_SCRATCH_INIT] < 0 && input[ISA_IN_SCRATCH_RESOURCE] < 0;
+    if ((must_ask && !ask_for_scratch_address(program)) || !make_room_for_specials(program, SPECIAL_SGPRS)) {
         program_refuse_at(program, parent->origin, "no VGPR is free, and the kernel has no scratch to save one in");
         return;
     }
+    int base = input[input[ISA_IN_FLAT_SCRATCH_INIT] >= 0 ? ISA_IN_FLAT_SCRATCH_INIT : ISA_IN_SCRATCH_RESOURCE];
     struct builder b = edit_open(program, EDIT_FIRST_OF_ALL, 0, 0);
     bool cdna = isa_is_cdna(program->target);
     struct isa_operand low = isa_special(cdna ? ISA_FLAT_SCRATCH_LO : ISA_VCC, 1), high = isa_special(low.index + 1, 1);
@@ -39,6 +53,8 @@ static void point_at_scratch(struct builder *parent) {
         EMIT(&b, OP_s_setreg_b32, .src = {low}, .imm = HWREG_ALL_BITS | HWREG_FLAT_SCRATCH_LO);
         EMIT(&b, OP_s_setreg_b32, .src = {high}, .imm = HWREG_ALL_BITS | (HWREG_FLAT_SCRATCH_LO + 1));
     }
+    for (unsigned sgpr = base; must_ask && sgpr + 2 < program->setup.input_sgprs; sgpr++)
+        emit(&b, OP_s_mov_b32, isa_sgpr(sgpr, 1), isa_sgpr(sgpr + 2, 1));
 }
 
 // The largest offset that a scratch instruction holds when it has no address register.

@@ -70,6 +70,9 @@ void borrow_vgpr(struct builder *builder, unsigned index, bool all_lanes);
 void borrow_sgpr(struct builder *builder, unsigned index);
 void await_scc(struct builder *builder); // before inserted code reads it
 bool grow_registers(struct program *program, enum isa_file file, unsigned count);
+// On gfx90a the top SGPRs of the allocation are, from above, VCC, XNACK_MASK and FLAT_SCRATCH. This frees `count`.
+enum { SPECIAL_SGPRS = 6 };
+bool make_room_for_specials(struct program *program, unsigned count);
 
 // Unrolled over whole sets, these compile to a few vector instructions.
 #define EACH_WORD(word) _Pragma("GCC unroll 12") for (unsigned word = 0; word < ISA_REGS / 64; word++)

@@ -72,7 +72,9 @@ struct program {
     ARRAY(struct edit) edits;
     struct liveness *liveness;
     struct isa_regs reserved;
-    bool keep_occupancy, has_save_area;
+    struct emu_registers budget; // the descriptor grows no further; zeros set no bound
+    bool met_budget;             // something was denied for that
+    bool has_save_area;
     uint32_t save_area; // where this pass's borrowed registers go in scratch
 };
 

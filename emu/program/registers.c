@@ -1,11 +1,10 @@
 // Chooses registers for inserted code: a dead one, else one that the descriptor can grow to hold, else a borrowed one.
 #include "emu/program/registers.h"
 
-#include "emu/object/object.h"
 #include "emu/program/internal.h"
 #include "emu/program/liveness.h"
 
-enum { VECTOR_FILE_SIZE = 256, SPECIAL_SGPRS = 6 };
+enum { VECTOR_FILE_SIZE = 256 };
 
 static unsigned used_from(const struct isa_regs *set, unsigned first, unsigned count) {
     while (count && !isa_regs_has(set, first + count - 1))
@@ -14,44 +13,62 @@ static unsigned used_from(const struct isa_regs *set, unsigned first, unsigned c
 }
 
 static unsigned larger(unsigned a, unsigned b) { return a > b ? a : b; }
+static unsigned lesser(unsigned a, unsigned b) { return a < b ? a : b; }
 
 // All waves of a workgroup must be resident at once, on the SIMDs of one CU or, in WGP mode, of two.
-static unsigned waves_to_keep(const struct program *program) {
-    struct isa_kernel_setup original;
-    isa_descriptor_read(program->target, &kernel_record(program->kernel)->descriptor, &original);
-    unsigned had = isa_waves_per_simd(program->target, &original);
-    unsigned lanes = program->wave_size * program->target->simds_per_cu * (original.wgp_mode ? 2 : 1);
+static bool holds_a_workgroup(const struct program *program, const struct isa_kernel_setup *grown) {
+    unsigned had = isa_waves_per_simd(program->target, &program->setup);
+    unsigned lanes = program->wave_size * program->target->simds_per_cu * (grown->wgp_mode ? 2 : 1);
     unsigned needed = (program->kernel->max_workgroup_size + lanes - 1) / lanes;
-    return program->keep_occupancy || had < needed ? had : needed;
+    return isa_waves_per_simd(program->target, grown) >= lesser(had, needed);
+}
+
+static bool is_within_budget(const struct program *program, const struct isa_kernel_setup *grown) {
+    return !program->budget.vector ||
+           (grown->vgprs + grown->agprs <= program->budget.vector && grown->counted_sgprs <= program->budget.scalar);
 }
 
 // A gfx90a descriptor's count includes only the special registers that the kernel uses, and does not say which.
-static unsigned sure_sgprs(const struct program *program) {
-    return program->setup.sgprs - (program->target->generation == ISA_GFX90A ? SPECIAL_SGPRS : 0);
+static unsigned usable_sgprs(const struct program *program, unsigned counted) {
+    return counted ? lesser(program->target->sgprs, counted - SPECIAL_SGPRS) : program->target->sgprs;
 }
+
+unsigned sgprs_within_budget(const struct program *program) { return usable_sgprs(program, program->budget.scalar); }
 
 // AGPRs that the allocation's rounding left over, and that nothing uses, may turn into VGPRs.
 bool grow_registers(struct program *program, enum isa_file file, unsigned count) {
-    if (count <= (file == ISA_SGPR ? sure_sgprs(program) : program->setup.vgprs))
+    unsigned sgprs = usable_sgprs(program, program->setup.counted_sgprs);
+    if (count <= (file == ISA_SGPR ? sgprs : program->setup.vgprs))
         return true;
     const struct isa_regs *touched = program_touched(program);
-    unsigned sgprs = larger(sure_sgprs(program), used_from(touched, 0, program->target->sgprs));
+    if (file == ISA_SGPR)
+        sgprs = larger(count, used_from(touched, 0, program->target->sgprs));
     struct isa_descriptor grown = program->descriptor;
     struct isa_kernel_setup setup;
     if (!isa_descriptor_set_registers(program->target, &grown, file == ISA_VGPR ? count : program->setup.vgprs,
-                                      used_from(touched, ISA_REG_AGPR, VECTOR_FILE_SIZE),
-                                      file == ISA_SGPR ? larger(count, sgprs) : sgprs))
+                                      used_from(touched, ISA_REG_AGPR, VECTOR_FILE_SIZE), sgprs))
         return false;
     isa_descriptor_read(program->target, &grown, &setup);
-    if (isa_waves_per_simd(program->target, &setup) < waves_to_keep(program))
+    if (!holds_a_workgroup(program, &setup))
         return false;
+    if (!is_within_budget(program, &setup)) {
+        program->met_budget = true;
+        return false;
+    }
     program->descriptor = grown;
     program->setup = setup;
     return true;
 }
 
+bool make_room_for_specials(struct program *program, unsigned count) {
+    if (program->target->generation != ISA_GFX90A)
+        return true;
+    unsigned used = larger(used_from(program_touched(program), 0, program->target->sgprs), program->setup.input_sgprs);
+    return used + count <= program->setup.counted_sgprs || grow_registers(program, ISA_SGPR, used);
+}
+
 void make_room_for_vcc(struct program *program) {
-    if (!grow_registers(program, ISA_SGPR, used_from(program_touched(program), 0, program->target->sgprs)))
+    if (!make_room_for_specials(program, 2))
         program_refuse(program, NO_INDEX, "its SGPRs leave no room for VCC");
 }
 

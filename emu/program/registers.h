@@ -4,9 +4,12 @@
 #include "emu/program/builder.h"
 
 // SGPRs or VGPRs that nothing else uses anywhere, for this pass to keep a value in throughout the kernel. The
-// descriptor grows if it must, but never so far that the kernel's largest workgroup no longer fits.
+// descriptor grows if it must, but only within the program's budget and while its largest workgroup fits.
 // If there are none, the result's file is ISA_NONE; that is no refusal.
 struct isa_operand reserve_registers(struct program *program, enum isa_file file, unsigned dwords);
+
+// How many SGPRs there can be, from s0.
+unsigned sgprs_within_budget(const struct program *program);
 
 // For a pass that writes VCC. On gfx90a that is the top of the SGPRs, where a kernel without it may keep other values.
 void make_room_for_vcc(struct program *program);

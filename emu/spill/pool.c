@@ -13,9 +13,11 @@ static uint32_t power_of_two_from(uint32_t power, uint32_t value) {
     return power;
 }
 
-// Both sizes are rounded up to powers of two, so that few pools serve all kernels.
-static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_bytes, uint32_t real_lds) {
-    uint32_t groups_per_cu = power_of_two_from(1, least(chip->lds_bytes / real_lds, MAX_GROUPS_PER_CU));
+// Both sizes are rounded up to powers of two, so that few pools serve all kernels. The two CUs of an RDNA WGP pool
+// their LDS, which may make room for an odd workgroup.
+static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_bytes, uint32_t real_lds, bool paired) {
+    uint32_t by_lds = paired ? (2 * chip->lds_bytes / real_lds + 1) / 2 : chip->lds_bytes / real_lds;
+    uint32_t groups_per_cu = power_of_two_from(1, least(by_lds, MAX_GROUPS_PER_CU));
     uint32_t dies = chip->dies ? chip->dies : 1, compute_units = chip->compute_units ? chip->compute_units : 1;
     struct emu_pool pool = {
         .slot_bytes = power_of_two_from(MIN_SLOT_BYTES, spilled_bytes),
@@ -42,6 +44,6 @@ bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, ui
     // The pass may lower the cut to make room for a bounce area.
     uint32_t room = bounce_bytes(kernel, MAX_BOUNCE_STRIDE) + gap_at_limit(spill);
     uint32_t lowest_cut = spill->real_lds > room ? least(spill->cut, spill->real_lds - room) : 0;
-    spill->pool = shape_pool(chip, spill->lds_size - lowest_cut, spill->real_lds);
+    spill->pool = shape_pool(chip, spill->lds_size - lowest_cut, spill->real_lds, !isa_is_cdna(target));
     return true;
 }

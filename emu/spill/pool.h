@@ -22,8 +22,12 @@ static inline uint32_t largest_workgroup(const struct emu_kernel *kernel) {
 }
 
 // The real LDS that a bounce area takes, with a gap below it that absorbs a store across the cut.
+static inline uint32_t bounce_bytes_for(uint32_t items, uint32_t stride) {
+    return CUT_ALIGNMENT + align_up(items, 64) * stride;
+}
+
 static inline uint32_t bounce_bytes(const struct emu_kernel *kernel, uint32_t stride) {
-    return CUT_ALIGNMENT + align_up(largest_workgroup(kernel), 64) * stride;
+    return bounce_bytes_for(largest_workgroup(kernel), stride);
 }
 
 // Where real LDS ends at the limit, a store across that needs a gap too, above what the rewritten code keeps there.

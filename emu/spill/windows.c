@@ -36,7 +36,7 @@ static void emit_window(const struct pass *pass, struct builder *builder, struct
 
 static unsigned untouched_sgprs(struct program *program) {
     unsigned count = 0;
-    for (unsigned reg = 0; reg < program->target->sgprs; reg++)
+    for (unsigned reg = 0; reg < sgprs_within_budget(program); reg++)
         count += !isa_regs_has(program_touched(program), reg);
     return count;
 }

@@ -25,6 +25,7 @@ unsigned hip_resident_workgroups(struct function function, size_t dynamic) {
 
 #define OCCUPANCY(name, parameters, arguments)                                                                         \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
+        occupancy_was_asked = true;                                                                                    \
         lds = occupied(FUNCTION(function), lds);                                                                       \
         return NEXT(name) arguments;                                                                                   \
     }
@@ -51,6 +52,7 @@ OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSizeWithFlags,
     HIP_HOOK(name, (int *most, const void *function, const struct stub_config *config), (most, function, config)) {    \
         if (!config)                                                                                                   \
             return NEXT(name)(most, function, config);                                                                 \
+        occupancy_was_asked = true;                                                                                    \
         struct stub_config asked = *config;                                                                            \
         asked.lds = occupied(FUNCTION(function), asked.lds);                                                           \
         return NEXT(name)(most, function, &asked);                                                                     \
@@ -62,6 +64,7 @@ CLUSTER_OCCUPANCY(hipOccupancyMaxPotentialClusterSize)
 HIP_HOOK(hipOccupancyAvailableDynamicSMemPerBlock, (size_t *available, const void *function, int blocks, int size),
          (available, function, blocks, size)) {
     struct function_lds lds;
+    occupancy_was_asked = true;
     hipError_t result = NEXT(hipOccupancyAvailableDynamicSMemPerBlock)(available, function, blocks, size);
     if (result == hipSuccess && hip_function_lds(FUNCTION(function), &lds)) {
         size_t total = blocks == 1 ? lds.shown : *available + lds.fixed_in_hip;

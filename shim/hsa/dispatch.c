@@ -26,6 +26,7 @@
 enum { LEAST_LDS_GRANULE = 256 }; // it divides every chip's
 
 THREAD_LOCAL struct launch_in_hand launch_in_hand;
+atomic_bool occupancy_was_asked;
 
 struct launch {
     struct queue *queue;
@@ -116,20 +117,36 @@ static void mend_dynamic_size(const struct launch *launch, const struct emu_kern
     flush_to_device(argument);
 }
 
+static uint64_t work_items(const hsa_kernel_dispatch_packet_t *packet) {
+    return (uint64_t)packet->workgroup_size_x * packet->workgroup_size_y * packet->workgroup_size_z;
+}
+
 // The spill's analysis trusts the kernel's own bound.
 static bool fits_bound(const hsa_kernel_dispatch_packet_t *packet, const struct emu_kernel *metadata) {
-    return (uint64_t)packet->workgroup_size_x * packet->workgroup_size_y * packet->workgroup_size_z <=
-           metadata->max_workgroup_size;
+    return work_items(packet) <= metadata->max_workgroup_size;
+}
+
+// Workgroups may wait for each other if the program was told that they all fit.
+static bool check_residency(struct launch *launch) {
+    const struct emu_result *result = launch->variant->result;
+    if (!result->over_budget || (!launch->queue->cooperative && !occupancy_was_asked))
+        return true;
+    struct emu_residency room = emu_residency(&launch->queue->chip->shape, launch->kernel->metadata, launch->lds_size,
+                                              work_items(launch->packet), result->registers);
+    uint64_t wanted = workgroups(launch->packet);
+    return wanted <= room.kept || wanted > room.promised ||
+           REFUSE(launch, launch->queue->cooperative ? REFUSED_COOPERATIVE_GRID : REFUSED_CODE,
+                  "its %" PRIu64 " workgroups may wait for each other, and only %u fit at once with the registers that "
+                  "its rewrite takes",
+                  wanted, room.kept);
 }
 
 static bool plan(struct launch *launch, const struct emu_kernel *metadata, bool atomics, struct emu_recipe *recipe) {
     static const enum emu_tf32 tf32_modes[] = {
         [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
     const struct chip *chip = launch->queue->chip;
-    struct emu_launch asked = {.lds_size = launch->lds_size,
-                               .private_size = launch->packet->private_segment_size,
-                               .cooperative = launch->queue->cooperative,
-                               .atomics_at_risk = atomics};
+    struct emu_launch asked = {
+        .lds_size = launch->lds_size, .private_size = launch->packet->private_segment_size, .atomics_at_risk = atomics};
     struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
                                   .resident = settings()->lds_resident,
                                   .tf32 = tf32_modes[settings()->tf32]};
@@ -207,12 +224,14 @@ static bool use_variant(struct launch *launch) {
         return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
     if (launch->queue->has_metadata_ring)
         return REFUSE(launch, REFUSED_CODE, "its queue has a metadata ring, from which the GPU takes the original");
+    if (!check_residency(launch))
+        return false;
     if (variant->result->needs_packet_copy && !pass_packet_copy(launch))
         return false;
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->result->added_private_size;
     if (spill->lds_size) {
-        launch->packet->group_segment_size = spill->real_lds + variant->result->added_lds;
+        launch->packet->group_segment_size = emu_real_lds(spill, variant->result, work_items(launch->packet));
         thread_spilled_launches++;
     }
     ledger_count(variant->entry);

@@ -48,9 +48,25 @@ Test(registers, the_descriptor_grows_while_the_largest_workgroup_fits) {
     cr_expect_eq(roomy->setup.vgprs, 132);
     struct program *tight = crowded((struct sample){.target = "gfx942", .workgroup = 1024}, 128, 4);
     cr_expect_eq(reserve_registers(tight, ISA_VGPR, 1).file, ISA_NONE);
-    struct program *cooperative = crowded((struct sample){.target = "gfx942", .workgroup = 512}, 128, 4);
-    cooperative->keep_occupancy = true;
-    cr_expect_eq(reserve_registers(cooperative, ISA_VGPR, 1).file, ISA_NONE);
+}
+
+Test(registers, the_descriptor_grows_within_the_budget) {
+    struct program *program = crowded((struct sample){.target = "gfx942"}, 56, 72);
+    program->budget = (struct emu_registers){64, 80};
+    cr_expect_eq(reserve_registers(program, ISA_VGPR, 8).index, 56);
+    cr_expect_eq(reserve_registers(program, ISA_SGPR, 2).index, 72);
+    cr_expect_not(program->met_budget);
+    cr_expect_eq(reserve_registers(program, ISA_VGPR, 1).file, ISA_NONE);
+    cr_expect_eq(reserve_registers(program, ISA_SGPR, 1).file, ISA_NONE);
+    cr_expect(program->met_budget && program->setup.vgprs == 64 && program->setup.counted_sgprs == 80);
+}
+
+Test(registers, gfx90a_takes_no_sgprs_for_what_it_has_room_for) {
+    struct sample sample = {.target = "gfx90a:xnack-", .directives = ".amdhsa_reserve_flat_scratch 0"};
+    struct program *program = crowded(sample, 8, 78);
+    make_room_for_vcc(program);
+    cr_expect_eq(reserve_registers(program, ISA_VGPR, 1).index, 8);
+    cr_expect_eq(program->setup.counted_sgprs, 80);
 }
 
 Test(registers, a_vgpr_is_borrowed_behind_the_frame) {
@@ -70,6 +86,18 @@ Test(registers, gfx90a_is_first_pointed_at_its_scratch) {
                    "s_and_b32 flat_scratch_hi, s1, 0xffff; s_add_u32 flat_scratch_lo, s0, s5;"
                    "s_addc_u32 flat_scratch_hi, flat_scratch_hi, 0; s_mov_b32 s8, 0; scratch_store_dword off, v0, s8;"
                    "v_mov_b32_e32 v0, 0; scratch_load_dword v0, off, s8; s_waitcnt vmcnt(0)");
+}
+
+Test(registers, a_kernel_without_a_scratch_address_gets_one_and_its_inputs_stay_in_place) {
+    struct sample sample = {.target = "gfx90a",
+                            .directives = ".amdhsa_user_sgpr_kernarg_segment_ptr 1;"
+                                          ".amdhsa_system_sgpr_workgroup_id_y 1",
+                            .workgroup = 1024};
+    struct program *program = crowded(sample, 128, 8);
+    expect_within(use_temporary(program, ISA_VGPR),
+                  "s_and_b32 flat_scratch_hi, s3, 0xffff\ns_add_u32 flat_scratch_lo, s2, s6\n"
+                  "s_addc_u32 flat_scratch_hi, flat_scratch_hi, 0\ns_mov_b32 s2, s4\ns_mov_b32 s3, s5\n");
+    cr_expect(program->setup.input[ISA_IN_FLAT_SCRATCH_INIT] == 2 && program->setup.input[ISA_IN_GROUP_X] == 4);
 }
 
 Test(registers, an_sgpr_is_borrowed_into_a_lane) {

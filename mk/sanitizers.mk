@@ -28,5 +28,5 @@ sanitized-%:
 ifneq ($(findstring -fsanitize,$(CFLAGS)),)
 $(BUILD)/obj/sim/vector/routines/%.o: EXTRA_CFLAGS += -fno-sanitize=all
 # ROCr finds tools by a whole string in their symbol names, which ASan's alias of that name would swallow.
-$(BUILD)/obj/shim/hsa/table.o: EXTRA_CFLAGS += --param asan-globals=0
+$(BUILD)/obj/shim/entry/tool.o: EXTRA_CFLAGS += --param asan-globals=0
 endif

@@ -31,8 +31,9 @@ struct kernel_record {
     struct span metadata; // its MessagePack map, if it has one
 };
 
-// A pointer that the loader writes into the object's data, or hands out for an exported function.
-#define EXPORTED_PLACE UINT64_MAX
+// A pointer that the loader writes into the object's data, or hands out for an exported function. Only one that
+// nothing can change later has its place: an entry of the global offset table does, a variable does not.
+#define NO_PLACE UINT64_MAX
 struct stored_pointer {
     uint64_t place, target;
 };

@@ -17,6 +17,7 @@ struct opening {
     uint64_t dynamic[DT_NUM], gnu_hash;
     Elf_Data *symbols;
     size_t name_bytes;
+    uint64_t fixed_start, fixed_end; // data that stays as the loader leaves it
 };
 
 static bool read_header(struct opening *opening) {
@@ -80,6 +81,12 @@ static bool read_dynamic(struct opening *opening, const GElf_Phdr *header) {
         else if (entry.d_tag == DT_GNU_HASH)
             opening->gnu_hash = entry.d_un.d_val;
     }
+    return true;
+}
+
+static bool read_relro(struct opening *opening, const GElf_Phdr *header) {
+    opening->fixed_start = header->p_vaddr;
+    opening->fixed_end = header->p_vaddr + header->p_filesz;
     return true;
 }
 
@@ -163,10 +170,13 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
 
 static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
     if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC && object_code(opening->object, symbol->st_value).size)
-        return ARRAY_PUSH(&opening->object->code_pointers, (struct stored_pointer){EXPORTED_PLACE, symbol->st_value}) ||
+        return ARRAY_PUSH(&opening->object->code_pointers, (struct stored_pointer){NO_PLACE, symbol->st_value}) ||
                refuse(opening->refusal, "out of memory");
     if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
         return true;
+    // The host may write to a `__constant__` variable. Linkers put those before the global offset table.
+    if (symbol->st_value < opening->fixed_end && symbol->st_value + symbol->st_size > opening->fixed_start)
+        opening->fixed_start = symbol->st_value + symbol->st_size;
     struct span name =
         span_from(table(opening, opening->dynamic[DT_STRTAB], opening->dynamic[DT_STRSZ]), symbol->st_name);
     const uint8_t *end = name.bytes ? memchr(name.bytes, 0, name.size) : NULL;
@@ -251,7 +261,8 @@ static bool read_relocations(struct opening *opening) {
         if (type == RELOCATION_ABS64 ? !gelf_getsym(opening->symbols, GELF_R_SYM(entry.r_info), &symbol)
                                      : type != RELOCATION_RELATIVE64)
             continue;
-        struct stored_pointer pointer = {entry.r_offset, symbol.st_value + entry.r_addend};
+        bool is_fixed = entry.r_offset >= opening->fixed_start && entry.r_offset < opening->fixed_end;
+        struct stored_pointer pointer = {is_fixed ? entry.r_offset : NO_PLACE, symbol.st_value + entry.r_addend};
         if (object_code(object, pointer.target).size && !ARRAY_PUSH(&object->code_pointers, pointer))
             return refuse(opening->refusal, "out of memory");
     }
@@ -267,7 +278,8 @@ static bool read_object(struct opening *opening) {
     if (!(opening->elf = elf_memory((char *)opening->image.bytes, opening->image.size)))
         return refuse(opening->refusal, "libelf cannot read the code object: %s", elf_errmsg(-1));
     return each_header(opening, PT_LOAD, read_segment) && each_header(opening, PT_DYNAMIC, read_dynamic) &&
-           read_kernels(opening) && read_relocations(opening) && each_header(opening, PT_NOTE, read_notes);
+           each_header(opening, PT_GNU_RELRO, read_relro) && read_kernels(opening) && read_relocations(opening) &&
+           each_header(opening, PT_NOTE, read_notes);
 }
 
 static struct emu_object *open_object(struct span image, bool loaded, struct emu_refusal *refusal) {

@@ -18,6 +18,19 @@ KERNEL call_chosen(uint32_t *out) {
     __hip_atomic_fetch_add(&calls, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
+// Each is loaded and called in one straight run of code, as a pointer from the global offset table would be.
+typedef uint32_t (*function)();
+__device__ function in_device = add_hundred, other = twice;
+__constant__ function in_constant = add_hundred;
+
+#define CALL_VARIABLE(name)                                                                                            \
+    KERNEL call_##name(uint32_t *out) {                                                                                \
+        words[FAR + threadIdx.x] = threadIdx.x;                                                                        \
+        out[threadIdx.x] = name();                                                                                     \
+    }
+CALL_VARIABLE(in_device)
+CALL_VARIABLE(in_constant)
+
 #if defined(__GFX9__)
 #define ADD "v_add_u32"
 #else

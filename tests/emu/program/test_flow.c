@@ -46,6 +46,20 @@ Test(flow, a_call_through_the_global_offset_table_is_direct) {
     expect_within(skeleton(sample), "s_call_b64 s[30:31], L0\ns_endpgm\nL0: v_mov_b32_e32 v0, 2");
 }
 
+Test(flow, a_call_through_a_variable_is_not) {
+    static const char *const variables[] = {
+        TWO_FUNCTIONS ".data; p: .quad g",
+        TWO_FUNCTIONS ".section .data.rel.ro,\"aw\"; .globl p; .protected p; .type p,@object; p: .quad g; .size p, 8",
+    };
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        struct sample sample = {.code = ADDRESS_OF("p") "s_load_b64 s[4:5], s[4:5], 0; s_waitcnt lgkmcnt(0);"
+                                                        "s_swappc_b64 s[30:31], s[4:5]; s_endpgm",
+                                .after = variables[i]};
+        expect_within(skeleton(sample), "s_cmp_eq_u32 s4");
+        cr_expect(sample_program(sample)->calls_out);
+    }
+}
+
 Test(flow, returns_lead_to_every_caller) {
     struct program *program = sample_program((struct sample){
         .code = "s_call_b64 s[8:9], f; s_call_b64 s[8:9], f; s_endpgm", .after = "f: s_setpc_b64 s[8:9]"});

@@ -39,6 +39,27 @@ def test_pointers_and_globals_of_the_original_stay_valid(target, rocm):
     assert calls == THREADS
 
 
+def call_before_and_after_a_change(image, variable):
+    module = hip.Module(image)
+    output = hip.Buffer(np.zeros(THREADS, np.uint32))
+    changed, other = ctypes.c_void_p(), ctypes.c_void_p()
+    hip.call("hipModuleGetGlobal", ctypes.byref(changed), None, module.handle, variable.encode())
+    hip.call("hipModuleGetGlobal", ctypes.byref(other), None, module.handle, b"other")
+    results = []
+    for _ in range(2):
+        hip.launch(module.function(f"call_{variable}"), 1, THREADS, [output], LDS)
+        results.append(output.read().tolist())
+        hip.call("hipMemcpyDtoD", changed, other, ctypes.c_size_t(8))
+    return results
+
+
+@pytest.mark.parametrize("variable", ["in_device", "in_constant"])
+@pytest.mark.parametrize("target", [GFX11, "gfx942"])
+def test_a_variable_may_come_to_hold_another_function_than_it_started_with(target, variable):
+    outcome = gpu(target).call(call_before_and_after_a_change, compiler.kernel(SOURCE, target, "-w"), variable)
+    assert outcome.value == [(IDS + 100).tolist(), (IDS * 2).tolist()]
+
+
 @pytest.mark.parametrize("target", [GFX11, "gfx942"])
 def test_a_loop_longer_than_a_branch_reaches(target):
     image = compiler.kernel(SOURCE, target, "-w")

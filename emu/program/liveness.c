@@ -32,20 +32,17 @@ static void add_unknown_operands(const struct program *program, const struct isa
         isa_regs_add(set, ISA_REG_VGPR, original.vgprs < 256 ? original.vgprs : 256);
     if (scalar_move || isa_info(inst)->op_class == ISA_CLASS_GRAPHICS)
         isa_regs_add(set, 0, program->target->sgprs);
+    if (isa_info(inst)->op_class == ISA_CLASS_GRAPHICS)
+        isa_regs_add(set, ISA_REG_AGPR, original.agprs);
 }
 
-// A GDS op reads its registers long after it is issued. So those are busy everywhere, and it counts as loading them
-// until a wait or a write: other reads do not show that it is done.
+// A GDS op reads its registers long after it is issued. So those are busy everywhere, and it counts as loading them.
 static void add_late_reads(const struct program *program, struct effect *effects, struct isa_regs *always) {
-    struct isa_regs late = {0};
     for (uint32_t i = 0; i < program->count; i++)
         if (program->instructions[i].isa.gds) {
-            regs_unite_vectors(&late, &effects[i].reads);
+            regs_unite_vectors(always, &effects[i].reads);
             regs_unite_vectors(&effects[i].writes, &effects[i].reads);
         }
-    for (uint32_t i = 0; i < program->count; i++)
-        regs_subtract(&effects[i].reads, &late);
-    regs_unite(always, &late);
 }
 
 // Returns the registers that are busy everywhere.

@@ -1,8 +1,8 @@
 // Finds the registers that a load may still write.
 //
-// Correct code touches a register only once its load has landed, so any access ends the flight. So does a wait for
-// zero. Vector memory loads land in order, as do DS loads, so a wait for N also ends those with N or more behind them.
-// Flat, scalar and image loads land in any order.
+// Only a wait ends a flight: an access may be to other lanes than the load's, or to the register's other half. A wait
+// for zero ends all. Vector memory loads land in order, as do DS ops, so a wait for N also ends those with N or more
+// behind them. Flat, scalar, GDS and image loads land in any order.
 #include "emu/program/internal.h"
 #include "emu/program/worklist.h"
 
@@ -35,14 +35,24 @@ static void wait_for(struct flight *flight, int count) {
     }
 }
 
+static bool is_ordered(const struct isa_inst *inst) {
+    switch (isa_info(inst)->op_class) {
+    case ISA_CLASS_DS: return !inst->gds;
+    case ISA_CLASS_GLOBAL ... ISA_CLASS_BUFFER: return isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC);
+    default: return false;
+    }
+}
+
 static void issue(struct flight *flight, const struct isa_inst *inst, const struct isa_regs *writes) {
-    enum isa_class kind = isa_info(inst)->op_class;
-    bool ordered = kind >= ISA_CLASS_DS && kind != ISA_CLASS_FLAT && kind != ISA_CLASS_GRAPHICS && !inst->gds &&
-                   isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC);
+    bool ordered = is_ordered(inst);
     EACH_VECTOR(&flight->registers, vector) {
         flight->behind[vector] += ordered && flight->behind[vector] != UNORDERED && flight->behind[vector] < OLDEST;
     }
-    EACH_VECTOR(writes, vector) { flight->behind[vector] = ordered ? 0 : UNORDERED; }
+    EACH_VECTOR(writes, vector) {
+        bool follows_unordered =
+            isa_regs_has(&flight->registers, ISA_REG_VGPR + vector) && flight->behind[vector] == UNORDERED;
+        flight->behind[vector] = ordered && !follows_unordered ? 0 : UNORDERED;
+    }
     regs_unite(&flight->registers, writes);
 }
 
@@ -54,10 +64,6 @@ static void step(const struct isa_inst *inst, const struct effect *effect, struc
         struct flight *flight = &flights->on[i];
         if (waits && counts[counters[i]] != ISA_NO_WAIT)
             wait_for(flight, counts[counters[i]]);
-        if (!effect->is_vague)
-            regs_subtract(&flight->registers, &effect->reads);
-        if (!effect->is_vague && !raised)
-            regs_subtract(&flight->registers, &effect->writes);
         if (raised >> counters[i] & 1)
             issue(flight, inst, &effect->writes);
     }

@@ -115,6 +115,27 @@ Test(liveness, a_dead_register_is_busy_until_its_load_lands) {
     cr_expect(busy("ds_load_b32 v1, v0; s_cbranch_scc1 on; ds_load_b32 v2, v0; on: s_waitcnt lgkmcnt(1);" HERE, V1));
 }
 
+Test(liveness, an_access_to_other_lanes_or_the_other_half_does_not_end_a_load) {
+#define LOADING(code) is_among(loading_before, "gfx1100", code HERE, V1)
+#define OTHER_LANES "s_not_b32 exec_lo, exec_lo;"
+    cr_expect(LOADING("ds_load_b32 v1, v0;" OTHER_LANES "v_mov_b32 v1, 0;"));
+    cr_expect(LOADING("ds_load_b32 v1, v0;" OTHER_LANES USE("v1")));
+    cr_expect(LOADING("ds_load_b32 v1, v0; v_readlane_b32 s5, v1, 31;"));
+    cr_expect(LOADING("ds_load_u16_d16_hi v1, v0; global_store_b16 v0, v1, s[0:1];"));
+    cr_expect(LOADING("global_load_d16_b16 v1, v0, s[0:1]; ds_load_u16_d16_hi v1, v0; s_waitcnt lgkmcnt(0);"));
+}
+
+Test(liveness, a_later_load_of_the_register_does_not_put_a_flat_one_in_order) {
+#define FLAT_THEN_DS(wait) "flat_load_b32 v1, v[4:5];" wait OTHER_LANES "ds_load_b32 v1, v0; ds_load_b32 v2, v0;"
+    cr_expect(LOADING(FLAT_THEN_DS("") "s_waitcnt vmcnt(0) lgkmcnt(1);"));
+    cr_expect_not(LOADING(FLAT_THEN_DS("s_waitcnt vmcnt(0) lgkmcnt(0);") "s_waitcnt lgkmcnt(1);"));
+}
+
+Test(liveness, permutes_land_in_order_with_ds_loads) {
+    cr_expect_not(LOADING("ds_bpermute_b32 v1, v0, v0; ds_swizzle_b32 v2, v0; s_waitcnt lgkmcnt(1);"));
+    cr_expect(LOADING("ds_bpermute_b32 v1, v0, v0; ds_nop; s_waitcnt lgkmcnt(1);"));
+}
+
 Test(liveness, scalar_and_flat_loads_land_in_any_order) {
     cr_expect(busy("s_load_b32 s9, s[0:1], 0; s_load_b32 s10, s[0:1], 0; s_waitcnt lgkmcnt(1);" HERE, 9));
     cr_expect(
@@ -126,6 +147,14 @@ Test(liveness, an_image_instruction_may_be_loading_any_vgpr) {
     cr_expect(is_among(loading_before, "gfx1100", IMAGE HERE, V1));
     cr_expect(is_among(loading_before, "gfx1100", IMAGE IMAGE "s_waitcnt vmcnt(1);" HERE, V1));
     cr_expect_not(is_among(loading_before, "gfx1100", IMAGE "s_waitcnt vmcnt(0);" HERE, V1));
+}
+
+Test(liveness, an_image_instruction_may_use_any_agpr) {
+    struct program *program = sample_program((struct sample){
+        "gfx90a",
+        "image_load a7, v0, s[8:15] dmask:1; s_waitcnt vmcnt(0); image_store a7, v1, s[8:15] dmask:1; s_endpgm",
+        .vgprs = 264});
+    cr_expect(isa_regs_has(program_touched(program), ISA_REG_AGPR + 7));
 }
 
 Test(liveness, naming_a_register_as_the_base_of_an_index_does_not_end_its_load) {

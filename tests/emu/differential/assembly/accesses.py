@@ -266,10 +266,11 @@ class Accesses:
     def one_of_each_side(self):
         """Two accesses that the analysis can settle. The second may load the same register as the first."""
         plan, chance = self.plan, self.random
-        load = named(self.machine, chance.choice(("ds_read_b32", "ds_read_b64", "ds_read_b128")))
-        forms = [load, chance.choice((load, named(self.machine, load.name.replace("read", "write"))))]
-        if not all(map(self.allows, forms)):
+        load = named(self.machine, chance.choice(("ds_read_b32", "ds_read_b64", "ds_read_b96", "ds_read_b128")))
+        allowed = list(filter(self.allows, (load, named(self.machine, load.name.replace("read", "write")))))
+        if not allowed:
             return
+        forms = [allowed[0], chance.choice(allowed)]
         pointers = [self.pointers[0], self.new_pointer(plan.passing_pointer, tame=True)]
         for pointer, row in zip(pointers, chance.sample((plan.rows[0], plan.rows[-1]), 2), strict=True):
             self.aim(pointer, row)
@@ -280,6 +281,8 @@ class Accesses:
             if overwrites and pointer is pointers[1]:
                 self.code.forget_lds_loads(operand.cells)
             self.ds(form, pointer.register, (pointer.bias,), *((operand,) if form.loads else (None, operand)))
+            if form.stores and chance.random() < 0.5:
+                self.code.vector("v_xor_b32", operand.part(0), plan.slot, operand.part(0))
 
     def make_finite(self, form, address, offsets, data):
         """The model knows no NaNs, nor which zero is the lesser."""

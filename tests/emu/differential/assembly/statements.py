@@ -16,8 +16,7 @@ class Statements:
         simple = {
             lambda: accesses.any_of("plain"): 6,
             accesses.run: 4,
-            accesses.one_of_each_side: 1,
-            self.wait_in_next_block: 1,
+            self.both_sides: 3.5,
             lambda: accesses.any_of("integer_atomics"): 4 * has("atomics"),
             lambda: accesses.any_of("bouncing_atomics"): 3 * has("bouncing"),
             self.transpose: 3 * (has("bouncing") and plan.machine.target == "gfx950"),
@@ -63,9 +62,10 @@ class Statements:
         for _, cell in loaded[: self.random.randint(1, 5)]:
             self.code.fold(cell)
 
-    def wait_in_next_block(self):
+    def both_sides(self):
+        """Their waits lie in this block or the next."""
         self.accesses.one_of_each_side()
-        with self.code.unless("execz"):
+        with self.code.unless("execz") if self.random.random() < 0.5 else contextlib.nullcontext():
             self.use_loaded()
 
     def arithmetic(self):

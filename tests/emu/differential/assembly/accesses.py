@@ -260,8 +260,13 @@ class Accesses:
             vector("v_mov_b32", shared, address)
             address = shared
         self.ds(form, address, offsets, result, data, data2)
-        if data and not result and pool is self.plan.data and chance.random() < 0.3:  # LDS has taken it at once
-            vector("v_xor_b32", data.part(0), self.plan.slot, data.part(0))
+        if data and not result and pool is self.plan.data:
+            self.maybe_overwrite(data)
+
+    def maybe_overwrite(self, stored):
+        """LDS takes a store's data at once, where a global store on CDNA does not."""
+        if self.random.random() < 0.3:
+            self.code.vector("v_xor_b32", stored.part(0), self.plan.slot, stored.part(0))
 
     def one_of_each_side(self):
         """Two accesses that the analysis can settle. The second may load the same register as the first."""
@@ -281,8 +286,8 @@ class Accesses:
             if overwrites and pointer is pointers[1]:
                 self.code.forget_lds_loads(operand.cells)
             self.ds(form, pointer.register, (pointer.bias,), *((operand,) if form.loads else (None, operand)))
-            if form.stores and chance.random() < 0.5:
-                self.code.vector("v_xor_b32", operand.part(0), plan.slot, operand.part(0))
+            if form.stores:
+                self.maybe_overwrite(operand)
 
     def make_finite(self, form, address, offsets, data):
         """The model knows no NaNs, nor which zero is the lesser."""

@@ -113,6 +113,7 @@ class Kernel:
                 accesses.load_global(data, plan.source, place)
             for address, offsets, _, data in cell:
                 accesses.ds("ds_write_b128", address, offsets, data=data)
+                accesses.maybe_overwrite(data)
         code.unread.clear()
         if plan.traits & {"flags", "locks"}:
             code.vector("v_and_b32", plan.passing_pointer, FLAG_BYTES // 4 - 1, plan.slot)

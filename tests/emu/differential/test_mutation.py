@@ -1,5 +1,6 @@
 """The assembly kernels alone catch most of the mutants that the spill's own tests do."""
 
+import contextlib
 import functools
 import itertools
 
@@ -9,7 +10,7 @@ from tests.emu.differential.batches import AssemblyBatch, Tally
 from tests.emu.spill import mutants
 from tests.emu.spill import test_mutation as spill
 
-KERNELS = 150
+BATCHES, KERNELS = 8, 100
 QUICK = {("spill: translated wait", "load"), ("spill: access", "cached-loads"), ("restore wait", "load")}
 OF_OTHER_PASSES = (spill.emulate_xf32, spill.emulate_an_atomic)
 # Only the spill's own tests catch these.
@@ -21,12 +22,11 @@ BEYOND_REACH = {
 
 
 @functools.cache
-def batch_for(machine, size):
-    """The first batch of that machine with the chip's own cut."""
+def batch_for(machine, size, attempt):
+    """One of the batches of that machine that have the chip's own cut."""
     empty = (AssemblyBatch(number, ()) for number in itertools.count())
-    return AssemblyBatch(
-        next(each.number for each in empty if (each.machine, each.cut) == (machine, each.chip)), range(size)
-    )
+    numbers = (each.number for each in empty if (each.machine, each.cut) == (machine, each.chip))
+    return AssemblyBatch(next(itertools.islice(numbers, attempt, None)), range(size))
 
 
 def check(batch, **settings):
@@ -46,4 +46,9 @@ def cases():
 @pytest.mark.simulator("it counts on strict mode")
 @pytest.mark.parametrize(("machine", "size", "tag", "edit"), list(cases()))
 def test_a_kernel_goes_wrong_under_the_mutant_alone(machine, size, tag, edit):
-    mutants.failure(batch_for(machine, size), tag, edit, check)
+    """Few kernels show some mutants, so a batch that passes is followed by another."""
+    for attempt in range(BATCHES - 1):
+        with contextlib.suppress(pytest.fail.Exception):
+            mutants.failure(batch_for(machine, size, attempt), tag, edit, check)
+            return
+    mutants.failure(batch_for(machine, size, BATCHES - 1), tag, edit, check)

@@ -22,13 +22,17 @@ static const char foreign_tag[] = "foreign transfer";
 
 bool instruction_is_foreign(const struct instruction *instruction) { return instruction->tag == foreign_tag; }
 
-// Goes back from a site along every way, to the instructions that give its pointer's high half.
+struct way {
+    uint32_t block, reg;
+};
+
+// Goes back from a site along every way, to the instructions that give its pointer's high half. It steps over calls:
+// a callee hands a pointer back in VGPRs, so one in SGPRs was there before.
 struct search {
     struct program *program;
     const struct pointer_site *site;
-    unsigned reg;
     unsigned __int128 *visited; // by block: a bit for each register that was followed from its end
-    ARRAY(uint32_t) pending;
+    ARRAY(struct way) pending;
 };
 
 static bool only_adjusts(const struct isa_inst *inst) {
@@ -46,17 +50,31 @@ static void check_getpc(const struct search *search, uint32_t address) {
                        "nothing in the object tells where it leads");
 }
 
-static void search_before(struct search *search, uint32_t block_index, uint32_t end) {
+static bool copies_sgprs(const struct isa_inst *inst) {
+    return (inst->op == OP_s_mov_b32 || inst->op == OP_s_mov_b64) && inst->src[0].index < ISA_M0 &&
+           (inst->src[0].file == ISA_SGPR || inst->src[0].file == ISA_SPECIAL);
+}
+
+// A compiler keeps SGPRs in lanes when it runs short. From version 5 the descriptor tells if it saw every callee.
+static bool reloads_own_pointer(const struct program *program, const struct isa_inst *inst) {
+    return inst->op == OP_v_readlane_b32 && emu_object_version(program->object) >= 5 && !program->setup.dynamic_stack;
+}
+
+static void search_before(struct search *search, struct way way, uint32_t end) {
     struct program *program = search->program;
-    const struct block *block = &program->blocks[block_index];
+    const struct block *block = &program->blocks[way.block];
     for (uint32_t index = end; index-- > block->first;) {
         const struct instruction *instruction = &program->instructions[index];
+        const struct isa_inst *inst = &instruction->isa;
         struct isa_regs reads, writes;
-        isa_registers(&instruction->isa, &reads, &writes);
-        if (!isa_regs_has(&writes, search->reg) ||
-            (only_adjusts(&instruction->isa) && isa_regs_has(&reads, search->reg)))
+        isa_registers(inst, &reads, &writes);
+        if (!isa_regs_has(&writes, way.reg) || (only_adjusts(inst) && isa_regs_has(&reads, way.reg)))
             continue;
-        if (isa_is(&instruction->isa, ISA_CALL))
+        if (copies_sgprs(inst)) {
+            way.reg += inst->src[0].index - inst->dst.index;
+            continue;
+        }
+        if (isa_is(inst, ISA_CALL) || reloads_own_pointer(program, inst))
             return;
         if (instruction->inserted)
             check_getpc(search, instruction->origin);
@@ -64,11 +82,14 @@ static void search_before(struct search *search, uint32_t block_index, uint32_t 
             program->calls_out = true;
         return;
     }
-    program->calls_out |= block_index == 0;
+    program->calls_out |= way.block == 0;
     for (const uint32_t *from = block->predecessors; from < block->predecessors + block->predecessor_count; from++) {
-        if (!(search->visited[*from] >> search->reg & 1) && !ARRAY_PUSH(&search->pending, *from))
+        const struct block *earlier = &program->blocks[*from];
+        bool returns = instruction_is_return(&program->instructions[earlier->first + earlier->count - 1]);
+        struct way onward = {returns ? way.block - 1 : *from, way.reg};
+        if (!(search->visited[onward.block] >> way.reg & 1) && !ARRAY_PUSH(&search->pending, onward))
             program_out_of_memory(program);
-        search->visited[*from] |= (unsigned __int128)1 << search->reg;
+        search->visited[onward.block] |= (unsigned __int128)1 << way.reg;
     }
 }
 
@@ -78,16 +99,16 @@ void find_pointer_sources(struct program *program) {
     struct search search = {program, .visited = program_allocate(program, program->block_count, sizeof(__int128))};
     for (size_t i = 0; i < program->pointer_sites.count && !program->failed; i++) {
         search.site = &program->pointer_sites.items[i];
-        search.reg = search.site->original.src[0].index + 1;
-        if (search.reg >= ISA_M0 || isa_is_immediate(&search.site->original.src[0])) {
+        unsigned reg = search.site->original.src[0].index + 1;
+        if (reg >= ISA_M0 || isa_is_immediate(&search.site->original.src[0])) {
             program->calls_out = true;
             continue;
         }
         uint32_t index = program_label_index(program, search.site->start);
-        search_before(&search, program->instructions[index].block, index);
+        search_before(&search, (struct way){program->instructions[index].block, reg}, index);
         while (search.pending.count && !program->failed) {
-            uint32_t block = search.pending.items[--search.pending.count];
-            search_before(&search, block, program->blocks[block].first + program->blocks[block].count);
+            struct way way = search.pending.items[--search.pending.count];
+            search_before(&search, way, program->blocks[way.block].first + program->blocks[way.block].count);
         }
     }
     free(search.visited);

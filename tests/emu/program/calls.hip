@@ -122,3 +122,19 @@ KERNEL use_and_raise(const choice *chosen, uint32_t *out, float *largest, unsign
     call(chosen, out, largest, word, go);
     raise_to(largest + 2, threadIdx.x);
 }
+
+// Each loop keeps its callee's address in registers, but no pointer comes from outside.
+static __device__ __attribute__((noinline)) uint32_t leaf(uint32_t x, unsigned word) { return words[word] + x; }
+
+static __device__ __attribute__((noinline)) uint32_t middle(uint32_t x, unsigned word) {
+    for (unsigned i = 0; i < x % 3; i++)
+        x += leaf(x, word) ^ leaf(x + 1, word);
+    return x + 1;
+}
+
+KERNEL call_directly(uint32_t *out, unsigned word, unsigned turns) {
+    uint32_t x = words[word + threadIdx.x] = threadIdx.x;
+    while (turns--)
+        x = middle(x, word + threadIdx.x);
+    out[threadIdx.x] = x;
+}

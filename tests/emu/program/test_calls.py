@@ -248,6 +248,28 @@ def test_a_kernel_that_must_spill_is_refused_if_its_callees_cannot_be_rewritten(
     assert "other code objects" in refused.value.log
 
 
+def call_directly_beside(own, other, turns):
+    loaded = Loaded(other, OTHER).offer()
+    out = hip.run(own, "call_directly", 1, THREADS, [np.zeros(THREADS, np.uint32), FAR, turns], lds=SPILLED)[0]
+    loaded.module.unload()
+    return out
+
+
+@pytest.mark.parametrize("target", ["gfx1100", "gfx90a"])
+def test_one_with_only_direct_calls_is_not(target):
+    def after(turns, thread):
+        x = thread
+        for _ in range(turns):
+            i = 0
+            while i < x % 3:
+                x, i = x + ((thread + x) ^ (thread + x + 1)), i + 1
+            x += 1
+        return x
+
+    outcome = gpu(target).call(call_directly_beside, image(target, 1), image(target, 2, "-DUNREADABLE"), 4)
+    assert outcome.value.tolist() == [after(4, thread) for thread in range(THREADS)]
+
+
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_kernel_that_fits_is_not_spilled_if_its_callees_cannot_be_rewritten(pinned):
     images = [image("gfx1100", 1), image("gfx1100", 2, "-DUNREADABLE")]

@@ -40,6 +40,11 @@ Test(foreign, a_kernel_calls_out_if_any_way_gives_it_a_pointer_that_it_did_not_c
         {ADDRESS_OF_F "s_cbranch_vccz go;" LOAD_POINTER "go:" CALL "s_endpgm", true},
         {"s_cbranch_vccz go;" ADDRESS_OF_F "go:" CALL "s_endpgm", true},
         {"s_load_b64 s[30:31], s[0:1], 0; s_waitcnt lgkmcnt(0); s_setpc_b64 s[30:31]", true},
+        {ADDRESS_OF_F "s_mov_b64 s[8:9], s[4:5]; go: s_mov_b64 s[4:5], s[8:9];" CALL "s_branch go", false},
+        {LOAD_POINTER "s_mov_b64 s[8:9], s[4:5];" ADDRESS_OF_F "s_mov_b64 s[4:5], s[8:9];" CALL "s_endpgm", true},
+        {ADDRESS_OF_F "v_writelane_b32 v1, s5, 0; go: v_readlane_b32 s5, v1, 0;" CALL "s_branch go", false},
+        {ADDRESS_OF_F "s_call_b64 s[30:31], f;" CALL LOAD_POINTER "s_call_b64 s[30:31], f; s_endpgm", false},
+        {LOAD_POINTER "s_call_b64 s[30:31], f;" CALL "s_endpgm", true},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         cr_expect_eq(sample_program((struct sample){.code = cases[i].code, .after = F, .sgprs = 40})->calls_out,

@@ -25,7 +25,7 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
     if (recipe->source != recipe->target)
         recipe->tf32 = settings->tf32;
     recipe->atomics = launch->atomics_at_risk;
-    if (kernel->uses_dynamic_stack && launch->private_size > kernel->private_size)
+    if (launch->private_size > kernel->private_size)
         recipe->stack_size = launch->private_size;
     if (emu_needs_rewrite(recipe))
         recipe->budget = register_budget(chip, kernel, launch->lds_size);

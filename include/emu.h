@@ -44,7 +44,6 @@ struct emu_kernel {
     int32_t dynamic_lds_size_offset; // of the hidden_dynamic_lds_size argument, or -1
     uint32_t max_workgroup_size;
     uint32_t wave_size;
-    bool uses_dynamic_stack;
 };
 
 // Reads headers, symbols and metadata, but no code, and copies only kernel names. `image` must outlive the object.
@@ -151,7 +150,7 @@ struct emu_recipe {
     struct emu_spill spill;
     uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
     enum emu_tf32 tf32;              // matters only if source and target differ
-    uint32_t stack_size;             // the packet's private_segment_size, if the kernel uses a dynamic stack
+    uint32_t stack_size;             // the packet's private_segment_size, if that is more than the kernel's own
     struct emu_registers budget;     // with more, fewer workgroups would be resident; zeros set no bound
     struct emu_modules_name modules; // those whose functions are rewritten with the kernel
 };

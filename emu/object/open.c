@@ -160,8 +160,7 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
                                        .kernarg_size = record.descriptor.kernarg_size,
                                        .dynamic_lds_size_offset = -1,
                                        .max_workgroup_size = MAX_WORKGROUP_SIZE,
-                                       .wave_size = setup.wave_size,
-                                       .uses_dynamic_stack = setup.dynamic_stack};
+                                       .wave_size = setup.wave_size};
     if (!ARRAY_RESERVE(&object->kernels, 1) || !(record.facts.name = strndup((const char *)name.bytes, name.size)))
         return refuse(opening->refusal, "out of memory");
     object->kernels.items[object->kernels.count++] = record;

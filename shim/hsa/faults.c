@@ -22,7 +22,8 @@ static void name_variant(const struct variant *variant) {
              variant->kernel->metadata->name, variant->handle + variant->result->entry_offset);
 }
 
-// The packets that have not ended and have nothing to wait for are those up to the next barrier bit.
+// The packets that have not ended and have nothing to wait for are those up to the next barrier bit. Nothing starts
+// behind a barrier packet, or behind any other that launches no kernel.
 static void search_queue(const struct queue *queue, void *context) {
     const struct fault *fault = context;
     if (queue->chip->agent.handle != fault->agent.handle && queue->doorbell.handle != fault->doorbell)
@@ -30,9 +31,11 @@ static void search_queue(const struct queue *queue, void *context) {
     uint64_t end = HSA(hsa_queue_load_write_index_scacquire)(queue->hsa), last = 0;
     for (uint64_t index = HSA(hsa_queue_load_read_index_scacquire)(queue->hsa); index < end; index++) {
         const hsa_kernel_dispatch_packet_t *packet = &queue->ring[index & (queue->size - 1)];
-        if (last && packet->header >> HSA_PACKET_HEADER_BARRIER & 1)
+        if (packet_type(packet) == HSA_PACKET_TYPE_INVALID) // it has just ended
+            continue;
+        if (!is_dispatch(packet) || (last && packet->header >> HSA_PACKET_HEADER_BARRIER & 1))
             return;
-        if (is_dispatch(packet) && packet->kernel_object != last)
+        if (packet->kernel_object != last)
             variants_visit(last = packet->kernel_object, name_variant, &fault->deadline);
     }
 }

@@ -28,6 +28,12 @@ KERNEL stray(unsigned *out, unsigned words, unsigned seed) {
     *(volatile unsigned short *)(16ul + words) = 1;
 }
 
+KERNEL stray_later(volatile unsigned *go) {
+    while (!*go)
+        __builtin_amdgcn_s_sleep(1);
+    *(volatile unsigned short *)16 = 1;
+}
+
 KERNEL undecodable(unsigned *out, unsigned words, unsigned seed) {
     if (!seed)
         asm volatile(".long 0xffffffff");
@@ -151,9 +157,9 @@ def go_astray(image, lds, seed):
     hip.run(image, "stray", 1, THREADS, [np.zeros(mirror.SAMPLES, np.uint32), lds // 4, seed], lds)
 
 
-def log_of_fault(gpu, *arguments):
+def log_of_fault(gpu, *arguments, scenario=go_astray):
     with pytest.raises((WorkerDied, hip.HipError)) as caught:
-        gpu.call_fresh(go_astray, *arguments)
+        gpu.call_fresh(scenario, *arguments)
     return str(caught.value) + getattr(caught.value, "log", "")
 
 
@@ -172,6 +178,28 @@ def test_a_fault_names_the_original_instruction(rocm, image, seed, mnemonic, tmp
     assert "kernel stray was running in rewritten form" in spilled
     (listing,) = tmp_path.glob("*stray.rewritten.txt")
     assert f"\n0x{int(new_offset, 16):04x}  0x{int(offset, 16):04x}  " in listing.read_text()
+
+
+def wait_for_one_that_goes_astray(image):
+    module, out, event = hip.Module(image), mirror.output(), hip.get("hipEventCreate")
+    first, second = (hip.get("hipStreamCreateWithFlags", 1) for _ in range(2))
+    go = ctypes.c_uint.from_address(hip.get("hipHostMalloc", ctypes.c_size_t(4), 0).value)
+    go.value = 0
+    hip.launch(module.function("mirror"), 1, THREADS, [out, 24 * K, 0], 96 * K, second)
+    hip.synchronize()
+    hip.launch(module.function("stray_later"), 1, 1, [ctypes.c_void_p(ctypes.addressof(go))], 0, first)
+    hip.call("hipEventRecord", event, first)
+    hip.call("hipStreamWaitEvent", second, event, 0)
+    hip.launch(module.function("mirror"), 1, THREADS, [out, 24 * K, 0], 96 * K, second)
+    go.value = 1
+    hip.synchronize()
+
+
+@both
+def test_a_fault_names_no_kernel_that_was_waiting_for_its_turn(rocm, image):
+    log = log_of_fault(Gpu(rocm=rocm, HIP_SKIP_ABORT_ON_GPU_ERROR=0), image, scenario=wait_for_one_that_goes_astray)
+    assert "memory fault in kernel stray_later" in log and "kernel mirror needs" in log
+    assert "was running" not in log
 
 
 def rows(listing):

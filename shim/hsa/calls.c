@@ -10,7 +10,9 @@
 #include <string.h>
 
 #include "shim/hsa/modules.h"
+#include "shim/hsa/queues.h"
 #include "shim/hsa/rewrites.h"
+#include "shim/hsa/variants.h"
 #include "shim/log.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -116,7 +118,7 @@ bool calls_complete_recipe(const struct chip *chip, struct kernel *kernel, uint3
     const struct rewrite *rewrite = rewrite_with_modules(chip, kernel, recipe);
     if (!rewrite || !rewrite->refused || lds_size > chip->lds || kernel->retargeted)
         return rewrite;
-    bool has_others = memcmp(&recipe->modules, &(struct emu_modules_name){0}, sizeof recipe->modules) != 0;
+    bool has_others = names_modules(recipe);
     recipe->modules = (struct emu_modules_name){0};
     if (!has_others)
         return true;
@@ -158,3 +160,11 @@ void calls_note_load(hsa_executable_t executable) {
     }
     pthread_mutex_unlock(&lock);
 }
+
+// In this order, since another module may go in between, and no variant may outlast its rewrite.
+static void drop_outdated(void) {
+    rewrites_drop_if(modules_are_gone);
+    variants_drop_if(modules_are_gone);
+}
+
+void calls_note_unload(void) { queues_between_calls(drop_outdated); }

@@ -16,4 +16,7 @@ bool calls_complete_recipe(const struct chip *chip, struct kernel *kernel, uint3
 // Warns of the launches under way that could call the functions of a new executable.
 void calls_note_load(hsa_executable_t executable);
 
+// Frees the rewrites that hold the functions of unloaded modules. If one may still be in use, a later unload does so.
+void calls_note_unload(void);
+
 void calls_drop_kernel(struct kernel *kernel);

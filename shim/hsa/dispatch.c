@@ -179,7 +179,8 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
            refuse(launch, REFUSED_MEMORY);
 }
 
-// A remembered variant is still there: it goes only with its kernel, whose serial is never reused, or with this queue.
+// A remembered variant is still there: it goes only with this queue, with its kernel, whose serial is never reused, or
+// with another module, whose unloading changes the generation.
 static bool choose_variant(struct launch *launch) {
     struct queue *queue = launch->queue;
     struct launch_key key = {.kernel_serial = launch->kernel->serial,
@@ -228,6 +229,8 @@ static bool use_variant(struct launch *launch) {
         return false;
     if (variant->result->needs_packet_copy && !pass_packet_copy(launch))
         return false;
+    if (names_modules(&variant->recipe))
+        launch->queue->calls_end = launch->queue->reserved;
     launch->packet->kernel_object = variant->handle;
     launch->packet->private_segment_size += variant->result->added_private_size;
     if (spill->lds_size) {

@@ -162,7 +162,7 @@ HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
 
 void kernels_start(void) {
     HSA_INSTALL(hsa_executable_destroy);
-    modules_start(calls_note_load);
+    modules_start(calls_note_load, calls_note_unload);
     dump_start();
     faults_start();
 }

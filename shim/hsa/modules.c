@@ -25,6 +25,7 @@ static struct module_record *records; // the newest first
 static size_t record_count;
 static bool some_are_lost;
 static void (*tell_of_load)(hsa_executable_t executable);
+static void (*tell_of_unload)(void);
 
 static void close_module(struct emu_module *module) {
     emu_object_close((struct emu_object *)module->object);
@@ -72,7 +73,8 @@ static void gather(const struct chip *chip, const struct code_object *own, const
         list->items[list->count++] = record->module;
     }
     if (list->count)
-        list->name = (struct emu_modules_name){{own_serial, held->records[0]->serial, list->count}};
+        list->name = (struct emu_modules_name){
+            {[NAME_OWN] = own_serial, [NAME_NEWEST] = held->records[0]->serial, [NAME_COUNT] = list->count}};
 }
 
 bool modules_hold(const struct chip *chip, const struct code_object *own, const hsa_executable_t *only,
@@ -95,6 +97,17 @@ void modules_release(struct held_modules *held) {
     pthread_mutex_unlock(&lock);
     free(held->list.items);
     free((void *)held->records);
+}
+
+bool modules_are_gone(const struct emu_recipe *recipe) {
+    if (!names_modules(recipe))
+        return false;
+    pthread_mutex_lock(&lock);
+    const struct module_record *record = records;
+    while (record && record->serial != recipe->modules.words[NAME_NEWEST])
+        record = record->next;
+    pthread_mutex_unlock(&lock);
+    return !record;
 }
 
 // ROCr holds a lock of its own here, which read_module() takes under ours. So the new records are gathered apart.
@@ -148,9 +161,10 @@ HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, cons
     return status;
 }
 
-// Those of one executable, or all. It waits for the rewrites that are reading them.
-static void forget(const hsa_executable_t *executable) {
+// Those of one executable, or all. It waits for the rewrites that are reading them, and returns whether any mattered.
+static bool forget(const hsa_executable_t *executable) {
     struct module_record *gone = NULL;
+    bool mattered = false;
     pthread_mutex_lock(&lock);
     for (struct module_record **link = &records, *record; (record = *link);) {
         if (executable && record->executable.handle != executable->handle) {
@@ -167,18 +181,22 @@ static void forget(const hsa_executable_t *executable) {
         while (record->holders)
             pthread_cond_wait(&some_released, &lock);
         gone = record->next;
+        mattered |= record->matters;
         close_module(&record->module);
     }
     pthread_mutex_unlock(&lock);
+    return mattered;
 }
 
 HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
-    forget(&executable);
+    if (forget(&executable))
+        tell_of_unload();
     return HSA_NEXT(hsa_executable_destroy)(executable);
 }
 
-void modules_start(void (*on_load)(hsa_executable_t executable)) {
+void modules_start(void (*on_load)(hsa_executable_t executable), void (*on_unload)(void)) {
     tell_of_load = on_load;
+    tell_of_unload = on_unload;
     HSA_INSTALL(hsa_executable_freeze);
     HSA_INSTALL(hsa_executable_destroy);
 }

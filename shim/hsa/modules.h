@@ -9,6 +9,9 @@
 // It changes with each load and unload, and is never 0.
 extern _Atomic uint32_t modules_generation;
 
+// The words of a list's name: the serials of the kernel's own module and of the list's newest, and its length.
+enum { NAME_OWN, NAME_NEWEST, NAME_COUNT };
+
 // Modules that cannot be unloaded until they are released.
 struct held_modules {
     struct emu_modules list;
@@ -21,6 +24,12 @@ bool modules_hold(const struct chip *chip, const struct code_object *own, const 
                   struct held_modules *held);
 void modules_release(struct held_modules *held);
 
-// `on_load` is called, with no lock held, before the program can learn any address in the executable.
-void modules_start(void (*on_load)(hsa_executable_t executable));
+static inline bool names_modules(const struct emu_recipe *recipe) { return recipe->modules.words[NAME_COUNT]; }
+
+// Whether the newest of the modules that a recipe names has been unloaded. No launch asks for that recipe again.
+bool modules_are_gone(const struct emu_recipe *recipe);
+
+// Both are called with no lock held: `on_load` before the program can learn any address in the executable, and
+// `on_unload` after one that offered functions has left the list.
+void modules_start(void (*on_load)(hsa_executable_t executable), void (*on_unload)(void));
 void modules_stop(void);

@@ -61,6 +61,12 @@ static bool has_metadata_ring(hsa_queue_t *hsa) {
            HSA(hsa_amd_queue_get_info)(hsa, (int)QUEUE_INFO_METADATA_RING, &ring) == HSA_STATUS_SUCCESS && ring;
 }
 
+// A profiler either stands in for the queue, or moves its packets to other indices.
+static bool is_relayed(const hsa_queue_t *hsa) {
+    return ((const amd_signal_t *)hsa->doorbell_signal.handle)->kind != AMD_SIGNAL_KIND_DOORBELL ||
+           !address_is_in(HSA(hsa_queue_cas_write_index_scacq_screl), (const char *const[]){"libhsa-runtime64", NULL});
+}
+
 static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool cooperative) {
     static uint64_t serial;
     size_t bytes = (sizeof(struct queue) + hsa->size * sizeof *queues->edited + 63) & ~(size_t)63;
@@ -80,6 +86,7 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     queue->plain_lds = chip->plain_lds;
     queue->ring_on_device = is_on_device(queue->ring);
     queue->has_metadata_ring = has_metadata_ring(hsa);
+    queue->is_relayed = is_relayed(hsa);
     queue->timed = settings()->timeline && HSA(hsa_amd_profiling_set_profiler_enabled)(hsa, 1) == HSA_STATUS_SUCCESS;
     queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
     pthread_mutex_init(&queue->edit_lock, NULL);
@@ -204,6 +211,25 @@ void queues_visit(void (*visit)(const struct queue *queue, void *context), void 
         return;
     for (const struct queue *queue = queues; queue; queue = queue->next)
         visit(queue, context);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool may_be_calling(const struct queue *queue) {
+    return queue->calls_end &&
+           (queue->is_relayed || HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) < queue->calls_end);
+}
+
+// An edit may ask for the list's lock while it holds its queue's, so this does not wait for one.
+void queues_between_calls(void (*act)(void)) {
+    pthread_mutex_lock(&lock);
+    bool quiet = true;
+    struct queue *unlocked = queues;
+    for (; quiet && unlocked && !pthread_mutex_trylock(&unlocked->edit_lock); unlocked = unlocked->next)
+        quiet = !unlocked->claims && !may_be_calling(unlocked);
+    if (quiet && !unlocked)
+        act();
+    for (struct queue *queue = queues; queue != unlocked; queue = queue->next)
+        pthread_mutex_unlock(&queue->edit_lock);
     pthread_mutex_unlock(&lock);
 }
 

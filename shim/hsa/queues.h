@@ -46,6 +46,7 @@ struct queue {
     bool ring_on_device;
     bool has_metadata_ring; // the GPU takes each kernel's descriptor from there, not through the packet
     bool timed;             // for the timeline
+    bool is_relayed;        // a profiler passes its packets on, so the read index does not tell which have ended
     atomic_bool unowned;    // some client rings for packets that another thread reserved
     const struct chip *chip;
     const struct gpu *gpu; // as the program knows it; NULL for a queue that GPUs share
@@ -59,6 +60,7 @@ struct queue {
     pthread_cond_t claim_ended;
     hsa_kernel_dispatch_packet_t *copies; // see packet_copies.h
     uint64_t copies_made;
+    uint64_t calls_end; // under that lock; no packet from this index on has other modules' functions in its kernel
     struct queue *next;
 
     _Alignas(64) _Atomic uint64_t reserved; // the private write index
@@ -96,6 +98,10 @@ void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_stat
 // Visits every queue, if their lock can be had by the deadline.
 void queues_visit(void (*visit)(const struct queue *queue, void *context), void *context,
                   const struct timespec *deadline);
+
+// Calls `act` if every launch that has other modules' functions in its kernel has surely ended, and no packet is being
+// edited. None is until `act` returns.
+void queues_between_calls(void (*act)(void));
 
 // Whether some packet has been reserved and written, and the GPU may not read it yet.
 bool queues_hold_back_a_packet(void);

@@ -73,15 +73,31 @@ struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *reci
     return rewrite;
 }
 
+static void drop(struct rewrite **link) {
+    struct rewrite *rewrite = *link;
+    *link = rewrite->next;
+    emu_result_free(&rewrite->result);
+    free(rewrite);
+}
+
+void rewrites_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe)) {
+    pthread_mutex_lock(&lock);
+    for (struct family *family = families; family; family = family->next)
+        for (struct rewrite **link = &family->rewrites; *link;)
+            if (is_outdated(&(*link)->recipe))
+                drop(link);
+            else
+                link = &(*link)->next;
+    pthread_mutex_unlock(&lock);
+}
+
 static void dissolve(struct family *family) {
     struct family **link = &families;
     while (*link != family)
         link = &(*link)->next;
     *link = family->next;
-    for (struct rewrite *rewrite; (rewrite = family->rewrites); free(rewrite)) {
-        family->rewrites = rewrite->next;
-        emu_result_free(&rewrite->result);
-    }
+    while (family->rewrites)
+        drop(&family->rewrites);
     free(family);
 }
 

@@ -21,5 +21,8 @@ struct rewrite {
 // memory runs out.
 struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *recipe, const struct emu_modules *others);
 
+// No packet may be being edited.
+void rewrites_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe));
+
 // Before the object is closed or unloaded.
 void rewrites_drop_object(struct code_object *object);

@@ -1,6 +1,6 @@
-// Places a rewrite, loads it beside the original and keeps it until its module or its pool goes.
+// Places a rewrite, loads it beside the original and keeps it until its pool or a module that it was made from goes.
 //
-// Launches search a kernel's list with no lock, so a record leaves it only with the kernel. One whose pool has gone
+// Launches search a kernel's list with no lock, so a record leaves it only with the kernel. One that is unloaded sooner
 // stays there, free, for the next variant.
 #include "shim/hsa/variants.h"
 
@@ -184,6 +184,14 @@ void variants_drop_pool(const struct pool *pool) {
     pthread_mutex_lock(&lock);
     for (struct variant *variant = all_variants; variant; variant = variant->next)
         if (variant->owner == pool)
+            unload(variant);
+    pthread_mutex_unlock(&lock);
+}
+
+void variants_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe)) {
+    pthread_mutex_lock(&lock);
+    for (struct variant *variant = all_variants; variant; variant = variant->next)
+        if (variant->owner && is_outdated(&variant->recipe))
             unload(variant);
     pthread_mutex_unlock(&lock);
 }

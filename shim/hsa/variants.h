@@ -35,3 +35,6 @@ void variants_visit(uint64_t handle, void (*visit)(const struct variant *variant
 
 void variants_drop_kernel(struct kernel *kernel);
 void variants_drop_pool(const struct pool *pool);
+
+// No packet may be being edited, and no launch of those variants under way.
+void variants_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe));

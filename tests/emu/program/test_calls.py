@@ -214,6 +214,31 @@ def use_one_loaded_during_the_launch(own, other, kind, lds):
     return out.tolist(), largest.tolist()
 
 
+def use_while_another_is_unloaded(own, other, kind):
+    modules = [Loaded(own, OWN).offer(), Loaded(other, OTHER).offer()]
+    out, largest = host_array(np.uint32, THREADS), host_array(np.float32, 3)
+    chosen, go = host_array(np.uint64, 4), host_array(np.uint32, 1)
+    chosen[:] = choice(modules, kind)
+    arguments = [address_of(chosen), address_of(out), address_of(largest), FAR, address_of(go)]
+    stream = hip.get("hipStreamCreateWithFlags", 1)
+    for _ in range(2):  # the second has not started
+        hip.launch(modules[OWN].module.function("use"), 1, THREADS, arguments, SPILLED, stream)
+    try:
+        modules[OTHER].module.unload()
+    finally:
+        go[0] = 1
+    hip.synchronize()
+    return out.tolist(), largest.tolist()
+
+
+@pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
+def test_launches_outlast_a_module_that_they_do_not_call(rocm):
+    kind = ((OWN, "flat"), (OWN, "tail"), (OWN, "plain"), OWN)
+    images = image("gfx1100", 1), image("gfx1100", 2)
+    outcome = gpu("gfx1100", rocm=rocm).call_fresh(use_while_another_is_unloaded, *images, kind)
+    assert outcome.value == expected("gfx1100", kind, (1, 2), False)
+
+
 def test_a_module_that_is_loaded_during_the_launch_is_called_as_it_is():
     kind = ((OWN, "tail"), (OTHER, "frames"), (OTHER, "plain"), OWN)
     images = image("gfx1100", 1), image("gfx1100", 2)

@@ -116,6 +116,28 @@ static void modules(void) {
     }
 }
 
+// The kernel is rewritten with the functions of a second module, which comes and goes.
+static void change_callees(void) {
+    unsigned *out = new_output();
+    for (unsigned round = 1; round <= count; round++) {
+        hipModule_t other;
+        hipFunction_t any;
+        OK(hipModuleLoadData(&other, image));
+        OK(hipModuleGetFunction(&any, other, "mirror"));
+        OK(launch(out, SPILLED, round, NULL));
+        check(out, round, NULL);
+        OK(hipModuleUnload(other));
+        if (round % (count / 10) == 0)
+            print_memory();
+    }
+}
+
+static void callees(void) {
+    load();
+    OK(hipModuleGetFunction(&function, module, "mirror_by_call"));
+    change_callees();
+}
+
 static void await(pid_t child) {
     int status;
     CHECK(child > 0 && waitpid(child, &status, 0) == child);
@@ -128,6 +150,18 @@ static void *keep_launching(void *unused) {
     for (unsigned seed = 0; !stop; seed++)
         run(SPILLED, seed);
     return unused;
+}
+
+static void callees_beside_launches(void) {
+    pthread_t busy[2];
+    load();
+    OK(hipModuleGetFunction(&function, module, "mirror_by_call"));
+    for (int thread = 0; thread < 2; thread++)
+        OK(pthread_create(&busy[thread], NULL, keep_launching, NULL));
+    change_callees();
+    stop = true;
+    for (int thread = 0; thread < 2; thread++)
+        OK(pthread_join(busy[thread], NULL));
 }
 
 // HIP cannot be used in a child that was forked after it started, so those children only leave or start anew.
@@ -246,10 +280,19 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {
-        SCENARIO(once),           SCENARIO(threads),         SCENARIO(modules),           SCENARIO(forks),
-        SCENARIO(exit_in_flight), SCENARIO(exec_in_flight),  SCENARIO(restarts),          SCENARIO(closed_stderr),
-        SCENARIO(broken_stderr),  SCENARIO(file_size_limit), SCENARIO(no_room_for_a_pool)};
+    } scenarios[] = {SCENARIO(once),
+                     SCENARIO(threads),
+                     SCENARIO(modules),
+                     SCENARIO(forks),
+                     SCENARIO(exit_in_flight),
+                     SCENARIO(exec_in_flight),
+                     SCENARIO(restarts),
+                     SCENARIO(closed_stderr),
+                     SCENARIO(broken_stderr),
+                     SCENARIO(file_size_limit),
+                     SCENARIO(no_room_for_a_pool),
+                     SCENARIO(callees),
+                     SCENARIO(callees_beside_launches)};
     size_t size;
     CHECK(argc >= 3);
     image = read_file(argv[2], 0, &size);

@@ -15,6 +15,13 @@ from tests.support import compiler, paths, rig
 HERE = Path(__file__).parent
 SANITIZED = "san.so" in os.environ.get("TEST_PRELOAD", "")  # the sanitizers' runtimes do not suit ROCm 7's glibc
 SPILL_LINE = "spilling to global memory"
+CALLER = """
+__device__ unsigned same(unsigned x) { return x; }
+__device__ unsigned (*volatile pointer)(unsigned) = same;
+KERNEL mirror_by_call(unsigned *out, unsigned words, unsigned seed) {
+    mirror_through(dynamic_lds, out, words, pointer(seed));
+}
+"""
 
 
 @pytest.fixture(params=rig.ROCM_VERSIONS[:1] if SANITIZED else rig.ROCM_VERSIONS)
@@ -36,7 +43,8 @@ class Beside(rig.Gpu):
 
 
 def command(gpu, scenario, *arguments):
-    return compiler.host_program(HERE / "scenarios.c", rocm=gpu.rocm), scenario, mirror.code(gpu.targets), *arguments
+    image = mirror.code(gpu.targets, CALLER if scenario.startswith("callees") else "")
+    return compiler.host_program(HERE / "scenarios.c", rocm=gpu.rocm), scenario, image, *arguments
 
 
 def play(gpu, scenario, *arguments):
@@ -66,12 +74,12 @@ def test_16_threads_on_32_streams(rocm):
     assert outcome.log.count(SPILL_LINE) == 1
 
 
-def growth(gpu, loads):
+def growth(gpu, loads, scenario="modules"):
     """Heap, resident and GPU bytes gained for each load in the second half of the run.
 
     Resident memory also takes single steps that are no leak, so its figure is the median tenth's.
     """
-    samples = np.array([line.split() for line in play(gpu, "modules", loads).value.splitlines()[4:10]], float)
+    samples = np.array([line.split() for line in play(gpu, scenario, loads).value.splitlines()[4:10]], float)
     heap, resident, on_gpu = np.diff(samples, axis=0).T / (loads / 10)
     return heap.mean(), np.median(resident), on_gpu.mean()
 
@@ -84,6 +92,16 @@ def test_loading_and_unloading_modules_takes_no_memory(rocm, loads):
         # HIP alone gains about 20 bytes of heap and 130 resident for each launch, until its rings have gone round.
         assert heap < 100
         assert resident < 1000
+
+
+def test_nor_does_loading_and_unloading_those_that_a_kernel_may_call(rocm):
+    heap, _, on_gpu = growth(rig.Gpu(rocm=rocm, ROCSHIM_LOG="off", ROCSIM_STRICT=0), 100, "callees")
+    assert on_gpu == 0
+    assert SANITIZED or heap < 2000  # a result that stays takes over 20,000
+
+
+def test_such_modules_come_and_go_beside_launches(rocm):
+    assert len(play(rig.Gpu(rocm=rocm), "callees_beside_launches", 30).dispatches("mirror_by_call")) >= 30
 
 
 def again(gpu):

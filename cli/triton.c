@@ -1,14 +1,18 @@
 // Picks the dynamic LDS size out of the metadata that Triton writes beside a kernel. Python writes that file, and may
 // put NaN or Infinity in it, which json-c takes.
 #include <json-c/json.h>
+#include <string.h>
 
 #include "cli/inputs.h"
 
 const char *triton_shared_bytes(const char *json, size_t size, uint64_t *bytes) {
     enum { LARGEST = 1 << 20 };
+    static const char mark[] = "\ufeff"; // some editors begin a file with it
     *bytes = 0;
     if (size > LARGEST)
         return "it is larger than 1M";
+    if (size >= sizeof mark - 1 && !memcmp(json, mark, sizeof mark - 1))
+        json += sizeof mark - 1, size -= sizeof mark - 1;
     struct json_tokener *tokener = json_tokener_new();
     if (!tokener)
         return "out of memory";

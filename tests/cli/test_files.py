@@ -105,6 +105,12 @@ def test_damaged_triton_metadata_is_an_error(code, tmp_path, text):
     assert rocshim("check", tmp_path).returncode == 0
 
 
+def test_triton_metadata_as_an_editor_saves_it(code, tmp_path):
+    shutil.copy(code, tmp_path / "tile.hsaco")
+    (tmp_path / "tile.json").write_text('{"shared": 97280}\r\n', encoding="utf-8-sig")
+    assert rocshim_json("check", tmp_path, "-k", "tile")["kernels"][0]["dynamic_lds"] == 97280
+
+
 def test_triton_metadata_past_every_limit(code, tmp_path):
     shutil.copy(code, tmp_path / "tile.hsaco")
     for shared in (2**32, 2**64, 10**40):

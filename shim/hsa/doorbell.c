@@ -7,6 +7,7 @@
 // The real index moves through the table's own functions, so that a profiler below the shim sees each packet.
 #include <errno.h>
 #include <hsa/amd_hsa_queue.h>
+#include <unistd.h>
 
 #include "shim/hsa/dispatch.h"
 #include "shim/ledger.h"
@@ -103,6 +104,13 @@ static struct claim **claim_on(struct queue *queue, uint64_t index) {
     return link;
 }
 
+__attribute__((cold, noreturn)) static void stop_for_good(struct queue *queue) {
+    pthread_cond_broadcast(&queue->claim_ended);
+    pthread_mutex_unlock(&queue->edit_lock);
+    for (;;)
+        pause();
+}
+
 // The caller holds the queue's lock.
 static void edit_once(struct queue *queue, uint64_t index) {
     if (is_edited(queue, index) || *claim_on(queue, index))
@@ -111,11 +119,15 @@ static void edit_once(struct queue *queue, uint64_t index) {
     hsa_kernel_dispatch_packet_t *packet = packet_at(queue, index);
     struct claim claim = {index, NULL};
     *claim_on(queue, index) = &claim;
+    thread_is_editing = true;
     dispatch_edit(queue, packet);
+    thread_is_editing = false;
     if (UNLIKELY(queue->ring_on_device))
         flush_to_device(&packet->group_segment_size);
     mark_edited(queue, index);
     *claim_on(queue, index) = claim.next;
+    if (UNLIKELY(queue->is_ending))
+        stop_for_good(queue);
     if (UNLIKELY(queue->unowned))
         pthread_cond_broadcast(&queue->claim_ended);
     errno = saved_errno;

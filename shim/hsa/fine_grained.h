@@ -18,7 +18,15 @@ static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct ke
     if (!at_risk)
         return false;
     uint64_t kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
-    return (UNLIKELY(kinds >> 32 != modules_generation) ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
+    return (kinds >> 32 != modules_generation ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
+}
+
+// True only if that is known without reading the kernel.
+static inline bool kernel_is_known_safe(const struct kernel *kernel, unsigned at_risk) {
+    if (!at_risk)
+        return true;
+    uint64_t kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
+    return kinds >> 32 == modules_generation && !(kinds & at_risk);
 }
 
 // The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.

@@ -93,6 +93,7 @@ HSA_HOOK(hsa_status_t, hsa_amd_queue_create,
 // The record goes first, since another thread may be given the same addresses at once. Its pools go last.
 HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * hsa)) {
     struct queue *ended = queue_release(hsa, true);
+    queue_end_edits(ended);
     hsa_status_t status = HSA_NEXT(hsa_queue_destroy)(hsa);
     queue_free(ended);
     return status;

@@ -5,6 +5,7 @@
 #include <hsa/amd_hsa_signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/packets.h"
@@ -17,6 +18,8 @@ struct address_map queues_by_doorbell;
 static struct address_map left_alone; // the handles of queues that launch nothing on a GPU, each to 1 + its id
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct queue *queues;
+static _Atomic pid_t process; // that made them
+THREAD_LOCAL bool thread_is_editing;
 
 void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu) {
     pthread_mutex_lock(&lock);
@@ -35,6 +38,17 @@ static void unlist(struct queue *queue) {
     while (*link != queue)
         link = &(*link)->next;
     *link = queue->next;
+}
+
+// A forked child has the claims but not their threads, and an error callback may exit from inside an edit.
+void queue_end_edits(struct queue *queue) {
+    if (!queue || process != getpid() || thread_is_editing)
+        return;
+    queue->is_ending = true;
+    pthread_mutex_lock(&queue->edit_lock);
+    while (queue->claims)
+        pthread_cond_wait(&queue->claim_ended, &queue->edit_lock);
+    pthread_mutex_unlock(&queue->edit_lock);
 }
 
 void queue_free(struct queue *queue) {
@@ -74,6 +88,7 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     if (!queue)
         return NULL;
     memset(queue, 0, bytes);
+    process = getpid();
     queue->hsa = hsa;
     queue->ring = hsa->base_address;
     queue->doorbell = hsa->doorbell_signal;
@@ -260,7 +275,11 @@ void queues_let_go(void) {
 
 void queues_stop(void) {
     pthread_mutex_lock(&lock);
-    for (struct queue *queue; (queue = queues); queue_free(queue))
+    for (struct queue *queue; (queue = queues); queue_free(queue)) {
         unlist(queue);
+        pthread_mutex_unlock(&lock); // an edit may need it
+        queue_end_edits(queue);
+        pthread_mutex_lock(&lock);
+    }
     pthread_mutex_unlock(&lock);
 }

@@ -48,6 +48,7 @@ struct queue {
     bool timed;             // for the timeline
     bool is_relayed;        // a profiler passes its packets on, so the read index does not tell which have ended
     atomic_bool unowned;    // some client rings for packets that another thread reserved
+    atomic_bool is_ending;  // see queue_end_edits()
     const struct chip *chip;
     const struct gpu *gpu; // as the program knows it; NULL for a queue that GPUs share
     struct pool *_Atomic pools;
@@ -85,6 +86,11 @@ bool queue_hold(const struct holder *holder, const struct chip *chip, enum queue
 // Takes a holder away. If it was the last of a queue that is being `destroyed`, returns that for `queue_free`.
 struct queue *queue_release(const hsa_queue_t *hsa, bool destroyed);
 void queue_free(struct queue *queue);
+
+// A program can exit while a thread rewrites a kernel, and the runtimes then free its queue and its code object. This
+// waits for the edits of a queue that is about to go. Their threads never return: what they would return to is gone.
+void queue_end_edits(struct queue *queue);
+extern THREAD_LOCAL bool thread_is_editing;
 
 // For a queue that is written to and not followed. One that no known call made is named, and followed if it can be.
 struct queue *queue_adopt(const hsa_queue_t *hsa);

@@ -137,8 +137,8 @@ def launches_beside_a_rewrite(image):
         np.testing.assert_array_equal(out.read(), mirror.expected(1, seed))
 
 
-def holding(rocm, **settings):
-    preload = f"{mirror.library(HOLD)} {Gpu(rocm=rocm).environment()['LD_PRELOAD']}"
+def holding(rocm, extra="", **settings):
+    preload = f"{mirror.library(HOLD + extra)} {Gpu(rocm=rocm).environment()['LD_PRELOAD']}"
     return Gpu(rocm=rocm, LD_PRELOAD=preload, **settings)
 
 
@@ -151,6 +151,42 @@ def test_nor_does_one_on_a_queue_whose_threads_ring_for_each_other(image):
     gpu = holding(None)
     program = compiler.host_program(mirror.HERE / "unowned_client.c", gpu.runtime.hsa, "-Wl,--as-needed", rocm=gpu.rocm)
     gpu.run(program, image, timeout=120)
+
+
+# The held thread goes on a while after the exit has begun, and the process lingers for it.
+LINGER = r"""
+#include <pthread.h>
+#include <unistd.h>
+static void *let_go_soon(void *unused) { return usleep(300000), let_go(), unused; }
+static void start_timer(void) { pthread_create(&(pthread_t){0}, NULL, let_go_soon, NULL); }
+void let_go_at_exit(void) { atexit(start_timer); }
+__attribute__((destructor)) static void linger(void) { usleep(is_held * 600000); }
+"""
+
+
+def leave_a_thread_at_work(image, lds):
+    """The second launch is of a kernel that is yet to be surveyed for atomics, or to be rewritten."""
+    process, module, out = ctypes.CDLL(None), hip.Module(image), mirror.output()
+    function, stream = module.function("with_global"), hip.get("hipStreamCreate")
+    hip.launch(module.function("mirror"), 1, THREADS, [out, 24 * K, 5], 96 * K, stream)
+    hip.synchronize()
+    if lds < 64 * K:
+        hip.get("hipHostMalloc", ctypes.c_size_t(4), 0)
+
+    def held():
+        process.hold_next_rewrite()
+        hip.launch(function, 1, THREADS, [out, lds // 4, 0], lds, stream)
+
+    threading.Thread(target=held, daemon=True).start()
+    eventually(lambda: ctypes.c_int.in_dll(process, "is_held").value)
+    process.let_go_at_exit()
+
+
+@both
+@pytest.mark.parametrize("lds", [4 * K, 96 * K])
+def test_a_program_may_exit_while_a_thread_reads_a_kernel(rocm, lds):
+    image = mirror.code("gfx1100", EXTRA)
+    assert holding(rocm, LINGER, targets="gfx1100").call_fresh(leave_a_thread_at_work, image, lds).status == 0
 
 
 def go_astray(image, lds, seed):

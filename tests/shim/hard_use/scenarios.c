@@ -154,7 +154,7 @@ static void *keep_launching(void *unused) {
 
 static void callees_beside_launches(void) {
     pthread_t busy[2];
-    load();
+    once();
     OK(hipModuleGetFunction(&function, module, "mirror_by_call"));
     for (int thread = 0; thread < 2; thread++)
         OK(pthread_create(&busy[thread], NULL, keep_launching, NULL));

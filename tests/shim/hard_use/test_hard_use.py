@@ -97,7 +97,7 @@ def test_loading_and_unloading_modules_takes_no_memory(rocm, loads):
 def test_nor_does_loading_and_unloading_those_that_a_kernel_may_call(rocm):
     heap, _, on_gpu = growth(rig.Gpu(rocm=rocm, ROCSHIM_LOG="off", ROCSIM_STRICT=0), 100, "callees")
     assert on_gpu == 0
-    assert SANITIZED or heap < 2000  # a result that stays takes over 20,000
+    assert SANITIZED or heap < 2000  # a result that stays takes over 8,000
 
 
 def test_such_modules_come_and_go_beside_launches(rocm):

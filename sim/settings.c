@@ -27,6 +27,7 @@ static const struct setting table[] = {
     {"ROCSIM_STRICT", SWITCH(strict, "on")},
     {"ROCSIM_PCIE_ATOMICS", SWITCH(pcie_atomics, "on")},
     {"ROCSIM_XNACK_RULES", SWITCH(xnack_rules, "off")},
+    {"ROCSIM_TRAP_SGPRS", SWITCH(trap_sgprs, "off")},
     {"ROCSIM_SEED", SETTING_COUNT, FIELD(seed), .initial = "1", .expected = "a whole number", .most = UINT64_MAX},
     {"ROCSIM_THREADS", SETTING_COUNT, FIELD(threads), .expected = "a number from 1 to 256", .least = 1,
      .most = MAX_THREADS},

@@ -12,6 +12,7 @@ struct sim_settings {
     bool strict;            /* ROCSIM_STRICT */
     bool pcie_atomics;      /* ROCSIM_PCIE_ATOMICS: whether the bus to the host carries any */
     bool xnack_rules;       /* ROCSIM_XNACK_RULES: check hazards as if a load could be replayed */
+    bool trap_sgprs;        /* ROCSIM_TRAP_SGPRS: a trap handler's SGPRs take room from the waves */
     uint64_t seed;          /* ROCSIM_SEED: for strict mode's interleaving and junk */
     unsigned threads;       /* ROCSIM_THREADS: at least 1; by default, the cores that this process may use */
     unsigned simd;          /* ROCSIM_SIMD: the highest enum host_simd to use */

@@ -1,5 +1,6 @@
 /* Decides on which die and CU a workgroup runs, and keeps a dispatch within what the chip can hold at once. */
 #include "sim/engine/job.h"
+#include "sim/settings.h"
 
 enum { MAX_GROUPS_PER_CU = 16 /* its barriers; workgroups of one wave need none */ };
 
@@ -11,8 +12,8 @@ unsigned placement_groups_per_unit(const struct kernel *kernel, const struct dis
     const struct isa_target *chip = kernel->context.target;
     unsigned cus = kernel->setup.wgp_mode ? 2 : 1, waves = launch_wave_count(kernel, dispatch);
     uint32_t lds_bytes = launch_lds_bytes(kernel, dispatch);
-    unsigned per_simd = kernel->context.strict ? isa_waves_beside_trap_handler(chip, &kernel->setup)
-                                               : isa_waves_per_simd(chip, &kernel->setup);
+    unsigned per_simd = sim_settings()->trap_sgprs ? isa_waves_beside_trap_handler(chip, &kernel->setup)
+                                                   : isa_waves_per_simd(chip, &kernel->setup);
     unsigned groups = cus * gpu->simds_per_compute_unit * per_simd / waves;
     if (waves > 1)
         groups = lesser(groups, cus * MAX_GROUPS_PER_CU);

@@ -5,6 +5,7 @@
 #include "emu/occupancy.h"
 
 #include "emu/object/object.h"
+#include "emu/program/program.h"
 #include "emu/spill/pool.h"
 
 enum { MOST_COUNTED_SGPRS = 112, SGPR_STEP = 16, VGPR_STEP = 4 };
@@ -84,4 +85,26 @@ struct emu_residency emu_residency(const struct emu_chip *chip, const struct emu
         lesser(groups_by_lds(chip, 1, lds_size), simds * isa_waves_per_simd(original.chip, &original.setup) / waves);
     unsigned kept = lesser(promised, simds * waves_kept(&original, taken) / waves);
     return (struct emu_residency){units * promised, units * kept};
+}
+
+static bool reads_shared_memory(const struct isa_inst *inst) {
+    enum isa_class class = isa_info(inst)->op_class;
+    bool reads = isa_is(inst, ISA_LOAD) || (isa_is(inst, ISA_ATOMIC) && inst->dst.file != ISA_NONE);
+    return class == ISA_CLASS_GRAPHICS || (reads && class != ISA_CLASS_SCRATCH && class != ISA_CLASS_DS);
+}
+
+// Each block of a loop lies between the two ends of some backward edge.
+bool may_poll(const struct program *program) {
+    uint32_t loop_start = NO_INDEX;
+    for (uint32_t number = program->block_count; number-- > 0;) {
+        const struct block *block = &program->blocks[number];
+        for (uint32_t i = 0; i < block->successor_count; i++)
+            loop_start = lesser(loop_start, block->successors[i]);
+        for (uint32_t index = block->first; index < block->first + block->count; index++) {
+            const struct isa_inst *inst = &program->instructions[index].isa;
+            if (inst->gds || isa_is(inst, ISA_GWS) || (loop_start <= number && reads_shared_memory(inst)))
+                return true;
+        }
+    }
+    return program->calls_out;
 }

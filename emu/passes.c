@@ -1,6 +1,7 @@
 // The table of passes.
 #include "emu/passes.h"
 
+#include "emu/occupancy.h"
 #include "emu/program/gate.h"
 
 static bool asks_tf32(const struct emu_recipe *recipe) { return recipe->source != recipe->target; }
@@ -13,6 +14,7 @@ static bool run_read(struct program *program, const struct emu_recipe *recipe, s
         return false;
     int32_t offset = program->kernel->dynamic_lds_size_offset;
     result->calls_out = program->calls_out;
+    result->may_poll = may_poll(program);
     result->instructions_before = program->count;
     result->may_read_dynamic_lds_size = offset >= 0 && may_read_argument(program, offset, sizeof(uint32_t));
     result->needs_packet_copy = may_read_edited_fields(program);

@@ -263,6 +263,7 @@ struct emu_result {
     uint32_t added_lds;          // and at most this to the spill's real_lds: see emu_real_lds()
     struct emu_registers registers;
     bool over_budget; // there was no way to borrow what it needed: see emu_residency()
+    bool may_poll;    // the original reads memory in a loop, as it must to wait for another workgroup
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool calls_out;                 // as in struct emu_survey

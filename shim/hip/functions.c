@@ -17,19 +17,19 @@ static bool static_lds_in_hip(struct function function, uint32_t *size) {
 
 void hip_load_function(struct function function) { static_lds_in_hip(function, &(uint32_t){0}); }
 
-static const char *name_of(struct function function) {
+const char *hip_function_name(struct function function) {
     return function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
                             : HIP(hipKernelNameRef)((hipFunction_t)function.handle);
 }
 
 static uint32_t hidden_lds_of(struct function function) {
-    const char *name = any_static_lds_is_hidden() ? name_of(function) : NULL;
+    const char *name = any_static_lds_is_hidden() ? hip_function_name(function) : NULL;
     return name ? hidden_static_lds(function.handle, name) : 0;
 }
 
 // What has no name is no stub. HIP 7 takes a hipFunction_t in its place, and there is no safe way to ask about that.
 bool hip_may_hide_static_lds(struct function function) {
-    return any_static_lds_is_hidden() && (!name_of(function) || hidden_lds_of(function));
+    return any_static_lds_is_hidden() && (!hip_function_name(function) || hidden_lds_of(function));
 }
 
 static bool fill_in(struct function function, int device, struct function_lds *lds) {

@@ -48,6 +48,9 @@ struct function {
 };
 #define FUNCTION(handle) ((struct function){handle, _Generic(handle, hipFunction_t: false, default: true)})
 
+// NULL for a hipFunction_t that was passed as a stub.
+const char *hip_function_name(struct function function);
+
 // False if HIP rejects the function, or no larger LDS is shown.
 bool hip_function_lds(struct function function, struct function_lds *lds);
 

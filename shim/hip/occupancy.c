@@ -1,5 +1,6 @@
 // Occupancy. A spilled kernel takes all of the chip's LDS and no more, so that is what HIP is asked about.
 #include "shim/hip/launch.h"
+#include "shim/hsa/promises.h"
 
 static size_t occupied(struct function function, size_t dynamic) {
     struct function_lds lds;
@@ -23,11 +24,16 @@ unsigned hip_resident_workgroups(struct function function, size_t dynamic) {
     return grid;
 }
 
+static hipError_t promised(struct function function, hipError_t result) {
+    if (result == hipSuccess)
+        promise_note(hip_function_name(function));
+    return result;
+}
+
 #define OCCUPANCY(name, parameters, arguments)                                                                         \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
-        occupancy_was_asked = true;                                                                                    \
         lds = occupied(FUNCTION(function), lds);                                                                       \
-        return NEXT(name) arguments;                                                                                   \
+        return promised(FUNCTION(function), NEXT(name) arguments);                                                     \
     }
 
 OCCUPANCY(hipOccupancyMaxActiveBlocksPerMultiprocessor, (int *blocks, const void *function, int size, size_t lds),
@@ -52,10 +58,9 @@ OCCUPANCY(hipModuleOccupancyMaxPotentialBlockSizeWithFlags,
     HIP_HOOK(name, (int *most, const void *function, const struct stub_config *config), (most, function, config)) {    \
         if (!config)                                                                                                   \
             return NEXT(name)(most, function, config);                                                                 \
-        occupancy_was_asked = true;                                                                                    \
         struct stub_config asked = *config;                                                                            \
         asked.lds = occupied(FUNCTION(function), asked.lds);                                                           \
-        return NEXT(name)(most, function, &asked);                                                                     \
+        return promised(FUNCTION(function), NEXT(name)(most, function, &asked));                                       \
     }
 CLUSTER_OCCUPANCY(hipOccupancyMaxActiveClusters)
 CLUSTER_OCCUPANCY(hipOccupancyMaxPotentialClusterSize)
@@ -64,8 +69,8 @@ CLUSTER_OCCUPANCY(hipOccupancyMaxPotentialClusterSize)
 HIP_HOOK(hipOccupancyAvailableDynamicSMemPerBlock, (size_t *available, const void *function, int blocks, int size),
          (available, function, blocks, size)) {
     struct function_lds lds;
-    occupancy_was_asked = true;
-    hipError_t result = NEXT(hipOccupancyAvailableDynamicSMemPerBlock)(available, function, blocks, size);
+    hipError_t result =
+        promised(FUNCTION(function), NEXT(hipOccupancyAvailableDynamicSMemPerBlock)(available, function, blocks, size));
     if (result == hipSuccess && hip_function_lds(FUNCTION(function), &lds)) {
         size_t total = blocks == 1 ? lds.shown : *available + lds.fixed_in_hip;
         total = total < lds.shown ? total : lds.shown;

@@ -15,6 +15,7 @@
 #include "shim/hip_library.h"
 #include "shim/hsa/calls.h"
 #include "shim/hsa/packet_copies.h"
+#include "shim/hsa/promises.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
 #include "shim/hsa/timeline.h"
@@ -26,7 +27,6 @@
 enum { LEAST_LDS_GRANULE = 256 }; // it divides every chip's
 
 THREAD_LOCAL struct launch_in_hand launch_in_hand;
-atomic_bool occupancy_was_asked;
 
 struct launch {
     struct queue *queue;
@@ -129,7 +129,9 @@ static bool fits_bound(const hsa_kernel_dispatch_packet_t *packet, const struct 
 // Workgroups may wait for each other if the program was told that they all fit.
 static bool check_residency(struct launch *launch) {
     const struct emu_result *result = launch->variant->result;
-    if (!result->over_budget || (!launch->queue->cooperative && !occupancy_was_asked))
+    if (!result->over_budget)
+        return true;
+    if (!launch->queue->cooperative && !(result->may_poll && promise_was_made(launch->kernel->metadata->name)))
         return true;
     struct emu_residency room = emu_residency(&launch->queue->chip->shape, launch->kernel->metadata, launch->lds_size,
                                               work_items(launch->packet), result->registers);

@@ -24,9 +24,6 @@ extern THREAD_LOCAL struct launch_in_hand {
     bool disguised;             // HIP may have been given a size that is not the true one
 } launch_in_hand;
 
-// Whether the program has made an occupancy call, for any kernel.
-extern atomic_bool occupancy_was_asked;
-
 // Device memory lies behind a write-combining mapping, where only a read shows that earlier writes have arrived.
 static inline void flush_to_device(const volatile uint32_t *written) {
     __builtin_ia32_mfence();

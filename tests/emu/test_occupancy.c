@@ -60,3 +60,21 @@ Test(occupancy, sgprs_cost_the_waves_that_llvm_says) {
         cr_expect_eq(isa_waves_per_simd(isa_target_named("gfx942"), &setup), waves.bytes[0] - '0');
     }
 }
+
+Test(occupancy, only_a_kernel_that_reads_memory_in_a_loop_can_wait_for_another_workgroup) {
+#define LOAD "global_load_b32 v1, v[2:3], off;"
+#define LOOP(body) "again:" body "s_cbranch_scc1 again;"
+    static const struct {
+        const char *code;
+        bool polls;
+    } cases[] = {
+        {LOAD LOOP("ds_load_b32 v1, v0; global_atomic_add_u32 v[2:3], v1, off;") LOAD "s_endpgm", false},
+        {LOOP(LOAD) "s_endpgm", true},
+        {LOOP("s_load_b32 s4, s[0:1];") "s_endpgm", true},
+        {LOOP("global_atomic_add_u32 v1, v[2:3], v1, off glc;") "s_endpgm", true},
+        {"back: s_cbranch_scc1 away; s_endpgm; away:" LOAD "s_branch on; on: s_branch back", true},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        cr_expect_eq(may_poll(sample_program((struct sample){.code = cases[i].code})), cases[i].polls, "%s",
+                     cases[i].code);
+}

@@ -67,3 +67,5 @@ KERNEL __launch_bounds__(BOUND) persistent(unsigned *state, unsigned *out, unsig
     }
     __syncthreads();
 }
+
+KERNEL bystander() {}

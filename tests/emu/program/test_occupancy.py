@@ -39,7 +39,7 @@ class Case:
     def gpu(self, **settings):
         """With one thread, no workgroup runs out of patience because the host is busy."""
         usual = {"ROCSHIM_LOG": "info", "ROCSHIM_GPUS": "off", "ROCSIM_THREADS": 1}
-        return rig.Gpu(self.chip, rocm=7, **usual, **self.settings, **settings)
+        return rig.Gpu(self.chip, rocm=7, **(usual | {"ROCSIM_TRAP_SGPRS": 1} | self.settings | settings))
 
 
 CASES = {
@@ -155,8 +155,9 @@ def test_the_pool_has_a_slot_for_the_odd_workgroup_of_a_wgp():
     assert case.gpu().call(meet_with_lds, case.image(), 6 * 3, 40 << 10).value
 
 
-def test_the_software_gpu_counts_a_trap_handlers_sgprs_even_in_a_cooperative_launch():
+def test_the_software_gpu_keeps_hips_promise_unless_told_to_count_a_trap_handlers_sgprs():
     case = replace(CASES["SGPRs"], sgprs=88)
+    assert run(case, rig.Gpu(case.chip, rocm=7, ROCSIM_THREADS=1, ROCSHIM_ATOMICS="off", ROCSHIM_GPUS="off")).value
     assert not run(case, case.gpu(ROCSHIM_ATOMICS="off"), cooperative=True).value
 
 
@@ -208,7 +209,8 @@ def test_a_kernel_with_no_scratch_input_borrows_too(chip, directive):
 
 def launches_over_budget(image):
     function = load(image)
-    assert meet(function, 104 * 8, 256, waiting=False)  # nothing has been promised yet
+    assert promised(hip.Module(image).function("bystander"), 256, 0)
+    assert meet(function, 104 * 8, 256, waiting=False)  # nothing has been promised about this one yet
     assert promised(function, 256, 0) == 104 * 8
     assert meet(function, 104 * 7, 256)
     assert meet(function, 104 * 8 + 1, 256, waiting=False)

@@ -202,7 +202,7 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     return machine_open(machine, program) && states_open(&analysis->entries, program, machine, node_count);
 }
 
-void analyse_sites(struct pass *pass) {
+bool *analyse_sites(struct pass *pass) {
     struct analysis analysis = {.machine = {.program = pass->program}};
     struct machine *machine = &analysis.machine;
     bool settled = allocate(&analysis, pass->program);
@@ -212,10 +212,13 @@ void analyse_sites(struct pass *pass) {
         if ((settled = settle(&analysis) && join_ways(&analysis, pass)))
             describe_sites(&analysis, pass);
     }
-    find_ordered_sites(pass, settled && !analysis.divergence.unknown ? analysis.divergence.diverged : NULL);
+    bool *diverged = settled && !analysis.divergence.unknown ? analysis.divergence.diverged : NULL;
+    if (diverged)
+        analysis.divergence.diverged = NULL;
     divergence_free(&analysis.divergence);
     machine_free(machine);
     states_free(&analysis.entries);
     free(analysis.nodes);
     free(analysis.first_nodes);
+    return diverged;
 }

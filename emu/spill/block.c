@@ -25,17 +25,31 @@ static bool counts_as_lds(const struct isa_inst *inst) {
     return class == ISA_CLASS_DS || (class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target));
 }
 
+// A workgroup in WGP mode spans two CUs.
+static bool has_two_caches(const struct program *program) {
+    return !isa_is_cdna(program->target) && program->setup.wgp_mode;
+}
+
 // Whether spilled stores that the original has waited for must be complete before this instruction, because it may be
 // an atomic access that follows a fence. Where a workgroup shares one cache, that orders them for its own waves.
 static bool needs_release(const struct program *program, const struct site *site, const struct isa_inst *inst) {
     enum isa_class class = isa_info(inst)->op_class;
-    bool has_two_caches = !isa_is_cdna(program->target) && program->setup.wgp_mode;
     if (inst->gds || isa_is(inst, ISA_GWS))
         return true;
     if (isa_is(inst, ISA_STORE | ISA_ATOMIC))
-        return class == ISA_CLASS_DS ? has_two_caches : class != ISA_CLASS_SCRATCH;
-    return has_two_caches && isa_is(inst, ISA_LOAD) && (!site || site->kind == SITE_FLAT) && class != ISA_CLASS_SMEM &&
-           isa_scope(inst) != ISA_SCOPE_CU;
+        return class == ISA_CLASS_DS ? has_two_caches(program) : class != ISA_CLASS_SCRATCH;
+    return has_two_caches(program) && isa_is(inst, ISA_LOAD) && (!site || site->kind == SITE_FLAT) &&
+           class != ISA_CLASS_SMEM && isa_scope(inst) != ISA_SCOPE_CU;
+}
+
+// Stores that race with another wave's must land in their order even if nothing reads them before the next barrier.
+// LDS keeps that order among its own. One cache keeps it too, also against later LDS stores.
+static void order_stores(struct cursor *cursor, const struct site *site, bool is_low) {
+    struct waits *waits = &cursor->path.waits;
+    unsigned kinds = !is_low && site->may_circle && waits->low_store ? IN_LDS : 0;
+    if (site->waves_differ && has_two_caches(cursor->pass->program))
+        kinds |= SPILLED_STORES;
+    waits_drain(waits, cursor->builder, kinds, TAG_RACE);
 }
 
 // A site that keeps its order runs alone unless it is low: after what LDS has outstanding, and before all else.
@@ -51,7 +65,9 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     if (loads_pending_register(pass->program, cursor->index))
         waits_drain(waits, cursor->builder, SPILLED_LOADS | overtaken, TAG_OVERWRITE);
     if (needs_release(pass->program, site, inst))
-        waits_release(waits, cursor->builder);
+        waits_release(waits, cursor->builder, site && site->kind != SITE_FLAT);
+    if (site && may_be_atomic_store(pass, site))
+        order_stores(cursor, site, is_low);
     if (is_counted)
         waits_begin_op(waits);
     forget_overwritten(&cursor->path, inst);
@@ -63,11 +79,13 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
             waits_note_lds(waits);
         else
             waits_note_original(waits, inst);
+        waits->low_store |= site && leaves_low_store(pass, site);
         return;
     }
     struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
     emit_site(&emitter, site);
     close_emitter(&emitter);
+    waits->low_store |= leaves_low_store(pass, site);
     if (site->keeps_order)
         waits_drain(waits, cursor->builder, SPILLED, TAG_ORDER);
 }
@@ -100,7 +118,8 @@ static void emit_other(struct cursor *cursor) {
     if (isa_is(inst, ISA_BARRIER))
         waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
     else if (needs_release(cursor->pass->program, NULL, inst))
-        waits_release(waits, cursor->builder);
+        waits_release(waits, cursor->builder, false);
+    waits->low_store &= !ends_phase(inst);
     if (!frees_vgprs(inst))
         emit_original(cursor->builder, cursor->index);
     waits_note_original(waits, inst);
@@ -234,7 +253,7 @@ void rewrite_block(struct pass *pass, const struct block *block, const struct si
     struct cursor cursor = {pass, &builder, .index = block->first, sites, sites + count};
     uint32_t end = block->first + block->count;
     const struct isa_inst *last = &pass->program->instructions[end - 1].isa;
-    waits_start_block(&cursor.path.waits);
+    waits_start_block(&cursor.path.waits, count && sites->follows_low_store);
     emit_stretch(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END));
     waits_end_block(&cursor.path.waits, &builder);
     if (isa_is(last, ISA_END))

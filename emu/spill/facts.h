@@ -65,8 +65,9 @@ struct machine {
         bool is_signed;
     } comparison;
 
-    bool waves_differ; // set by the caller: they may not all run the current block equally often
-    bool step_varies;  // the last instruction may do different things in different waves
+    bool scalars_change; // the kernel counts on changes in the memory that its scalar loads read
+    bool waves_differ;   // set by the caller: they may not all run the current block equally often
+    bool step_varies;    // the last instruction may do different things in different waves
 };
 
 // For `cell_count` cells. The summaries are the caller's. Call machine_free() whether or not it succeeds.

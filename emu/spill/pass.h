@@ -17,17 +17,24 @@ enum site_kind {
 // An instruction that may reach LDS. Each lane's address is `base` plus the instruction's offset.
 struct site {
     uint32_t index;
-    uint8_t kind;        // enum site_kind
-    uint8_t bytes;       // at each address
-    uint8_t lane_stride; // where the base is M0 plus a multiple of the lane's index
-    bool root_is_intact; // the root's register still holds it
-    bool keeps_order;    // waves may signal through LDS meanwhile, so it must take effect in program order
-    uint64_t lane_epoch; // a later site with the same epoch has no active lane that this one lacks
+    uint8_t kind;           // enum site_kind
+    uint8_t bytes;          // at each address
+    uint8_t lane_stride;    // where the base is M0 plus a multiple of the lane's index
+    bool root_is_intact;    // the root's register still holds it
+    bool keeps_order;       // waves may signal through LDS meanwhile, so it must take effect in program order
+    bool waves_differ;      // they may not all run it equally often
+    bool follows_low_store; // its block may be entered with no barrier since a leaves_low_store()
+    bool may_circle;        // in its phase, such a store may also follow a spilled one
+    uint64_t lane_epoch;    // a later site with the same epoch has no active lane that this one lacks
     struct fact base;
 };
 
 enum { LANE_INDEX_M0_MASK = 0xffff }; // the part of M0 that ds_*_addtid adds
 enum { WORKGROUP_BARRIER = -1 };      // its id on gfx12
+
+static inline bool ends_phase(const struct isa_inst *inst) {
+    return inst->op == OP_s_barrier || inst->op == OP_s_barrier_wait;
+}
 
 static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
 
@@ -76,15 +83,19 @@ enum side side_of_access(const struct pass *pass, struct value base, int32_t off
 enum side side_of_site(const struct pass *pass, const struct site *site);
 unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t offsets[2]); // returns how many
 bool is_undecided(const struct pass *pass, const struct site *site);                         // for one of its addresses
+bool may_be_atomic_store(const struct pass *pass, const struct site *site); // and there is another wave to see it
+bool leaves_low_store(const struct pass *pass, const struct site *site);    // such a store, which may go to real LDS
 bool needs_bounce(const struct isa_inst *inst);
 
 // The op of another class that does the same at one address. `op_class` is DS or GLOBAL, or a direct load's own.
 enum isa_op twin_op(struct pass *pass, const struct isa_inst *inst, enum isa_class op_class);
 
-// analysis.c. Fills in each site's base, unless the kernel is too intricate for that, and its `keeps_order`.
-void analyse_sites(struct pass *pass);
+// analysis.c. Fills in each site's base, unless the kernel is too intricate for that.
+// Returns `diverged` for find_ordered_sites(), which the caller frees.
+bool *analyse_sites(struct pass *pass);
 
 // phases.c. `diverged` says which blocks the waves may not all run equally often, or is NULL if that is unknown.
+// The cut must be final.
 void find_ordered_sites(struct pass *pass, const bool *diverged);
 
 // block.c. Rewrites the sites of one block, which are `count` from `sites` on.

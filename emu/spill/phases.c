@@ -11,10 +11,18 @@
 
 enum { PIECES = 256 };
 
+// What a site may be. The stores are those that may be atomic.
+enum role {
+    SIGNAL = 1 << 0, // a read or write that overlaps the other kind in its phase
+    LOW_STORE = 1 << 1,
+    HIGH_STORE = 1 << 2,
+    DESCENT = 1 << 3, // a low store after a high one. With none, no chain of racing stores leads back across the cut
+};
+
 // What some sites may do to LDS, with a bit for each piece of it.
 struct footprint {
     uint64_t reads[PIECES / 64], writes[PIECES / 64];
-    bool signals; // one of them is such a read or write
+    uint8_t roles;
 };
 
 // A block's sites up to its first barrier and from its last; and those of other blocks in the phases at its two ends.
@@ -29,17 +37,17 @@ struct phases {
     const bool *diverged; // NULL if the kernel is one phase
     struct ends *blocks;  // and one more, for its `first_site`
     uint32_t starts[PIECES], piece_count;
-    bool *signals; // for each site
+    uint8_t *roles; // for each site
 };
 
 static bool add(struct footprint *to, const struct footprint *more) {
-    uint64_t news = more->signals && !to->signals;
+    uint64_t news = more->roles & ~to->roles;
     for (unsigned word = 0; word < PIECES / 64; word++) {
         news |= (more->reads[word] & ~to->reads[word]) | (more->writes[word] & ~to->writes[word]);
         to->reads[word] |= more->reads[word];
         to->writes[word] |= more->writes[word];
     }
-    to->signals |= more->signals;
+    to->roles |= more->roles;
     return news;
 }
 
@@ -112,7 +120,7 @@ static void add_bytes(const struct phases *phases, uint64_t *pieces, struct byte
 
 static struct footprint footprint_of(const struct phases *phases, const struct site *site) {
     const struct isa_inst *inst = site_inst(phases->pass, site);
-    struct footprint footprint = {.signals = phases->signals[site - phases->pass->sites.items]};
+    struct footprint footprint = {.roles = phases->roles[site - phases->pass->sites.items]};
     struct bytes bytes[2];
     for (unsigned i = bytes_of(phases->pass, site, bytes); i-- > 0;) {
         if (isa_is(inst, ISA_LOAD | ISA_ATOMIC))
@@ -121,10 +129,6 @@ static struct footprint footprint_of(const struct phases *phases, const struct s
             add_bytes(phases, footprint.writes, bytes[i]);
     }
     return footprint;
-}
-
-static bool ends_phase(const struct isa_inst *inst) {
-    return inst->op == OP_s_barrier || inst->op == OP_s_barrier_wait;
 }
 
 // gfx12 splits a barrier into a signal and a wait. A site between them would belong to two phases.
@@ -163,7 +167,7 @@ static struct stretch stretch_from(const struct phases *phases, uint32_t block, 
     uint32_t end = pass->program->blocks[block].first + pass->program->blocks[block].count;
     while (index < end && !ends_phase(&pass->program->instructions[index].isa))
         index++;
-    struct stretch stretch = {first, first, index < end ? index + 1 : NO_INDEX, .footprint = {.signals = false}};
+    struct stretch stretch = {first, first, index < end ? index + 1 : NO_INDEX, .footprint = {.roles = 0}};
     for (; stretch.end < pass->sites.count && pass->sites.items[stretch.end].index < index; stretch.end++) {
         struct footprint own = footprint_of(phases, &pass->sites.items[stretch.end]);
         add(&stretch.footprint, &own);
@@ -220,14 +224,18 @@ static void spread_forwards(struct phases *phases) {
     free(list.waiting);
 }
 
-// Returns whether any of the stretch's sites signals.
-static bool mark_sites(struct phases *phases, const struct stretch *stretch) {
+// `earlier` has the roles of what may run before the stretch in its phase. Returns whether a site got a new one.
+static bool mark_sites(struct phases *phases, const struct stretch *stretch, uint8_t earlier) {
     bool any = false;
     for (uint32_t i = stretch->first; i < stretch->end; i++) {
         struct site *site = &phases->pass->sites.items[i];
         struct footprint own = footprint_of(phases, site);
-        any |= phases->signals[i] = overlap(&own, &stretch->footprint);
-        site->keeps_order = stretch->footprint.signals;
+        phases->roles[i] |= overlap(&own, &stretch->footprint) ? SIGNAL : 0;
+        phases->roles[i] |= own.roles & LOW_STORE && earlier & HIGH_STORE ? DESCENT : 0;
+        any |= phases->roles[i] != own.roles;
+        earlier |= own.roles;
+        site->keeps_order = stretch->footprint.roles & SIGNAL;
+        site->may_circle = stretch->footprint.roles & DESCENT;
     }
     return any;
 }
@@ -248,7 +256,11 @@ static bool mark_phases(struct phases *phases) {
                 add(&stretch.footprint, &ends->before);
             if (stretch.next == NO_INDEX)
                 add(&stretch.footprint, &ends->after);
-            any |= mark_sites(phases, &stretch);
+            any |= mark_sites(phases, &stretch, is_first ? ends->before.roles : 0);
+        }
+        for (uint32_t i = ends->first_site; i < ends[1].first_site; i++) {
+            phases->pass->sites.items[i].waves_differ = phases->diverged[block];
+            phases->pass->sites.items[i].follows_low_store = ends->before.roles & LOW_STORE;
         }
     }
     return any;
@@ -259,22 +271,28 @@ static bool mark_one_phase(struct phases *phases) {
     for (uint32_t i = 0; i < all.end; i++) {
         struct footprint own = footprint_of(phases, &phases->pass->sites.items[i]);
         add(&all.footprint, &own);
+        phases->pass->sites.items[i].waves_differ = phases->pass->sites.items[i].follows_low_store = true;
     }
-    return mark_sites(phases, &all);
+    return mark_sites(phases, &all, all.footprint.roles);
 }
 
-// The first round finds the sites that signal, and the second those that share a phase with them.
+// The first round finds the sites that signal or descend, and the second those that share a phase with them.
 void find_ordered_sites(struct pass *pass, const bool *diverged) {
     struct program *program = pass->program;
     if (largest_workgroup(program->kernel) <= program->wave_size)
         return;
     struct phases phases = {pass, .diverged = diverged && barriers_end_phases(pass, diverged) ? diverged : NULL};
     divide_lds(&phases);
-    phases.signals = program_allocate(program, pass->sites.count + 1, sizeof *phases.signals);
+    phases.roles = program_allocate(program, pass->sites.count + 1, sizeof *phases.roles);
     phases.blocks = program_allocate(program, phases.diverged ? program->block_count + 1 : 1, sizeof *phases.blocks);
+    for (size_t i = 0; phases.roles && i < pass->sites.count; i++) {
+        const struct site *site = &pass->sites.items[i];
+        bool is_high = may_be_atomic_store(pass, site) && side_of_site(pass, site) != SIDE_LOW;
+        phases.roles[i] = (leaves_low_store(pass, site) ? LOW_STORE : 0) | (is_high ? HIGH_STORE : 0);
+    }
     bool (*mark)(struct phases *) = phases.diverged ? mark_phases : mark_one_phase;
     if (!program->failed && mark(&phases))
         mark(&phases);
-    free(phases.signals);
+    free(phases.roles);
     free(phases.blocks);
 }

@@ -91,6 +91,16 @@ bool is_undecided(const struct pass *pass, const struct site *site) {
            side_of_access(pass, site->base.value, offsets[count - 1], site->bytes) == SIDE_EITHER;
 }
 
+bool may_be_atomic_store(const struct pass *pass, const struct site *site) {
+    const struct isa_inst *inst = site_inst(pass, site);
+    return (site->kind == SITE_DS || site->kind == SITE_FLAT) && isa_is(inst, ISA_STORE) && site->bytes <= 8 &&
+           !isa_info(inst)->stride && largest_workgroup(pass->program->kernel) > pass->program->wave_size;
+}
+
+bool leaves_low_store(const struct pass *pass, const struct site *site) {
+    return may_be_atomic_store(pass, site) && side_of_site(pass, site) != SIDE_HIGH;
+}
+
 // Only integer atomics have global twins that agree with them on every target, denormals and NaNs included.
 bool needs_bounce(const struct isa_inst *inst) {
     const struct isa_op_info *info = isa_info(inst);

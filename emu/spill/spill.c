@@ -81,16 +81,18 @@ static bool check_plan(struct program *program, const struct emu_spill *spill) {
 static bool run_pass(struct pass *pass) {
     if (!check_plan(pass->program, pass->spill) || !find_sites(pass))
         return false;
-    analyse_sites(pass);
+    bool *diverged = analyse_sites(pass);
     size_t staying = 0;
     while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
         staying++;
     if (staying < pass->sites.count && lay_out_lds(pass)) {
+        find_ordered_sites(pass, diverged);
         make_room_for_vcc(pass->program);
         pin_windows(pass);
         claim_slot(pass);
         rewrite_blocks(pass);
     }
+    free(diverged);
     return !pass->program->failed;
 }
 

@@ -34,15 +34,23 @@ static bool source_is_uniform(const struct machine *machine, const struct isa_in
     return true;
 }
 
-// LLVM uses plain scalar loads only for memory that does not change during the dispatch.
-static bool follows_from_sources(const struct isa_inst *inst) {
+// LLVM uses plain scalar loads only for memory that does not change during the dispatch. Other code gives itself away:
+// it writes through the scalar cache, or invalidates it.
+static bool changes_scalar_memory(const struct isa_inst *inst) {
+    const struct isa_op_info *info = isa_info(inst);
+    return info->op_class == ISA_CLASS_SMEM &&
+           (isa_is(inst, ISA_STORE | ISA_ATOMIC) || strstr(info->name, "_inv") || strstr(info->name, "_discard"));
+}
+
+static bool follows_from_sources(const struct machine *machine, const struct isa_inst *inst) {
     const struct isa_op_info *info = isa_info(inst);
     for (unsigned i = 0; i < 3; i++)
         if (inst->src[i].file == ISA_SPECIAL && inst->src[i].index > ISA_PRIVATE_LIMIT)
             return false;
     switch (info->op_class) {
     case ISA_CLASS_CONTROL: return isa_is(inst, ISA_BRANCH) && !strstr(info->name, "dbg");
-    case ISA_CLASS_SMEM: return isa_is(inst, ISA_LOAD) && !inst->cache.glc && !inst->cache.scope;
+    case ISA_CLASS_SMEM:
+        return isa_is(inst, ISA_LOAD) && !machine->scalars_change && !inst->cache.glc && !inst->cache.scope;
     case ISA_CLASS_SALU:
         return !isa_is(inst, ISA_BARRIER | ISA_RELATIVE) && !isa_counters(inst) && inst->op != OP_s_getreg_b32;
     case ISA_CLASS_VALU:
@@ -77,7 +85,7 @@ struct uniformity uniformity_of(const struct machine *machine, const struct isa_
         return (struct uniformity){.numbers = same && cell_is_uniform(machine, lane_cell(machine, inst))};
     for (const struct isa_access *access = accesses; same && access < accesses + count; access++)
         same = !(access->mode & ISA_READ) || source_is_uniform(machine, inst, access);
-    same = same && follows_from_sources(inst);
+    same = same && follows_from_sources(machine, inst);
     if (isa_info(inst)->op_class == ISA_CLASS_VALU)
         return (struct uniformity){.numbers = same, .masks = same};
     return (struct uniformity){same, !machine->waves_differ && inst->dst.dwords * 32 == inst->wave_size &&
@@ -97,5 +105,7 @@ void describe_varying_inputs(struct machine *machine) {
             cells[program->setup.input[input]].traits |= VARIES;
     for (unsigned dimension = 0; dimension < program->setup.id_dimensions; dimension++)
         cells[CELL_VGPR + dimension].traits |= VARIES;
+    for (uint32_t index = 0; index < program->count; index++)
+        machine->scalars_change |= changes_scalar_memory(&program->instructions[index].isa);
     forget_lanes(machine, ISA_REG_VGPR, program->setup.id_dimensions);
 }

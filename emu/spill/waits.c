@@ -3,15 +3,17 @@
 
 #include "emu/spill/value.h"
 
-void waits_start_block(struct waits *waits) {
+void waits_start_block(struct waits *waits, bool low_store) {
     for (unsigned i = 0; i <= COUNTED_OPS; i++)
         waits->ops[i] = (struct former_op){.lds_ops = 1, .load_age = NOT_PENDING, .in_lds = true};
     waits->store_age = NOT_PENDING;
-    waits->released = false;
+    waits->released = waits->counted = false;
+    waits->low_store = low_store;
 }
 
 static struct former_op either(struct former_op a, struct former_op b) {
-    return (struct former_op){lesser(a.lds_ops, b.lds_ops), lesser(a.load_age, b.load_age), a.in_lds || b.in_lds};
+    return (struct former_op){lesser(a.lds_ops, b.lds_ops), lesser(a.load_age, b.load_age), a.in_lds || b.in_lds,
+                              a.stores || b.stores};
 }
 
 void waits_join(struct waits *waits, const struct waits *other) {
@@ -19,6 +21,8 @@ void waits_join(struct waits *waits, const struct waits *other) {
         waits->ops[i] = either(waits->ops[i], other->ops[i]);
     waits->store_age = lesser(waits->store_age, other->store_age);
     waits->released |= other->released;
+    waits->counted |= other->counted;
+    waits->low_store |= other->low_store;
 }
 
 void waits_begin_op(struct waits *waits) {
@@ -43,6 +47,7 @@ static void age(struct waits *waits, const struct isa_inst *inst) {
 
 void waits_note_spilled(struct waits *waits, const struct isa_inst *inst) {
     age(waits, inst);
+    waits->ops[0].stores |= inst->dst.file == ISA_NONE;
     if (inst->dst.file != ISA_NONE)
         waits->ops[0].load_age = 0;
     else
@@ -67,14 +72,17 @@ static void complete(struct waits *waits, const struct isa_target *target, const
     uint8_t loads = counts[ISA_CNT_LOAD], stores = counts[ISA_CNT_STORE];
     if (isa_is_cdna(target))
         loads = stores = lesser(loads, stores);
+    if (covers(stores, waits->store_age))
+        waits->store_age = NOT_PENDING;
     for (unsigned i = 0; i <= COUNTED_OPS; i++) {
         if (covers(loads, waits->ops[i].load_age))
             waits->ops[i].load_age = NOT_PENDING;
         waits->ops[i].in_lds &= i < first_in_lds;
+        waits->ops[i].stores &= waits->store_age != NOT_PENDING;
     }
-    if (covers(stores, waits->store_age))
-        waits->store_age = NOT_PENDING;
     waits->released &= waits->store_age != NOT_PENDING;
+    waits->counted &= waits->store_age != NOT_PENDING;
+    waits->low_store &= first_in_lds != 0;
 }
 
 static unsigned lds_ops_among(const struct waits *waits, unsigned latest) {
@@ -109,7 +117,7 @@ static void emit_tagged(struct builder *builder, const uint8_t counts[ISA_COUNTE
     builder->tag = outer;
 }
 
-// A wait for every DS instruction may be a release. Spilled stores need to be complete only by the next flag.
+// A wait that covers a store may be a release. Spilled stores need to be complete only by the next flag.
 void waits_translate(struct waits *waits, struct builder *builder, uint32_t index) {
     const struct isa_inst *inst = &builder->program->instructions[index].isa;
     uint8_t original[ISA_COUNTERS], counts[ISA_COUNTERS];
@@ -129,6 +137,8 @@ void waits_translate(struct waits *waits, struct builder *builder, uint32_t inde
     counts[ISA_CNT_DS] = latest == 0 && inst->target->generation < ISA_GFX12 ? 0 : ISA_NO_WAIT;
     demand(waits, inst->target, latest, still_full ? SPILLED_LOADS : SPILLED_LOADS | IN_LDS, counts);
     waits->released |= latest == 0;
+    for (unsigned i = latest; original[ISA_CNT_DS] != ISA_NO_WAIT && i <= COUNTED_OPS; i++)
+        waits->counted |= waits->ops[i].stores;
     if (counts_in_register || memcmp(counts, original, sizeof counts) != 0)
         emit_tagged(builder, counts, TAG_TRANSLATED);
     else
@@ -148,8 +158,8 @@ void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, c
     wait_for(waits, builder, 0, kinds, tag);
 }
 
-void waits_release(struct waits *waits, struct builder *builder) {
-    if (waits->released)
+void waits_release(struct waits *waits, struct builder *builder, bool is_in_lds) {
+    if (waits->released || (waits->counted && !is_in_lds))
         waits_drain(waits, builder, SPILLED_STORES, TAG_RELEASE);
 }
 

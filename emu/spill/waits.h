@@ -15,9 +15,12 @@ struct waits {
         uint8_t lds_ops;  // how many DS instructions it certainly issued
         uint8_t load_age; // how many accesses certainly followed its spilled load on that counter, or NOT_PENDING
         bool in_lds;      // one of its DS instructions may be outstanding
+        bool stores;      // so may its spilled store
     } ops[COUNTED_OPS + 1];
     uint8_t store_age; // the same for the latest spilled store
     bool released;     // the original has waited for all its DS instructions since a store that is still outstanding
+    bool counted;      // or it has waited for that store, if not for later ones
+    bool low_store;    // a store to real LDS that may be atomic may be outstanding
 };
 
 // The tags of inserted waits, by what they are for.
@@ -26,11 +29,12 @@ struct waits {
 #define TAG_BARRIER "spill: wait before a barrier"
 #define TAG_RELEASE "spill: wait that completes a release"
 #define TAG_ORDER "spill: wait that keeps order"
+#define TAG_RACE "spill: wait between stores that may race"
 #define TAG_OVERWRITE "spill: wait before a register is loaded again"
 #define TAG_RESULT "spill: wait for a result"
 #define TAG_SLOT "spill: wait in the slot claim"
 
-void waits_start_block(struct waits *waits);
+void waits_start_block(struct waits *waits, bool low_store);
 void waits_join(struct waits *waits, const struct waits *other);
 
 // The original issues a DS instruction. What is emitted next stands for it.
@@ -46,7 +50,8 @@ enum { SPILLED_LOADS = 1, SPILLED_STORES = 2, SPILLED = SPILLED_LOADS | SPILLED_
 
 // Waits for the outstanding accesses of these kinds, if there may be any.
 void waits_drain(struct waits *waits, struct builder *builder, unsigned kinds, const char *tag);
-void waits_release(struct waits *waits, struct builder *builder); // before anything that may act as a flag
+// Before anything that may act as a flag. One in LDS needed no wait in the original, so a count does not mark it.
+void waits_release(struct waits *waits, struct builder *builder, bool is_in_lds);
 void waits_end_block(struct waits *waits, struct builder *builder);
 
 // Waits until a counter is zero, whatever is outstanding.

@@ -4,7 +4,14 @@
 
 enum { ROUNDS = 24, SLOTS = 4 };
 enum Place { low, high, both, flat_low, flat_high, global };
-enum Fence { full, lds_only, nothing }; // the second is a bare wait for LDS, and the last is no instruction
+// `lds_only` is a bare wait for LDS, `counted` one that leaves a later operation outstanding, `nothing` no instruction.
+enum Fence { full, lds_only, counted, nothing };
+
+#ifdef __GFX12__
+#define WAIT_FOR_LDS(count) "s_wait_dscnt " #count
+#else
+#define WAIT_FOR_LDS(count) "s_waitcnt lgkmcnt(" #count ")"
+#endif
 
 extern __shared__ uint32_t lds[];
 
@@ -134,9 +141,34 @@ template <Fence fence, Place x_place, Place y_place> struct Litmus {
                 second.store(1);
                 nap<4>();
             };
-            is_first_wave() ? side(x, y) : side(y, x);
+            // Unlike ends keep the naps in the block of the stores, at whose end a spill waits anyway.
+            is_first_wave() ? (side(x, y), __builtin_amdgcn_s_sleep(2)) : side(y, x);
             __syncthreads();
             report(round, x.load(), y.load());
+            __syncthreads();
+        }
+    }
+
+    // The second wave stores x once y says that the first has. Nothing reads x until a barrier. It reports x, and 1.
+    INLINE void last_writer() {
+#pragma nounroll
+        for (unsigned round = 0; round < ROUNDS; round++) {
+            if (is_first_wave()) {
+                uint32_t late = 0;
+                x.store(0);
+                if constexpr (fence == counted)
+                    asm volatile("ds_swizzle_b32 %0, %0\n" WAIT_FOR_LDS(1) : "+v"(late)::"memory");
+                FENCE(__ATOMIC_RELEASE);
+                y.store(~round);
+                nap<8>();
+                asm volatile(WAIT_FOR_LDS(0) : "+v"(late));
+            } else {
+                while (__builtin_amdgcn_readfirstlane(y.load()) != ~round)
+                    nap();
+                x.store(1);
+            }
+            __syncthreads();
+            report(round, x.load(), 1);
             __syncthreads();
         }
     }

@@ -18,6 +18,7 @@ ALLOWED = {
     "load_buffering": lambda data, given_up: data <= given_up,
     "store_buffering": lambda first_saw, second_saw: first_saw + second_saw > 0,
     "two_writers": lambda x, y: x + y > 0,
+    "last_writer": lambda x, second: x == second,
     "read_read": lambda first, second: first <= second,
     "lock": lambda count, raised: count == raised,
     "ring_queue": lambda taken, due: taken == due,
@@ -35,7 +36,8 @@ def instances(everything):
         yield from ((shape, "full", *pair) for pair in WITH_GLOBAL)
     if not everything:
         yield from (("message_passing", "nothing", *pair) for pair in OTHERS)
-    yield from (("two_writers", fence, *pair) for fence in ("full", "lds_only") for pair in ACROSS)
+    yield from (("two_writers", fence, *pair) for fence in ("full", "lds_only", "nothing") for pair in ACROSS)
+    yield from (("last_writer", fence, "high", "global") for fence in ("full", "lds_only", "counted"))
     yield from (("read_read", "nothing", *pair) for pair in itertools.product(("high", "flat_high"), repeat=2))
 
 
@@ -63,9 +65,13 @@ def forbidden(configuration, chosen, groups, **settings):
     return gpu.call(run_all, image, chosen, groups, configuration.lanes, configuration.lds).value
 
 
+def check_last_writer(configuration, **settings):
+    """Nothing is read in the phase of the stores, so only the release's own wait keeps them in order."""
+    assert forbidden(configuration, [("last_writer", "counted", "high", "global")], 16, **settings) == []
+
+
 def check_two_writers(configuration, **settings):
-    """Nothing is read in the phase of the stores, so only the fence's own wait keeps them in order."""
-    assert forbidden(configuration, [("two_writers", "lds_only", "high", "low")], 16, **settings) == []
+    assert forbidden(configuration, [("two_writers", "nothing", *pair) for pair in ACROSS], 16, **settings) == []
 
 
 def test_no_forbidden_outcome(configuration):

@@ -10,7 +10,7 @@
 #define BARRIER "s_barrier;"
 #define LOOP_WHILE(branch) "again:" W BARRIER R BARRIER branch " again;"
 
-static bool keeps_order(struct sample sample) {
+static bool has_wait(struct sample sample, const char *tag) {
     cr_assert(asprintf((char **)&sample.code, "v_mov_b32 v7, 0x10000; %s s_endpgm", sample.code) > 0);
     sample.directives = ".amdhsa_user_sgpr_kernarg_segment_ptr 1";
     struct program *program = sample_program(sample);
@@ -19,14 +19,17 @@ static bool keeps_order(struct sample sample) {
     spill_plan(&chip, program->kernel, 96 << 10, UINT32_MAX, &spill);
     cr_assert(spill_pass(program, &spill, &(uint32_t){0}) && program_commit(program), "%s", sample.code);
     for (uint32_t index = 0; index < program->count; index++)
-        if (program->instructions[index].tag && !strcmp(program->instructions[index].tag, TAG_ORDER))
+        if (program->instructions[index].tag && !strcmp(program->instructions[index].tag, tag))
             return true;
     return false;
 }
 
-#define EXPECT_ORDER(expected, target, ...)                                                                            \
+static bool keeps_order(struct sample sample) { return has_wait(sample, TAG_ORDER); }
+
+#define EXPECT_ORDER(expected, ...) EXPECT_WAIT(TAG_ORDER, expected, __VA_ARGS__)
+#define EXPECT_WAIT(tag, expected, target, ...)                                                                        \
     for (const char *const *code = (const char *const[]){__VA_ARGS__, NULL}; *code; code++)                            \
-    cr_expect_eq(keeps_order((struct sample){target, *code}), expected, "%s", *code)
+    cr_expect_eq(has_wait((struct sample){target, *code}, tag), expected, "%s", *code)
 
 Test(phases, a_read_and_a_write_need_a_barrier_or_different_addresses) {
     EXPECT_ORDER(false, NULL, W W, R R, W BARRIER R, R BARRIER W, W "ds_read_b32 v6, v7 offset:4;");
@@ -68,6 +71,7 @@ Test(phases, barriers_count_if_all_waves_take_the_same_branches) {
 Test(phases, barriers_do_not_count_if_the_waves_may_differ) {
     EXPECT_ORDER(true, NULL, "v_readfirstlane_b32 s4, v0;" SKEWED, "s_bcnt1_i32_b32 s4, exec_lo;" SKEWED,
                  "s_getreg_b32 s4, hwreg(HW_REG_HW_ID1);" SKEWED, "s_load_b32 s4, s[0:1] glc; s_waitcnt 0;" SKEWED,
+                 "s_dcache_inv; s_load_b32 s4, s[0:1]; s_waitcnt 0;" SKEWED,
                  "global_load_b32 v1, v7, s[0:1]; s_waitcnt 0; v_readfirstlane_b32 s4, v1;" SKEWED,
                  "v_cmp_eq_u32 s4, s2, s2; s_lshr_b32 s4, s4, 31;" SKEWED,
                  "v_writelane_b32 v1, s2, 1; v_writelane_b32 v1, exec_lo, 2; v_readlane_b32 s4, v1, 2;" SKEWED,
@@ -86,4 +90,21 @@ Test(phases, a_split_barrier_counts_unless_an_access_lies_within_it) {
 #define WAIT "s_barrier_wait -1;"
     EXPECT_ORDER(false, "gfx1201", W SIGNAL WAIT R);
     EXPECT_ORDER(true, "gfx1201", W SIGNAL R WAIT, SIGNAL W WAIT R, W SIGNAL "s_branch on; on:" R WAIT);
+}
+
+Test(phases, a_counted_wait_that_covers_a_store_releases_it_to_global_memory) {
+#define LATER "ds_read_b32 v5, v0; s_waitcnt lgkmcnt(1);"
+#define GLOBAL "global_store_b32 v0, v0, s[0:1];"
+    EXPECT_WAIT(TAG_RELEASE, true, NULL, W LATER GLOBAL, W LATER "s_waitcnt lgkmcnt(0);" W);
+    EXPECT_WAIT(TAG_RELEASE, false, NULL, W GLOBAL, W LATER W, "ds_read_b32 v5, v0;" W "s_waitcnt lgkmcnt(1);" GLOBAL);
+}
+
+Test(phases, stores_that_may_be_atomic_keep_their_order_though_nothing_reads_them) {
+#define LOW "ds_write_b32 v0, v0;"
+#define APART(code) "v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz done;" code "done:"
+    EXPECT_WAIT(TAG_RACE, true, "gfx942", LOW W LOW, W LOW W, LOW "s_branch next; next:" W LOW,
+                "again:" LOW W "s_cbranch_scc1 again;");
+    EXPECT_WAIT(TAG_RACE, false, "gfx942", W LOW, LOW W W, LOW BARRIER W LOW, "ds_write_b128 v0, v[0:3];" W LOW);
+    EXPECT_WAIT(TAG_RACE, true, NULL, LOW W LOW, APART(W W), APART(W LOW));
+    EXPECT_WAIT(TAG_RACE, false, NULL, APART(W "ds_write_b128 v7, v[0:3];"));
 }

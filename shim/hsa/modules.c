@@ -39,13 +39,22 @@ static const void *host_copy(const struct module_record *record) {
     return segments;
 }
 
+// RCCL keeps thousands of functions in tables for its own kernels, and its interface gives out the address of none.
+static bool is_rccls(const struct emu_object *object) {
+    for (size_t index = 0; index < emu_kernel_count(object); index++)
+        if (strstr(emu_kernel_at(object, index)->name, "ncclDevKernel_Generic"))
+            return true;
+    return false;
+}
+
 // One that cannot be read may offer anything.
 static void read_module(struct module_record *record) {
     struct emu_module *module = &record->module;
     struct emu_refusal refusal;
     const void *segments = host_copy(record);
     module->object = segments ? emu_object_open_loaded(segments, record->size, &refusal) : NULL;
-    bool known = module->object && emu_offered_functions(module->object, &module->functions, &module->function_count);
+    bool known = module->object && (is_rccls(module->object) ||
+                                    emu_offered_functions(module->object, &module->functions, &module->function_count));
     record->is_read = true;
     record->matters = !known || module->function_count;
     if (!module->function_count)

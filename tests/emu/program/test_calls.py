@@ -273,6 +273,13 @@ def test_a_kernel_that_must_spill_is_refused_if_its_callees_cannot_be_rewritten(
     assert "other code objects" in refused.value.log
 
 
+def test_rccls_functions_keep_no_kernel_from_spilling():
+    like_rccl = image("gfx1100", 2, "-DUNREADABLE", "-Duse_and_raise=ncclDevKernel_Generic_1")
+    own_functions = (OWN, "ask_tile"), (OWN, "flat"), (OWN, "plain"), OWN
+    log = check(gpu("gfx1100"), [image("gfx1100", 1), like_rccl], "use", [own_functions], SPILLED, pinned=False)
+    assert "calls through pointers" not in log
+
+
 def call_directly_beside(own, other, turns):
     loaded = Loaded(other, OTHER).offer()
     out = hip.run(own, "call_directly", 1, THREADS, [np.zeros(THREADS, np.uint32), FAR, turns], lds=SPILLED)[0]

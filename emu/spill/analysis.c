@@ -10,7 +10,6 @@
 enum {
     EXACT_ROUNDS = 8,               // of a loop before its growing values are given up; a ring counter settles in fewer
     MAX_STEPS_PER_INSTRUCTION = 64, // keeps the time linear
-    ID_BITS = 10,
 };
 
 // One way into a block.
@@ -60,7 +59,7 @@ static void describe_kernel_entry(struct machine *machine) {
     struct summary *cells = machine->summaries;
     const struct program *program = machine->program;
     for (unsigned cell = 0; cell < machine->cell_count; cell++)
-        cells[cell] = (struct summary){VALUE_UNKNOWN, 0};
+        cells[cell] = (struct summary){.value = VALUE_UNKNOWN};
     for (unsigned dword = 0; dword < program->wave_size / 32; dword++)
         cells[ISA_EXEC + dword].traits = WITHIN_ENTRY | EQUALS_ENTRY;
     if (program->setup.input[ISA_IN_SCRATCH_RESOURCE] >= 0)
@@ -68,6 +67,7 @@ static void describe_kernel_entry(struct machine *machine) {
 
     struct value id = value_between(0, largest_workgroup(program->kernel) - 1);
     cells[CELL_VGPR].value = id;
+    cells[CELL_VGPR].swizzle = machine->swizzles ? swizzle_of_id(machine->swizzles) : 0;
     for (unsigned dimension = 1; dimension < program->setup.id_dimensions; dimension++)
         if (program->target->features & ISA_HAS_PACKED_IDS)
             cells[CELL_VGPR].value =
@@ -203,7 +203,7 @@ static bool allocate(struct analysis *analysis, struct program *program) {
 }
 
 bool *analyse_sites(struct pass *pass) {
-    struct analysis analysis = {.machine = {.program = pass->program}};
+    struct analysis analysis = {.machine = {.program = pass->program, .swizzles = pass->swizzles}};
     struct machine *machine = &analysis.machine;
     bool settled = allocate(&analysis, pass->program);
     if (settled) {

@@ -25,11 +25,6 @@ static bool counts_as_lds(const struct isa_inst *inst) {
     return class == ISA_CLASS_DS || (class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target));
 }
 
-// A workgroup in WGP mode spans two CUs.
-static bool has_two_caches(const struct program *program) {
-    return !isa_is_cdna(program->target) && program->setup.wgp_mode;
-}
-
 // Whether spilled stores that the original has waited for must be complete before this instruction, because it may be
 // an atomic access that follows a fence. Where a workgroup shares one cache, that orders them for its own waves.
 static bool needs_release(const struct program *program, const struct site *site, const struct isa_inst *inst) {
@@ -47,7 +42,7 @@ static bool needs_release(const struct program *program, const struct site *site
 static void order_stores(struct cursor *cursor, const struct site *site, bool is_low) {
     struct waits *waits = &cursor->path.waits;
     unsigned kinds = !is_low && site->may_circle && waits->low_store ? IN_LDS : 0;
-    if (site->waves_differ && has_two_caches(cursor->pass->program))
+    if (site->may_race)
         kinds |= SPILLED_STORES;
     waits_drain(waits, cursor->builder, kinds, TAG_RACE);
 }

@@ -1,5 +1,5 @@
 // What the integer ALU ops that compute addresses yield, in terms of facts.
-#include "emu/spill/facts.h"
+#include "emu/spill/swizzle.h"
 
 enum { MAX_DISTANCE = 1 << 24 }; // between related values: so far below 2^31 that no sum wraps into LDS
 
@@ -113,10 +113,7 @@ static bool is_plain_integer_op(const struct isa_inst *inst) {
 
 _Static_assert(OP_s_lshl4_add_u32 - OP_s_lshl1_add_u32 == 3, "the shifting adds are in order");
 
-struct fact machine_evaluate(struct machine *machine, const struct isa_inst *inst) {
-    struct fact sources[3];
-    if (!is_plain_integer_op(inst) || !read_sources(machine, inst, sources))
-        return fact_of(VALUE_UNKNOWN);
+static struct fact result_of(const struct machine *machine, const struct isa_inst *inst, const struct fact sources[3]) {
     const struct fact a = sources[0], b = sources[1], c = sources[2];
     enum isa_op op = inst->op;
     switch (op) {
@@ -195,4 +192,13 @@ struct fact machine_evaluate(struct machine *machine, const struct isa_inst *ins
     case OP_s_cselect_b32: return scalar_choice(machine, a, b);
     default: return fact_of(VALUE_UNKNOWN);
     }
+}
+
+struct fact machine_evaluate(struct machine *machine, const struct isa_inst *inst) {
+    struct fact sources[3];
+    if (!is_plain_integer_op(inst) || !read_sources(machine, inst, sources))
+        return fact_of(VALUE_UNKNOWN);
+    struct fact result = result_of(machine, inst, sources);
+    result.swizzle = swizzle_of_result(machine->swizzles, inst->op, sources);
+    return result;
 }

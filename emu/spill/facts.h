@@ -19,7 +19,12 @@ enum trait {
 struct summary {
     struct value value;
     uint32_t traits;
+    uint32_t swizzle; // see swizzle.h
 };
+
+static inline struct summary summary_join(struct summary a, struct summary b, uint32_t traits) {
+    return (struct summary){value_join(a.value, b.value), traits, a.swizzle == b.swizzle ? a.swizzle : 0};
+}
 
 // A vector value is `root` plus something in [low, high]. The root is a scalar that `reg` held, less `shift`, just
 // before instruction `index`.
@@ -38,6 +43,7 @@ struct fact {
     uint32_t name; // 0 until the value is put in a register
     int32_t shift;
     struct root root;
+    uint32_t swizzle;
 };
 
 // A cell is a register, a lane that holds a scalar, or a dword of scratch. Scalar registers keep isa_regs' numbers.
@@ -51,6 +57,7 @@ struct machine {
     uint32_t *first_accesses;          // for each instruction, and then their number
     struct summary *summaries;
     bool *written; // for each PIECE_CELLS summaries: the machine has changed a vector register or scratch among them
+    struct swizzle *swizzles; // the pass's table, or NULL if it needs none
     struct fact *facts;
     uint64_t *stamps; // a cell's fact counts while its stamp is not before its kind's epoch
     uint64_t clock, scalar_epoch, vector_epoch;

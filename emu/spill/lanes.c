@@ -35,7 +35,7 @@ void forget_lanes(struct machine *machine, unsigned first_reg, unsigned count) {
         for (unsigned lane = 0; machine->lane_holders[holder] - first_reg < count && lane < machine->program->wave_size;
              lane++)
             set_lane(machine, machine->cell_lanes + holder * machine->program->wave_size + lane,
-                     (struct summary){VALUE_UNKNOWN, VARIES});
+                     (struct summary){VALUE_UNKNOWN, .traits = VARIES});
 }
 
 unsigned lane_cell(const struct machine *machine, const struct isa_inst *inst) {
@@ -48,5 +48,6 @@ unsigned lane_cell(const struct machine *machine, const struct isa_inst *inst) {
 
 void write_lane(struct machine *machine, const struct isa_inst *inst, unsigned cell) {
     struct fact scalar = machine_read(machine, &inst->src[0], 0);
-    set_lane(machine, cell, (struct summary){scalar.value, machine->waves_differ ? VARIES : scalar.traits & VARIES});
+    set_lane(machine, cell,
+             (struct summary){scalar.value, .traits = machine->waves_differ ? VARIES : scalar.traits & VARIES});
 }

@@ -63,7 +63,10 @@ struct fact machine_cell(struct machine *machine, unsigned cell) {
     if (machine->stamps[cell] < (is_vector ? machine->vector_epoch : machine->scalar_epoch)) {
         struct summary summary = machine->summaries[cell];
         bool covers = !is_vector || exec_traits(machine) & WITHIN_ENTRY;
-        keep_fact(machine, cell, (struct fact){.value = covers ? summary.value : VALUE_UNKNOWN, summary.traits});
+        keep_fact(machine, cell,
+                  (struct fact){.value = covers ? summary.value : VALUE_UNKNOWN,
+                                summary.traits,
+                                .swizzle = covers ? summary.swizzle : 0});
     }
     return machine->facts[cell];
 }
@@ -89,15 +92,14 @@ static void write_cell(struct machine *machine, unsigned cell, struct fact fact)
         fact.root = (struct root){0};
     else
         fact.traits &= VARIES;
-    if (cell < CELL_VGPR || exec_traits(machine) & EQUALS_ENTRY)
-        *summary = (struct summary){fact.value, fact.traits};
-    else
-        *summary = (struct summary){value_join(summary->value, fact.value), summary->traits | fact.traits};
+    struct summary written = {fact.value, fact.traits, fact.swizzle};
+    bool replaces = cell < CELL_VGPR || exec_traits(machine) & EQUALS_ENTRY;
+    *summary = replaces ? written : summary_join(*summary, written, summary->traits | fact.traits);
     keep_fact(machine, cell, fact);
 }
 
 static void forget_cell(struct machine *machine, unsigned cell, uint32_t traits) {
-    machine->summaries[cell] = (struct summary){VALUE_UNKNOWN, traits};
+    machine->summaries[cell] = (struct summary){VALUE_UNKNOWN, .traits = traits};
     machine->stamps[cell] = 0;
     machine->written[cell / PIECE_CELLS] = true;
 }

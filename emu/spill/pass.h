@@ -2,8 +2,8 @@
 #pragma once
 
 #include "emu/program/registers.h"
-#include "emu/spill/facts.h"
 #include "emu/spill/pool.h"
+#include "emu/spill/swizzle.h"
 
 enum site_kind {
     SITE_DS,         // a load, store or atomic with one or two addresses
@@ -22,7 +22,7 @@ struct site {
     uint8_t lane_stride;    // where the base is M0 plus a multiple of the lane's index
     bool root_is_intact;    // the root's register still holds it
     bool keeps_order;       // waves may signal through LDS meanwhile, so it must take effect in program order
-    bool waves_differ;      // they may not all run it equally often
+    bool may_race;          // in WGP mode, a race in its phase may show the order of any two stores
     bool follows_low_store; // its block may be entered with no barrier since a leaves_low_store()
     bool may_circle;        // in its phase, such a store may also follow a spilled one
     uint64_t lane_epoch;    // a later site with the same epoch has no active lane that this one lacks
@@ -30,7 +30,8 @@ struct site {
 };
 
 enum { LANE_INDEX_M0_MASK = 0xffff }; // the part of M0 that ds_*_addtid adds
-enum { WORKGROUP_BARRIER = -1 };      // its id on gfx12
+enum { MAX_ATOMIC_BYTES = 8 };
+enum { WORKGROUP_BARRIER = -1 }; // its id on gfx12
 
 static inline bool ends_phase(const struct isa_inst *inst) {
     return inst->op == OP_s_barrier || inst->op == OP_s_barrier_wait;
@@ -52,6 +53,7 @@ struct pass {
     const struct emu_spill *spill;
     ARRAY(struct site) sites; // in the order of their instructions
     uint32_t cut, limit;
+    struct swizzle *swizzles; // MAX_SWIZZLES, if a proof by stores_are_disjoint() may be wanted
 
     // Real LDS above the cut that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.
     // With `bounce_stride` it is the bounce area, where each lane has that many bytes.
@@ -77,6 +79,11 @@ static inline unsigned access_bytes(const struct isa_inst *inst) {
     return inst->op == OP_ds_condxchg32_rtn_b64 ? 8 : isa_info(inst)->bytes;
 }
 
+// A workgroup in WGP mode spans two CUs.
+static inline bool has_two_caches(const struct program *program) {
+    return !isa_is_cdna(program->target) && program->setup.wgp_mode;
+}
+
 // sites.c
 bool find_sites(struct pass *pass);
 enum side side_of_access(const struct pass *pass, struct value base, int32_t offset, unsigned bytes);
@@ -97,6 +104,9 @@ bool *analyse_sites(struct pass *pass);
 // phases.c. `diverged` says which blocks the waves may not all run equally often, or is NULL if that is unknown.
 // The cut must be final.
 void find_ordered_sites(struct pass *pass, const bool *diverged);
+
+// rows.c. Whether no byte can be written by two of these sites, among the stores that may be atomic.
+bool stores_are_disjoint(const struct pass *pass, const struct site *sites, const struct site *end);
 
 // block.c. Rewrites the sites of one block, which are `count` from `sites` on.
 void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count);

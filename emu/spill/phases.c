@@ -17,6 +17,10 @@ enum role {
     LOW_STORE = 1 << 1,
     HIGH_STORE = 1 << 2,
     DESCENT = 1 << 3, // a low store after a high one. With none, no chain of racing stores leads back across the cut
+    FLAG = 1 << 4,    // no site's role: an access outside LDS that may be atomic, by which a chain may go on
+    EXIT = 1 << 5,    // a high store before a flag; in WGP mode, any store
+    ENTRY = 1 << 6,   // a low store after a flag; in WGP mode, any store. With an exit, it can close a circle
+    RACE = 1 << 7,    // in WGP mode, a store that may share a byte with another of its phase
 };
 
 // What some sites may do to LDS, with a bit for each piece of it.
@@ -155,19 +159,40 @@ static bool barriers_end_phases(const struct pass *pass, const bool *diverged) {
     return true;
 }
 
+static bool may_be_flag(const struct program *program, const struct isa_inst *inst) {
+    const struct isa_op_info *info = isa_info(inst);
+    if (inst->gds || isa_is(inst, ISA_GWS))
+        return true;
+    if (info->op_class == ISA_CLASS_DS || info->op_class == ISA_CLASS_SCRATCH || info->bytes > MAX_ATOMIC_BYTES)
+        return false;
+    return isa_is(inst, ISA_STORE | ISA_ATOMIC) ||
+           (isa_is(inst, ISA_LOAD) && !inst->lds && info->op_class != ISA_CLASS_SMEM &&
+            (!has_two_caches(program) || isa_scope(inst) != ISA_SCOPE_CU));
+}
+
 // The sites of one block from `first` to the next barrier, or to the block's end.
 struct stretch {
-    uint32_t first, end; // sites
-    uint32_t next;       // the instruction after that barrier, or NO_INDEX
+    uint32_t first, end;            // sites
+    uint32_t next;                  // the instruction after that barrier, or NO_INDEX
+    uint32_t first_flag, last_flag; // instructions; NO_INDEX and 0 if there is none
     struct footprint footprint;
 };
+
+static void note_flag(const struct program *program, struct stretch *stretch, uint32_t index) {
+    if (!may_be_flag(program, &program->instructions[index].isa))
+        return;
+    stretch->first_flag = lesser(stretch->first_flag, index);
+    stretch->last_flag = index;
+    stretch->footprint.roles |= FLAG;
+}
 
 static struct stretch stretch_from(const struct phases *phases, uint32_t block, uint32_t index, uint32_t first) {
     const struct pass *pass = phases->pass;
     uint32_t end = pass->program->blocks[block].first + pass->program->blocks[block].count;
-    while (index < end && !ends_phase(&pass->program->instructions[index].isa))
-        index++;
-    struct stretch stretch = {first, first, index < end ? index + 1 : NO_INDEX, .footprint = {.roles = 0}};
+    struct stretch stretch = {first, first, .first_flag = NO_INDEX};
+    for (; index < end && !ends_phase(&pass->program->instructions[index].isa); index++)
+        note_flag(pass->program, &stretch, index);
+    stretch.next = index < end ? index + 1 : NO_INDEX;
     for (; stretch.end < pass->sites.count && pass->sites.items[stretch.end].index < index; stretch.end++) {
         struct footprint own = footprint_of(phases, &pass->sites.items[stretch.end]);
         add(&stretch.footprint, &own);
@@ -224,18 +249,51 @@ static void spread_forwards(struct phases *phases) {
     free(list.waiting);
 }
 
-// `earlier` has the roles of what may run before the stretch in its phase. Returns whether a site got a new one.
-static bool mark_sites(struct phases *phases, const struct stretch *stretch, uint8_t earlier) {
+// `earlier` and `later` have the roles of what may run before and after the stretch in its phase. Returns whether a
+// site got a new one.
+static bool mark_sites(struct phases *phases, const struct stretch *stretch, uint8_t earlier, uint8_t later) {
+    bool two_caches = has_two_caches(phases->pass->program);
+    uint8_t shared = stretch->footprint.roles, either = two_caches ? LOW_STORE | HIGH_STORE : 0;
+    bool relays = shared & EXIT && shared & ENTRY;
     bool any = false;
     for (uint32_t i = stretch->first; i < stretch->end; i++) {
         struct site *site = &phases->pass->sites.items[i];
         struct footprint own = footprint_of(phases, site);
         phases->roles[i] |= overlap(&own, &stretch->footprint) ? SIGNAL : 0;
         phases->roles[i] |= own.roles & LOW_STORE && earlier & HIGH_STORE ? DESCENT : 0;
+        phases->roles[i] |=
+            own.roles & (LOW_STORE | either) && (earlier & FLAG || stretch->first_flag < site->index) ? ENTRY : 0;
+        phases->roles[i] |=
+            own.roles & (HIGH_STORE | either) && (later & FLAG || stretch->last_flag > site->index) ? EXIT : 0;
         any |= phases->roles[i] != own.roles;
         earlier |= own.roles;
-        site->keeps_order = stretch->footprint.roles & SIGNAL;
-        site->may_circle = stretch->footprint.roles & DESCENT;
+        site->keeps_order = shared & SIGNAL;
+        site->may_circle = shared & DESCENT || relays;
+        site->may_race = two_caches && (shared & RACE || relays);
+    }
+    return any;
+}
+
+static bool writes_meet(const struct footprint *one, const struct footprint *other) {
+    uint64_t common = 0;
+    for (unsigned word = 0; word < PIECES / 64; word++)
+        common |= one->writes[word] & other->writes[word];
+    return common;
+}
+
+// A circle of stores has to lead from a later store to an earlier one, so without flags two of them must share a byte.
+// A store meets itself in `ends` if a loop has no barrier, or if the waves may not all run it. Returns as mark_sites().
+static bool mark_races(struct phases *phases, const struct stretch *stretch, const struct ends *ends, bool is_first) {
+    const struct site *sites = phases->pass->sites.items;
+    bool disjoint = stores_are_disjoint(phases->pass, sites + stretch->first, sites + stretch->end), any = false;
+    for (uint32_t i = stretch->first; i < stretch->end; i++) {
+        if (!(phases->roles[i] & (LOW_STORE | HIGH_STORE)) || phases->roles[i] & RACE)
+            continue;
+        struct footprint own = footprint_of(phases, &sites[i]);
+        if (!disjoint || writes_meet(&own, &ends->beside) || (is_first && writes_meet(&own, &ends->before))) {
+            phases->roles[i] |= RACE;
+            any = true;
+        }
     }
     return any;
 }
@@ -256,27 +314,32 @@ static bool mark_phases(struct phases *phases) {
                 add(&stretch.footprint, &ends->before);
             if (stretch.next == NO_INDEX)
                 add(&stretch.footprint, &ends->after);
-            any |= mark_sites(phases, &stretch, is_first ? ends->before.roles : 0);
+            uint8_t earlier = is_first ? ends->before.roles : 0,
+                    later = stretch.next == NO_INDEX ? ends->after.roles : 0;
+            any |= mark_sites(phases, &stretch, earlier, later);
+            if (phases->pass->swizzles)
+                any |= mark_races(phases, &stretch, ends, is_first);
         }
-        for (uint32_t i = ends->first_site; i < ends[1].first_site; i++) {
-            phases->pass->sites.items[i].waves_differ = phases->diverged[block];
+        for (uint32_t i = ends->first_site; i < ends[1].first_site; i++)
             phases->pass->sites.items[i].follows_low_store = ends->before.roles & LOW_STORE;
-        }
     }
     return any;
 }
 
 static bool mark_one_phase(struct phases *phases) {
-    struct stretch all = {.end = phases->pass->sites.count};
+    struct stretch all = {.end = phases->pass->sites.count, .first_flag = NO_INDEX, .footprint.roles = RACE};
+    for (uint32_t index = 0; index < phases->pass->program->count; index++)
+        note_flag(phases->pass->program, &all, index);
     for (uint32_t i = 0; i < all.end; i++) {
         struct footprint own = footprint_of(phases, &phases->pass->sites.items[i]);
         add(&all.footprint, &own);
-        phases->pass->sites.items[i].waves_differ = phases->pass->sites.items[i].follows_low_store = true;
+        phases->pass->sites.items[i].follows_low_store = true;
     }
-    return mark_sites(phases, &all, all.footprint.roles);
+    return mark_sites(phases, &all, all.footprint.roles, all.footprint.roles);
 }
 
-// The first round finds the sites that signal or descend, and the second those that share a phase with them.
+// The first round finds the sites that have a role beyond their side, and the second those that share a phase with
+// them.
 void find_ordered_sites(struct pass *pass, const bool *diverged) {
     struct program *program = pass->program;
     if (largest_workgroup(program->kernel) <= program->wave_size)

@@ -93,8 +93,9 @@ bool is_undecided(const struct pass *pass, const struct site *site) {
 
 bool may_be_atomic_store(const struct pass *pass, const struct site *site) {
     const struct isa_inst *inst = site_inst(pass, site);
-    return (site->kind == SITE_DS || site->kind == SITE_FLAT) && isa_is(inst, ISA_STORE) && site->bytes <= 8 &&
-           !isa_info(inst)->stride && largest_workgroup(pass->program->kernel) > pass->program->wave_size;
+    return (site->kind == SITE_DS || site->kind == SITE_FLAT) && isa_is(inst, ISA_STORE) &&
+           site->bytes <= MAX_ATOMIC_BYTES && !isa_info(inst)->stride &&
+           largest_workgroup(pass->program->kernel) > pass->program->wave_size;
 }
 
 bool leaves_low_store(const struct pass *pass, const struct site *site) {

@@ -10,7 +10,6 @@
 #include "emu/program/liveness.h"
 
 enum {
-    ID_BITS = 10,
     RSRC2_ID_DIMENSIONS_SHIFT = 11,
     GETREG_XCC_ID = 20 | (4 - 1) << 11, // its low four bits
     MSG_DEALLOC_VGPRS = 3,

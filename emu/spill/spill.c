@@ -78,8 +78,15 @@ static bool check_plan(struct program *program, const struct emu_spill *spill) {
     return true;
 }
 
+static bool allocate_swizzles(struct pass *pass) {
+    for (size_t i = 0; has_two_caches(pass->program) && i < pass->sites.count; i++)
+        if (may_be_atomic_store(pass, &pass->sites.items[i]))
+            return (pass->swizzles = program_allocate(pass->program, MAX_SWIZZLES, sizeof *pass->swizzles));
+    return true;
+}
+
 static bool run_pass(struct pass *pass) {
-    if (!check_plan(pass->program, pass->spill) || !find_sites(pass))
+    if (!check_plan(pass->program, pass->spill) || !find_sites(pass) || !allocate_swizzles(pass))
         return false;
     bool *diverged = analyse_sites(pass);
     size_t staying = 0;
@@ -107,6 +114,7 @@ bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t
     bool done = run_pass(pass);
     *added_lds = greater((int64_t)pass->own_lds_end - spill->real_lds, 0);
     free(pass->sites.items);
+    free(pass->swizzles);
     free(pass);
     return done;
 }

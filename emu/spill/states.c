@@ -119,9 +119,11 @@ bool states_replace(struct states *states, uint32_t state) {
 static struct summary join(struct summary old, struct summary arriving, bool widens) {
     if (!memcmp(&old, &arriving, sizeof old))
         return old;
-    struct value joined = value_join(old.value, arriving.value);
-    return (struct summary){widens ? value_join(joined, value_widen(old.value, joined)) : joined,
-                            (old.traits & arriving.traits) | ((old.traits | arriving.traits) & VARIES)};
+    uint32_t traits = (old.traits & arriving.traits) | ((old.traits | arriving.traits) & VARIES);
+    struct summary joined = summary_join(old, arriving, traits);
+    if (widens)
+        joined.value = value_join(joined.value, value_widen(old.value, joined.value));
+    return joined;
 }
 
 bool states_join(struct states *states, uint32_t state, bool widens) {

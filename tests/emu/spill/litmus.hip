@@ -149,6 +149,21 @@ template <Fence fence, Place x_place, Place y_place> struct Litmus {
         }
     }
 
+    // The same with no branch: both waves run one row of stores, and their addresses differ.
+    INLINE void two_writers_in_a_row() {
+        auto first = threadIdx.x < LANES ? x.at(0) : y.at(0), second = threadIdx.x < LANES ? y.at(0) : x.at(0);
+#pragma nounroll
+        for (unsigned round = 0; round < ROUNDS; round++) {
+            __hip_atomic_store(first, 0, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+            FENCE(__ATOMIC_SEQ_CST);
+            __hip_atomic_store(second, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+            nap<4>();
+            __syncthreads();
+            report(round, x.load(), y.load());
+            __syncthreads();
+        }
+    }
+
     // The second wave stores x once y says that the first has. Nothing reads x until a barrier. It reports x, and 1.
     INLINE void last_writer() {
 #pragma nounroll

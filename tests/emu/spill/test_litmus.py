@@ -18,6 +18,7 @@ ALLOWED = {
     "load_buffering": lambda data, given_up: data <= given_up,
     "store_buffering": lambda first_saw, second_saw: first_saw + second_saw > 0,
     "two_writers": lambda x, y: x + y > 0,
+    "two_writers_in_a_row": lambda x, y: x + y > 0,
     "last_writer": lambda x, second: x == second,
     "read_read": lambda first, second: first <= second,
     "lock": lambda count, raised: count == raised,
@@ -37,6 +38,7 @@ def instances(everything):
     if not everything:
         yield from (("message_passing", "nothing", *pair) for pair in OTHERS)
     yield from (("two_writers", fence, *pair) for fence in ("full", "lds_only", "nothing") for pair in ACROSS)
+    yield from (("two_writers_in_a_row", "nothing", *pair) for pair in ACROSS)
     yield from (("last_writer", fence, "high", "global") for fence in ("full", "lds_only", "counted"))
     yield from (("read_read", "nothing", *pair) for pair in itertools.product(("high", "flat_high"), repeat=2))
 
@@ -72,6 +74,12 @@ def check_last_writer(configuration, **settings):
 
 def check_two_writers(configuration, **settings):
     assert forbidden(configuration, [("two_writers", "nothing", *pair) for pair in ACROSS], 16, **settings) == []
+
+
+@pytest.mark.parametrize("target", ["gfx1030", "gfx1100", "gfx1201"])
+def test_a_row_of_racing_stores_in_wgp_mode(target):
+    chosen = [("two_writers_in_a_row", "nothing", *pair) for pair in ACROSS]
+    assert forbidden(native(rig.like(target)), chosen, 16) == []
 
 
 def test_no_forbidden_outcome(configuration):

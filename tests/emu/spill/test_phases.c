@@ -108,3 +108,78 @@ Test(phases, stores_that_may_be_atomic_keep_their_order_though_nothing_reads_the
     EXPECT_WAIT(TAG_RACE, true, NULL, LOW W LOW, APART(W W), APART(W LOW));
     EXPECT_WAIT(TAG_RACE, false, NULL, APART(W "ds_write_b128 v7, v[0:3];"));
 }
+
+Test(phases, flags_in_global_memory_can_close_a_circle_across_the_cut) {
+#define POLL "global_load_dword v5, v0, s[0:1];"
+#define POST "s_waitcnt lgkmcnt(0); global_store_dword v0, v0, s[0:1];"
+    EXPECT_WAIT(TAG_RACE, true, "gfx942", POLL LOW W POST, POLL "s_branch row; row:" LOW W "s_branch last; last:" POST);
+    EXPECT_WAIT(TAG_RACE, false, "gfx942", POLL LOW W, LOW W POST, POLL BARRIER LOW W POST, POLL LOW W BARRIER POST);
+}
+
+// v1 is a spilled word of the work-item's own, and v2 another by a swizzle. Both lie in the first 1,024 bytes.
+#define OWN "v_lshl_add_u32 v1, v0, 2, v7; v_xor_b32 v2, 0x90, v1;"
+#define AT(address, offset) "ds_write_b32 " #address ", v0 offset:" #offset ";"
+#define ROW OWN AT(v1, 0) AT(v2, 1024)
+
+Test(phases, a_row_of_disjoint_stores_needs_no_order) {
+    EXPECT_WAIT(TAG_RACE, false, NULL, ROW, ROW AT(v1, 2048), W AT(v7, 4), ROW BARRIER ROW,
+                OWN "ds_write_b16 v1, v0; ds_write_b16 v2, v0 offset:2;", "again:" ROW BARRIER "s_cbranch_scc1 again;",
+                ROW "ds_write_b128 v1, v[0:3];", ROW "s_branch next; next:" AT(v1, 2048));
+}
+
+Test(phases, a_row_is_ordered_if_two_of_its_stores_may_overlap) {
+    EXPECT_WAIT(TAG_RACE, true, NULL, W W, OWN AT(v1, 0) AT(v2, 0), OWN AT(v1, 0) AT(v1, 1020), ROW AT(v2, 0),
+                W "ds_write_b8 v7, v0 offset:3;", "ds_write_b64 v7, v[0:1];" AT(v7, 4),
+                OWN "ds_write_b16 v1, v0; ds_write_b16 v2, v0 offset:1;");
+    cr_expect(has_wait((struct sample){.code = ROW, .workgroup = 257}, TAG_RACE));
+}
+
+Test(phases, a_row_is_ordered_if_an_address_is_unknown) {
+    EXPECT_WAIT(TAG_RACE, true, NULL, W AT(v5, 4), W "flat_store_b32 v[2:3], v0;",
+                "s_load_b32 s4, s[0:1]; s_waitcnt 0; v_mov_b32 v1, s4;" W AT(v1, 4),
+                "v_mov_b32 v1, v7; v_cmpx_gt_u32 32, v0; v_add_nc_u32 v1, 4, v7; s_mov_b32 exec_lo, -1;" W AT(v1, 0));
+}
+
+Test(phases, a_disjoint_row_is_ordered_if_a_circle_can_close_outside_it) {
+#define ACQUIRE "global_load_b32 v5, v0, s[0:1] glc;"
+#define RELEASE "s_waitcnt lgkmcnt(0);" GLOBAL
+    EXPECT_WAIT(TAG_RACE, true, NULL, ROW "s_branch next; next:" AT(v1, 0), W "s_branch next; next:" ROW,
+                ROW "s_branch next; next:" AT(v1, 2048) "s_branch last; last:" AT(v2, 2048),
+                "again:" ROW "s_cbranch_scc1 again;", APART(ROW), ACQUIRE ROW RELEASE);
+    EXPECT_WAIT(TAG_RACE, false, NULL, ACQUIRE ROW, ROW RELEASE, ACQUIRE BARRIER ROW RELEASE,
+                "global_load_b32 v5, v0, s[0:1];" ROW RELEASE);
+}
+
+Test(phases, a_row_of_more_than_256_stores_is_ordered) {
+#define LONG_ROW(count) ".set at, 0; .rept " #count ";" AT(v7, at) ".set at, at + 4; .endr;"
+    EXPECT_WAIT(TAG_RACE, false, NULL, LONG_ROW(256));
+    EXPECT_WAIT(TAG_RACE, true, NULL, LONG_ROW(257));
+}
+
+// In v1, bits 4 to 6 repeat bits 10 to 12, but for what `s4` changes. It may differ between the waves.
+#define TILE(wave_bits)                                                                                                \
+    "v_readfirstlane_b32 s4, v0; s_lshr_b32 s4, s4, 2; s_and_b32 s4, s4," #wave_bits ";"                               \
+    "v_and_b32 v1, 7, v0; v_lshlrev_b32 v2, 4, v1; v_xor_b32 v2, s4, v2; v_lshl_or_b32 v1, v1, 10, v2;"                \
+    "v_add_nc_u32 v1, v7, v1;"
+#define FLIPPED(bits) "v_xor_b32 v2," #bits ", v1;" AT(v1, 0) AT(v2, 0)
+
+Test(phases, swizzled_stores_are_disjoint_if_no_two_ids_make_them_meet) {
+    EXPECT_WAIT(TAG_RACE, false, NULL, TILE(0x38) FLIPPED(64), TILE(0x18) FLIPPED(32),
+                TILE(0x38) "again:" FLIPPED(0x50) BARRIER "s_cmp_eq_u32 s2, 0; s_cbranch_scc1 again;",
+                TILE(0x38) "s_and_b32 s5, s2, 0x2000; v_add_nc_u32 v1, s5, v1;" FLIPPED(64));
+    EXPECT_WAIT(
+        TAG_RACE, true, NULL, TILE(0x38) FLIPPED(32), TILE(0x38) FLIPPED(0x1040),
+        TILE(0x38) "s_and_b32 s5, s4, 32; v_add_nc_u32 v1, s5, v1;" FLIPPED(64),
+        TILE(0x38) "v_cmpx_gt_u32 32, v0; v_xor_b32 v1, 64, v1; s_mov_b32 exec_lo, -1;" FLIPPED(64),
+        TILE(0x38) "s_mov_b32 s5, exec_lo; v_cmpx_gt_u32 32, v0; v_xor_b32 v1, 64, v1; s_mov_b32 exec_lo, s5;" FLIPPED(
+            64),
+        TILE(0x38) "v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz on; v_xor_b32 v1, 64, v1; on:" FLIPPED(64));
+}
+
+Test(phases, stores_to_a_ring_buffer_are_disjoint_if_they_are_so_modulo_its_stride) {
+#define RING                                                                                                           \
+    "v_readfirstlane_b32 s4, v0; s_lshl_b32 s4, s4, 7; s_and_b32 s4, s4, 0x3000;" OWN "v_add_nc_u32 v1, s4, v1;"
+    EXPECT_WAIT(TAG_RACE, false, NULL, RING AT(v1, 4) AT(v1, 1028), RING AT(v1, 4) AT(v1, 3076));
+    EXPECT_WAIT(TAG_RACE, true, NULL, RING AT(v1, 4) AT(v1, 1024), RING AT(v1, 4) AT(v1, 3080),
+                RING AT(v1, 4) AT(v1, 4100));
+}

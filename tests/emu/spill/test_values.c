@@ -1,5 +1,5 @@
 // The address analysis may be vague but never wrong: an operation's result holds whatever the hardware could compute.
-#include "emu/spill/value.h"
+#include "emu/spill/swizzle.h"
 
 #include <criterion/criterion.h>
 
@@ -71,4 +71,70 @@ Test(spill_values, a_swizzle_keeps_an_address_within_its_tile) {
     struct value tile = value_add(value_constant(0xc000), value_shift_left(value_between(0, 2047), value_constant(4)));
     struct value swizzled = value_xor(tile, value_constant(0x70));
     cr_expect(swizzled.min == 0xc000 && swizzled.max == 0x13ff0 && value_stride(swizzled) == 16);
+}
+
+// One work-item's value, and a swizzle and an interval that hold it.
+struct instance {
+    uint32_t number;
+    struct fact fact;
+};
+
+static struct instance random_scalar(void) {
+    uint32_t number = random_bits() % 2 ? random_bits() % 12 : random_bits() >> random_bits() % 32;
+    uint32_t other = random_bits() % 4 ? number : number ^ UINT32_C(1) << random_bits() % 16;
+    return (struct instance){number, fact_of(value_join(value_constant(number), value_constant(other)))};
+}
+
+static struct instance random_result(struct swizzle *table, const struct instance sources[3]) {
+    uint32_t a = sources[0].number, b = sources[1].number, c = sources[2].number;
+    const uint32_t results[][2] = {
+        {OP_v_mov_b32, a},
+        {OP_v_and_b32, a & b},
+        {OP_v_or_b32, a | b},
+        {OP_v_xor_b32, a ^ b},
+        {OP_v_add_nc_u32, a + b},
+        {OP_v_lshlrev_b32, b << a % 32},
+        {OP_v_lshrrev_b32, b >> a % 32},
+        {OP_v_bfe_u32, a >> b % 32 & ~(UINT32_MAX << c % 32)},
+        {OP_v_bfe_i32, c % 32 ? (int32_t)((uint32_t)((int32_t)a >> b % 32) << (32 - c % 32)) >> (32 - c % 32) : 0},
+        {OP_v_and_or_b32, (a & b) | c},
+        {OP_v_or3_b32, a | b | c},
+        {OP_v_xor3_b32, a ^ b ^ c},
+        {OP_v_xad_u32, (a ^ b) + c},
+        {OP_v_add3_u32, a + b + c},
+        {OP_v_lshl_or_b32, a << b % 32 | c},
+        {OP_v_lshl_add_u32, (a << b % 32) + c},
+        {OP_v_add_lshl_u32, (a + b) << c % 32},
+    };
+    const uint32_t *result = results[random_bits() % (sizeof results / sizeof *results)];
+    struct fact facts[3] = {sources[0].fact, sources[1].fact, sources[2].fact};
+    return (struct instance){result[1], {VALUE_UNKNOWN, .swizzle = swizzle_of_result(table, result[0], facts)}};
+}
+
+Test(spill_values, a_swizzle_gives_its_exact_bits_for_any_id) {
+    enum { KEPT = 4, STEPS = 100 };
+    static struct swizzle table[MAX_SWIZZLES];
+    unsigned followed = 0;
+    for (unsigned round = 0; round < ROUNDS / 10; round++) {
+        memset(table, 0, sizeof table);
+        uint32_t id = random_bits() % 1024;
+        struct instance kept[KEPT], sources[3];
+        for (unsigned i = 0; i < KEPT; i++)
+            kept[i] = (struct instance){id, {value_between(0, 1023), .swizzle = swizzle_of_id(table)}};
+        for (unsigned step = 0; step < STEPS; step++) {
+            for (unsigned i = 0; i < 3; i++)
+                sources[i] = random_bits() % 2 ? kept[random_bits() % KEPT] : random_scalar();
+            struct instance result = random_result(table, sources);
+            struct swizzle own = swizzle_of(table, &result.fact), same = {UINT32_MAX, .constant = result.number};
+            uint32_t bits = own.constant;
+            for (unsigned bit = 0; bit < ID_BITS; bit++)
+                bits ^= id >> bit & 1 ? own.columns[bit] : 0;
+            if (bits != (result.number & own.exact) || !swizzles_may_meet(&own, &same))
+                cr_assert_fail("round %u, step %u", round, step);
+            followed += result.fact.swizzle != 0;
+            if (result.fact.swizzle)
+                kept[1 + step % (KEPT - 1)] = result;
+        }
+    }
+    cr_expect_gt(followed, ROUNDS);
 }

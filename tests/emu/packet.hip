@@ -39,8 +39,8 @@ READER(vector, PACKET[field + threadIdx.x / 64 + (threadIdx.x > words)])
 READER(callee, in_a_callee())
 READER(stored, through_memory(out))
 READER(whole, PACKET[threadIdx.x % 16])
-READER(arguments, *(const unsigned long *)(PACKET + KERNARG_ADDRESS) ==
-                      (unsigned long)__builtin_amdgcn_kernarg_segment_ptr())
+READER(arguments,
+       *(const unsigned long *)(PACKET + KERNARG_ADDRESS) == (unsigned long)__builtin_amdgcn_kernarg_segment_ptr())
 
 // It has no argument pointer, and finds its arguments through the packet.
 extern "C" __global__ __launch_bounds__(64) void by_packet_alone(unsigned *, unsigned, unsigned) {

@@ -105,10 +105,15 @@ static bool either_kind_lds(struct function *function, struct function_lds *lds)
     return hip_function_lds(*function, lds) || (function->is_stub = false, hip_function_lds(*function, lds));
 }
 
+static bool exceeds_own_lds(int size) {
+    int device = 0;
+    return size > MARKER_END && HIP(hipGetDevice)(&device) == hipSuccess && (uint32_t)size > hip_own_lds(device);
+}
+
 HIP_HOOK(hipFuncSetAttribute, (const void *handle, hipFuncAttribute which, int value), (handle, which, value)) {
     struct function function = FUNCTION(handle);
     struct function_lds lds;
-    if (which == hipFuncAttributeMaxDynamicSharedMemorySize && value > MARKER_END)
+    if (which == hipFuncAttributeMaxDynamicSharedMemorySize && exceeds_own_lds(value))
         hip_need_hook();
     if (which != hipFuncAttributeMaxDynamicSharedMemorySize || value < 0 || !either_kind_lds(&function, &lds))
         return NEXT(hipFuncSetAttribute)(handle, which, value);

@@ -256,6 +256,34 @@ def test_a_constructor_may_make_the_first_oversized_launch(rocm):
     assert outcome.value == (0, mirror.expected(1, 5).tolist())
 
 
+SETS_SIZE_IN_CONSTRUCTOR = """
+#include <hip/hip_runtime_api.h>
+#include <stdlib.h>
+int status, lds;
+__attribute__((constructor)) static void set(void) {
+    hipModule_t module;
+    hipFunction_t function;
+    status = hipModuleLoad(&module, getenv("IMAGE")) ?: hipModuleGetFunction(&function, module, "mirror")
+        ?: hipFuncSetAttribute(function, hipFuncAttributeMaxDynamicSharedMemorySize, atoi(getenv("WANTED")))
+        ?: hipDeviceGetAttribute(&lds, hipDeviceAttributeMaxSharedMemoryPerBlock, 0);
+}
+"""
+
+
+def set_size_from_a_constructor(path):
+    hip.call("hipInit", 0)
+    library = ctypes.CDLL(str(path))
+    return [ctypes.c_int.in_dll(library, name).value for name in ("status", "lds")]
+
+
+@pytest.mark.parametrize(("wanted", "shown"), [(160 * K, 160 * K), (161 * K, 256 * K)])
+def test_a_constructor_gets_no_trial_launch_for_a_size_that_the_chip_holds(rocm, wanted, shown):
+    if rocm == 6:
+        pytest.skip("ROCm 6 has no gfx950")
+    gpu = Gpu("gfx950", rocm=rocm, IMAGE=mirror.code("gfx950"), WANTED=wanted)
+    assert gpu.call_fresh(set_size_from_a_constructor, mirror.library(SETS_SIZE_IN_CONSTRUCTOR)).value == [0, shown]
+
+
 def ask_in_a_forked_child():
     hip.call("hipInit", 0)
     if not (child := os.fork()):

@@ -225,6 +225,8 @@ class Code:
         self.settle(self.fresh)
         self.labels[label] = len(self.steps)
         self.text(f"{label}:")
+        if self.last_memory_line == len(self.lines) - 1:  # a label ends no run of memory instructions
+            self.last_memory_line += 1
 
     def branch(self, condition, label):
         self.settle(self.fresh)

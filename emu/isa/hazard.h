@@ -22,6 +22,7 @@ struct hazard_state {
     uint8_t event_count;
     uint8_t overflow;     /* the wait states that cover the events which did not fit */
     uint16_t exec_writes; /* gfx11: bit n is a scalar write of EXEC at age n */
+    bool ages_differ;     /* paths have met since, on which an event may lie on either side of such a write */
     uint8_t clause_traits, clause_length;
     uint8_t ds_nops;
     bool lacks_nop; /* the last instruction was no s_nop */

@@ -51,6 +51,17 @@ Test(hazards, a_wave64_lane_mask_on_gfx11) {
         "v_mov_b32_e32 v1, s3; s_endpgm");
 }
 
+// Only on the longer path does the write of EXEC come after v7's, and v7 is younger on the other.
+Test(hazards, forwarding_across_exec_on_one_of_two_paths) {
+    struct program *program = sample_program((struct sample){
+        "gfx1100",
+        "s_cbranch_scc1 1f; v_mov_b32 v7, 1; s_branch 2f; 1: v_mov_b32 v7, 2; v_mov_b32 v5, 2; s_mov_b64 exec, s[2:3];"
+        "v_mov_b32 v6, 0; 2: v_mov_b32 v1, 0; v_add_nc_u32 v2, v1, v7; s_endpgm",
+        .wave64 = true});
+    cr_assert(hazard_pass(program));
+    expect_within(program_listing(program), "s_waitcnt_depctr depctr_va_vdst(0)\nv_add_nc_u32");
+}
+
 Test(hazards, the_release_of_registers_keeps_its_no_op) {
     expect_padding(
         (struct sample){"gfx1100", "s_nop 0; s_mov_b32 s0, 0; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_endpgm"},

@@ -80,6 +80,7 @@ void hazard_ask(struct subject *subject, const char *rule, unsigned wait_states,
 void hazard_check_pairs(const struct hazard_state *state, struct subject *subject);
 void hazard_advance_pairs(struct hazard_state *state, const struct subject *subject);
 bool hazard_add_event(struct hazard_state *state, struct hazard_event event);
+bool hazard_ages_differ(const struct hazard_state *state, const struct hazard_state *other);
 
 /* Rules about scalar registers that vector ops have read, however long ago. */
 void hazard_check_scalars(const struct hazard_state *state, struct subject *subject);

@@ -121,7 +121,7 @@ static void check_forwarding(const struct hazard_state *state, struct subject *s
         if (!(ages >> second & 1))
             continue;
         for (unsigned first = second + 1; first <= second + 1 + FORWARDING_GAP; first++)
-            if (ages >> first & 1 && state->exec_writes & ((2U << first) - (2U << second)))
+            if (state->ages_differ || (ages >> first & 1 && state->exec_writes & ((2U << first) - (2U << second))))
                 hazard_ask(subject, "a wave64 op reads results from both sides of a write of EXEC", 0, WAIT_VA_VDST);
         if (!subject->with_advice)
             return;
@@ -184,6 +184,17 @@ bool hazard_add_event(struct hazard_state *state, struct hazard_event event) {
     *place = event;
     state->event_count++;
     return true;
+}
+
+/* The forwarding rule alone may mind the older of two equal events and not the younger. */
+bool hazard_ages_differ(const struct hazard_state *state, const struct hazard_state *other) {
+    if (!(state->exec_writes | other->exec_writes))
+        return false;
+    for (const struct hazard_event *mine = state->events; mine < state->events + state->event_count; mine++)
+        for (const struct hazard_event *theirs = other->events; theirs < other->events + other->event_count; theirs++)
+            if (mine->first >= ISA_REG_VGPR && !order(mine, theirs) && mine->age != theirs->age)
+                return true;
+    return other->ages_differ;
 }
 
 static unsigned time_taken(const struct subject *subject) {
@@ -250,6 +261,7 @@ static void advance_exec_writes(struct hazard_state *state, const struct subject
         drains_results(subject) ? 0 : state->exec_writes << time_taken(subject) & ((1U << FORWARDING_REACH) - 1);
     for (const struct use *use = subject->uses; use < subject->uses + subject->use_count; use++)
         state->exec_writes |= subject->traits & SALU && use->role & WRITES && register_kind(use->first) == EXEC;
+    state->ages_differ &= state->exec_writes != 0;
 }
 
 /* Events keep their order, but for the few whose traits change. */

@@ -71,6 +71,8 @@ bool hazard_join(struct hazard_state *state, const struct hazard_state *other) {
     bool changed = other->exec_writes & ~state->exec_writes || other->clause_traits & ~state->clause_traits ||
                    other->lacks_nop > state->lacks_nop || other->overflow > state->overflow ||
                    other->ds_nops < state->ds_nops;
+    if (!state->ages_differ && hazard_ages_differ(state, other))
+        changed = state->ages_differ = true;
     state->exec_writes |= other->exec_writes;
     state->clause_traits |= other->clause_traits;
     state->lacks_nop |= other->lacks_nop;

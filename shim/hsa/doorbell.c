@@ -4,7 +4,7 @@
 // right caller. No thread waits for another: one that finishes out of turn marks its packets as edited, and whoever
 // moves the real write index up to them takes them along.
 //
-// The real index moves through the table's own functions, so that a profiler below the shim sees each packet.
+// Where a profiler lies below the shim, the real index moves through the table, so that it sees each packet.
 #include <errno.h>
 #include <hsa/amd_hsa_queue.h>
 #include <unistd.h>
@@ -63,7 +63,8 @@ static bool is_written(const struct queue *queue, uint64_t index) {
 }
 
 static inline bool move_real_index(struct queue *queue, uint64_t from, uint64_t to) {
-    if (HSA(hsa_queue_cas_write_index_scacq_screl)(queue->hsa, from, to) != from)
+    if (queue->write_index ? !atomic_compare_exchange_strong(queue->write_index, &from, to)
+                           : HSA(hsa_queue_cas_write_index_scacq_screl)(queue->hsa, from, to) != from)
         return false;
     HSA(hsa_signal_store_screlease)(queue->doorbell, (hsa_signal_value_t)to - 1);
     return true;

@@ -2,6 +2,7 @@
 #include "shim/hsa/queues.h"
 
 #include <errno.h>
+#include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +82,13 @@ static bool is_relayed(const hsa_queue_t *hsa) {
            !address_is_in(HSA(hsa_queue_cas_write_index_scacq_screl), (const char *const[]){"libhsa-runtime64", NULL});
 }
 
+// ROCr's own function does no more than swap this word, and the way there costs a launch several percent.
+static _Atomic uint64_t *plain_write_index(hsa_queue_t *hsa) {
+    const amd_signal_t *doorbell = (const amd_signal_t *)hsa->doorbell_signal.handle;
+    bool is_plain = !is_relayed(hsa) && (void *)doorbell->queue_ptr == hsa && !is_on_device(hsa);
+    return is_plain ? (_Atomic uint64_t *)&((amd_queue_t *)hsa)->write_dispatch_id : NULL;
+}
+
 static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool cooperative) {
     static uint64_t serial;
     size_t bytes = (sizeof(struct queue) + hsa->size * sizeof *queues->edited + 63) & ~(size_t)63;
@@ -92,6 +100,7 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     queue->hsa = hsa;
     queue->ring = hsa->base_address;
     queue->doorbell = hsa->doorbell_signal;
+    queue->write_index = plain_write_index(hsa);
     queue->size = hsa->size;
     queue->id = hsa->id;
     queue->serial = ++serial;

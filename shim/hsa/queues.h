@@ -38,7 +38,8 @@ struct queue {
     hsa_queue_t *hsa; // a handle that lasts as long as the queue
     hsa_kernel_dispatch_packet_t *ring;
     hsa_signal_t doorbell;
-    uint64_t serial; // no two queues ever share one
+    _Atomic uint64_t *write_index; // the real one; NULL if it must be moved through the table
+    uint64_t serial;               // no two queues ever share one
     uint32_t size;
     uint32_t plain_lds;
     bool on_virtual_gpu;

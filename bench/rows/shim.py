@@ -17,7 +17,7 @@ from tests.support import compiler
 from tests.support.rig import Gpu
 
 HERE = Path(__file__).parent
-ROCM, PROCESSES, TURNS = 7, 41, 11
+ROCM, PROCESSES, LAUNCHERS, TURNS = 7, 41, 161, 11
 PLAIN, SPILLED = 4 << 10, 96 << 10
 KERNELS, KERNEL_BYTES = 1000, 100 << 10
 NO_SHIM = "without the shim"
@@ -61,7 +61,7 @@ def launcher(gpu: Gpu, image: Path, lds: int, threads: int) -> Iterator[Iterator
 
 def launch_row(what: str, image: Path, lds: int, threads: int, goal: float) -> Row:
     pairs: Pairs = []
-    for _ in range(PROCESSES):
+    for _ in range(LAUNCHERS):
         with (
             launcher(side(False), image, PLAIN, threads) as without,
             launcher(side(True), image, lds, threads) as with_shim,

@@ -4,4 +4,4 @@
 bench: setup
 	@scripts/setup old-triton
 	@$(SUBMAKE) all
-	@TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.run $(ROWS)
+	@$(PYTHON) -m bench.run $(ROWS)

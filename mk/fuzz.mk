@@ -6,7 +6,7 @@ FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/obj/%.o,$(call sources,emu common) 
 
 .PHONY: fuzz
 fuzz: setup
-	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.fuzz.run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	$(PYTHON) -m tests.fuzz.run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Tracing the comparisons of table searches costs much and finds nothing.
 $(BUILD)/fuzz/obj/emu/isa/%.o: FUZZ_TRACING = -fno-sanitize-coverage=trace-cmp

@@ -17,15 +17,15 @@ $(BUILD)/%.so.$(SOVERSION): | $(BUILD)/%.so
 	@ln -sfn $*.so $@
 
 # The command finds the libraries by a path from its own folder. It knows the usual ones; another is compiled in.
-LIBDIR_FROM_BINDIR := $(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
+LIBDIR_FROM_BINDIR := $(shell realpath -ms --relative-to=$(call quoted,$(BINDIR)) $(call quoted,$(LIBDIR)))
 ifneq ($(filter-out ../lib ../lib64 ../lib/x86_64-linux-gnu,$(LIBDIR_FROM_BINDIR)),)
 .PHONY: unusual-libdir
 $(BUILD)/obj/cli/preload.o: unusual-libdir
-$(BUILD)/obj/cli/preload.o: EXTRA_CFLAGS += -DROCSHIM_LIBRARY_FOLDER='"$(LIBDIR_FROM_BINDIR)"'
+$(BUILD)/obj/cli/preload.o: EXTRA_CFLAGS += -DROCSHIM_LIBRARY_FOLDER=$(call quoted,"$(LIBDIR_FROM_BINDIR)")
 endif
 
-INSTALL_SETTINGS = BUILD='$(BUILD)' VERSION=$(VERSION) SOVERSION=$(SOVERSION) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' \
-	BINDIR='$(BINDIR)' LIBDIR='$(LIBDIR)' INCLUDEDIR='$(INCLUDEDIR)' DATADIR='$(DATADIR)'
+INSTALL_SETTINGS = $(foreach name,BUILD VERSION SOVERSION DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR, \
+	$(name)=$(call quoted,$($(name))))
 
 .PHONY: install uninstall deb wheel version
 
@@ -39,7 +39,7 @@ deb:
 	@MAKE='$(MAKE)' BUILD='$(BUILD)' VERSION=$(VERSION) packaging/deb '$(BUILD)/dist'
 
 wheel:
-	@BUILD='$(BUILD)' python3 packaging/wheel_backend.py '$(BUILD)/dist'
+	@python3 packaging/wheel_backend.py '$(BUILD)/dist'
 
 version:
 	@echo $(VERSION)

@@ -3,7 +3,7 @@
 JAX_VERSION ?= 0.9.1
 JAX_GPUS ?= $(or $(CARD),gfx1201 gfx1100 gfx942)
 CARD = $(if $(TEST_HARDWARE),$(shell TEST_HARDWARE="$(TEST_HARDWARE)" TEST_ROCM="$(TEST_ROCM)" $(PYTHON) -m tests.support.hardware))
-WITH_JAX = BUILD=$(BUILD) scripts/with-jax $(JAX_VERSION)
+WITH_JAX = scripts/with-jax $(JAX_VERSION)
 
 .PHONY: test-jax
 test-jax: setup
@@ -13,6 +13,6 @@ test-jax: setup
 	$(if $(CARD),,$(WITH_JAX) ROCSIM_GPUS=$(lastword $(JAX_GPUS)) ROCSIM_EXECUTE=0 -m pytest -q --capture=sys tests/jax $(PYTEST_FLAGS))
 ifdef JAX_SRC
 	for gpus in $(JAX_GPUS); do \
-		BUILD=$(abspath $(BUILD)) $(PYTHON) scripts/jax_suite.py $(JAX_VERSION) '$(JAX_SRC)' $$gpus $(JAX_GROUPS) || exit; \
+		$(PYTHON) scripts/jax_suite.py $(JAX_VERSION) '$(JAX_SRC)' $$gpus $(JAX_GROUPS) || exit; \
 	done
 endif

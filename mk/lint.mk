@@ -1,6 +1,7 @@
 # Formatters and linters. FILES narrows `format` and `tidy` to some files.
 
-FILES ?= $(shell find . -path ./$(BUILD) -prune -o -name '.?*' -prune -o -type f -printf '%P\n' | sort)
+# `format` rewrites these, so an exported FILES does not count.
+FILES = $(shell find . -path ./$(BUILD) -prune -o -name '.?*' -prune -o -type f -printf '%P\n' | sort)
 C_FILES = $(filter %.c %.h %.hip %.cpp,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 

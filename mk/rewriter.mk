@@ -7,7 +7,7 @@ DIFFERENTIAL_FLAGS ?= --first 100 --batches 100
 .PHONY: test-differential
 test-differential: setup
 	@$(SUBMAKE) all
-	TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m tests.emu.differential.run --generator $(GENERATOR) $(DIFFERENTIAL_FLAGS)
+	$(PYTHON) -m tests.emu.differential.run --generator $(GENERATOR) $(DIFFERENTIAL_FLAGS)
 
 # The benchmark times the rewriter alone, in a program of its own.
 bench: $(BUILD)/bench/rewriter

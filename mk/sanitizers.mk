@@ -9,15 +9,15 @@ SANITIZED_TESTS ?= tests/shim/hard_use
 
 SUPPRESSIONS := $(CURDIR)/tests/shim/hard_use/suppressions
 OPTIONS_asan := ASAN_OPTIONS=alloc_dealloc_mismatch=0:new_delete_type_mismatch=0 UBSAN_OPTIONS=print_stacktrace=1 \
-	LSAN_OPTIONS=suppressions=$(SUPPRESSIONS).lsan:print_suppressions=0
-OPTIONS_tsan := TSAN_OPTIONS=suppressions=$(SUPPRESSIONS).tsan:die_after_fork=0:halt_on_error=1
+	LSAN_OPTIONS=suppressions=$(call quoted,"$(SUPPRESSIONS).lsan"):print_suppressions=0
+OPTIONS_tsan := TSAN_OPTIONS=suppressions=$(call quoted,"$(SUPPRESSIONS).tsan"):die_after_fork=0:halt_on_error=1
 
 test-sanitizers: test-asan test-tsan
 test-ubsan: test-asan
 
 test-asan test-tsan: test-%: setup
 	@$(SUBMAKE) sanitized-$*
-	TEST_BUILD=$(abspath $(BUILD))/$* TEST_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(OPTIONS_$*) \
+	TEST_BUILD="$$TEST_BUILD/$*" TEST_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(OPTIONS_$*) \
 		$(PYTHON) -m pytest $(SANITIZED_TESTS) $(PYTEST_FLAGS)
 
 sanitized-%:

@@ -3,7 +3,7 @@
 
 JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
-PYTEST = TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
+PYTEST = $(PYTHON) -m pytest
 UNIT_SUITES := common emu shim sim
 
 .PHONY: setup demo test test-unit test-python test-slow $(UNIT_SUITES:%=test-unit-%)
@@ -14,7 +14,7 @@ setup:
 
 demo: setup
 	@$(SUBMAKE) all
-	@demo/run $(abspath $(BUILD))
+	@demo/run $(BUILD)
 
 test: setup
 	@$(SUBMAKE) all $(UNIT_SUITES:%=$(BUILD)/tests/unit-%)

@@ -46,7 +46,7 @@ def _installed_files(prefix: Path) -> Iterator[tuple[str, bytes]]:
     """A wheel holds no links, so a library goes in once, under its plain name. Files that name the prefix stay out."""
     for path in sorted(prefix.rglob("*")):
         name = path.relative_to(prefix)
-        if path.is_file() and ".so." not in path.name and path.name not in ("rocshim.pc", "made-folders"):
+        if path.is_file() and ".so." not in path.name and path.name not in ("rocshim.pc", "made-files", "made-folders"):
             yield f"scripts/{path.name}" if name.parts[0] == "bin" else f"data/{name}", path.read_bytes()
 
 
@@ -58,7 +58,8 @@ def _record_line(name: str, contents: bytes) -> str:
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: str | None = None) -> str:
     version = _make("version")
     with tempfile.TemporaryDirectory() as stage:
-        _make("install", f"DESTDIR={stage}", "PREFIX=/wheel", "BINDIR=/wheel/bin", "LIBDIR=/wheel/lib")
+        folders = ("BINDIR=/wheel/bin", "LIBDIR=/wheel/lib", "INCLUDEDIR=/wheel/include", "DATADIR=/wheel/share")
+        _make("install", f"DESTDIR={stage}", "PREFIX=/wheel", *folders)
         files = {f"rocshim-{version}.data/{name}": data for name, data in _installed_files(Path(stage, "wheel"))}
     # pip uninstalls a folder only if a file of the wheel lies directly in it.
     files[f"rocshim-{version}.data/data/lib/rocshim/version"] = f"{version}\n".encode()

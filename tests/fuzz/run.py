@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.cli import kpack
-from tests.support import compiler, paths, rig
+from tests.support import compiler, make, rig
 
 HERE = Path(__file__).parent
 TARGETS = sorted(source.stem for source in HERE.glob("targets/*.c"))
@@ -60,8 +60,7 @@ def seeds(target):
 
 def fuzz(target, *options):
     """Builds and runs one target under a memory cap, and returns the finished process."""
-    program = paths.BUILD / "fuzz" / target
-    subprocess.run(["make", "-s", f"BUILD={paths.BUILD}", program], cwd=paths.ROOT, check=True)
+    program = make.built(f"fuzz/{target}")
     with tempfile.TemporaryDirectory() as corpus:
         for index, seed in enumerate(seeds(target)):
             Path(corpus, str(index)).write_bytes(seed)

@@ -61,7 +61,7 @@ def test_each_kind_of_environment(variable, tmp_path):
 def test_pip_builds_for_a_venv_that_is_not_activated(machine, tmp_path):
     run(sys.executable, "-m", "venv", venv := tmp_path / "venv")
     core = install_with_tools(venv, next(venv.glob("lib/*/site-packages")).relative_to(venv))
-    run(venv / "bin/pip", "install", "--no-index", paths.ROOT, env=machine | {"BUILD": str(tmp_path / "build")})
+    run(venv / "bin/pip", "install", "--no-index", paths.ROOT, env=machine | {"MAKEFLAGS": f"BUILD={tmp_path}/build"})
     assert "own_kernels.hip" in (core / "lib/llvm/bin/used").read_text()
     report = run(venv / "bin/rocshim", "doctor", "--sim", "gfx1100", "--quick", env=machine)
     assert f" in {core}/lib/{wheels.HIP}\n" in report

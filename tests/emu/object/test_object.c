@@ -14,11 +14,11 @@ static const char source[] = "extern \"C\" __attribute__((global)) void plain(in
                              "    *out = fixed[*out] + dynamic[*out] + *(int *)__builtin_amdgcn_implicitarg_ptr();\n"
                              "}\n";
 
+#define IN_NEW_FOLDER(command) "made=$(mktemp -d) && cd \"$made\" && " command " && rm -r \"$made\""
+
 static struct span compile(const char *flags) {
     char *command;
-    asprintf(&command,
-             "cd $(mktemp -d) && clang-22 -x hip -O1 -nogpuinc -nogpulib %s $INPUT -o out && cat out && rm -r $PWD",
-             flags);
+    asprintf(&command, IN_NEW_FOLDER("clang-22 -x hip -O1 -nogpuinc -nogpulib %s $INPUT -o out && cat out"), flags);
     return command_output(command, (struct span){(const uint8_t *)source, strlen(source)});
 }
 
@@ -126,11 +126,11 @@ Test(object, containers_are_walked) {
         cr_expect_eq(emu_image_size(data.bytes), data.size);
     }
     cr_expect_eq(emu_image_size("text"), 0);
-    struct span library =
-        command_output("cd $(mktemp -d) && cat $INPUT > one && truncate -s %4096 one && cat one $INPUT > two && "
-                       "echo '.section .hip_fatbin,\"a\"; .incbin \"two\"' | clang-22 -x assembler -shared -nostdlib "
-                       "-fuse-ld=lld - -o - && rm -r $PWD",
-                       compile(flags[2]));
+    struct span library = command_output(
+        IN_NEW_FOLDER("cat $INPUT > one && truncate -s %4096 one && cat one $INPUT > two && "
+                      "echo '.section .hip_fatbin,\"a\"; .incbin \"two\"' | clang-22 -x assembler -shared -nostdlib "
+                      "-fuse-ld=lld - -o -"),
+        compile(flags[2]));
     cr_expect_eq(kernels_in(library), 8);
 }
 

@@ -11,7 +11,8 @@ REPEATABLE = {"ROCSIM_XNACK_RULES": 1, "ROCSIM_THREADS": 1}
 
 
 def _preload():
-    return {"LD_PRELOAD": f"{make.built('tests/librocshim-mutant.so')} {paths.SIM}"}
+    mutant = make.built("tests/librocshim-mutant.so")
+    return {"LD_PRELOAD": f"{paths.preloadable(mutant.parent) / mutant.name} {paths.SIM}"}
 
 
 def settings(tag, edit):

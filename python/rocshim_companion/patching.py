@@ -1,10 +1,26 @@
-"""Decides whether a patch may be applied: the shim is loaded, and the library is a version that the patch knows."""
+"""Applies a patch whole or not at all, and remembers which.
 
+A patch is a module with `install(target, patch)`. It changes its target only through `patch`, so that any exception
+puts everything back:
+
+    def install(module, patch):
+        patch.expect(module, "tl.uint32")
+
+        @patch.wrap(module.TritonSemantic, "dot", reads=["input_precision"])
+        def dot(call):
+            return call(input_precision="ieee") if call["input_precision"] == "tf32" else call()
+"""
+
+import contextlib
 import functools
 import importlib
+import inspect
+import operator
 import re
 import sys
+from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any
 
 from . import shim
 
@@ -14,6 +30,88 @@ KNOWN_VERSIONS = {
     "triton": ("triton", (3, 6), (3, 9)),
     "pytest": ("_pytest", (7, 0), (9, 99)),
 }
+
+# By the patch's name, such as "triton.tf32". One whose target has not been imported is not here.
+took_hold: dict[str, bool] = {}
+
+
+class Call:
+    """One call of a wrapped function. `call[NAME]` is an argument, however it was passed. `call()` runs the original
+    with all of them, and `call(NAME=VALUE)` with that one changed."""
+
+    def __init__(self, original: Callable[..., Any], bound: inspect.BoundArguments, keywords: dict[str, Any]) -> None:
+        self.original, self.bound = original, bound
+        self.args, self.keywords = bound.args, keywords
+        self.was_forwarded = False
+
+    def __getitem__(self, name: str) -> Any:
+        return self.bound.arguments.get(name, self.bound.signature.parameters[name].default)
+
+    def __call__(self, **changes: Any) -> Any:
+        self.was_forwarded = True
+        changed = self.bound.signature.bind_partial()
+        changed.arguments.update(self.bound.arguments, **changes)
+        return self.original(*changed.args, **changed.kwargs)
+
+
+Handler = Callable[[Call], Any]
+
+
+class Patch:
+    def __init__(self, name: str, target: str) -> None:
+        self.name, self.target = name, target
+        self.undo = contextlib.ExitStack()
+
+    def step_aside(self, error: Exception) -> None:
+        if took_hold.get(self.name, True):
+            shim.warn(f"the companion left {self.target} unchanged: {error!r}")
+        took_hold[self.name] = False
+        self.undo.close()
+
+    def expect(self, owner: object, *attributes: str) -> None:
+        """Names, dotted or not, that the patch will use only later."""
+        operator.attrgetter(*attributes)(owner)
+
+    def set(self, owner: Any, key: Any, value: object) -> None:
+        """Replaces an item of a dictionary, or an attribute that a module or class has itself."""
+        store = operator.setitem if isinstance(owner, dict) else setattr
+        before = _entries(owner)[key]
+        store(owner, key, value)
+        self.undo.callback(store, owner, key, before)
+
+    def wrapper(self, original: Callable[..., Any], handler: Handler, reads: Sequence[str] = ()) -> Callable[..., Any]:
+        """A function with the signature of `original`, which must have the parameters that `handler` reads by name."""
+        signature = inspect.signature(original)
+        if missing := [name for name in reads if name not in signature.parameters]:
+            raise TypeError(f"{getattr(original, '__name__', original)} has no parameter '{missing[0]}'")
+
+        @functools.wraps(original)
+        def forward(*args: Any, **keywords: Any) -> Any:
+            try:
+                call = Call(original, signature.bind(*args, **keywords), keywords)
+            except TypeError:
+                call = None  # the original says best what is wrong with its arguments
+            if call and took_hold[self.name]:
+                try:
+                    return handler(call)
+                except (AttributeError, ImportError) as error:
+                    if call.was_forwarded:
+                        raise
+                    self.step_aside(error)
+            return original(*args, **keywords)
+
+        return forward
+
+    def wrap(self, owner: Any, key: Any, reads: Sequence[str] = ()) -> Callable[[Handler], None]:
+        """Decorates the handler that takes the calls of a function, a method, or a rule in a dictionary."""
+        original = _entries(owner)[key]
+        if isinstance(owner, type) and isinstance(original, (staticmethod, classmethod)):
+            raise TypeError(f"{owner.__name__}.{key} is not a plain method")
+        return lambda handler: self.set(owner, key, self.wrapper(original, handler, reads))
+
+
+def _entries(owner: Any) -> Any:
+    return owner if isinstance(owner, dict) else vars(owner)
 
 
 def version(library: str) -> tuple[int, ...]:
@@ -34,10 +132,12 @@ def _is_known(library: str) -> bool:
     return False
 
 
-def apply(patch: str, module: ModuleType) -> None:
-    if not shim.is_loaded() or not _is_known(patch.partition(".")[0]):
+def apply(name: str, module: ModuleType) -> None:
+    took_hold[name] = shim.is_loaded() and _is_known(name.partition(".")[0])
+    if not took_hold[name]:
         return
+    patch = Patch(name, module.__name__)
     try:
-        importlib.import_module(f".{patch}", __package__).install(module)
+        importlib.import_module(f".{name}", __package__).install(module, patch)
     except Exception as error:
-        shim.warn(f"the companion left {module.__name__} unchanged: {error!r}")
+        patch.step_aside(error)

@@ -1,1 +1,17 @@
 """Patches for JAX. Each acts only on code that is lowered for ROCm."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..patching import Patch
+
+
+def has_rocm_rule(mlir: ModuleType, primitive: Any) -> bool:
+    return primitive in mlir._platform_specific_lowerings["rocm"]
+
+
+def add_rocm_rule(patch: Patch, mlir: ModuleType, primitive: Any, rule: Callable[..., Any]) -> None:
+    """For a primitive that has none."""
+    patch.undo.callback(mlir._platform_specific_lowerings["rocm"].pop, primitive, None)
+    mlir.register_lowering(primitive, rule, platform="rocm")

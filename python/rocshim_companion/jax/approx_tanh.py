@@ -10,18 +10,18 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Call, Patch
 
 
-def install(primitives: ModuleType) -> None:
-    lowering, primitive = primitives.lowering, primitives.elementwise_inline_asm_p
-    rule = lowering.triton_lowering_rules[primitive]
+def install(primitives: ModuleType, patch: Patch) -> None:
+    lowering = primitives.lowering
+    patch.expect(lowering, "lax.tanh")
     tanh = lowering.lower_fun(lambda x: [lowering.lax.tanh(x.astype("float32")).astype(x.dtype)], multiple_results=True)
 
-    def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
-        is_tanh = parameters["asm"] in (f"tanh.approx.{kind} $0, $1;" for kind in ("f16", "bf16", "f32"))
-        if not is_tanh or context.context.platform != "rocm":
-            return rule(context, *operands, **parameters)
+    @patch.wrap(lowering.triton_lowering_rules, primitives.elementwise_inline_asm_p, reads=["ctx", "asm"])
+    def lower(call: Call) -> Any:
+        is_tanh = call["asm"] in (f"tanh.approx.{kind} $0, $1;" for kind in ("f16", "bf16", "f32"))
+        if not is_tanh or call["ctx"].context.platform != "rocm":
+            return call()
         shim.companion_counts["approx_tanh"] += 1
-        return tanh(context, *operands)
-
-    lowering.triton_lowering_rules[primitive] = lower
+        return tanh(*call.args)

@@ -1,32 +1,29 @@
 """Gaps in Pallas's Triton lowering: float atomic min and max before JAX 0.10, and 64-bit argmin and argmax."""
 
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from .. import patching, shim
-
-Rule = Callable[..., Any]
+from ..patching import Call, Patch
 
 
 def _is_for_rocm(context: Any) -> bool:
     return bool(context.context.platform == "rocm")
 
 
-def _with_64_bit_index(lowering: ModuleType, rule: Rule) -> Rule:
+def _widen_index(lowering: ModuleType, patch: Patch, primitive: Any) -> None:
     """A block has far fewer than 2^31 elements, so the index is found in 32 bits and then widened."""
-    int32 = lowering.jnp.dtype("int32")
+    int32, cast = lowering.jnp.dtype("int32"), lowering._cast
 
-    def lower(context: Any, operand: Any, *, axes: Any, index_dtype: Any) -> Any:
-        if index_dtype == int32 or not _is_for_rocm(context):
-            return rule(context, operand, axes=axes, index_dtype=index_dtype)
+    @patch.wrap(lowering.triton_lowering_rules, primitive, reads=["ctx", "index_dtype"])
+    def lower(call: Call) -> Any:
+        if call["index_dtype"] == int32 or not _is_for_rocm(call["ctx"]):
+            return call()
         shim.companion_counts["64-bit Pallas"] += 1
-        return lowering._cast(rule(context, operand, axes=axes, index_dtype=int32), int32, index_dtype)
-
-    return lower
+        return cast(call(index_dtype=int32), int32, call["index_dtype"])
 
 
-def _mend_float_extremes(lowering: ModuleType) -> None:
+def _mend_float_extremes(lowering: ModuleType, patch: Patch) -> None:
     """Floats with a clear sign bit are ordered as signed integers, the others in reverse as unsigned ones.
 
     before:  atomic max(pointer, x)
@@ -36,15 +33,19 @@ def _mend_float_extremes(lowering: ModuleType) -> None:
     for_negative = {triton.RMWOp.MAX: triton.RMWOp.UMIN, triton.RMWOp.MIN: triton.RMWOp.UMAX}
     emit, primitive = lowering._atomic_rmw, lowering.primitives.atomic_rmw_p
     rule = lowering.triton_lowering_rules[primitive]
+    patch.expect(lowering, "_element_type", "_full")
+    if "_atomic_rmw" not in rule.__code__.co_names:
+        raise TypeError("the rule for atomics does not call _atomic_rmw")
 
     def reinterpret(value: Any, element: Any) -> Any:
         shape = getattr(value.type, "shape", None)
         return triton.bitcast(element if shape is None else ir.RankedTensorType.get(shape, element), value)
 
-    def emit_on_bits(operation: Any, pointer: Any, value: Any, mask: Any = None) -> Any:
+    def emit_on_bits(call: Call) -> Any:
+        operation, pointer, value, mask = call["op"], call["ptr"], call["val"], call["mask"]
         floating = lowering._element_type(value.type)
         if operation not in for_negative or not isinstance(floating, ir.FloatType):
-            return emit(operation, pointer, value, mask=mask)
+            return call()
         shim.companion_counts["atomics"] += 1
         integer = ir.IntegerType.get_signless(floating.width)
         space = triton.PointerType(lowering._element_type(pointer.type)).address_space
@@ -54,24 +55,25 @@ def _mend_float_extremes(lowering: ModuleType) -> None:
             for relation in (arith.CmpIPredicate.sge, arith.CmpIPredicate.slt)
         ]
         before = [
-            emit(half, pointer, bits, mask=lanes if mask is None else arith.andi(mask, lanes))
+            call(op=half, ptr=pointer, val=bits, mask=lanes if mask is None else arith.andi(mask, lanes))
             for half, lanes in zip((operation, for_negative[operation]), signs, strict=True)
         ]
         return reinterpret(arith.select(signs[0], *before), floating)
 
     # JAX's rule runs as it is, but in a copy of its globals where `_atomic_rmw` is the function above.
-    on_bits = type(rule)(rule.__code__, {**vars(lowering), "_atomic_rmw": emit_on_bits})
+    variables = {**vars(lowering), "_atomic_rmw": patch.wrapper(emit, emit_on_bits, reads=["op", "ptr", "val", "mask"])}
+    on_bits = type(rule)(rule.__code__, variables, None, rule.__defaults__, rule.__closure__)
+    on_bits.__kwdefaults__ = rule.__kwdefaults__
 
-    def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
-        mended = _is_for_rocm(context) and shim.setting("ROCSHIM_ATOMICS") != "off"
-        return (on_bits if mended else rule)(context, *operands, **parameters)
+    @patch.wrap(lowering.triton_lowering_rules, primitive, reads=["ctx"])
+    def lower(call: Call) -> Any:
+        if _is_for_rocm(call["ctx"]) and shim.setting("ROCSHIM_ATOMICS") != "off":
+            call.original = on_bits
+        return call()
 
-    lowering.triton_lowering_rules[primitive] = lower
 
-
-def install(lowering: ModuleType) -> None:
-    rules = lowering.triton_lowering_rules
+def install(lowering: ModuleType, patch: Patch) -> None:
     for primitive in (lowering.lax.argmax_p, lowering.lax.argmin_p):
-        rules[primitive] = _with_64_bit_index(lowering, rules[primitive])
+        _widen_index(lowering, patch, primitive)
     if patching.version("jax") < (0, 10):
-        _mend_float_extremes(lowering)
+        _mend_float_extremes(lowering, patch)

@@ -4,10 +4,13 @@ before:  scaled_matmul(a, b, a_scales, b_scales)
 after:   dot(a * repeat(a_scales), b * repeat(b_scales)), in fp32
 """
 
+import inspect
 from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Patch
+from . import add_rocm_rule, has_rocm_rule
 
 
 def _scaled(values: Any, scales: Any) -> Any:
@@ -27,7 +30,10 @@ def _product(a: Any, b: Any, a_scales: Any, b_scales: Any, *, preferred_element_
     return [jax.lax.optimization_barrier(product.astype(preferred_element_type))]
 
 
-def install(module: ModuleType) -> None:
-    mlir = module.mlir
-    if module._scaled_matmul_p not in mlir._platform_specific_lowerings["rocm"]:
-        mlir.register_lowering(module._scaled_matmul_p, mlir.lower_fun(_product), platform="rocm")
+def install(module: ModuleType, patch: Patch) -> None:
+    if has_rocm_rule(module.mlir, module._scaled_matmul_p):
+        return
+    parameters = list(inspect.signature(module._scaled_matmul_abstract).parameters)
+    if parameters[4:] != ["preferred_element_type"]:
+        raise TypeError(f"scaled_matmul has other parameters: {parameters}")
+    add_rocm_rule(patch, module.mlir, module._scaled_matmul_p, module.mlir.lower_fun(_product))

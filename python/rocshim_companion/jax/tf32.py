@@ -11,6 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Call, Patch
+from . import add_rocm_rule, has_rocm_rule
 
 DROPPED_BITS = 13
 
@@ -40,17 +42,17 @@ def _three_passes(dot: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return dot(a_high, b_high) + jnp.where(jnp.isfinite(rests), rests, jnp.zeros_like(rests))
 
 
-def install(lax: ModuleType) -> None:
+def install(lax: ModuleType, patch: Patch) -> None:
     mlir, presets = lax.mlir, lax.DotAlgorithmPreset
-    if lax.dot_general_p in mlir._platform_specific_lowerings["rocm"]:
-        return
-    original = lax._dot_general_lower
+    if has_rocm_rule(mlir, lax.dot_general_p):
+        raise TypeError("dot_general has a rule for ROCm already")
+    patch.expect(lax, "mlir.lower_fun", "Precision.HIGHEST", "DotAlgorithmPreset.TF32_TF32_F32_X3")
 
-    def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
-        algorithm = parameters["precision"]
+    def lower(call: Call) -> Any:
+        (context, *operands), parameters, algorithm = call.args, call.keywords, call["precision"]
         wanted = algorithm in (presets.TF32_TF32_F32, presets.TF32_TF32_F32_X3)
         if not wanted or shim.setting("ROCSHIM_TF32") == "off" or _xla_has_tf32():
-            return original(context, *operands, **parameters)
+            return call()
         shim.companion_counts["TF32"] += 1
 
         def dot(a: Any, b: Any) -> Any:
@@ -69,4 +71,4 @@ def install(lax: ModuleType) -> None:
 
         return mlir.lower_fun(emulate, multiple_results=False)(context, *operands)
 
-    mlir.register_lowering(lax.dot_general_p, lower, platform="rocm")
+    add_rocm_rule(patch, mlir, lax.dot_general_p, patch.wrapper(lax._dot_general_lower, lower, reads=["precision"]))

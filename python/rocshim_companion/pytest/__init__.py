@@ -2,7 +2,9 @@
 
 from types import ModuleType
 
+from ..patching import Patch
 
-def install(config: ModuleType) -> None:
+
+def install(config: ModuleType, patch: Patch) -> None:
     # Neither PYTEST_PLUGINS nor an entry point: a Python that cannot import the companion would see those.
-    config.default_plugins += (f"{__name__}.plugin",)  # type: ignore[attr-defined]
+    patch.set(config, "default_plugins", (*config.default_plugins, f"{__name__}.plugin"))

@@ -3,11 +3,11 @@
 Without the shim the others drop out through `OutOfResources`, so a program that worked runs the same kernels.
 """
 
-import functools
 from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Call, Patch
 
 
 def _fits(tuner: Any, configuration: Any, keywords: dict[str, Any], lds: int) -> bool:
@@ -23,14 +23,12 @@ def _fits(tuner: Any, configuration: Any, keywords: dict[str, Any], lds: int) ->
     return metadata is None or (metadata.shared <= lds and metadata.num_warps * metadata.warp_size <= 1024)
 
 
-def install(module: ModuleType) -> None:
-    prune = module.Autotuner.prune_configs
+def install(module: ModuleType, patch: Patch) -> None:
+    patch.expect(module, "driver", "Config.all_kwargs")
 
-    @functools.wraps(prune)
-    def prune_oversized(tuner: Any, keywords: dict[str, Any]) -> Any:
-        configurations, driver = prune(tuner, keywords), module.driver.active
+    @patch.wrap(module.Autotuner, "prune_configs", reads=["self", "kwargs"])
+    def prune_oversized(call: Call) -> Any:
+        configurations, driver = call(), module.driver.active
         if driver.get_current_target().backend != "hip" or not (lds := shim.real_lds(driver.get_current_device())):
             return configurations
-        return [each for each in configurations if _fits(tuner, each, keywords, lds)] or configurations
-
-    module.Autotuner.prune_configs = prune_oversized
+        return [each for each in configurations if _fits(call["self"], each, call["kwargs"], lds)] or configurations

@@ -7,13 +7,11 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Call, Patch
 
 
-def install(module: ModuleType) -> None:
-    original = module.HIPBackend.hash
-
-    def backend_hash(backend: Any) -> str:
+def install(module: ModuleType, patch: Patch) -> None:
+    @patch.wrap(module.HIPBackend, "hash")
+    def backend_hash(call: Call) -> Any:
         mode = shim.setting("ROCSHIM_TF32")
-        return original(backend) + ("" if mode == "on" else f"-rocshim-tf32-{mode}")  # type: ignore[no-any-return]
-
-    module.HIPBackend.hash = backend_hash
+        return call() + ("" if mode == "on" else f"-rocshim-tf32-{mode}")

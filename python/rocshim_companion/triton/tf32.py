@@ -6,11 +6,11 @@ after:   dot(a & 0xffffe000, b & 0xffffe000, input_precision="ieee")
 Triton on NVIDIA truncates too. "tf32" is not added to the allowed precisions: that would make it every dot's default.
 """
 
-import functools
 from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..patching import Call, Patch
 
 KEPT_BITS = 0xFFFFE000
 QUIET_BIT = 0x00400000
@@ -26,18 +26,18 @@ def _truncated(semantic: Any, language: ModuleType, x: Any) -> Any:
     return semantic.bitcast(semantic.and_(bits, constant(KEPT_BITS)), language.float32)
 
 
-def install(module: ModuleType) -> None:
-    dot = module.TritonSemantic.dot
+def install(module: ModuleType, patch: Patch) -> None:
+    patch.expect(module, "tl.uint32", "tl.float32")
+    patch.expect(module.TritonSemantic, "full", "where", "not_equal", "or_", "and_", "bitcast")
 
-    @functools.wraps(dot)
-    def dot_with_tf32(semantic: Any, a: Any, b: Any, accumulator: Any, precision: Any, *rest: Any) -> Any:
+    @patch.wrap(module.TritonSemantic, "dot", reads=["self", "lhs", "rhs", "input_precision"])
+    def dot(call: Call) -> Any:
+        semantic, a, b = call["self"], call["lhs"], call["rhs"]
         options = semantic.builder.options
-        refused = str(precision).lower() == "tf32" and "tf32" not in options.allowed_dot_input_precisions
-        if refused and options.backend_name == "hip" and (mode := shim.setting("ROCSHIM_TF32")) != "off":
-            shim.companion_counts["TF32"] += 1
-            if mode == "on" and a.dtype.is_fp32() and b.dtype.is_fp32():
-                a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
-            precision = "ieee"
-        return dot(semantic, a, b, accumulator, precision, *rest)
-
-    module.TritonSemantic.dot = dot_with_tf32
+        refused = str(call["input_precision"]).lower() == "tf32" and "tf32" not in options.allowed_dot_input_precisions
+        if not refused or options.backend_name != "hip" or (mode := shim.setting("ROCSHIM_TF32")) == "off":
+            return call()
+        shim.companion_counts["TF32"] += 1
+        if mode == "on" and a.dtype.is_fp32() and b.dtype.is_fp32():
+            a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
+        return call(lhs=a, rhs=b, input_precision="ieee")

@@ -61,3 +61,10 @@ sid_install() {
         apt-get -qq -o Dpkg::Use-Pty=0 install --no-install-recommends "$@" >/dev/null
     as_root chroot "$DEPS/sid" apt-get clean
 }
+
+# sid_pip_install VENV PACKAGE...: pip in the root reaches the index with the host's certificates.
+sid_pip_install() {
+    local certificates=/etc/ssl/certs/ca-certificates.crt
+    as_root cp "$certificates" "$DEPS/sid$certificates"
+    "$SCRIPTS/in-sid" PIP_CERT="$certificates" PIP_FIND_LINKS= "$1/bin/pip" -q install "${@:2}"
+}

@@ -16,7 +16,8 @@ enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, MOST_SETTINGS = 32 };
 struct settings {
     uint32_t lds;          // 0 when off; SIZE_UNSET leaves it to the chip
     uint32_t lds_resident; // SIZE_UNSET: all that fits
-    uint32_t gpus;         // 0 when off
+    bool shows_real_lds;
+    uint32_t gpus; // 0 when off
     bool split_gpu_memory;
     enum collectives_setting collectives;
     bool atomics;

@@ -8,8 +8,6 @@
 
 enum { HANDICAP_MILLISECONDS = 10 * 1000 }; // small enough that a float still resolves a microsecond
 
-static const char *const xla_libraries[] = {"xla_rocm_plugin", "pjrt_c_api_gpu_plugin", NULL};
-
 // This thread's last two records, each with the spilled launches that had been made by then.
 static THREAD_LOCAL struct record {
     hipEvent_t event;

@@ -62,17 +62,6 @@ const struct gpu *hip_current_gpu(void) {
 
 uint32_t hip_own_lds(int device) { return hip_device_gpu(device) ? devices[device].own_lds : 0; }
 
-// These libraries choose among their own kernels by the LDS size, and one that fits is always the faster.
-uint32_t hip_shown_lds(int device) {
-    static const char *const tuned[] = {"librocblas", "libhipblaslt", "libMIOpen", "librccl", NULL};
-    const struct gpu *gpu = hip_device_gpu(device);
-    if (!gpu || !gpu->chip->shown_lds || !packet_hook_is_live())
-        return 0;
-    uint32_t shown = gpu->chip->shown_lds;
-    bool is_larger = shown > devices[device].own_lds;
-    return is_larger && (address_is_in(HOOK_CALLER(hip), tuned) || !hip_prove_hook(device)) ? 0 : shown;
-}
-
 // A size that is too large goes on unchanged, so that HIP gives its usual error. The packet hook checks it per GPU.
 size_t hip_mark_lds(size_t size) {
     find_devices();

@@ -36,12 +36,14 @@ static bool fill_in(struct function function, int device, struct function_lds *l
     lds->fixed = lds->fixed_in_hip ? lds->fixed_in_hip : hidden_lds_of(function);
     lds->real = hip_device_gpu(device)->chip->lds;
     lds->own = hip_own_lds(device);
+    // A kernel whose static LDS alone must spill leaves its caller no choice.
+    lds->shown = hip_shown_lds(device) || lds->fixed > lds->own ? lds->usable : lds->own;
     return true;
 }
 
 bool hip_function_lds(struct function function, struct function_lds *lds) {
     int device = 0;
-    return function.handle && HIP(hipGetDevice)(&device) == hipSuccess && (lds->shown = hip_shown_lds(device)) &&
+    return function.handle && HIP(hipGetDevice)(&device) == hipSuccess && (lds->usable = hip_usable_lds(device)) &&
            static_lds_in_hip(function, &lds->fixed_in_hip) && fill_in(function, device, lds);
 }
 
@@ -54,5 +56,5 @@ bool hip_kernel_lds(hipFunction_t kernel, int device, struct function_lds *lds) 
         (!device && HIP(hipGetDevice)(&device) != hipSuccess))
         return false;
     lds->fixed_in_hip = fixed;
-    return (lds->shown = hip_shown_lds(device)) && fill_in(FUNCTION(kernel), device, lds);
+    return (lds->usable = hip_usable_lds(device)) && fill_in(FUNCTION(kernel), device, lds);
 }

@@ -22,9 +22,6 @@ const struct gpu *hip_current_gpu(void);
 // The most dynamic LDS that HIP itself accepts on a device, which comes from a table built into it.
 uint32_t hip_own_lds(int device);
 
-// What to report for a device to the caller of this thread's hook; 0 to leave HIP's answer alone.
-uint32_t hip_shown_lds(int device);
-
 size_t hip_mark_lds(size_t size);
 
 // The dynamic LDS size to pass on to HIP: `size` itself, or its marker.
@@ -32,13 +29,25 @@ static inline size_t lds_for_hip(size_t size) {
     return UNLIKELY(size > MARKER_END || size & 1) ? hip_mark_lds(size) : size;
 }
 
+// ---- shown_lds.c
+
+extern const char *const xla_libraries[];
+
+// The most LDS that a launch on a device may have; 0 where HIP's own limit stands.
+uint32_t hip_usable_lds(int device);
+
+// What to report for a device to the caller of this thread's hook; 0 to leave HIP's answer alone.
+uint32_t hip_shown_lds(int device);
+uint32_t hip_shown_lds_attribute(hipDeviceAttribute_t which, int device);
+
 // ---- functions.c
 
 // A kernel's LDS on the current device.
 struct function_lds {
     uint32_t fixed;        // its static size
     uint32_t fixed_in_hip; // the static size that HIP believes
-    uint32_t real, own, shown;
+    uint32_t real, own;
+    uint32_t usable, shown; // the limits of a launch, and of the answers to this caller
 };
 
 // A kernel as a call names it. HIP checks a host stub, but follows a hipFunction_t unchecked, so the two never mix.
@@ -51,7 +60,7 @@ struct function {
 // NULL for a hipFunction_t that was passed as a stub.
 const char *hip_function_name(struct function function);
 
-// False if HIP rejects the function, or no larger LDS is shown.
+// False if HIP rejects the function, or its own limit stands.
 bool hip_function_lds(struct function function, struct function_lds *lds);
 
 // The same for the calls that name a device. A failure becomes the last error, as theirs then does.

@@ -7,7 +7,7 @@
 static size_t cooperative_lds_for_hip(struct function function, size_t size) {
     struct function_lds lds;
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
-        lds.fixed + size > lds.shown)
+        lds.fixed + size > lds.usable)
         return lds_for_hip(size);
     launch_in_hand.cooperative_limit = hip_resident_workgroups(function, size);
     return size && marker_for(size) ? marker_for(size) : lds_for_hip(size);

@@ -2,25 +2,27 @@
 #include "shim/hip/launch.h"
 #include "shim/hsa/promises.h"
 
-static size_t occupied(struct function function, size_t dynamic) {
+static size_t occupied_by(struct function function, size_t dynamic, bool is_launch) {
     struct function_lds lds;
     if ((!dynamic && !any_static_lds_is_hidden()) || dynamic > MOST_LDS || !hip_function_lds(function, &lds))
         return dynamic;
     size_t total = lds.fixed + dynamic;
-    if (total > lds.shown)
+    if (total > (is_launch ? lds.usable : lds.shown))
         total = total > lds.real ? total : lds.real + 1; // no workgroup fits
     else if (total > lds.real)
         total = lds.real;
     return total > lds.fixed_in_hip ? total - lds.fixed_in_hip : 0;
 }
 
+static size_t occupied(struct function function, size_t dynamic) { return occupied_by(function, dynamic, false); }
+
 unsigned hip_resident_workgroups(struct function function, size_t dynamic) {
     int grid = 0, size = 0;
+    size_t lds = occupied_by(function, dynamic, true);
     if (function.is_stub)
-        HIP(hipOccupancyMaxPotentialBlockSize)(&grid, &size, function.handle, occupied(function, dynamic), 1);
+        HIP(hipOccupancyMaxPotentialBlockSize)(&grid, &size, function.handle, lds, 1);
     else
-        HIP(hipModuleOccupancyMaxPotentialBlockSize)(&grid, &size, (hipFunction_t)function.handle,
-                                                     occupied(function, dynamic), 1);
+        HIP(hipModuleOccupancyMaxPotentialBlockSize)(&grid, &size, (hipFunction_t)function.handle, lds, 1);
     return grid;
 }
 

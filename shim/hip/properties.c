@@ -12,7 +12,7 @@ HIP_HOOK(hipDeviceGetAttribute, (int *value, hipDeviceAttribute_t which, int dev
         which == hipDeviceAttributeMaxSharedMemoryPerBlock || which == hipDeviceAttributeSharedMemPerBlockOptin;
     bool is_lds = per_block || which == hipDeviceAttributeMaxSharedMemoryPerMultiprocessor ||
                   which == hipDeviceAttributeSharedMemPerMultiprocessor;
-    uint32_t shown = result == hipSuccess && is_lds ? hip_shown_lds(device) : 0;
+    uint32_t shown = result == hipSuccess && is_lds ? hip_shown_lds_attribute(which, device) : 0;
     if (shown)
         *value = (int)(per_block ? shown : per_multiprocessor(*value, shown));
     return result;

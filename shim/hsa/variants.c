@@ -81,10 +81,13 @@ static hsa_status_t load(struct variant *variant, hsa_agent_t agent, size_t size
 static void warn_of_spill(const struct chip *chip, struct kernel *kernel, uint32_t wanted) {
     uint32_t resident = settings()->lds_resident;
     bool forced = resident < chip->lds;
+    const char *hint = forced || settings()->shows_real_lds
+                           ? ""
+                           : ". If the program can do with less, ROCSHIM_LDS_SHOWN=real may make it choose to";
     if (!atomic_flag_test_and_set(&kernel->spill_logged))
-        log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower",
+        log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower%s",
                  kernel->metadata->name, wanted, wanted - (forced ? resident : chip->lds),
-                 forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds);
+                 forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds, hint);
 }
 
 static void announce(const char *name, const struct rewrite *rewrite) {

@@ -1,14 +1,13 @@
 """Whom the hooks serve, and what they cost those who need nothing."""
 
 import ctypes
-import shutil
 import subprocess
 
 import pytest
 
 from tests.shim import mirror
 from tests.shim.mirror import HERE, K
-from tests.support import compiler, hip, paths
+from tests.support import compiler, paths
 from tests.support.rig import CHIP, ROCM_VERSIONS, Gpu
 
 both = pytest.mark.parametrize("rocm", ROCM_VERSIONS)
@@ -34,29 +33,6 @@ def test_the_shim_makes_system_calls_only_through_libc():
     listing = subprocess.run(["llvm-objdump-22", "-d", paths.BUILD / "librocshim.so"], capture_output=True, check=True)
     assert b"\tcallq" in listing.stdout
     assert b"\tsyscall" not in listing.stdout
-
-
-ASKS_FOR_LDS = """
-#include <hip/hip_runtime_api.h>
-int lds(void) {
-    hipDeviceProp_t properties;
-    return hipGetDeviceProperties(&properties, 0) ? -1 : properties.sharedMemPerBlock;
-}
-"""
-
-
-def lds_seen_by(libraries):
-    hip.library()
-    return [ctypes.CDLL(str(path)).lds() for path in libraries]
-
-
-@pytest.mark.parametrize("level", ["warn", "trace"])
-def test_tuned_libraries_see_the_real_size(tmp_path, level):
-    names = ["librocblas.so.5", "libhipblaslt-0a1b2c3d.so", "libMIOpen.so.1", "librccl.so", "librocblas_user.so"]
-    copies = [shutil.copy(mirror.library(ASKS_FOR_LDS), tmp_path / name) for name in names]
-    outcome = Gpu(ROCSHIM_LOG=level, ROCSHIM_TRACE="hip*").call_fresh(lds_seen_by, copies)
-    assert outcome.value == [64 * K] * 4 + [160 * K]
-    assert outcome.log.count("hipGetDevicePropertiesR0600(") == (5 if level == "trace" else 0)
 
 
 def open_the_shim_late():

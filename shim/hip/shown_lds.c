@@ -1,0 +1,39 @@
+// Who is shown the larger LDS. Anyone may launch with it, whatever the queries said.
+#include "shim/hip/hip.h"
+
+// These choose among their own kernels by the size, and one that fits is always the faster. LD_PRELOAD.md lists them.
+static const char *const choosers[] = {
+    "librocblas", "libhipblaslt", "libhipsparselt", "librocsolver", "librocsparse", "librocfft", "libMIOpen",
+    "librccl",    "liborigami",   "libmagma",       "libtorch_hip", "libggml",      "_moe_C", // vLLM's
+    NULL,
+};
+
+const char *const xla_libraries[] = {"xla_rocm_plugin", "pjrt_c_api_gpu_plugin", NULL};
+
+static uint32_t size_if_live(int device) {
+    const struct gpu *gpu = hip_device_gpu(device);
+    return gpu && packet_hook_is_live() ? gpu->chip->shown_lds : 0;
+}
+
+uint32_t hip_usable_lds(int device) {
+    uint32_t size = size_if_live(device);
+    return size > hip_own_lds(device) && !hip_prove_hook(device) ? 0 : size;
+}
+
+uint32_t hip_shown_lds(int device) {
+    bool is_hidden = size_if_live(device) > hip_own_lds(device) &&
+                     (settings()->shows_real_lds || address_is_in(HOOK_CALLER(hip), choosers));
+    return is_hidden ? 0 : hip_usable_lds(device);
+}
+
+// XLA asks for the size of a multiprocessor, and then twice for that of a block. By the first answer it sizes its own
+// sorts and fusions. Only the second limits Triton's kernels, which have no smaller form.
+uint32_t hip_shown_lds_attribute(hipDeviceAttribute_t which, int device) {
+    static THREAD_LOCAL hipDeviceAttribute_t previous;
+    bool is_budget = previous == hipDeviceAttributeMaxSharedMemoryPerMultiprocessor &&
+                     which == hipDeviceAttributeMaxSharedMemoryPerBlock &&
+                     address_is_in(HOOK_CALLER(hip), xla_libraries);
+    previous = which;
+    uint32_t shown = hip_shown_lds(device);
+    return is_budget && shown > hip_own_lds(device) ? 0 : shown;
+}

@@ -1,0 +1,72 @@
+"""Runs a program in the Debian root in three ways: without the shim, with its defaults, and with a forced spill."""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import paths, rig
+
+TIMEOUT = 3600  # only a guard against a hang
+RESIDENT = 256  # small enough that every reduction spills, and yet there are accesses on both sides of the cut
+WAYS = {"bare": None, "default": {}, "spilled": {"ROCSHIM_LDS_RESIDENT": RESIDENT}}
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+    log: str  # standard error
+    dispatches: list  # the simulator's records, less those of the runtimes' own kernels
+    reports: list  # the shim's, one for each process
+
+    def counter(self, name):
+        return sum(report["counters"][name] for report in self.reports)
+
+    def kernels_with(self, field):
+        return {kernel["name"] for report in self.reports for kernel in report["kernels"] if kernel.get(field)}
+
+    def __str__(self):
+        return f"exit status {self.status}\n{self.output[-3000:]}\n{self.log[-3000:]}"
+
+
+def run(way, target, *command, **variables):
+    environment = rig.Gpu(target, rocm=7, shim=WAYS[way] is not None, SID_BIND=paths.BUILD).environment()
+    with tempfile.TemporaryDirectory() as folder:
+        inside = {
+            "LD_PRELOAD": environment.pop("LD_PRELOAD"),
+            "ROCSIM_STATS": f"{folder}/stats",
+            "ROCSHIM_REPORT": f"{folder}/%p.json",
+            "OMP_NUM_THREADS": 1,
+            **(WAYS[way] or {}),
+            **variables,
+        }
+        done = subprocess.run(
+            [paths.ROOT / "scripts/in-sid", *(f"{name}={value}" for name, value in inside.items()), *map(str, command)],
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT,
+        )
+        stats = Path(folder, "stats")
+        records = map(json.loads, stats.read_text().splitlines() if stats.exists() else ())
+        reports = [json.loads(file.read_text()) for file in Path(folder).glob("*.json")]
+        dispatches = [record for record in records if not record["internal"]]
+        return Run(done.returncode, done.stdout, done.stderr, dispatches, reports)
+
+
+def compare(target, *command, results, **variables):
+    """`results` takes a Run, checks it against the CPU, and returns what must not differ. Returns the three Runs."""
+    runs = {way: run(way, target, *command, **variables) for way in WAYS}
+    bare, default, spilled = runs.values()
+    for way, each in runs.items():
+        assert each.status == 0, f"{way}: {each}"
+        assert any(record["instructions"] for record in each.dispatches), f"{way}: no kernel ran\n{each}"
+        assert results(each) == results(bare), way
+        assert not each.kernels_with("refusal"), f"{way}: {each.log[-3000:]}"
+    assert default.reports and not default.kernels_with("spilled_bytes"), "a needless spill"
+    larger = {record["kernel"] for record in bare.dispatches if record["group_segment_size"] > RESIDENT}
+    assert spilled.kernels_with("spilled_bytes") >= larger, "the spill was not forced"
+    return runs

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/typed.h"
+
 static int write_all(int descriptor, const char *bytes, size_t length) {
     while (length) {
         ssize_t written = write(descriptor, bytes, length);
@@ -57,21 +59,42 @@ void output_quote_path(struct text *pattern, const char *path) {
         text_append(pattern, *path == '%' ? "%%" : path, *path == '%' ? 2 : 1);
 }
 
-int output_to_file(const char *pattern, int mode, const char *bytes, size_t length) {
+// Opened by name, a stream that goes to a file would have a position of its own, and the two writers would collide.
+int output_stream(const char *pattern) {
+    if (list_holds("/dev/stdout /dev/fd/1 /proc/self/fd/1", " ", pattern))
+        return STDOUT_FILENO;
+    return list_holds("/dev/stderr /dev/fd/2 /proc/self/fd/2", " ", pattern) ? STDERR_FILENO : -1;
+}
+
+// A pipe keeps only PIPE_BUF bytes together, so longer writers take turns. This lock belongs to the process, and so
+// holds among those that inherited one descriptor.
+static int write_together(int descriptor, const char *bytes, size_t length) {
+    bool locked = length > PIPE_BUF && !fcntl(descriptor, F_SETLKW, &(struct flock){.l_type = F_WRLCK});
+    int error = output_write(descriptor, bytes, length);
+    if (locked)
+        fcntl(descriptor, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    return error;
+}
+
+static int write_to_path(const char *pattern, int mode, const char *bytes, size_t length) {
     char storage[PATH_MAX];
     struct text path = text_in(storage, sizeof storage);
     output_expand_path(&path, pattern);
     if (path.truncated)
         return ENAMETOOLONG;
-    int saved_errno = errno;
     // O_NONBLOCK keeps a named pipe with no reader from hanging the open.
     int descriptor = open(path.data, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | mode, 0666);
-    int error = descriptor < 0 ? errno : 0;
-    if (!error) {
-        fcntl(descriptor, F_SETFL, mode & O_APPEND);
-        error = output_write(descriptor, bytes, length);
-        close(descriptor);
-    }
+    if (descriptor < 0)
+        return errno;
+    fcntl(descriptor, F_SETFL, mode & O_APPEND);
+    int error = write_together(descriptor, bytes, length);
+    close(descriptor);
+    return error;
+}
+
+int output_to_file(const char *pattern, int mode, const char *bytes, size_t length) {
+    int saved_errno = errno, stream = output_stream(pattern);
+    int error = stream < 0 ? write_to_path(pattern, mode, bytes, length) : write_together(stream, bytes, length);
     errno = saved_errno;
     return error;
 }

@@ -15,7 +15,10 @@ void output_expand_path(struct text *path, const char *pattern);
 // Appends a pattern that stands for `path` itself.
 void output_quote_path(struct text *pattern, const char *path);
 
-// Writes to the file that `pattern` names, creating it if need be. `mode` is O_APPEND or O_TRUNC.
+// The descriptor of standard output or error, if `pattern` is a name for one; or -1.
+int output_stream(const char *pattern);
+
+// Writes to the file that `pattern` names, creating it if need be. `mode` is O_APPEND or O_EXCL.
 int output_to_file(const char *pattern, int mode, const char *bytes, size_t length);
 
 // Writes `prefix`, the escaped message and a newline in one write of at most PIPE_BUF bytes, so that lines from

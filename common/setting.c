@@ -75,6 +75,12 @@ bool setting_read(const struct setting *setting, const char *typed, void *values
         return true;
     if (!setting_is_string(setting))
         return read_number(setting, typed, field);
+    if (setting->kind == SETTING_PATH && typed_is(typed, OFF_WORDS)) {
+        *(char **)field = NULL;
+        return true;
+    }
+    if (setting->kind == SETTING_PATH && typed_is(typed, "stdout|stderr"))
+        typed = typed_is(typed, "stdout") ? "/dev/stdout" : "/dev/stderr";
     char *string = setting->kind == SETTING_PATH ? absolute_pattern(typed) : trimmed(typed);
     if (string)
         *(char **)field = string;

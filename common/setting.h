@@ -11,7 +11,7 @@ enum setting_kind {
     SETTING_SIZE,   // bytes from `least` to `most`, or one of its words
     SETTING_COUNT,  // the same with no unit
     SETTING_TEXT,   // a string, without the blanks and quotes around it; NULL when unset
-    SETTING_PATH,   // the same, made an absolute pattern for common/output.h
+    SETTING_PATH,   // the same, made an absolute pattern for common/output.h; NULL too when `off`
 };
 
 // Spellings of one value, separated by `|`. The first is the one that is reported. A list ends in {0}.

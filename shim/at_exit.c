@@ -1,47 +1,56 @@
-// Only a process that has started ROCm writes its files, so a shell around it cannot overwrite them.
+// Only a process that has started ROCm writes files. A forked worker ends by `_exit`, so that is hooked.
 #include "shim/at_exit.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/output.h"
-#include "shim/log.h"
+#include "shim/hook.h"
 
-enum { MOST_WRITERS = 2 };
-static void (*writers[MOST_WRITERS])(void);
-static pid_t owner;
+enum { MOST_WRITERS = 2, LOCK_PATIENCE_SECONDS = 10 };
+static void (*_Atomic writers[MOST_WRITERS])(void);
+static _Atomic pid_t owner;
+static void (*next_exit)(int status);
 
+bool is_own_process(void) { return owner && getpid() == owner; }
+
+bool lock_at_exit(pthread_mutex_t *lock) {
+    return !pthread_mutex_timedlock(lock, &(struct timespec){time(NULL) + LOCK_PATIENCE_SECONDS, 0});
+}
+
+// A child of vfork shares this memory, and must change none of it.
 static void run_writers(void) {
-    for (unsigned index = 0; index < MOST_WRITERS && writers[index] && getpid() == owner; index++)
-        writers[index]();
+    for (unsigned index = 0; index < MOST_WRITERS && is_own_process(); index++) {
+        void (*write)(void) = atomic_exchange(&writers[index], NULL);
+        if (write)
+            write();
+    }
 }
 
 // Registered while ROCr runs, the handler comes before ROCr's own destructors.
 void at_own_exit(void (*write)(void)) {
-    if (!owner)
+    if (!atomic_exchange(&owner, getpid())) {
         atexit(run_writers);
-    owner = getpid();
+        at_quick_exit(run_writers);
+    }
     unsigned index = 0;
     while (index < MOST_WRITERS - 1 && writers[index] && writers[index] != write)
         index++;
     writers[index] = write;
 }
 
-// Opened by name, a stream that goes to a file would lose what the program has written to it.
-int write_whole(const char *pattern, const struct text *text) {
-    int stream = !strcmp(pattern, "/dev/stdout") ? STDOUT_FILENO : !strcmp(pattern, "/dev/stderr") ? STDERR_FILENO : -1;
-    if (text->truncated)
-        return ENOMEM;
-    return stream < 0 ? output_to_file(pattern, O_TRUNC, text->data, text->length)
-                      : output_write(stream, text->data, text->length);
+// Neither a signal handler nor a child of vfork may call dlsym.
+__attribute__((constructor)) static void find_next_exit(void) {
+    next_exit = (__typeof__(next_exit))look_up(RTLD_NEXT, "_exit");
 }
 
-void write_at_exit(const char *what, const char *pattern, struct text *text) {
-    int error = write_whole(pattern, text);
-    if (error)
-        log_warn("cannot write the %s to %s: %s", what, pattern, strerror(error));
-    text_free(text);
+EXPORTED void _exit(int status) {
+    run_writers();
+    if (next_exit)
+        next_exit(status);
+    for (;;)
+        syscall(SYS_exit_group, status);
 }
+
+EXPORTED void _Exit(int status) { _exit(status); }

@@ -1,13 +1,15 @@
-// The files that the shim writes when its process ends.
+// What the shim does when its process ends.
 #pragma once
 
-#include "common/text.h"
+#include <pthread.h>
+#include <stdbool.h>
 
-// Arranges for `write` to run at exit in this process, and not in a child that it forks. A repeat is ignored.
+// Arranges for `write` to run once when this process ends by `exit`, `quick_exit` or `_exit`, and not in a child that
+// it forks. A repeat is ignored.
 void at_own_exit(void (*write)(void));
 
-// Replaces the file that `pattern` names with `text`. Returns 0 or an error number.
-int write_whole(const char *pattern, const struct text *text);
+// False in a forked child of the process that called at_own_exit.
+bool is_own_process(void);
 
-// The same, but it logs a failure, and frees `text`.
-void write_at_exit(const char *what, const char *pattern, struct text *text);
+// Locks an error-checking mutex, unless a signal handler has interrupted its holder or the holder never lets go.
+bool lock_at_exit(pthread_mutex_t *lock);

@@ -10,14 +10,20 @@
 const char *const counter_names[COUNTER_COUNT] = {COUNTERS(COUNTER_NAME)};
 
 THREAD_LOCAL uint64_t thread_spilled_launches;
+void (*_Atomic ledger_watcher)(bool is_first);
 static _Atomic uint64_t counters[COUNTER_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *tree; // of each entry's facts, which are its first member
 static struct ledger_entry *_Atomic first, *_Atomic *end = &first;
 static unsigned entry_count;
 
-void counter_add(enum counter counter, uint64_t amount) {
-    atomic_fetch_add_explicit(&counters[counter], amount, memory_order_relaxed);
+void counter_add(enum counter counter, uint64_t amount) { ledger_add(&counters[counter], amount); }
+
+void ledger_restart(void) {
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        counters[counter] = 0;
+    for (struct ledger_entry *entry = first; entry; entry = entry->next)
+        entry->launches = 0;
 }
 
 static uint64_t weight(enum counter counter, const struct ledger_facts *facts) {

@@ -25,6 +25,20 @@
 enum counter { COUNTERS(COUNTER_ENUMERATOR) COUNTER_COUNT };
 #undef COUNTER_ENUMERATOR
 
+// If set, it is called after anything has been counted, and told whether that count was 0 before.
+extern void (*_Atomic ledger_watcher)(bool is_first);
+
+static inline void ledger_add(_Atomic uint64_t *count, uint64_t amount) {
+    void (*watcher)(bool) = atomic_load_explicit(&ledger_watcher, memory_order_acquire);
+    if (UNLIKELY(watcher))
+        watcher(!atomic_fetch_add(count, amount));
+    else
+        atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
+}
+
+// Sets every count to 0, for a forked child that starts ROCm anew.
+void ledger_restart(void);
+
 extern const char *const counter_names[COUNTER_COUNT];
 void counter_add(enum counter counter, uint64_t amount);
 uint64_t counter_value(enum counter counter);
@@ -52,7 +66,7 @@ struct ledger_entry *ledger_entry(const struct ledger_facts *facts);
 // Counts a launch. `entry` is NULL if memory ran out.
 static inline void ledger_count(struct ledger_entry *entry) {
     if (entry)
-        atomic_fetch_add_explicit(&entry->launches, 1, memory_order_relaxed);
+        ledger_add(&entry->launches, 1);
 }
 
 // The oldest entry; the others follow through `next`.

@@ -8,6 +8,9 @@
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// A warning that goes to stderr and leaves the settings unread, for a process that may yet choose them.
+void log_early_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 #define log_at(level, ...) (settings()->log >= (level) ? log_line(__VA_ARGS__) : (void)0)
 #define log_warn(...) log_at(LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_info(...) log_at(LOG_LEVEL_INFO, __VA_ARGS__)

@@ -34,7 +34,7 @@ static const struct setting table[] = {
     {"ROCSIM_SIMD", SETTING_CHOICE, FIELD(simd), .initial = "avx512", .expected = "avx512, avx2 or portable",
      .words = SETTING_WORDS({"avx512|avx-512|auto|on", SIMD_AVX512}, {"avx2|avx-2", SIMD_AVX2},
                             {"portable|off|none", SIMD_PORTABLE})},
-    {"ROCSIM_STATS", SETTING_TEXT, FIELD(stats_path), .expected = "a path"},
+    {"ROCSIM_STATS", SETTING_PATH, FIELD(stats_path), .expected = "a path"},
     {0},
 };
 

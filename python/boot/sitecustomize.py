@@ -1,4 +1,4 @@
-"""Starts the companion. librocshim.so puts this folder on PYTHONPATH, so every Python under it comes here.
+"""Starts the companion. librocshim.so shows every Python that starts this folder in front of PYTHONPATH.
 
 No Python may notice: this parses under any version, hands over to the `sitecustomize` that it hides, and leaves
 only an import hook behind.
@@ -14,7 +14,8 @@ if sys.version_info >= (3, 10):  # noqa: UP036 - older interpreters come here to
         import _frozen_importlib
         import _frozen_importlib_external
 
-        _spec = _frozen_importlib_external.PathFinder.find_spec("rocshim_companion", [os.path.dirname(_here)])
+        _parent = os.path.dirname(os.path.realpath(_here))  # a folder with a colon comes as /proc/self/fd/N
+        _spec = _frozen_importlib_external.PathFinder.find_spec("rocshim_companion", [_parent])
         assert _spec and _spec.loader
         sys.modules[_spec.name] = _frozen_importlib.module_from_spec(_spec)
         _spec.loader.exec_module(sys.modules[_spec.name])

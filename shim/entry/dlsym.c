@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "shim/entry/companion.h"
 #include "shim/hook.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
@@ -33,6 +34,8 @@ static bool is_traced(void *handle, const char *name) {
 UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return next_dlsym();
+    if (handle != RTLD_DEFAULT)
+        companion_look_into(handle);
     if (__atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name))
         return dlsym_traced;
     return hook_named(name) ? dlsym_hooked : next_dlsym();

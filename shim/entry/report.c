@@ -1,15 +1,37 @@
-// Writes the report.
+// Writes the report. A pool of workers ends by a signal, as a server does, so the report is kept current while the
+// process runs, as far as that is cheap. A signal handler may call `_exit`, so nothing here allocates from the heap.
 #include "shim/entry/report.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/json.h"
+#include "common/output.h"
 #include "shim/at_exit.h"
 #include "shim/hsa/gpu_list.h"
 #include "shim/hsa/sight.h"
 #include "shim/ledger.h"
-#include "shim/settings.h"
+#include "shim/log.h"
+#include "shim/own_file.h"
 #include "shim/unknowns.h"
+
+// A write costs this much of the time that passes, and more for each byte. The first count of a kind may go further
+// into debt than a repeat.
+#define WRITE_COST_NS (NANOSECONDS_PER_SECOND / 20)
+#define BYTE_COST_NS 1000
+#define REPEAT_DEBT_NS (10 * NANOSECONDS_PER_SECOND)
+#define FIRST_DEBT_NS (60 * NANOSECONDS_PER_SECOND)
+
+enum { USERS_FILE, PYTEST_FILE, RUN_FILE, FILE_COUNT };
+static struct own_file files[FILE_COUNT];
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static struct allowance allowance;
+static size_t room = 1 << 16; // for the text
+static bool has_ended;
 
 static void describe_gpu(struct json *json, const struct gpu *gpu) {
     json_open_object(json, NULL);
@@ -47,6 +69,7 @@ static void describe_process(struct json *json) {
     json_open_object(json, NULL);
     json_put_string(json, "version", ROCSHIM_VERSION);
     json_put_number(json, "pid", getpid());
+    json_put_bool(json, "complete", has_ended);
     json_open_object(json, "settings");
     for (const struct setting *row = shim_settings; row->name; row++)
         json_put_string(json, row->name, setting_text(row));
@@ -71,21 +94,70 @@ static void describe_process(struct json *json) {
     json_close(json);
 }
 
+// A stream cannot be written again, and gets only the last report.
+static int write_file(struct own_file *file, const struct text *text) {
+    if (text->truncated)
+        return ENOMEM;
+    if (file->is_stream)
+        return has_ended ? output_to_file(file->pattern, O_APPEND, text->data, text->length) : 0;
+    return own_file_write(file, 0, text->data, text->length);
+}
+
+// A copy fails quietly: its folder is gone once the program that wanted it has finished.
+static void write_files(const struct text *text) {
+    for (unsigned index = 0; index < FILE_COUNT; index++) {
+        int error = files[index].pattern ? write_file(&files[index], text) : 0;
+        if (error && index == USERS_FILE && has_ended)
+            log_warn("cannot write the report to %s: %s", files[index].pattern, strerror(error));
+    }
+    allowance_spend(&allowance, WRITE_COST_NS + BYTE_COST_NS * text->length);
+}
+
 static void write_report(void) {
-    struct json json = {.lined_depth = 2};
-    describe_process(&json);
-    // A copy fails quietly: its folder is gone once the program that wanted it has finished.
-    if (settings()->pytest_report)
-        write_whole(settings()->pytest_report, &json.text);
-    if (settings()->run_report)
-        write_whole(settings()->run_report, &json.text);
-    if (settings()->report)
-        write_at_exit("report", settings()->report, &json.text);
-    else
-        text_free(&json.text);
+    for (char *storage;
+         (storage = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) != MAP_FAILED;
+         room *= 2) {
+        struct json json = {text_in(storage, room), .lined_depth = 2};
+        describe_process(&json);
+        if (!json.text.truncated)
+            write_files(&json.text);
+        munmap(storage, room);
+        if (!json.text.truncated)
+            return;
+    }
+    write_files(&(struct text){.truncated = true});
+}
+
+static void update_report(bool is_first) {
+    if (!allowance_covers(&allowance, is_first ? FIRST_DEBT_NS : REPEAT_DEBT_NS) || !is_own_process() ||
+        pthread_mutex_lock(&lock))
+        return;
+    int saved_errno = errno;
+    if (!has_ended)
+        write_report();
+    errno = saved_errno;
+    pthread_mutex_unlock(&lock);
+}
+
+static void end_report(void) {
+    if (!lock_at_exit(&lock))
+        return;
+    has_ended = true;
+    write_report();
+    pthread_mutex_unlock(&lock);
 }
 
 void report_start(void) {
-    if (settings()->report || settings()->pytest_report || settings()->run_report)
-        at_own_exit(write_report);
+    static pid_t started_in;
+    const char *patterns[FILE_COUNT] = {settings()->report, settings()->pytest_report, settings()->run_report};
+    if ((!patterns[USERS_FILE] && !patterns[PYTEST_FILE] && !patterns[RUN_FILE]) || started_in == getpid())
+        return;
+    if (started_in)
+        ledger_restart();
+    started_in = getpid();
+    for (unsigned index = 0; index < FILE_COUNT; index++)
+        files[index] = own_file(patterns[index]);
+    at_own_exit(end_report);
+    ledger_watcher = update_report;
+    update_report(true);
 }

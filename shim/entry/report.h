@@ -1,4 +1,4 @@
-// ROCSHIM_REPORT: a JSON summary of the ledger, written at exit.
+// ROCSHIM_REPORT: a JSON summary of the ledger.
 #pragma once
 
 void report_start(void);

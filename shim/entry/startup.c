@@ -2,52 +2,16 @@
 // else of the shim.
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "common/shim_settings.h"
-#include "common/text.h"
-#include "common/typed.h"
+#include "shim/entry/companion.h"
 #include "shim/gpus/census.h"
 #include "shim/trace/trace.h"
 
-// Programs such as bash define their own getenv and setenv, which do not work before `main` has started. They read
+// Programs such as bash define their own setenv, which does not work before `main` has started. They read
 // `environ` when it does, so that is what must change.
-static char *(*libc_getenv)(const char *name);
 static int (*libc_setenv)(const char *name, const char *value, int overwrite);
-
-static bool find_companion(char folder[PATH_MAX]) {
-    static const char *const places[] = {"../python/boot", "rocshim/python/boot"};
-    Dl_info self;
-    char library[PATH_MAX], storage[PATH_MAX];
-    if (!dladdr((void *)find_companion, &self) || !realpath(self.dli_fname, library))
-        return false;
-    *strrchr(library, '/') = '\0';
-    for (size_t index = 0; index < sizeof places / sizeof *places; index++) {
-        struct text path = text_in(storage, sizeof storage);
-        struct stat status;
-        text_printf(&path, "%s/%s", library, places[index]);
-        if (!path.truncated && realpath(path.data, folder) && !stat(folder, &status) && S_ISDIR(status.st_mode))
-            return !strchr(folder, ':');
-    }
-    return false;
-}
-
-static void prepend(const char *name, const char *folder) {
-    const char *list = libc_getenv(name);
-    if (!list || !*list) {
-        libc_setenv(name, folder, true);
-    } else if (!list_holds(list, ":", folder)) {
-        struct text longer = {0};
-        text_printf(&longer, "%s:%s", folder, list);
-        if (!longer.truncated)
-            libc_setenv(name, longer.data, true);
-        text_free(&longer);
-    }
-}
 
 // The numbers and words among the settings, as they stand now. The shim reads them again, and warns, when ROCm starts.
 static struct settings early_settings(void) {
@@ -55,7 +19,7 @@ static struct settings early_settings(void) {
     settings_set_defaults(shim_settings, &early);
     for (const struct setting *row = shim_settings; row->name; row++)
         if (!setting_is_string(row))
-            setting_read(row, libc_getenv(row->name), &early);
+            setting_read(row, getenv(row->name), &early);
     return early;
 }
 
@@ -65,7 +29,7 @@ static void keep_xla_modest(const struct settings *early) {
     static const char *const choices[] = {"XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_PYTHON_CLIENT_MEM_FRACTION",
                                           "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR"};
     for (size_t index = 0; index < sizeof choices / sizeof *choices; index++)
-        if (libc_getenv(choices[index]))
+        if (getenv(choices[index]))
             return;
     if (early->gpus > 1 && !early->split_gpu_memory && count_real_gpus(true) < early->gpus)
         libc_setenv(choices[0], "false", false);
@@ -73,12 +37,9 @@ static void keep_xla_modest(const struct settings *early) {
 
 __attribute__((constructor)) static void extend_environment(void) {
     int saved_errno = errno;
-    libc_getenv = (__typeof__(libc_getenv))dlsym(RTLD_NEXT, "getenv");
+    companion_start();
     libc_setenv = (__typeof__(libc_setenv))dlsym(RTLD_NEXT, "setenv");
-    if (libc_getenv && libc_setenv) {
-        char companion[PATH_MAX];
-        if (find_companion(companion))
-            prepend("PYTHONPATH", companion);
+    if (libc_setenv) {
         // Without this, AMD's builds of ROCr skip OnLoad whenever a profiler is registered, as under JAX and PyTorch.
         libc_setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1", false);
         // HIP reads these before it starts ROCr. They keep its packets on the host, and its doorbell behind the hook.

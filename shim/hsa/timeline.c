@@ -2,29 +2,31 @@
 // keeps it, and the times are collected before its owner can reset or destroy it. So nothing waits for the timeline.
 #include "shim/hsa/timeline.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "shim/at_exit.h"
 #include "shim/hsa/dispatch.h"
-#include "shim/hsa/timeline_json.h"
+#include "shim/hsa/timeline_file.h"
 #include "shim/log.h"
 
-enum { MOST_EVENTS = 1 << 20, MOST_SPARE_SIGNALS = 256 };
+enum { MOST_WAITING = 1 << 17, MOST_SPARE_SIGNALS = 256 };
 
 struct event {
-    struct timed_launch launch;
-    hsa_signal_t signal; // until the times have been collected
+    struct open_launch open; // first, so that its `next` leads to an event
+    hsa_signal_t signal;     // until the times have been collected
     bool lent;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct event *events; // room for MOST_EVENTS, of which only the used pages are real
-static size_t event_count, first_open;
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static struct open_launch *oldest, **end = &oldest; // not yet in the file, in the order of their submission
+static struct open_launch *spare_events;
+static size_t waiting;
 static struct address_map events_by_signal;
 static hsa_signal_t spare_signals[MOST_SPARE_SIGNALS];
 static unsigned spare_count;
-static uint64_t ticks_per_second;
 
 static bool has_ended(const struct event *event) { return HSA(hsa_signal_load_scacquire)(event->signal) <= 0; }
 
@@ -34,10 +36,11 @@ static void close_event(struct event *event) {
         return;
     hsa_amd_profiling_dispatch_time_t time = {0};
     bool ended = has_ended(event);
-    if (ended && !HSA(hsa_amd_profiling_get_dispatch_time)(gpus[event->launch.gpu].chip->agent, event->signal, &time) &&
+    if (ended &&
+        !HSA(hsa_amd_profiling_get_dispatch_time)(gpus[event->open.launch.gpu].chip->agent, event->signal, &time) &&
         time.start && time.end >= time.start) {
-        event->launch.start = time.start;
-        event->launch.end = time.end;
+        event->open.launch.start = time.start;
+        event->open.launch.end = time.end;
     }
     if (!event->lent)
         address_map_remove(&events_by_signal, event->signal.handle);
@@ -48,13 +51,39 @@ static void close_event(struct event *event) {
     event->signal.handle = 0;
 }
 
-static void close_events(bool all) {
-    for (; first_open < event_count; first_open++) {
-        struct event *event = &events[first_open];
-        if (!all && event->signal.handle && !has_ended(event))
-            break;
-        close_event(event);
+static void enqueue(struct open_launch *open) {
+    open->next = NULL;
+    *end = open;
+    end = &open->next;
+    waiting++;
+}
+
+static struct open_launch *dequeue(void) {
+    struct open_launch *open = oldest;
+    if (!(oldest = open->next))
+        end = &oldest;
+    waiting--;
+    return open;
+}
+
+// A kernel that runs on and on must not keep all later launches in memory, so in the end they pass it.
+static void file_events(bool all) {
+    if (waiting > MOST_WAITING && ((struct event *)oldest)->signal.handle && !has_ended((struct event *)oldest))
+        enqueue(dequeue());
+    while (oldest && (all || !((struct event *)oldest)->signal.handle || has_ended((struct event *)oldest))) {
+        struct open_launch *open = dequeue();
+        close_event((struct event *)open);
+        timeline_file_add(&open->launch);
+        open->next = spare_events;
+        spare_events = open;
     }
+}
+
+static struct event *new_event(void) {
+    struct open_launch *spare = spare_events;
+    if (spare)
+        spare_events = spare->next;
+    return spare ? (struct event *)spare : calloc(1, sizeof(struct event));
 }
 
 static hsa_signal_t lend_signal(void) {
@@ -78,20 +107,27 @@ static void watch(struct event *event, hsa_kernel_dispatch_packet_t *packet) {
         event->signal = own;
 }
 
-// The copy outlives the kernel's module.
+static int compare_names(const void *left, const void *right) { return strcmp(left, right); }
+
+// The copy outlives the kernel's module, and serves it again when it is loaded anew.
 static const char *lasting_name(struct kernel *kernel) {
-    if (kernel && !kernel->timeline_name)
-        kernel->timeline_name = strdup(kernel_name(kernel));
+    static void *names;
+    if (kernel && !kernel->timeline_name) {
+        char *copy = strdup(kernel_name(kernel)), **kept = copy ? (char **)tsearch(copy, &names, compare_names) : NULL;
+        kernel->timeline_name = kept ? *kept : NULL;
+        if (kernel->timeline_name != copy)
+            free(copy);
+    }
     return kernel && kernel->timeline_name ? kernel->timeline_name : kernel_name(NULL);
 }
 
 void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_dispatch_packet_t *packet,
                      uint32_t lds_size) {
     pthread_mutex_lock(&lock);
-    close_events(false);
-    if (events && event_count < MOST_EVENTS) {
-        struct event *event = &events[event_count++];
-        event->launch = (struct timed_launch){
+    file_events(false);
+    struct event *event = new_event();
+    if (event) {
+        event->open.launch = (struct timed_launch){
             .name = lasting_name(kernel),
             .queue_serial = queue->serial,
             .lds_size = lds_size,
@@ -99,11 +135,13 @@ void timeline_record(struct queue *queue, struct kernel *kernel, hsa_kernel_disp
             .rewritten = kernel && packet->kernel_object != kernel->handle,
             .refused = !is_dispatch(packet),
         };
-        HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->launch.start);
-        if (!event->launch.refused)
+        HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP, &event->open.launch.start);
+        if (!event->open.launch.refused)
             watch(event, packet);
+        enqueue(&event->open);
+        timeline_file_update(oldest);
     } else {
-        log_warn_once("the timeline is full: it keeps the first %zu launches", event_count);
+        log_warn_once("the timeline lacks launches, since memory ran out");
     }
     pthread_mutex_unlock(&lock);
 }
@@ -131,33 +169,38 @@ HSA_HOOK(hsa_status_t, hsa_signal_destroy, (hsa_signal_t signal)) {
     return HSA_NEXT(hsa_signal_destroy)(signal);
 }
 
-static const struct timed_launch *launch_at(size_t index) { return &events[index].launch; }
-
-static void write_timeline(void) {
-    struct text json = {0};
-    pthread_mutex_lock(&lock);
-    close_events(true);
-    timeline_json(&json, launch_at, event_count, ticks_per_second);
+static void end_timeline(void) {
+    if (!lock_at_exit(&lock))
+        return;
+    file_events(true);
+    timeline_file_close();
     pthread_mutex_unlock(&lock);
-    write_at_exit("timeline", settings()->timeline, &json);
 }
 
 void timeline_start(void) {
-    if (!settings()->timeline || HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &ticks_per_second))
+    static pid_t started_in;
+    uint64_t ticks_per_second = 0;
+    if (!settings()->timeline || HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &ticks_per_second) ||
+        !ticks_per_second)
         return;
-    if (!events && ticks_per_second)
-        events = calloc(MOST_EVENTS, sizeof *events);
+    pthread_mutex_lock(&lock);
+    if (started_in != getpid())
+        timeline_file_open(settings()->timeline, ticks_per_second);
+    started_in = getpid();
+    pthread_mutex_unlock(&lock);
     HSA_INSTALL(hsa_signal_store_relaxed);
     HSA_INSTALL(hsa_signal_store_screlease);
     HSA_INSTALL(hsa_signal_silent_store_relaxed);
     HSA_INSTALL(hsa_signal_silent_store_screlease);
     HSA_INSTALL(hsa_signal_destroy);
-    at_own_exit(write_timeline);
+    at_own_exit(end_timeline);
 }
 
 void timeline_stop(void) {
     pthread_mutex_lock(&lock);
-    close_events(true);
+    file_events(true);
+    if (is_own_process())
+        timeline_file_flush();
     while (spare_count)
         HSA(hsa_signal_destroy)(spare_signals[--spare_count]);
     pthread_mutex_unlock(&lock);

@@ -16,7 +16,7 @@ bool trace_filter_passes(const char *filter, const char *name);
 // It is `target` itself if the name is unknown or filtered out. The first call warns of patterns that match nothing.
 void *trace_closure(const char *name, void *target, const void *caller);
 
-// ---- imports.c
+// ---- links.c
 
 // Turns the trace on, and points the HIP imports of every loaded object at closures.
 void trace_start(void);

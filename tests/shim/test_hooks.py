@@ -48,11 +48,9 @@ def test_nothing_is_advertised_unless_rocr_loaded_the_shim():
     assert outcome.log.count("the HSA runtime did not load the shim") == 1
 
 
-def test_a_process_without_rocm_sees_only_its_environment_change():
-    script = 'echo "$PYTHONPATH"; bash -c \'echo "$PYTHONPATH"\''
-    done = Gpu(PYTHONPATH="/mine", ROCSHIM_LSD="1").run("/bin/bash", "-c", script)
-    assert done.value.split() == [f"{paths.BUILD.parent / 'python/boot'}:/mine"] * 2
-    assert not done.log
+def test_a_process_without_rocm_reads_no_setting():
+    done = Gpu(ROCSHIM_LSD="1").run("/bin/bash", "-c", "echo $HSA_TOOLS_ROCPROFILER_V1_TOOLS")
+    assert (done.value, done.log) == ("1\n", "")
 
 
 def test_the_shim_links_only_libc_libelf_and_libffi():

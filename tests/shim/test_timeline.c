@@ -12,21 +12,23 @@ static const struct timed_launch launches[] = {
     {"on another queue", .queue_serial = 2, .gpu = 3, .start = 15, .end = 35},
 };
 
-static const struct timed_launch *launch_at(size_t index) { return &launches[index]; }
-
 Test(timeline, launches_that_overlap_get_named_tracks_of_their_own) {
     static const char *const expected[] = {
         "\"first\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 129, \"ts\": 10.000, \"dur\": 20.000",
-        "\"across its end\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 131,",
-        "\"within both\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 132,",
+        "\"across its end\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 130,",
+        "\"within both\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 131,",
         "\"refused\", \"cat\": \"refused\", \"ph\": \"i\", \"pid\": 1, \"tid\": 129,",
         "\"after the first\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 1, \"tid\": 129,",
-        "\"on another queue\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 4, \"tid\": 130,",
-        "\"pid\": 1, \"tid\": 131, \"args\": {\"name\": \"queue 1 (overlapping)\"}",
-        "\"pid\": 4, \"tid\": 130, \"args\": {\"name\": \"queue 2\"}",
+        "\"on another queue\", \"cat\": \"kernel\", \"ph\": \"X\", \"pid\": 4, \"tid\": 132,",
+        "\"pid\": 1, \"tid\": 130, \"args\": {\"name\": \"queue 1 (overlapping)\"}",
+        "\"pid\": 4, \"tid\": 132, \"args\": {\"name\": \"queue 2\"}",
     };
-    struct text json = {0};
-    timeline_json(&json, launch_at, sizeof launches / sizeof *launches, 1000000);
+    struct timeline_writer writer = {0};
+    timeline_json_open(&writer, 1000000);
+    for (size_t index = 0; index < sizeof launches / sizeof *launches; index++)
+        timeline_json_add(&writer, &launches[index]);
+    timeline_json_close(&writer);
+    struct text json = writer.json.text;
     for (size_t index = 0; index < sizeof expected / sizeof *expected; index++)
         cr_expect(strstr(json.data, expected[index]), "%s is not in %s", expected[index], json.data);
     text_free(&json);

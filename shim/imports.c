@@ -1,23 +1,20 @@
-// Traces direct links, by pointing the HIP imports of each loaded object at closures. Exporting all of HIP's names
-// would do too, but would cost every call a jump with the trace off.
+// Rewrites the slots of a global offset table.
+#include "shim/imports.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "shim/trace/trace.h"
-
-bool trace_is_on;
 
 struct object {
     size_t position; // in the loader's list
     char path[PATH_MAX];
     uintptr_t base, dynamic, read_only_start, read_only_end;
-    unsigned long long loads; // of the whole process
+    uintptr_t start, end; // of its segments
 };
 
 static int describe_object(struct dl_phdr_info *info, size_t size, void *context) {
@@ -25,10 +22,14 @@ static int describe_object(struct dl_phdr_info *info, size_t size, void *context
     struct object *object = context;
     if (object->position--)
         return 0;
-    *object = (struct object){.base = info->dlpi_addr, .loads = info->dlpi_adds};
+    *object = (struct object){.base = info->dlpi_addr};
     snprintf(object->path, sizeof object->path, "%s", info->dlpi_name);
     uintptr_t page_mask = -(uintptr_t)getpagesize();
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD) {
+            object->start = object->end ? object->start : object->base + segment->p_vaddr;
+            object->end = object->base + segment->p_vaddr + segment->p_memsz;
+        }
         if (segment->p_type == PT_DYNAMIC)
             object->dynamic = object->base + segment->p_vaddr;
         if (segment->p_type == PT_GNU_RELRO) {
@@ -60,15 +61,18 @@ static const void *dynamic_table(const struct object *object, ElfW(Sxword) tag) 
 static void write_slot(const struct object *object, void **slot, void *value) {
     bool read_only = (uintptr_t)slot >= object->read_only_start && (uintptr_t)slot < object->read_only_end;
     void *page = (void *)((uintptr_t)slot & -(uintptr_t)getpagesize());
-    if (*slot == value || (read_only && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE)))
-        return;
-    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
-    if (read_only)
-        mprotect(page, getpagesize(), PROT_READ);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (*slot != value && (!read_only || !mprotect(page, getpagesize(), PROT_READ | PROT_WRITE))) {
+        __atomic_store_n(slot, value, __ATOMIC_RELEASE);
+        if (read_only)
+            mprotect(page, getpagesize(), PROT_READ);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
-// HSA's calls are traced in its table, which does not exist before hsa_init.
-static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag) {
+static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
+                     import_chooser *choose) {
     const ElfW(Rela) *table = dynamic_table(object, table_tag);
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     const char *names = dynamic_table(object, DT_STRTAB);
@@ -77,19 +81,16 @@ static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(S
         if (ELF64_R_TYPE(row->r_info) != R_X86_64_JUMP_SLOT && ELF64_R_TYPE(row->r_info) != R_X86_64_GLOB_DAT)
             continue;
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(row->r_info)];
-        const char *name = names + symbol->st_name;
         void **slot = (void **)(object->base + row->r_offset);
-        if (symbol->st_shndx != SHN_UNDEF || !*slot || (!strncmp(name, "hsa_", 4) && strcmp(name, "hsa_init") != 0))
-            continue;
-        void *closure = trace_closure(name, NULL, (const void *)object->dynamic);
-        if (closure)
-            write_slot(object, slot, closure);
+        bool is_import = symbol->st_shndx == SHN_UNDEF && *slot;
+        void *target = is_import ? choose(names + symbol->st_name, (const void *)object->dynamic) : NULL;
+        if (target)
+            write_slot(object, slot, target);
     }
 }
 
 // Opening the object waits until another thread has finished relocating it, and keeps it loaded meanwhile.
-static void trace_object(const struct object *object) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void redirect_object(const struct object *object, import_chooser *choose) {
     void *handle = dlopen(object->path[0] ? object->path : NULL, RTLD_LAZY | RTLD_NOLOAD);
     struct link_map *map = NULL;
     if (!handle) {
@@ -97,25 +98,15 @@ static void trace_object(const struct object *object) {
         return;
     }
     if (!dlinfo(handle, RTLD_DI_LINKMAP, &map) && (uintptr_t)map->l_ld == object->dynamic) {
-        pthread_mutex_lock(&lock);
-        redirect(object, DT_JMPREL, DT_PLTRELSZ);
-        redirect(object, DT_RELA, DT_RELASZ);
-        pthread_mutex_unlock(&lock);
+        redirect(object, DT_JMPREL, DT_PLTRELSZ, choose);
+        redirect(object, DT_RELA, DT_RELASZ, choose);
     }
     dlclose(handle);
 }
 
-void trace_new_objects(void) {
-    static _Atomic unsigned long long loads_seen;
+void redirect_imports(const void *address, import_chooser *choose) {
     struct object object;
-    if (!find_object(0, &object) || atomic_exchange(&loads_seen, object.loads) == object.loads)
-        return;
     for (size_t position = 0; find_object(position, &object); position++)
-        if (object.dynamic)
-            trace_object(&object);
-}
-
-void trace_start(void) {
-    __atomic_store_n(&trace_is_on, true, __ATOMIC_RELAXED);
-    trace_new_objects();
+        if (object.dynamic && (!address || (uintptr_t)address - object.start < object.end - object.start))
+            redirect_object(&object, choose);
 }

@@ -22,10 +22,21 @@
 #include "sim/driver/managed.h"
 #include "sim/driver/sysfs.h"
 
+// dlsym() waits for any dlopen() in progress, whose constructor may wait for this thread or for a lock of ROCr's that
+// it holds. So every hook has a row in one section, and all are looked up together before there is a GPU.
+struct hooked {
+    void *_Atomic *next;
+    const char *name;
+};
+extern const struct hooked first_hooked[] __asm__("__start_libc_hooks") __attribute__((visibility("hidden")));
+extern const struct hooked end_of_hooked[] __asm__("__stop_libc_hooks") __attribute__((visibility("hidden")));
+
 // The C name differs from the symbol, so that libc's own declarations, which vary by version, do not apply.
 #define HOOK(result, name, parameters)                                                                                 \
     __attribute__((visibility("default"))) result hook_##name parameters __asm__(#name);                               \
     static void *_Atomic next_##name;                                                                                  \
+    static const struct hooked row_##name                                                                              \
+        __attribute__((used, retain, section("libc_hooks"))) = {&next_##name, #name};                                  \
     result hook_##name parameters
 
 #define NEXT(name) ((__typeof__(&hook_##name))resolve(&next_##name, #name))
@@ -40,6 +51,8 @@ static void *resolve(void *_Atomic *next, const char *name) {
     }
     return found;
 }
+
+static void resolve_all(void);
 
 static int with_errno(int result) {
     if (result >= 0)
@@ -110,8 +123,10 @@ RESOLVE_PATH(__realpath_chk, (const char *path, char *resolved, size_t size), pa
     HOOK(int, name, parameters) {                                                                                      \
         prologue char storage[PATH_MAX];                                                                               \
         int file = device_file_at(path);                                                                               \
-        if (file != DEVICE_FILE_NONE)                                                                                  \
+        if (file != DEVICE_FILE_NONE) {                                                                                \
+            resolve_all();                                                                                             \
             return with_errno(device_file_open(file));                                                                 \
+        }                                                                                                              \
         path = sysfs_redirect(path, storage);                                                                          \
         return NEXT(name)(__VA_ARGS__);                                                                                \
     }
@@ -156,10 +171,14 @@ HOOK(int, munmap, (void *address, size_t length)) {
     return next_munmap ? NEXT(munmap)(address, length) : (int)syscall(SYS_munmap, address, length);
 }
 
-// Before glibc 2.36, dlsym() finds the oldest realpath(), which cannot allocate its result.
-__attribute__((constructor)) static void resolve_early(void) {
+// Opening a device calls this too, for a library whose constructor runs before ours.
+__attribute__((constructor)) static void resolve_all(void) {
+    static atomic_flag done = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&done))
+        return;
+    // Before glibc 2.36, dlsym() finds the oldest realpath(), which cannot allocate its result.
     next_realpath = dlvsym(RTLD_NEXT, "realpath", "GLIBC_2.3");
-    (void)NEXT(mmap);
-    (void)NEXT(mmap64);
-    (void)NEXT(munmap);
+    for (const struct hooked *row = first_hooked; row < end_of_hooked; row++)
+        if (!resolve(row->next, row->name))
+            dlerror(); // an older glibc lacks some, which is no error of the program's
 }

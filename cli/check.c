@@ -18,6 +18,8 @@ struct check {
 static void print_place(struct check *check, const struct found_kernel *found) {
     struct text place = {0};
     text_printf(&place, "%s", found->path);
+    if (found->member)
+        text_printf(&place, "(%s)", found->member);
     if (found->archive && strcmp(found->archive, found->path) != 0)
         text_printf(&place, ", in %s", found->archive);
     else if (found->archive)
@@ -100,11 +102,13 @@ static void end_json(struct check *check) {
     json_print(json);
 }
 
-static void print_summary(const struct check *check) {
+static void print_summary(const struct check *check, size_t failures) {
     printf("%zu kernel%s: %zu to emulate, %zu refused", check->kernels, check->kernels == 1 ? "" : "s", check->emulated,
            check->refused);
     if (check->unsupported)
         printf(", %zu for unsupported GPUs, which run unchanged", check->unsupported);
+    if (failures)
+        printf("; %zu more input%s could not be read", failures, failures == 1 ? "" : "s");
     putchar('\n');
     if (check->most_lds > USUAL_LDS)
         printf("The largest needs ROCSHIM_LDS=%s or more.\n", size_text(align_up(check->most_lds, 1024)).text);
@@ -112,7 +116,7 @@ static void print_summary(const struct check *check) {
 
 int command_check(const struct options *options) {
     if (!options->operands[0])
-        return complain("check needs a code object, a bundle, a kpack archive, a library or a folder");
+        return complain("check needs a code object, a bundle, an archive, a library or a folder");
     struct check check = {.options = options, .json.lined_depth = 2};
     struct walk walk = {options, check_kernel, note_error, .context = &check};
     json_open_object(&check.json, NULL);
@@ -122,7 +126,7 @@ int command_check(const struct options *options) {
     if (options->json)
         end_json(&check);
     else if (check.kernels)
-        print_summary(&check);
+        print_summary(&check, walk.failures);
     text_free(&check.place);
     text_free(&check.json.text);
     text_free(&check.errors.text);

@@ -17,7 +17,7 @@ struct options {
     bool json, quick;
     const char *sim, *settings[MOST_SETTINGS]; // as typed, for the libraries to read; by row of `shim_settings`
     const char *kernel, *output, *hip;
-    const struct isa_target *target;
+    const char *target; // a target id that isa_target_named knows
     uint64_t lds, resident, pool_address, load_address;
     char **operands; // ends in NULL
 };

@@ -1,28 +1,26 @@
 #include "cli/inputs.h"
 
-#include <elf.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <fts.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "cli/archives.h"
+#include "cli/mapping.h"
+#include "cli/members.h"
 #include "cli/progress.h"
-#include "emu/array.h"
+#include "cli/tree.h"
+#include "cli/triton.h"
 
 struct file {
     struct walk *walk;
     const char *path;
-    const char *folder;          // that is being walked, as a real path; NULL if the file was named
+    const struct tree *tree; // that it is part of
+    const char *member;      // while a packed file is read
+    const char *metadata;
     const char *archive, *entry; // while a kpack archive is read
     uint64_t dynamic_lds;
     size_t objects;
-    bool has_own_code; // for the GPU of --target, which is then given no other GPU's
+    struct unpacking unpacking;
     // For the progress bar, in bytes: of all files, of those before this one, of this one, and of its objects so far.
     double all_bytes, earlier_bytes, size, visited_bytes;
 };
@@ -34,61 +32,21 @@ static void fail(struct walk *walk, const char *path, const char *cause) {
         walk->failed(walk->context, path, cause);
 }
 
-static void fail_by_refusal(struct file *file, const struct emu_refusal *refusal) {
-    char text[EMU_REFUSAL_TEXT_BYTES];
-    emu_refusal_text(refusal, text, sizeof text);
+static void fail_within(struct file *file, const char *reason) {
     struct text cause = {0};
+    if (file->member)
+        text_printf(&cause, "%s: ", file->member);
     if (file->entry)
-        text_printf(&cause, "%s: %s", file->entry, text);
-    fail(file->walk, file->archive ? file->archive : file->path, cause.data ? cause.data : text);
+        text_printf(&cause, "%s: ", file->entry);
+    text_printf(&cause, "%s", reason);
+    fail(file->walk, file->archive ? file->archive : file->path, cause.truncated ? reason : cause.data);
     text_free(&cause);
 }
 
-// Returns NULL, or why the file cannot be read. Opening does not wait for a pipe's writer.
-static const char *map_file(const char *path, struct span *contents) {
-    struct stat status;
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (descriptor < 0)
-        return strerror(errno);
-    const char *cause = fstat(descriptor, &status) || !S_ISREG(status.st_mode) ? "not a regular file"
-                        : status.st_size                                       ? NULL
-                                                                               : "the file is empty";
-    void *bytes = cause ? NULL : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (bytes == MAP_FAILED)
-        cause = strerror(errno);
-    close(descriptor);
-    *contents = cause ? (struct span){0} : (struct span){bytes, status.st_size};
-    return cause;
-}
-
-static void unmap_file(struct span contents) { munmap((void *)contents.bytes, contents.size); }
-
-static bool has_suffix(const char *path, const char *suffix) {
-    size_t length = strlen(path);
-    return length > strlen(suffix) && !strcmp(path + length - strlen(suffix), suffix);
-}
-
-// Triton keeps NAME.json beside NAME.hsaco. If that is damaged, a size of 0 would pass the kernel as needing nothing.
-static bool find_dynamic_lds(struct file *file) {
-    char sibling[PATH_MAX], message[160];
-    struct span json;
-    uint64_t given = file->walk->options->lds;
-    file->dynamic_lds = given == UNSET ? 0 : given;
-    if (given != UNSET || !has_suffix(file->path, ".hsaco"))
-        return true;
-    snprintf(sibling, sizeof sibling, "%.*s.json", (int)(strlen(file->path) - strlen(".hsaco")), file->path);
-    if (access(sibling, F_OK))
-        return true;
-    const char *cause = map_file(sibling, &json);
-    if (!cause) {
-        cause = triton_shared_bytes((const char *)json.bytes, json.size, &file->dynamic_lds);
-        unmap_file(json);
-    }
-    if (cause) {
-        snprintf(message, sizeof message, "%s; give the kernel's dynamic LDS with --lds", cause);
-        fail(file->walk, sibling, message);
-    }
-    return !cause;
+static void fail_by_refusal(struct file *file, const struct emu_refusal *refusal) {
+    char text[EMU_REFUSAL_TEXT_BYTES];
+    emu_refusal_text(refusal, text, sizeof text);
+    fail_within(file, text);
 }
 
 static void visit_kernels(struct file *file, struct found_kernel *found, size_t object_size) {
@@ -105,38 +63,42 @@ static void visit_kernels(struct file *file, struct found_kernel *found, size_t 
     }
 }
 
-static bool needs_retargeting(const struct isa_target *chip, const struct isa_target *code) {
-    return chip && code && chip->generation == ISA_GFX950 && code->features & ISA_HAS_XF32;
-}
+static bool is_bitcode(struct span contents) { return span_starts_with(contents, "BC\xc0\xde"); }
 
-static bool look_for_own_code(void *context, const char *id, const void *image, size_t size) {
-    struct file *file = context;
-    Elf64_Ehdr header;
-    (void)id;
-    const struct isa_target *code = span_read((struct span){image, size}, 0, &header, sizeof header)
-                                        ? isa_target_for_mach(header.e_flags & 0xff)
-                                        : NULL;
-    file->has_own_code = code && isa_target_runs(file->walk->options->target, code);
-    return !file->has_own_code;
+static bool name_uncompiled(struct file *file, const char *id, struct span image) {
+    char cause[512];
+    bool is_spirv = strstr(id, "spirv");
+    if (!is_spirv && !is_bitcode(image))
+        return false;
+    snprintf(cause, sizeof cause, "its entry %s is unread: it is %s", id,
+             is_spirv ? "SPIR-V, which HIP compiles for a GPU that has no other entry"
+                      : "bitcode, which is compiled when the object is linked");
+    fail_within(file, cause);
+    return true;
 }
 
 static bool visit_object(void *context, const char *id, const void *image, size_t size) {
     struct file *file = context;
-    const struct isa_target *wanted = file->walk->options->target;
+    const char *gpu = file->walk->options->target;
+    file->objects++;
+    if (name_uncompiled(file, id, (struct span){image, size}))
+        return true;
     struct emu_refusal refusal;
     struct emu_object *object = emu_object_open(image, size, &refusal);
     const char *name = object ? emu_object_target(object) : NULL, *label = strstr(id, "--");
-    const struct isa_target *code = name ? isa_target_named(name) : NULL;
+    const struct isa_target *code = name ? isa_target_named(name) : NULL, *chip = gpu ? isa_target_named(gpu) : code;
     struct found_kernel found = {
         .path = file->path,
+        .member = file->member,
+        .metadata = file->metadata,
         .archive = file->archive,
         .entry = file->entry,
         .target = code    ? code->name
                   : label ? label + 2
                           : "unsupported",
-        .chip = wanted ? wanted : code,
+        .chip = code ? chip : NULL,
         .dynamic_lds = file->dynamic_lds,
-        .retargeted = !file->has_own_code && needs_retargeting(wanted, code),
+        .retargeted = code && !isa_target_runs(chip, code),
     };
     void *copy = NULL;
     if (found.retargeted) {
@@ -146,12 +108,11 @@ static bool visit_object(void *context, const char *id, const void *image, size_
     found.object = object;
     if (!object)
         fail_by_refusal(file, &refusal);
-    else if (!wanted || found.retargeted || (code && isa_target_runs(wanted, code)))
+    else
         visit_kernels(file, &found, size);
     if (object)
         emu_object_close(object);
     free(copy);
-    file->objects++;
     file->visited_bytes += (double)size;
     return true;
 }
@@ -161,14 +122,13 @@ static void visit_entry(struct file *file, const struct kpack *archive, const st
     char owner[KPACK_MAX_NAME_BYTES + 1], id[128];
     snprintf(owner, sizeof owner, "%.*s", (int)entry->owner.size, entry->owner.bytes);
     snprintf(id, sizeof id, "kpack--%.*s", (int)entry->target.size, entry->target.bytes);
-    const struct isa_target *wanted = file->walk->options->target, *code = isa_target_named(id);
-    if (wanted && !(code && isa_target_runs(wanted, code)))
+    file->objects++;
+    if (!emu_code_suits(file->walk->options->target, id))
         return;
     struct emu_refusal refusal;
     void *image = kpack_extract(archive, entry, &refusal);
     double visited_before = file->visited_bytes;
     file->entry = owner;
-    file->has_own_code = true;
     if (image)
         visit_object(file, id, image, entry->size);
     else
@@ -178,11 +138,6 @@ static void visit_entry(struct file *file, const struct kpack *archive, const st
     free(image);
 }
 
-static bool lies_in(const char *path, const char *folder) {
-    size_t length = folder ? strlen(folder) : 0;
-    return length && !strncmp(path, folder, length) && (length == 1 || path[length] == '/');
-}
-
 // With a marker it takes only that host file's entries, and returns whether there are any. An archive in the folder
 // that is being walked has a turn of its own, which lists its kernels and its faults.
 static bool visit_archive(struct file *file, const char *path, struct span contents,
@@ -190,7 +145,7 @@ static bool visit_archive(struct file *file, const char *path, struct span conte
     struct kpack archive;
     struct emu_refusal refusal;
     bool opened = kpack_open(contents, &archive, &refusal), has_entry = false;
-    bool has_own_turn = marker && lies_in(path, file->folder) && span_starts_with(contents, KPACK_MAGIC);
+    bool has_own_turn = marker && tree_has(file->tree, path) && span_starts_with(contents, KPACK_MAGIC);
     file->archive = path;
     if (!opened && !has_own_turn)
         fail_by_refusal(file, &refusal);
@@ -248,83 +203,177 @@ static void follow_marker(struct file *file, struct span section) {
     globfree(&archives);
 }
 
-static void visit_container(struct file *file, struct span contents, bool named) {
-    const struct isa_target *wanted = file->walk->options->target;
-    struct emu_refusal refusal;
-    if (wanted && wanted->generation == ISA_GFX950)
-        emu_for_each_code_object(contents.bytes, contents.size, look_for_own_code, file, &refusal);
-    if (!emu_for_each_code_object(contents.bytes, contents.size, visit_object, file, &refusal))
-        fail_by_refusal(file, &refusal);
-    else if (named && !file->objects)
-        fail(file->walk, file->path, "it holds no AMD GPU code");
+static bool note_any_code(void *file, const char *id, const void *image, size_t size) {
+    (void)id, (void)image, (void)size;
+    ((struct file *)file)->objects++;
+    return false;
 }
 
-// In a folder, files that hold no GPU code are passed over in silence, unless their name promises some.
-static void visit_file(struct file *file, bool named) {
-    struct span contents;
-    bool is_archive = has_suffix(file->path, ".kpack");
-    named = named || is_archive || has_suffix(file->path, ".hsaco") || has_suffix(file->path, ".co");
-    const char *cause = map_file(file->path, &contents);
+// Code for another GPU than that of --target is not listed, but it counts as code.
+static void visit_container(struct file *file, struct span contents) {
+    const char *gpu = file->walk->options->target;
+    struct emu_refusal refusal;
+    size_t earlier = file->objects;
+    if (!emu_for_each_code_object(contents.bytes, contents.size, gpu, visit_object, file, &refusal))
+        fail_by_refusal(file, &refusal);
+    else if (gpu && file->objects == earlier)
+        emu_for_each_code_object(contents.bytes, contents.size, NULL, note_any_code, file, &refusal);
+}
+
+static bool promises_code(const char *name) {
+    return has_suffix(name, ".hsaco") || has_suffix(name, ".co") || has_suffix(name, ".kpack");
+}
+
+static bool may_hold_code(const char *name, struct span head) {
+    return promises_code(name) || has_suffix(name, ".whl") || is_packed(head) || is_bitcode(head) ||
+           span_starts_with(head, KPACK_MAGIC) || span_starts_with(head, "\177ELF") ||
+           span_starts_with(head, "__CLANG_OFFLOAD") || span_starts_with(head, "CCOB");
+}
+
+// Bitcode has its symbols' names in plain text. A device library, or a program without GPU code, has none of these.
+static void visit_bitcode(struct file *file, struct span contents) {
+    static const char *const marks[] = {"__hip_cuid_", "__hipRegisterFatBinary", ".llvm.offloading"};
+    for (size_t index = 0; index < sizeof marks / sizeof *marks; index++) {
+        if (memmem(contents.bytes, contents.size, marks[index], strlen(marks[index]))) {
+            fail_within(file, "its GPU code is unread: it is bitcode, which -fgpu-rdc and -flto leave until the link");
+            return;
+        }
+    }
+}
+
+static void visit_packed(struct file *file, struct span contents);
+
+// A marker's paths start from where its file is installed, so a member's are not followed.
+static void visit_contents(struct file *file, const char *name, struct span contents, bool must_hold_code) {
+    size_t objects = file->objects, failures = file->walk->failures;
+    struct span marker = file->unpacking.depth ? (struct span){0} : kpack_marker_section(contents);
+    if (has_suffix(name, ".kpack") || span_starts_with(contents, KPACK_MAGIC))
+        visit_archive(file, file->path, contents, NULL);
+    else if (marker.bytes)
+        follow_marker(file, marker);
+    else if (has_suffix(name, ".whl") || is_packed(contents))
+        visit_packed(file, contents);
+    else if (is_bitcode(contents))
+        visit_bitcode(file, contents);
+    else
+        visit_container(file, contents);
+    if (must_hold_code && !marker.bytes && file->objects == objects && file->walk->failures == failures)
+        fail_within(file, "it holds no AMD GPU code");
+}
+
+// If a kernel's metadata is damaged, a size of 0 would pass the kernel as needing nothing.
+#define METADATA_ADVICE "; give the kernel's dynamic LDS with --lds"
+
+struct packed {
+    struct file *file;
+    struct packed_metadata metadata;
+};
+
+static void visit_member(void *context, const char *name, struct span contents) {
+    struct packed *packed = context;
+    struct file *file = packed->file;
+    const char *outer = file->member, *cause = NULL;
+    uint64_t outer_lds = file->dynamic_lds;
+    struct text member = {0}, message = {0};
+    if (*name) {
+        text_printf(&member, outer ? "%s(%s)" : "%s%s", outer ? outer : "", name);
+        file->member = member.data;
+    }
+    if (file->walk->options->lds == UNSET)
+        cause = triton_lds_of_member(&packed->metadata, name, &file->dynamic_lds);
     if (cause) {
-        if (named || file->size > 0)
+        text_printf(&message, "its JSON file: %s" METADATA_ADVICE, cause);
+        fail_within(file, message.data ? message.data : cause);
+    } else {
+        visit_contents(file, name, contents, promises_code(name));
+    }
+    file->member = outer;
+    file->dynamic_lds = outer_lds;
+    text_free(&member);
+    text_free(&message);
+}
+
+static void visit_packed(struct file *file, struct span contents) {
+    struct packed packed = {file, {contents, .used = &file->unpacking}};
+    struct text cause = {0};
+    if (!visit_members(contents, (struct member_visitor){may_hold_code, visit_member, &packed}, &file->unpacking,
+                       &cause))
+        fail_within(file, cause.data ? cause.data : "out of memory");
+    text_free(&cause);
+    packed_metadata_free(&packed.metadata);
+}
+
+static bool find_dynamic_lds(struct file *file, const char *metadata) {
+    char message[160];
+    const char *cause = metadata ? triton_lds_of_file(metadata, &file->dynamic_lds) : NULL;
+    file->metadata = metadata;
+    if (cause) {
+        snprintf(message, sizeof message, "%s" METADATA_ADVICE, cause);
+        fail(file->walk, metadata, message);
+    }
+    return !cause;
+}
+
+// In a folder, files that hold no GPU code are passed over in silence, unless their name promises some. A second name
+// for a file adds nothing, unless it has metadata of its own.
+static void visit_file(struct file *file, const struct tree_file *listed) {
+    char storage[PATH_MAX];
+    uint64_t given = file->walk->options->lds;
+    bool is_own = false, must_hold_code = listed->is_named || promises_code(file->path);
+    const char *metadata = given == UNSET ? triton_find_metadata(file->path, storage, &is_own) : NULL;
+    if (listed->is_alias && !is_own)
+        return;
+    struct span contents;
+    const char *cause = listed->error ? strerror(listed->error) : map_file(file->path, &contents);
+    if (cause) {
+        if (must_hold_code || listed->size || listed->error)
             fail(file->walk, file->path, cause);
         return;
     }
-    is_archive |= span_starts_with(contents, KPACK_MAGIC);
-    bool may_hold_code = named || is_archive || span_starts_with(contents, "\177ELF") ||
-                         span_starts_with(contents, "__CLANG_OFFLOAD") || span_starts_with(contents, "CCOB");
-    if (may_hold_code && find_dynamic_lds(file)) {
-        struct span marker = kpack_marker_section(contents);
-        if (is_archive)
-            visit_archive(file, file->path, contents, NULL);
-        else if (marker.bytes)
-            follow_marker(file, marker);
-        else
-            visit_container(file, contents, named);
-    }
+    file->dynamic_lds = given == UNSET ? 0 : given;
+    if ((must_hold_code || may_hold_code(file->path, contents)) && find_dynamic_lds(file, metadata))
+        visit_contents(file, file->path, contents, must_hold_code);
     unmap_file(contents);
 }
 
-static int by_name(const FTSENT **left, const FTSENT **right) { return strcmp((*left)->fts_name, (*right)->fts_name); }
-
-// Links are followed only where they are named. With no `all_bytes`, this only adds the sizes up.
-static void walk_tree(struct walk *walk, char *root, double all_bytes, double *bytes) {
-    FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
-    if (!tree) {
-        if (all_bytes > 0)
-            fail(walk, root, strerror(errno));
-        return;
+static void visit_trees(struct walk *walk, const struct tree *trees, size_t count) {
+    double all_bytes = 1, bytes = 0;
+    for (const struct tree *tree = trees; tree < trees + count; tree++)
+        for (size_t index = 0; index < tree->files.count; index++)
+            all_bytes += tree->files.items[index].is_alias ? 0 : (double)tree->files.items[index].size;
+    for (const struct tree *tree = trees; tree < trees + count; tree++) {
+        for (size_t index = 0; index < tree->files.count; index++) {
+            const struct tree_file *listed = &tree->files.items[index];
+            double size = listed->is_alias ? 0 : (double)listed->size;
+            visit_file(
+                &(struct file){walk, listed->path, tree, .all_bytes = all_bytes, .earlier_bytes = bytes, .size = size},
+                listed);
+            bytes += size;
+        }
     }
-    char storage[PATH_MAX];
-    const char *folder = realpath(root, storage);
-    for (const FTSENT *entry; (entry = fts_read(tree));) {
-        bool named = entry->fts_level == FTS_ROOTLEVEL && entry->fts_info != FTS_D && entry->fts_info != FTS_DP;
-        double size = entry->fts_info == FTS_F ? (double)entry->fts_statp->st_size : 0;
-        struct file file = {
-            walk,        entry->fts_path, named ? NULL : folder, .all_bytes = all_bytes, .earlier_bytes = *bytes,
-            .size = size};
-        *bytes += size;
-        if (all_bytes > 0 && (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS))
-            fail(walk, entry->fts_path, strerror(entry->fts_errno));
-        else if (all_bytes > 0 && (named || entry->fts_info == FTS_F))
-            visit_file(&file, named);
-    }
-    fts_close(tree);
 }
 
 void walk_inputs(struct walk *walk) {
     const struct options *options = walk->options;
-    double all_bytes = 1, bytes = 0;
-    for (char **root = options->operands; *root; root++)
-        walk_tree(walk, *root, 0, &all_bytes);
-    for (char **root = options->operands; *root; root++)
-        walk_tree(walk, *root, all_bytes, &bytes);
+    ARRAY(struct tree) trees = {0};
+    for (char **root = options->operands; *root; root++) {
+        struct tree tree = {0};
+        tree_list(&tree, *root);
+        if (tree.out_of_memory || !ARRAY_PUSH(&trees, tree)) {
+            fail(walk, *root, "out of memory");
+            tree_free(&tree);
+        }
+    }
+    visit_trees(walk, trees.items, trees.count);
+    for (size_t index = 0; index < trees.count; index++)
+        tree_free(&trees.items[index]);
+    free(trees.items);
     progress_hide();
     if (!walk->kernels && !walk->failures) {
         char cause[512];
         snprintf(cause, sizeof cause, "found no kernel%s%.256s%s%s", options->kernel ? " named " : "",
                  options->kernel ? options->kernel : "", options->target ? " for " : "",
-                 options->target ? options->target->name : "");
+                 options->target ? options->target : "");
         fail(walk, options->operands[0], cause);
     }
 }

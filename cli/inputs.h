@@ -6,6 +6,8 @@
 
 struct found_kernel {
     const char *path;
+    const char *member;          // where in that file it is packed, such as "lib/libk.a(k.o)"; or NULL
+    const char *metadata;        // the file that gave `dynamic_lds`, or NULL
     const char *archive, *entry; // the kpack archive that holds the code, and its name for it; or NULL
     const char *target;          // of the code; "unsupported" or the bundle's name for it, if rocshim does not know it
     const struct isa_target *chip; // that runs it, or NULL if it is unsupported
@@ -23,8 +25,5 @@ struct walk {
     size_t kernels, failures;
 };
 
-// Visits each kernel that --target and --kernel let through, in the order of the paths' names.
+// Visits each kernel that --target and --kernel let through, in the order of the paths' names, and links last.
 void walk_inputs(struct walk *walk);
-
-// The top-level "shared" of Triton's JSON metadata, or 0 if there is none. Returns NULL, or what is wrong with it.
-const char *triton_shared_bytes(const char *json, size_t size, uint64_t *bytes);

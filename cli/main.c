@@ -17,7 +17,7 @@ static const struct command {
     int (*function)(const struct options *options);
 } commands[] = {
     {RUN, "run", "[--] COMMAND [ARGUMENT]...", "Run a program with the shim preloaded", command_run},
-    {CHECK, "check", "FILE...", "List the kernels in code objects, libraries or folders, and what each needs",
+    {CHECK, "check", "FILE...", "List the kernels in code objects, libraries, wheels or folders, and what each needs",
      command_check},
     {REWRITE, "rewrite", "FILE", "Write one kernel as the shim would rewrite it, and show the changes",
      command_rewrite},
@@ -50,8 +50,8 @@ static bool read_setting(const char *typed, void *field) {
 static bool read_target(const char *typed, void *field) {
     for (size_t index = 0; index < isa_target_count; index++)
         if (typed_is(typed, isa_targets[index].name))
-            return (*(const struct isa_target **)field = &isa_targets[index]);
-    return (*(const struct isa_target **)field = isa_target_named(typed));
+            return (*(const char **)field = isa_targets[index].name);
+    return isa_target_named(*(const char **)field = typed);
 }
 
 static const struct flag {
@@ -67,7 +67,7 @@ static const struct flag {
     {CHECK | REWRITE, 0, "lds", "SIZE", read_size, &options.lds, "assume this much dynamic LDS, up to 1M, such as 96K"},
     {CHECK | REWRITE, 0, "resident", "SIZE", read_size, &options.resident, RESIDENT_HELP},
     {CHECK | REWRITE, 't', "target", "GPU", read_target, &options.target,
-     "take only the code that a GPU such as gfx1100 would run"},
+     "take only the code that a GPU such as gfx1100 or gfx942:xnack- would run"},
     {CHECK | REWRITE, 'k', "kernel", "NAME", read_text, &options.kernel, "take only the kernel with this name"},
     {REWRITE, 'o', "output", "FILE", read_text, &options.output,
      "write to FILE, not to INPUT.rewritten.hsaco in this folder"},

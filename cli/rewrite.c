@@ -36,16 +36,19 @@ static int write_image(FILE *file, struct span image) {
     return fclose(file) ? errno : error;
 }
 
-// A failed write leaves an earlier file whole, and no part of a new one. A link, a device or a pipe is written in
-// place, and so is a file whose folder admits no draft.
-static int replace_file(const char *path, struct span image) {
-    char draft[PATH_MAX + 32];
+// A failed write leaves an earlier file whole, behind a link too, and no part of a new one. A device or a pipe is
+// written in place.
+static int replace_file(const char *named, struct span image) {
+    char resolved[PATH_MAX], draft[PATH_MAX + 32];
+    const char *path = realpath(named, resolved) ? resolved : named, *slash = strrchr(path, '/');
     struct stat old;
     bool exists = !lstat(path, &old);
-    snprintf(draft, sizeof draft, "%s.%d.draft", path, getpid());
-    FILE *file = !exists || (S_ISREG(old.st_mode) && !access(path, W_OK)) ? fopen(draft, "wbx") : NULL;
-    if (!file)
+    if (exists && (!S_ISREG(old.st_mode) || access(path, W_OK)))
         return write_image(fopen(path, "wb"), image);
+    snprintf(draft, sizeof draft, "%.*srocshim-%d.draft", slash ? (int)(slash + 1 - path) : 0, path, getpid());
+    FILE *file = fopen(draft, "wbx");
+    if (!file)
+        return errno;
     if (exists)
         fchmod(fileno(file), old.st_mode & ACCESSPERMS);
     int error = write_image(file, image);
@@ -57,8 +60,10 @@ static int replace_file(const char *path, struct span image) {
 }
 
 static int write_result(const struct job *job, const struct found_kernel *found, const struct emu_result *result) {
-    if (is_same_file(job->output, found->path) || (found->archive && is_same_file(job->output, found->archive)))
-        return complain("%s is the input; choose another --output", job->output);
+    const char *inputs[] = {found->path, found->archive, found->metadata};
+    for (size_t index = 0; index < sizeof inputs / sizeof *inputs; index++)
+        if (inputs[index] && is_same_file(job->output, inputs[index]))
+            return complain("%s is the input; choose another --output", job->output);
     signal(SIGXFSZ, SIG_IGN);
     void *placed = emu_place(result, job->addresses);
     int error = placed ? replace_file(job->output, (struct span){placed, result->size}) : ENOMEM;

@@ -3,7 +3,7 @@
 #include <json-c/json.h>
 #include <string.h>
 
-#include "cli/inputs.h"
+#include "cli/triton.h"
 
 const char *triton_shared_bytes(const char *json, size_t size, uint64_t *bytes) {
     enum { LARGEST = 1 << 20 };

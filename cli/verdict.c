@@ -43,6 +43,7 @@ static void put_refusal(struct json *json, const struct emu_refusal *refusal) {
 
 void verdict_put_json(struct json *json, const struct found_kernel *found, const struct verdict *verdict) {
     json_put_string(json, "file", found->path);
+    json_put_string(json, "member", found->member);
     json_put_string(json, "archive", found->archive);
     json_put_string(json, "entry", found->entry);
     json_put_string(json, "target", found->target);

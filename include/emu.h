@@ -317,9 +317,14 @@ struct emu_residency emu_residency(const struct emu_chip *chip, const struct emu
 // Returning false ends the walk early, which is no failure.
 typedef bool emu_visitor(void *context, const char *id, const void *image, size_t size);
 
-// Visits each AMDGPU code object in `data`, which is a code object, a bundle or a host ELF file.
-bool emu_for_each_code_object(const void *data, size_t size, emu_visitor *visit, void *context,
+// Visits the AMDGPU code in `data`, which is a code object, a bundle or a host ELF file. A bundle's entry may be
+// bitcode or SPIR-V. `gpu` is NULL, or a target id such as "gfx942:sramecc+:xnack-": then each bundle yields only the
+// entry that HIP or the shim would load there, or one for each mode that the id leaves open.
+bool emu_for_each_code_object(const void *data, size_t size, const char *gpu, emu_visitor *visit, void *context,
                               struct emu_refusal *refusal);
+
+// Whether HIP could load code of this name on `gpu`, which is as above.
+bool emu_code_suits(const char *gpu, const char *id);
 
 // The size of the code object or bundle at `data`, for interfaces that pass none; 0 if it is neither.
 size_t emu_image_size(const void *data);

@@ -2,16 +2,20 @@
 // a run of bundles with padding between them.
 #include <gelf.h>
 
+#include "emu/object/choice.h"
 #include "emu/object/compressed.h"
 #include "emu/object/kpack.h"
 #include "emu/object/object.h"
 #include "emu/refusal.h"
 
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+#define ARCHITECTURE "amdgcn"
 #define MOVED_WRAPPER_MAGIC "HIPK"
 
-enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, HOST_SECTIONS };
-static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref"};
+// The last two hold what clang's two drivers leave for a later link. An UNLINKED section's name goes on with a target.
+enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, OFFLOADING, UNLINKED, HOST_SECTIONS };
+static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref",
+                                                         ".llvm.offloading", BUNDLE_MAGIC};
 
 enum { MAX_ID_BYTES = 255 };
 
@@ -19,6 +23,7 @@ struct walk {
     emu_visitor *visit;
     void *context;
     struct emu_refusal *refusal;
+    struct choice unmade; // what each bundle's choice starts as
     bool stopped;
 };
 
@@ -32,31 +37,47 @@ static bool is_gpu_elf(struct span data) {
            header.e_machine == EM_AMDGPU;
 }
 
+// Reads the entry at `*at`, and moves that on to the next.
+static bool read_entry(struct walk *walk, struct span bundle, unsigned index, uint64_t *at, char id[MAX_ID_BYTES + 1],
+                       struct span *image) {
+    struct bundle_entry entry;
+    if (!span_read(bundle, *at, &entry, sizeof entry))
+        return refuse(walk->refusal, "the offload bundle is cut short in entry %u", index);
+    if (entry.id_size > MAX_ID_BYTES)
+        return refuse(walk->refusal, "entry %u of the offload bundle has a name of over %d bytes", index, MAX_ID_BYTES);
+    *image = span_part(bundle, entry.offset, entry.size);
+    if (!span_read(bundle, *at + sizeof entry, id, entry.id_size) || (entry.size && !image->bytes))
+        return refuse(walk->refusal, "the offload bundle is cut short in entry %u", index);
+    id[entry.id_size] = '\0';
+    *at += sizeof entry + entry.id_size;
+    return true;
+}
+
 // With no visitor it only measures.
 static bool walk_plain_bundle(struct walk *walk, struct span bundle, size_t *size) {
-    uint64_t count, at = strlen(BUNDLE_MAGIC);
-    if (!span_read(bundle, at, &count, sizeof count))
+    uint64_t count, first = strlen(BUNDLE_MAGIC) + sizeof count, at = first;
+    if (!span_read(bundle, strlen(BUNDLE_MAGIC), &count, sizeof count))
         return refuse(walk->refusal, "the offload bundle is cut short in its header");
     if (count > EMU_MAX_BUNDLE_ENTRIES)
         return refuse(walk->refusal, "the offload bundle has more than %d entries", EMU_MAX_BUNDLE_ENTRIES);
-    *size = at += sizeof count;
-    for (unsigned i = 0; i < count && !walk->stopped; i++) {
-        struct bundle_entry entry;
-        char id[MAX_ID_BYTES + 1] = "";
-        if (!span_read(bundle, at, &entry, sizeof entry))
-            return refuse(walk->refusal, "the offload bundle is cut short in entry %u", i);
-        if (entry.id_size > MAX_ID_BYTES)
-            return refuse(walk->refusal, "entry %u of the offload bundle has a name of over %d bytes", i, MAX_ID_BYTES);
-        struct span image = span_part(bundle, entry.offset, entry.size);
-        if (!span_read(bundle, at + sizeof entry, id, entry.id_size) || (entry.size && !image.bytes))
-            return refuse(walk->refusal, "the offload bundle is cut short in entry %u", i);
-        at += sizeof entry + entry.id_size;
+    struct choice choice = walk->unmade;
+    char id[MAX_ID_BYTES + 1] = "";
+    struct span image = {0};
+    *size = first;
+    for (unsigned i = 0; i < count; i++) {
+        if (!read_entry(walk, bundle, i, &at, id, &image))
+            return false;
+        size_t end = image.size ? (size_t)(image.bytes - bundle.bytes) + image.size : 0;
         *size = at > *size ? at : *size;
-        if (entry.size && entry.offset + entry.size > *size)
-            *size = entry.offset + entry.size;
-        if (walk->visit && is_gpu_elf(image))
-            walk->stopped = !walk->visit(walk->context, id, image.bytes, image.size);
+        *size = end > *size ? end : *size;
+        if (image.size)
+            choice_offer(&choice, i, id);
     }
+    at = first;
+    for (unsigned i = 0; walk->visit && i < count && !walk->stopped; i++)
+        if (read_entry(walk, bundle, i, &at, id, &image) && image.size && is_chosen(&choice, i) &&
+            (is_gpu_elf(image) || strstr(id, ARCHITECTURE)))
+            walk->stopped = !walk->visit(walk->context, id, image.bytes, image.size);
     return true;
 }
 
@@ -88,6 +109,12 @@ static bool walk_bundles(struct walk *walk, struct span data) {
     return walk->stopped || !data.size || refuse(walk->refusal, "what follows an offload bundle is no bundle");
 }
 
+static bool is_section(const char *name, unsigned kind) {
+    if (kind == UNLINKED)
+        return !strncmp(name, BUNDLE_MAGIC, strlen(BUNDLE_MAGIC)) && strstr(name, ARCHITECTURE);
+    return !strcmp(name, section_names[kind]);
+}
+
 static bool find_sections(Elf *elf, struct span file, struct span found[HOST_SECTIONS], struct emu_refusal *refusal) {
     size_t names, sections;
     if (elf_getshdrstrndx(elf, &names) || elf_getshdrnum(elf, &sections) || !sections)
@@ -98,7 +125,7 @@ static bool find_sections(Elf *elf, struct span file, struct span found[HOST_SEC
         if (!name || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
         for (unsigned kind = 0; kind < HOST_SECTIONS; kind++) {
-            if (found[kind].bytes || strcmp(name, section_names[kind]) != 0)
+            if (found[kind].bytes || !is_section(name, kind))
                 continue;
             found[kind] = span_part(file, header.sh_offset, header.sh_size);
             if (!found[kind].bytes)
@@ -133,7 +160,16 @@ static bool walk_host_file(struct walk *walk, struct span file) {
     if (span_starts_with(sections[WRAPPERS], MOVED_WRAPPER_MAGIC))
         return refuse(walk->refusal, "its GPU code is unread: it is in kpack archives, and no %s section names them",
                       section_names[KPACK_MARKER]);
-    return !sections[FAT_BINARY].bytes || walk_bundles(walk, sections[FAT_BINARY]);
+    walk->unmade.may_retarget = false; // HIP registers these bundles before any GPU is known
+    if (sections[FAT_BINARY].bytes && !walk_bundles(walk, sections[FAT_BINARY]))
+        return false;
+    struct span offloading = sections[OFFLOADING];
+    if (offloading.bytes && memmem(offloading.bytes, offloading.size, ARCHITECTURE, strlen(ARCHITECTURE)))
+        return refuse(walk->refusal, "its GPU code is unread: it is in a %s section, as -fgpu-rdc and OpenMP leave it",
+                      section_names[OFFLOADING]);
+    return !sections[UNLINKED].bytes ||
+           refuse(walk->refusal,
+                  "its GPU code is unread: -fgpu-rdc leaves it to be compiled when the object is linked");
 }
 
 struct span kpack_marker_section(struct span file) {
@@ -144,13 +180,19 @@ struct span kpack_marker_section(struct span file) {
     return sections[KPACK_MARKER];
 }
 
-bool emu_for_each_code_object(const void *data, size_t size, emu_visitor *visit, void *context,
+bool emu_for_each_code_object(const void *data, size_t size, const char *gpu, emu_visitor *visit, void *context,
                               struct emu_refusal *refusal) {
     struct span all = {data, size};
-    struct walk walk = {visit, context, .refusal = refusal};
+    struct walk walk = {visit, context, refusal, .unmade = {gpu, .may_retarget = true}};
     if (!is_gpu_elf(all))
         return span_starts_with(all, ELFMAG) ? walk_host_file(&walk, all) : walk_bundles(&walk, all);
-    visit(context, "", data, size);
+    Elf64_Ehdr header;
+    char id[MAX_ID_BYTES + 1];
+    memcpy(&header, data, sizeof header);
+    name_by_header(&header, id, sizeof id);
+    choice_offer(&walk.unmade, 0, id);
+    if (is_chosen(&walk.unmade, 0))
+        visit(context, "", data, size);
     return true;
 }
 

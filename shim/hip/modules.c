@@ -24,25 +24,22 @@ struct copy {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct copy *_Atomic copies;
 
-struct search {
-    const struct isa_target *chip;
-    const char *other_xnack; // the mark in a bundle entry's name that does not suit the device
-    bool has_own_code;
-    void *image;
-};
-
-static bool consider(void *context, const char *id, const void *image, size_t size) {
-    struct search *search = context;
+// Any code but gfx942's leaves `*copy` NULL.
+static bool retarget_chosen(void *copy, const char *id, const void *image, size_t size) {
     struct emu_refusal refusal;
-    struct emu_object *object = emu_object_open(image, size, &refusal);
-    const char *target = object ? emu_object_target(object) : NULL;
-    emu_object_close(object);
-    if (!target || strstr(id, search->other_xnack))
-        return true;
-    search->has_own_code = isa_target_runs(search->chip, isa_target_named(target));
-    if (!search->image)
-        search->image = emu_retarget(image, size, &refusal);
-    return !search->has_own_code;
+    (void)id;
+    *(void **)copy = emu_retarget(image, size, &refusal);
+    return false;
+}
+
+// ROCr's name for the current GPU's instruction set has its sramecc and xnack modes. HIP chooses by the same.
+static bool find_target_id(char *id, size_t size) {
+    const struct gpu *gpu = hip_current_gpu();
+    hsa_isa_t isa;
+    uint32_t length;
+    return gpu && HSA(hsa_agent_get_info)(gpu->chip->agent, HSA_AGENT_INFO_ISA, &isa) == HSA_STATUS_SUCCESS &&
+           HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME_LENGTH, &length) == HSA_STATUS_SUCCESS && length < size &&
+           HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME, id) == HSA_STATUS_SUCCESS;
 }
 
 static bool wants_retargeting(void) {
@@ -52,18 +49,18 @@ static bool wants_retargeting(void) {
 
 // NULL if HIP is to get the image as it is. One that cannot be read is HIP's to reject.
 static struct copy *retarget(const void *image, size_t size) {
-    bool xnack = false;
-    HSA(hsa_system_get_info)(HSA_AMD_SYSTEM_INFO_XNACK_ENABLED, &xnack);
-    struct search search = {isa_target_named("gfx950"), .other_xnack = xnack ? "xnack-" : "xnack+"};
+    char id[128] = "";
+    void *retargeted = NULL;
     struct emu_refusal refusal;
-    emu_for_each_code_object(image, size, consider, &search, &refusal);
-    struct copy *copy = search.image && !search.has_own_code && hip_prove_hook(0) ? calloc(1, sizeof *copy) : NULL;
+    if (find_target_id(id, sizeof id))
+        emu_for_each_code_object(image, size, id, retarget_chosen, (void *)&retargeted, &refusal);
+    struct copy *copy = retargeted && hip_prove_hook(0) ? calloc(1, sizeof *copy) : NULL;
     if (!copy) {
-        free(search.image);
+        free(retargeted);
         return NULL;
     }
     log_info("a module has code for gfx942 but none for gfx950: its kernels will be rewritten");
-    copy->image = search.image;
+    copy->image = retargeted;
     return copy;
 }
 

@@ -114,7 +114,8 @@ static bool rewrite_all(void *context, const char *id, const void *image, size_t
 static unsigned kernels_in(struct span data) {
     struct emu_refusal refusal;
     unsigned count = 0;
-    cr_assert(emu_for_each_code_object(data.bytes, data.size, rewrite_all, &count, &refusal), "%s", refusal.cause);
+    cr_assert(emu_for_each_code_object(data.bytes, data.size, NULL, rewrite_all, &count, &refusal), "%s",
+              refusal.cause);
     return count;
 }
 
@@ -149,7 +150,7 @@ Test(object, the_first_version_of_a_compressed_bundle_has_no_total_size_and_may_
 Test(object, a_bundle_past_the_limit_is_refused_before_it_is_unpacked) {
     const uint8_t header[32] = {'C', 'C', 'O', 'B', 3, 0, 1, 0, [8] = 32, [21] = 1};
     struct emu_refusal refusal;
-    cr_assert_not(emu_for_each_code_object(header, sizeof header, rewrite_all, NULL, &refusal));
+    cr_assert_not(emu_for_each_code_object(header, sizeof header, NULL, rewrite_all, NULL, &refusal));
     expect_within(refusal.cause, "unpacks to 1099511627776 bytes, and the limit is");
 }
 
@@ -163,7 +164,7 @@ Test(object, damaged_input_is_read_or_refused) {
         for (int flips = 1 + rand_r(&seed) % 8; flips; flips--)
             copy[rand_r(&seed) % (flips % 2 && size > 600 ? 600 : size)] = rand_r(&seed);
         struct emu_refusal refusal = {0};
-        refused += !emu_for_each_code_object(copy, size, rewrite_all, &rewritten, &refusal) && refusal.cause[0];
+        refused += !emu_for_each_code_object(copy, size, NULL, rewrite_all, &rewritten, &refusal) && refusal.cause[0];
         free(copy);
     }
     cr_expect(refused > 100 && rewritten > 100);

@@ -13,7 +13,7 @@ static bool visit(void *context, const char *id, const void *image, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct emu_refusal refusal = {0};
     size_t sum = 0;
-    if (!emu_for_each_code_object(data, size, visit, &sum, &refusal))
+    if (!emu_for_each_code_object(data, size, size % 2 ? "gfx950:xnack-" : NULL, visit, &sum, &refusal))
         check_refusal(&refusal);
     return 0;
 }

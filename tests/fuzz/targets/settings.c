@@ -1,5 +1,5 @@
 // Text that people type or that other tools write: settings, names on their way to a log, and Triton's metadata.
-#include "cli/inputs.h"
+#include "cli/triton.h"
 #include "common/spelling.h"
 #include "common/typed.h"
 #include "tests/fuzz/fuzz.h"

@@ -130,15 +130,31 @@ static enum verdict check_barrier_value(struct queue *queue, const hsa_amd_barri
     }
 }
 
-// ROCr sends PM4 commands only to invalidate the caches after it has loaded code.
+// The packet's second to fifth words jump to a buffer of commands. ROCr sends one to invalidate the caches after it has
+// loaded code. Others write memory, launch kernels or read counters, and must not count as done.
+static enum verdict run_pm4(struct queue *queue, const uint32_t *packet) {
+    enum { NOP = 0x10, ACQUIRE_MEM = 0x58, TYPE_3 = 3 };
+    uint64_t address = (uint64_t)(packet[3] & 0xffff) << 32 | (packet[2] & ~3U);
+    uint32_t count = packet[4] & 0xfffff;
+    const uint32_t *words = address_space_pointer(queue->device->gpu.index, address, count * sizeof *words);
+    if (!words)
+        return refuse_packet(queue, QUEUE_BAD_VENDOR_PACKET, "the unmapped PM4 buffer", address);
+    for (uint32_t at = 0; at < count; at += (words[at] >> 16 & 0x3fff) + 2) {
+        unsigned opcode = words[at] >> 8 & 0xff;
+        if (words[at] >> 30 != TYPE_3 || (opcode != NOP && opcode != ACQUIRE_MEM))
+            return refuse_packet(queue, QUEUE_BAD_VENDOR_PACKET, "the unsimulated PM4 command", opcode);
+    }
+    code_changed();
+    return DONE;
+}
+
 static enum verdict run_vendor_packet(struct queue *queue, const void *packet) {
     unsigned format = ((const hsa_amd_vendor_packet_header_t *)packet)->AmdFormat;
     if (format == VENDOR_BARRIER_VALUE)
         return check_barrier_value(queue, packet);
     if (format != VENDOR_PM4)
         return refuse_packet(queue, QUEUE_BAD_VENDOR_PACKET, "the unknown vendor format", format);
-    code_changed();
-    return DONE;
+    return run_pm4(queue, packet);
 }
 
 static enum packet_step run_other(struct queue *queue, const hsa_kernel_dispatch_packet_t *packet, unsigned type) {

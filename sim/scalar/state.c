@@ -93,8 +93,15 @@ static struct register_field field_of(const struct prepared *prepared) {
     return (struct register_field){immediate & 63, shift, UINT32_MAX >> (31 - (immediate >> 11)) << shift};
 }
 
+/* No instruction raises these flags here, so a kernel that tests them would be told that nothing happened. */
+static bool has_exception_flags(const struct wave *wave, struct register_field field) {
+    return field.id == (wave->target->generation < ISA_GFX12 ? HW_TRAPSTS : HW_EXCEPTION_FLAGS) && field.mask & 0x7f;
+}
+
 SCALAR_HANDLER(run_getreg) {
     struct register_field field = field_of(prepared);
+    if (has_exception_flags(wave, field))
+        wave_fault(wave, prepared->site, FAULT_INSTRUCTION, "the flags of arithmetic exceptions are not simulated");
     scalar_result32(wave, prepared, (read_register(wave, prepared->site, field.id) & field.mask) >> field.shift);
 }
 

@@ -106,6 +106,22 @@ def test_a_bad_extended_dispatch_is_a_named_fault(clusters, options, message, st
     assert message in outcome.log and "in kernel number" in outcome.log
 
 
+def submit_pm4(opcode):
+    """A no-op, and then the command."""
+    words = hsa.shared(np.uint32([3 << 30 | 0x10 << 8, 0, 3 << 30 | 5 << 16 | opcode << 8, *[0] * 6]))
+    queue, done = hsa.Queue(), hsa.Signal()
+    jump = (3 << 30 | 2 << 16 | 0x3F << 8, words.ctypes.data, 1 << 23 | words.size)
+    queue.submit(struct.pack("<2HIQ2I32xQ", hsa.VENDOR, 1, *jump, 10, done.handle.value))
+    eventually(lambda: queue.errors or not done.read())
+    return bool(queue.errors), done.read()
+
+
+def test_a_pm4_command_that_is_not_run_does_not_count_as_done():
+    flush, write = (Gpu(shim=False).call_fresh(submit_pm4, opcode) for opcode in (0x58, 0x37))
+    assert flush.value == (False, 0) and write.value == (True, 1)
+    assert "the unsimulated PM4 command 0x37" in write.log
+
+
 def number_round_the_ring(queue, image):
     kernel = hsa.kernel(image, "number")
     return all(number(queue, kernel, hsa.dispatch) == NUMBERS for _ in range(queue.header.size + 2))

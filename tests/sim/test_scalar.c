@@ -167,6 +167,7 @@ Test(scalar, what_cannot_run_is_named) {
         {"s_nop 0\n.long 0xbfff0000", "unknown instruction: bfff0000", FAULT_INSTRUCTION},
         {"s_trap 2", "aborted", FAULT_TRAP},
         {"s_getreg_b32 s0, hwreg(60)", "hardware register 60", FAULT_INSTRUCTION},
+        {"s_getreg_b32 s0, hwreg(HW_REG_TRAPSTS, 0, 5)", "flags of arithmetic exceptions", FAULT_INSTRUCTION},
         {"s_mov_b64 s[0:1], 16\ns_setpc_b64 s[0:1]", "jump to unmapped address 0x10", FAULT_MEMORY},
         {"s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)\nv_mov_b32 v0, 0", "given up its VGPRs", FAULT_STRICT},
         {"v_mov_b32 v24, 0", "v24 is beyond the 24 VGPRs", FAULT_STRICT},

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shim/collectives/copy_order.h"
 #include "shim/collectives/errors.h"
 #include "shim/collectives/founding.h"
 #include "shim/collectives/stream_order.h"
@@ -32,9 +31,7 @@ struct communicator *communicator_behind(ncclComm_t *handle) {
 static void *work(void *argument) {
     struct communicator *self = argument;
     bool serving = founding_meet(self);
-    if (serving)
-        copy_order_hold(1);
-    else
+    if (!serving)
         board_leave(&self->board);
     pthread_mutex_lock(&self->lock);
     self->met = true;
@@ -42,7 +39,6 @@ static void *work(void *argument) {
     pthread_mutex_unlock(&self->lock);
     if (serving) {
         batches_serve(self);
-        copy_order_hold(-1);
         board_leave(&self->board);
     }
     return NULL;

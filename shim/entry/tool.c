@@ -1,8 +1,8 @@
 // The tool interface through which ROCr starts and stops the shim.
-#include "shim/collectives/copy_order.h"
 #include "shim/entry/report.h"
 #include "shim/gpus/gpus.h"
 #include "shim/hsa/chips.h"
+#include "shim/hsa/copies.h"
 #include "shim/hsa/fine_grained.h"
 #include "shim/hsa/kernels.h"
 #include "shim/hsa/sight.h"
@@ -21,7 +21,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
     // Innermost first: all but the virtual GPUs see only real agents.
     if (sight_start())
         kernels_start();
-    copy_order_start();
+    copy_calls_start();
     gpus_start();
     timeline_start();
     report_start();
@@ -34,6 +34,7 @@ EXPORTED bool OnLoad(struct api_table *root, uint64_t version, uint64_t failed_c
 
 // ROCr restores the table itself, and frees what was made through it.
 EXPORTED void OnUnload(void) {
+    held_copies_stop();
     timeline_stop();
     hsa_set_up(false);
     fine_grained_stop();

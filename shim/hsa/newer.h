@@ -34,7 +34,7 @@ struct __attribute__((may_alias)) extended_dispatch {
 
 // hsa_amd_memory_copy_op_t. With `num_entries`, the destination's agent and address are lists. Unless it is a
 // broadcast, so are the source's address and the size.
-enum { COPY_OPERATION_VERSION = 1, COPY_BROADCAST = 1, COPY_LAST_LINEAR = 5, COPY_RECTANGLES = 6 };
+enum { COPY_OPERATION_VERSION = 1, COPY_BROADCAST = 1, COPY_RECTANGLES = 6 };
 struct copy_operation {
     uint16_t version, type, num_entries, traffic_class;
     hsa_signal_t completion_signal;
@@ -45,7 +45,7 @@ struct copy_operation {
         hsa_agent_t *dst_agent_list;
     };
     void *dst_list, *size_list;
-    uint64_t rest[9];
+    uint64_t rest[9]; // zero in a copy that waits for no word of memory, and writes none when it ends
 };
 
 enum { QUEUE_INFO_METADATA_RING = 8, QUEUE_INFO_WRITE_POINTER = 16, AGENT_INFO_CUID = 0xa11c };

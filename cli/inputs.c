@@ -224,9 +224,10 @@ static bool promises_code(const char *name) {
     return has_suffix(name, ".hsaco") || has_suffix(name, ".co") || has_suffix(name, ".kpack");
 }
 
+// No ROCm has a 32-bit host.
 static bool may_hold_code(const char *name, struct span head) {
     return promises_code(name) || has_suffix(name, ".whl") || is_packed(head) || is_bitcode(head) ||
-           span_starts_with(head, KPACK_MAGIC) || span_starts_with(head, "\177ELF") ||
+           span_starts_with(head, KPACK_MAGIC) || span_starts_with(head, "\177ELF\2") ||
            span_starts_with(head, "__CLANG_OFFLOAD") || span_starts_with(head, "CCOB");
 }
 

@@ -102,7 +102,9 @@ def test_a_library_that_ar_made_inside_a_wheel(code, folder, tmp_path):
     subprocess.run(["ar", "rcs", tmp_path / "libk.a", member], check=True)
     packs = {"lib/libk.a": (tmp_path / "libk.a").read_bytes(), "k.kpack": kpack.archive({("a.so", "gfx1100"): code})}
     (wheel := folder / "k.whl").write_bytes(zipped({"lib/": b"", **packs, "k.hsaco.gz": gzip.compress(code)}))
-    (folder / "pure.whl").write_bytes(zipped({"module.py": b"", "empty.gz": gzip.compress(b"")}))
+    (folder / "pure.whl").write_bytes(
+        zipped({"module.py": b"", "i386.so": b"\x7fELF\1" + bytes(64), "empty.gz": gzip.compress(b"")})
+    )
     inner = f"lib/libk.a({member.name})"
     assert [row["member"] for row in check(folder)[0]] == [inner, "k.kpack", "k.hsaco.gz"]
     assert f"{wheel}({inner}):\n" in rocshim("check", wheel).stdout

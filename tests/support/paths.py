@@ -11,7 +11,7 @@ def preloadable(folder):
     """LD_PRELOAD splits at spaces and colons, so a folder that has one is named through a link."""
     if not set(str(folder)) & set(" :"):
         return folder
-    (links := Path(f"/tmp/rocshim-links-{os.geteuid()}")).mkdir(0o700, exist_ok=True)
+    (links := Path(f"/tmp/rocshim-test-links-{os.geteuid()}")).mkdir(0o700, exist_ok=True)
     if links.lstat().st_uid != os.geteuid():
         raise PermissionError(f"{links} belongs to another user")
     link = links / hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]

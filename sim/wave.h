@@ -85,6 +85,9 @@ struct workgroup {
     uint32_t lds_bytes; /* as allocated: the request rounded up to the chip's granule */
     uint32_t id[3];
     unsigned wave_count;
+    struct wave *const *waves;
+    uint32_t barriers;     /* how many have completed */
+    uint32_t late_storers; /* sim/memory's: a bit for each wave that took a hidden LDS store to a barrier */
 };
 
 struct memory_port; /* sim/memory's state for one host thread */
@@ -114,7 +117,6 @@ struct wave {
     const struct isa_target *target;
     unsigned index; /* in the workgroup */
     struct placement place;
-    uint64_t random; /* seeded: see wave_random() */
     struct wait_counters counters;
     void *memory;                    /* sim/memory's own; NULL at the start, and its to free in memory_wave_end() */
     struct wave_control *control;    /* the engine's own */
@@ -165,8 +167,6 @@ static inline uint64_t random_next(uint64_t *state) {
     bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
     return bits ^ bits >> 31;
 }
-
-static inline uint64_t wave_random(struct wave *wave) { return random_next(&wave->random); }
 
 /* ---- Prepared instructions ---- */
 

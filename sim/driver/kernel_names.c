@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "isa.h"
 #include "origins.h"
 #include "sim/address_space.h"
 #include "sim/driver/machine.h"
@@ -159,6 +160,16 @@ static bool is_hand_scheduled(const struct memory_region *region, uint64_t load_
     return !find_origins(region, load_address) && is_tensile_assembly(image);
 }
 
+// rocPRIM has an instance of each kernel for each chip, and compiles a body only into that of the target in hand. A
+// generic target gets the one for unknown chips, which is number 2^32 - 1, but the host launches that of the real chip.
+static bool is_left_empty(const char *name, const Elf64_Ehdr *header) {
+    static const char parameter[] = "11target_archE", unknown[] = "4294967295E";
+    const struct isa_target *target = isa_target_for_mach(header->e_flags & 0xff);
+    const char *chip = strstr(name, "17trampoline_kernel") ? strstr(name, parameter) : NULL;
+    return chip && target && strstr(target->name, "generic") &&
+           strncmp(chip + strlen(parameter), unknown, strlen(unknown)) != 0;
+}
+
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
     char unnamed[32];
     struct span found = {unnamed, snprintf(unnamed, sizeof unnamed, "%#" PRIx64, dispatch->kernel_object)};
@@ -182,7 +193,11 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     name->code_generation = generation;
     name->load_address = load_address;
     name->origins = load_address ? find_origins(&region, load_address) : 0;
-    name->xnack = load_address && allows_xnack((const void *)(region.host + (load_address - region.base)));
+    if (load_address) {
+        const Elf64_Ehdr *header = (const void *)(region.host + (load_address - region.base));
+        name->xnack = allows_xnack(header);
+        name->left_empty = is_left_empty(name->text, header);
+    }
     name->hand_written = internal || (load_address && is_hand_scheduled(&region, load_address));
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;
     return name;

@@ -12,6 +12,7 @@ struct kernel_name {
     bool internal;         // a copy or fill kernel of ROCr or HIP
     bool xnack;            // its code object is built for XNACK on or "any"
     bool hand_written;
+    bool left_empty; // rocPRIM's instance for one chip, in code for a generic target
     char text[];
 };
 

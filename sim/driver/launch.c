@@ -90,6 +90,10 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     dispatch->internal = launch->name && launch->name->internal;
     if (dispatch->hand_written && !dispatch->internal)
         report_unchecked(launch->name);
+    if (launch->name && launch->name->left_empty && sim_settings()->strict)
+        return refuse(dispatch, QUEUE_BAD_CODE,
+                      "rocPRIM left this kernel empty, since it was built for a generic target: build it for %s",
+                      dispatch->gpu->name);
     enum queue_exception refusal = as_extended(packet) ? size_grid(dispatch, as_extended(packet)) : QUEUE_FINE;
     return refusal ? refusal : check_sizes(dispatch);
 }

@@ -5,6 +5,7 @@ static void complete_if_all_signalled(struct group *group) {
     if (group->signalled_waves < group->live_waves)
         return;
     group->signalled_waves = 0;
+    group->shared.barriers++;
     for (unsigned i = 0; i < group->shared.wave_count; i++) {
         struct wave_control *control = &group->controls[i];
         control->signalled = false;

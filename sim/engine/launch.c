@@ -67,7 +67,7 @@ struct group *group_allocate(struct kernel *kernel, const struct dispatch *dispa
         return NULL;
 
     uint8_t *next = (uint8_t *)group + header_size;
-    group->shared = (struct workgroup){.lds = next, .lds_bytes = lds_bytes};
+    group->shared = (struct workgroup){.lds = next, .lds_bytes = lds_bytes, .waves = group->waves};
     group->kernel = kernel;
     group->exit = host->exit;
     next += lds_size;
@@ -187,7 +187,6 @@ static void reset_wave(struct group *group, struct wave *wave, uint64_t *random)
     fill_undefined(kernel, wave->vgpr, (size_t)wave->vgpr_count * wave->lanes * sizeof(uint32_t), random);
     wave->mode = kernel->context.mode;
     wave->pc = wave->dispatch->entry;
-    wave->random = random_next(random);
     wave->counters = (struct wait_counters){0};
     wave->memory = NULL;
 }

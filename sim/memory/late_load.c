@@ -86,7 +86,6 @@ void late_load_waited(struct wave *wave) {
     }
 }
 
-void memory_barrier_signalled(struct wave *wave) {
-    if (wave->memory)
-        wave_memory(wave)->lds_load.active = wave_memory(wave)->global_load.active = 0;
+void late_load_finish(struct wave *wave) {
+    wave_memory(wave)->lds_load.active = wave_memory(wave)->global_load.active = 0;
 }

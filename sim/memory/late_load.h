@@ -19,6 +19,7 @@ struct late_load {
 void late_load_note_lds(const struct transfer *transfer, uint64_t active, uint32_t base, const uint32_t *offsets);
 void late_load_note_global(const struct transfer *transfer, uint64_t active, uintptr_t base, const uint32_t *offsets);
 
-/* These two need wave->memory. */
+/* These three need wave->memory. */
 void late_load_note_atomic(struct wave *wave, uintptr_t host);
 void late_load_waited(struct wave *wave);
+void late_load_finish(struct wave *wave); /* what it has loaded so far is final */

@@ -5,6 +5,7 @@
  * stays hidden until the wave waits for it, uses LDS again or starts another time slice. */
 #include "sim/memory/lds.h"
 
+#include "sim/memory/late_store.h"
 #include "sim/memory/port.h"
 #include "sim/memory/transfer.h"
 
@@ -17,8 +18,10 @@ static void perform(struct wave *wave, struct lds_write *write) {
 
 void lds_settle(struct wave *wave) {
     struct lds_write *write = &((struct wave_memory *)wave->memory)->last_lds_store;
-    if (write->active)
-        perform(wave, write);
+    if (!write->active)
+        return;
+    perform(wave, write);
+    wave->workgroup->late_storers &= ~(UINT32_C(1) << wave->index);
 }
 
 static void perform_direct_loads(struct wave *wave, uint64_t last_ticket) {
@@ -128,6 +131,7 @@ static void transfer_any(const struct transfer *transfer, uint64_t active, uint3
     } else if (kind == ACCESS_STORE && wave->strict && wave->workgroup->wave_count > 1) {
         struct lds_write *write = &wave_memory(wave)->last_lds_store;
         record(write, wave, transfer->format, inside, transfer->data, COUNTER_LDS);
+        write->site = transfer->site;
         memcpy(write->addresses, addresses, sizeof *addresses * wave->lanes);
     } else {
         transfer_move(transfer, inside, (uintptr_t)wave->lds, addresses);
@@ -152,8 +156,11 @@ void lds_transfer(const struct transfer *transfer, uint64_t active, uint64_t bas
     struct wave *wave = transfer->wave;
     if (wave->memory)
         lds_settle(wave);
-    if (wave->strict)
+    if (wave->strict) {
         late_load_note_lds(transfer, active, (uint32_t)base, offsets);
+        if (wave->workgroup->late_storers)
+            late_store_check(transfer, active, (uint32_t)base, offsets);
+    }
     count_beyond_chip(wave, active, (uint32_t)base, offsets, transfer->format->bytes);
     enum access_kind kind = transfer->access->kind;
     uint64_t end = base + transfer->format->bytes;

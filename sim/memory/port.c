@@ -3,6 +3,7 @@
 
 #include "sim/log.h"
 #include "sim/memory/coherence.h"
+#include "sim/memory/late_store.h"
 #include "sim/memory/lds.h"
 
 #include <stdlib.h>
@@ -103,6 +104,13 @@ void memory_waited(struct wave *wave) {
         lds_waited(wave);
         coherence_waited(wave);
         late_load_waited(wave);
+    }
+}
+
+void memory_barrier_signalled(struct wave *wave) {
+    if (wave->memory) {
+        late_load_finish(wave);
+        late_store_note_barrier(wave);
     }
 }
 

@@ -35,6 +35,14 @@ KERNEL between_groups(int *data, int *flags, int *wrong, int groups, int rounds,
     }
 }
 
+INLINE void bare_barrier() {
+#ifdef __GFX12__
+    asm volatile("s_barrier_signal -1\ns_barrier_wait -1" ::: "memory");
+#else
+    asm volatile("s_barrier" ::: "memory");
+#endif
+}
+
 // Each thread reads what a thread of another wave has written, through LDS or global memory.
 template <bool by_atomic = false, typename Pointer>
 INLINE void between_waves(Pointer data, int *wrong, int rounds, int flaw) {
@@ -46,11 +54,7 @@ INLINE void between_waves(Pointer data, int *wrong, int rounds, int flaw) {
             data[threadIdx.x] = round;
         if (flaw != NO_RELEASE)
             __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
-#ifdef __GFX12__
-        asm volatile("s_barrier_signal -1\ns_barrier_wait -1" ::: "memory");
-#else
-        asm volatile("s_barrier" ::: "memory");
-#endif
+        bare_barrier();
         if (flaw != NO_ACQUIRE)
             __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
         compiler_barrier();
@@ -70,6 +74,17 @@ KERNEL through_atomics(int *data, int *wrong, int rounds, int flaw) { between_wa
 KERNEL through_lds(int *, int *wrong, int rounds, int flaw) {
     __shared__ int data[256];
     between_waves(data, wrong, rounds, flaw);
+}
+
+// As in a pipelined loop: the next tile is still being stored while the present one, right beside it, is read.
+KERNEL store_across_barrier(int *seen) {
+    __shared__ int tiles[256][2];
+    tiles[threadIdx.x][0] = threadIdx.x;
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    bare_barrier();
+    tiles[threadIdx.x][1] = -1;
+    bare_barrier();
+    seen[threadIdx.x] = tiles[threadIdx.x ^ 64][seen[threadIdx.x]];
 }
 
 // A scalar load, a vector store to the same word, and the scalar load again.

@@ -1,13 +1,14 @@
 """Strict mode's caches: code that follows the memory model works, and code that leaves a step out does not."""
 
 import ctypes
+import re
 import time
 
 import numpy as np
 import pytest
 
 from tests.sim.memory import variants
-from tests.support import hip
+from tests.support import hip, rig
 
 FILE = "caches.hip"
 FULL, NO_RELEASE, NO_ACQUIRE = range(3)
@@ -59,7 +60,16 @@ def test_an_atomic_must_be_waited_for_before_a_barrier_in_wgp_mode(variant):
 
 def test_an_lds_store_must_be_waited_for_before_a_barrier(variant):
     assert wrong_between_waves(variant, "through_lds", FULL) == 0
-    assert wrong_between_waves(variant, "through_lds", NO_RELEASE) > 0
+    arguments = variant.compile(FILE), "through_lds", 1, 256, [ints(256), ints(1), 40, NO_RELEASE]
+    with pytest.raises((hip.HipError, rig.WorkerDied)) as caught:
+        variant.gpu().call_fresh(hip.run, *arguments)
+    log = getattr(caught.value, "log", str(caught.value))
+    assert re.search(r"missing wait: wave \d went to a barrier without waiting for `ds_(write|store)_b32", log)
+
+
+def test_an_lds_store_may_cross_a_barrier_that_does_not_hand_it_over(variant):
+    seen = variant.run(FILE, "store_across_barrier", 1, 256, ints(256))[0]
+    assert (seen == np.arange(256) ^ 64).all()
 
 
 def test_the_scalar_cache_misses_vector_stores_until_it_is_invalidated(variant):

@@ -34,6 +34,8 @@ const struct setting shim_settings[] = {
                             {OFF_WORDS, COLLECTIVES_OFF})},
     {"ROCSHIM_ATOMICS", SETTING_CHOICE, FIELD(atomics), .initial = "on", .expected = "on or off",
      .words = switch_words},
+    {"ROCSHIM_BARRIERS", SETTING_CHOICE, FIELD(barriers), .initial = "on", .expected = "on or off",
+     .words = switch_words},
     {"ROCSHIM_TF32", SETTING_CHOICE, FIELD(tf32), .initial = "on", .expected = "on, off or fp32",
      .words = SETTING_WORDS({ON_WORDS, TF32_SETTING_ON}, {OFF_WORDS, TF32_SETTING_OFF},
                             {"fp32|f32|float32", TF32_SETTING_FP32})},

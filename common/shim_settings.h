@@ -20,7 +20,7 @@ struct settings {
     uint32_t gpus; // 0 when off
     bool split_gpu_memory;
     enum collectives_setting collectives;
-    bool atomics;
+    bool atomics, barriers;
     enum tf32_setting tf32;
     enum log_level log;
     const char *skips;                        // for the pytest plugin

@@ -6,6 +6,7 @@
 
 static bool asks_tf32(const struct emu_recipe *recipe) { return recipe->source != recipe->target; }
 static bool asks_atomics(const struct emu_recipe *recipe) { return recipe->atomics; }
+static bool asks_barriers(const struct emu_recipe *recipe) { return recipe->barriers; }
 static bool asks_spill(const struct emu_recipe *recipe) { return recipe->spill.lds_size; }
 
 // program_read() has done the reading. This admits the original, and notes the facts that only it tells.
@@ -41,6 +42,11 @@ static bool run_atomics(struct program *program, const struct emu_recipe *recipe
     return atomics_pass(program, &result->counts[EMU_PASS_ATOMICS]);
 }
 
+static bool run_barriers(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    (void)recipe;
+    return barriers_pass(program, &result->counts[EMU_PASS_BARRIERS]);
+}
+
 static bool run_spill(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     result->counts[EMU_PASS_SPILL] = recipe->spill.lds_size - recipe->spill.cut;
     return spill_pass(program, &recipe->spill, &result->added_lds);
@@ -64,6 +70,8 @@ const struct emu_pass emu_passes[EMU_PASSES] = {
     [EMU_PASS_TF32] = {"tf32", asks_tf32, "tf32", "xf32", "xf32 instructions are emulated", run_tf32},
     [EMU_PASS_ATOMICS] = {"atomics", asks_atomics, "atomics", "atomics", "atomics became compare-and-swap loops",
                           run_atomics},
+    [EMU_PASS_BARRIERS] = {"barriers", asks_barriers, "barriers", "barriers", "barriers now wait for LDS",
+                           run_barriers},
     [EMU_PASS_SPILL] = {"spill", asks_spill, "lds", "spilled_bytes", "bytes of LDS lie in global memory", run_spill},
     [EMU_PASS_PACKET] = {"packet", .run = run_packet},
     [EMU_PASS_HAZARDS] = {"hazards", .run = run_hazards},

@@ -21,6 +21,9 @@ bool atomics_is_droppable(const struct isa_inst *inst);
 bool atomics_is_float(const struct isa_inst *inst);
 bool atomics_are_dropped_on(const struct isa_target *target);
 
+// emu/barriers.c: adds the waits for LDS that barriers lack, and counts them.
+bool barriers_pass(struct program *program, uint32_t *waits);
+
 // emu/spill: moves LDS above the cut to global memory. It says how much real LDS it needs beyond the plan.
 bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds);
 

@@ -109,6 +109,9 @@ static inline unsigned emu_droppable_atomics(const struct emu_object *object, co
     return emu_survey(object, kernel, NULL).atomics;
 }
 
+// Whether a wave may come to a barrier with an LDS access under way. False for code that cannot be read.
+bool emu_has_bare_barriers(const struct emu_object *object, const struct emu_kernel *kernel);
+
 // ---- Planning
 
 // A recipe is compared byte by byte, so its fields are whole words and leave no padding.
@@ -149,6 +152,7 @@ struct emu_recipe {
     uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
     struct emu_spill spill;
     uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
+    uint32_t barriers;               // 1: wait for LDS before barriers
     enum emu_tf32 tf32;              // matters only if source and target differ
     uint32_t stack_size;             // the packet's private_segment_size, if that is more than the kernel's own
     struct emu_registers budget;     // with more, fewer workgroups would be resident; zeros set no bound
@@ -173,6 +177,7 @@ struct emu_launch {
     uint64_t lds_size;     // static plus dynamic bytes
     uint32_t private_size; // the packet's; 0 stands for the kernel's own
     bool atomics_at_risk;  // some of emu_droppable_atomics() may reach memory that drops them
+    bool bare_barriers;    // emu_has_bare_barriers(), and its maker meant no such thing
 };
 
 struct emu_settings {
@@ -202,6 +207,7 @@ enum emu_pass_id {
     EMU_PASS_FOREIGN,
     EMU_PASS_TF32,
     EMU_PASS_ATOMICS,
+    EMU_PASS_BARRIERS,
     EMU_PASS_SPILL,
     EMU_PASS_PACKET,
     EMU_PASS_HAZARDS,

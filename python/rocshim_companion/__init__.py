@@ -12,6 +12,7 @@ from .import_hook import AfterImport
 # The module that has just been imported: the companion's module whose `install` then receives it.
 PATCHES = {
     "_pytest.config": "pytest",
+    "jax._src.compiler": "jax.sorts",
     "jax._src.cudnn.scaled_matmul_stablehlo": "jax.scaled_matmul",
     "jax._src.lax.lax": "jax.tf32",
     "jax._src.nn.functions": "jax.attention",

@@ -24,7 +24,7 @@ HIP_HOOK(hipEventElapsedTime, (float *milliseconds, hipEvent_t start, hipEvent_t
     hipError_t result = NEXT(hipEventElapsedTime)(milliseconds, start, stop);
     bool spans_spill =
         start == earlier.event && stop == later.event && earlier.spilled_launches != later.spilled_launches;
-    if (result == hipSuccess && spans_spill && address_is_in(HOOK_CALLER(hip), xla_libraries))
+    if (result == hipSuccess && spans_spill && caller_is_xla())
         *milliseconds += HANDICAP_MILLISECONDS;
     return result;
 }

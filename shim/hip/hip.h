@@ -12,6 +12,12 @@
 #define HIP_HOOK_SYMBOL(name, symbol, parameters, arguments)                                                           \
     HOOK_SYMBOL(hip, hipError_t, name, symbol, parameters, arguments)
 
+// Whether the call that this thread's hook is serving comes from XLA.
+static inline bool caller_is_xla(void) {
+    static const char *const libraries[] = {"xla_rocm_plugin", "pjrt_c_api_gpu_plugin", NULL};
+    return address_is_in(HOOK_CALLER(hip), libraries);
+}
+
 // ---- devices.c
 
 // The GPU behind a HIP device: `->chip` is the real one, and `gpu_of_chip` gives its true bus id. NULL for a bad

@@ -12,6 +12,7 @@
 
 #include "isa.h"
 #include "shim/hip/hip.h"
+#include "shim/hsa/modules.h"
 #include "shim/log.h"
 
 // HIP reads the image for as long as its module lives.
@@ -125,11 +126,17 @@ static hipError_t unloaded(hipError_t result, struct copy *copy) {
     return result;
 }
 
+static void begin_load(void) {
+    loading_for_xla = caller_is_xla();
+    static_lds_begin_module();
+}
+
 static hipError_t end_load(hipError_t result, struct copy *copy, const hipModule_t *module) {
+    loading_for_xla = false;
     static_lds_end_module(result == hipSuccess ? *module : NULL);
     return loaded(result, copy, module);
 }
-#define LOAD(call, copy, module) (static_lds_begin_module(), end_load(call, copy, module))
+#define LOAD(call, copy, module) (begin_load(), end_load(call, copy, module))
 
 HIP_HOOK(hipModuleLoadData, (hipModule_t * module, const void *image), (module, image)) {
     struct copy *copy = copy_of_image(image);

@@ -13,6 +13,7 @@
 
 #include "emu/array.h"
 #include "shim/hip_library.h"
+#include "shim/hsa/barriers.h"
 #include "shim/hsa/calls.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/promises.h"
@@ -147,8 +148,10 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, bool 
     static const enum emu_tf32 tf32_modes[] = {
         [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
     const struct chip *chip = launch->queue->chip;
-    struct emu_launch asked = {
-        .lds_size = launch->lds_size, .private_size = launch->packet->private_segment_size, .atomics_at_risk = atomics};
+    struct emu_launch asked = {.lds_size = launch->lds_size,
+                               .private_size = launch->packet->private_segment_size,
+                               .atomics_at_risk = atomics,
+                               .bare_barriers = launch->kernel->needs_barrier_waits};
     struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
                                   .resident = settings()->lds_resident,
                                   .tf32 = tf32_modes[settings()->tf32]};
@@ -162,7 +165,8 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct kernel *kernel = launch->kernel;
     struct queue *queue = launch->queue;
     bool atomics = kernel_has_atomics_at_risk(queue->chip, kernel, at_risk);
-    if (!atomics && !kernel->retargeted && !launch->disguised && launch->lds_size <= queue->plain_lds)
+    barriers_examine(kernel);
+    if (!atomics && kernel->code_is_sound && !launch->disguised && launch->lds_size <= queue->plain_lds)
         return true;
     const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
     if (!metadata)

@@ -15,7 +15,7 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
     struct kernel *kernel = address_map_get(&launched_kernels, packet->kernel_object);
     uint32_t size = packet->group_segment_size;
     return kernel && size >= kernel->static_lds && size <= queue->plain_lds && !((size - kernel->static_lds) & 1) &&
-           !queue->timed && !kernel->retargeted && !probes_under_way && kernel_is_known_safe(kernel, atomics_at_risk);
+           !queue->timed && kernel->code_is_sound && !probes_under_way && kernel_is_known_safe(kernel, atomics_at_risk);
 }
 
 // What a HIP hook knows of the launch that this thread is making.

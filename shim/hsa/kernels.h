@@ -39,7 +39,9 @@ struct kernel_calls {
 
 struct kernel {
     uint32_t static_lds;
-    bool retargeted; // its code is for another target, so it must never run as it is
+    bool retargeted;            // its code is for another target, so it must never run as it is
+    _Atomic bool code_is_sound; // it is known to be neither that nor in need of the next
+    _Atomic bool needs_barrier_waits;
     atomic_flag spill_logged, size_refusal_logged, packet_refusal_logged;
     _Atomic uint64_t droppable_atomics; // see fine_grained.h
     struct kernel_calls calls;

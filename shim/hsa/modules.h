@@ -9,6 +9,10 @@
 // It changes with each load and unload, and is never 0.
 extern _Atomic uint32_t modules_generation;
 
+// Whether this thread is loading code that XLA has compiled, and whether an object was loaded so.
+extern THREAD_LOCAL bool loading_for_xla;
+bool module_is_xlas(const struct code_object *object);
+
 // The words of a list's name: the serials of the kernel's own module and of the list's newest, and its length.
 enum { NAME_OWN, NAME_NEWEST, NAME_COUNT };
 

@@ -41,7 +41,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 SHIM_OBJECTS := $(call objects,shim emu common)
 SIM_OBJECTS := $(call objects,sim emu/isa common)
 CLI_OBJECTS := $(call objects,cli emu common)
-SHIM_LIBS := -lelf -lffi -ldl -lm
+SHIM_LIBS := -ldl -lm
 SIM_LIBS := -ldl -lm
 CLI_LIBS := -lelf -ljson-c -ldl -lm
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/plain_path.h"
 #include "cli/rocm.h"
 
 #define FOR_COMPANION "_ROCSHIM_RUN_WHEEL"
@@ -99,7 +100,7 @@ static bool is_runtime(const char *name) {
 struct needs {
     struct text missing; // the offered files that the program needs and does not find
     bool would_hide;     // it finds another file for a name that is offered
-    bool has_own_rocm;
+    bool has_own_rocm, is_out_of_reach;
 };
 
 // A library's line is "\tNAME => PATH (ADDRESS)" or "\tNAME => not found".
@@ -116,6 +117,7 @@ static void note_library(char *line, const glob_t *folders, struct needs *needs)
         needs->would_hide |= is_offered && is_another;
         needs->has_own_rocm |= is_runtime(name) && is_another;
     } else if (is_offered) {
+        needs->is_out_of_reach |= !make_path_plain(offered);
         text_printf(&needs->missing, "%s%s", needs->missing.length ? ":" : "", offered);
     }
 }
@@ -123,14 +125,16 @@ static void note_library(char *line, const glob_t *folders, struct needs *needs)
 // The folders go on the library path, unless they would hide a library that the program finds elsewhere. Then just
 // the missing files are preloaded, which is the second choice because every child loads them too.
 static bool supply(const struct needs *needs, const glob_t *folders) {
-    const char *first = folders->gl_pathv[0];
-    if (strpbrk(first, needs->would_hide ? ":$ " : ":$;"))
-        return !complain("the loader cannot be given %s: move it to a path without spaces, ':', ';' and '$'", first);
+    if (needs->is_out_of_reach)
+        return false;
     if (needs->would_hide)
         return append_to_variable("LD_PRELOAD", needs->missing.data);
-    for (size_t index = 0; index < folders->gl_pathc; index++)
-        if (!append_to_variable("LD_LIBRARY_PATH", folders->gl_pathv[index]))
+    for (size_t index = 0; index < folders->gl_pathc; index++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s", folders->gl_pathv[index]);
+        if ((strpbrk(folder, ":;$") && !make_path_plain(folder)) || !append_to_variable("LD_LIBRARY_PATH", folder))
             return false;
+    }
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "cli/cli.h"
+#include "cli/plain_path.h"
 #include "emu/isa/chip_list.h"
 
 #define SHIM "librocshim.so"
@@ -60,23 +61,12 @@ bool append_to_variable(const char *name, const char *entries) {
     return set_variable(name, &value);
 }
 
-// LD_PRELOAD cannot hold a path with a space, but the loader also looks for a bare name in LD_LIBRARY_PATH.
 static bool append_library(struct text *list, const char *name) {
     char path[PATH_MAX];
-    if (!find_library(name, path))
+    if (!find_library(name, path) || !make_path_plain(path))
         return false;
-    if (strpbrk(path, ":$") || (strchr(path, ' ') && strchr(path, ';')))
-        return !complain("the loader cannot preload %s: move it to a path without ':', ';' and '$'", path);
-    if (!strchr(path, ' ')) {
-        append_entry(list, path, strlen(path));
-        return true;
-    }
-    const char *file = strrchr(path, '/') + 1, *folders = getenv("LD_LIBRARY_PATH");
-    struct text search = {0};
-    text_printf(&search, "%.*s%s%s", (int)(file - 1 - path), path, folders && *folders ? ":" : "",
-                folders ? folders : "");
-    append_entry(list, file, strlen(file));
-    return set_variable("LD_LIBRARY_PATH", &search);
+    append_entry(list, path, strlen(path));
+    return true;
 }
 
 // An entry may end in a version, as in librocshim.so.0.
@@ -96,7 +86,7 @@ bool can_simulate(const char *list) {
     return chips.count || !complain("--sim: %s", chips.problem);
 }
 
-// Other libraries stay in front, where a sanitizer must be. The shim comes before the simulator, whose files it edits.
+// Other libraries stay in front. The shim comes before the simulator, whose files it edits.
 bool preload(bool shim, const char *sim) {
     struct text list = {0}, simulator = {0};
     for (const char *entry = getenv("LD_PRELOAD"); entry && *(entry += strspn(entry, " :"));) {

@@ -11,28 +11,29 @@
 
 #include "common/typed.h"
 
-static int write_all(int descriptor, const char *bytes, size_t length) {
+static int write_all(int descriptor, off_t offset, const char *bytes, size_t length) {
     while (length) {
-        ssize_t written = write(descriptor, bytes, length);
+        ssize_t written = offset < 0 ? write(descriptor, bytes, length) : pwrite(descriptor, bytes, length, offset);
         if (written < 0 && errno == EINTR)
             continue;
         if (written <= 0)
             return written ? errno : EIO;
         bytes += written;
         length -= written;
+        offset += offset < 0 ? 0 : written;
     }
     return 0;
 }
 
 // A closed pipe and a file size limit each raise a signal that would end the process. It is held back and taken.
-int output_write(int descriptor, const char *bytes, size_t length) {
+int output_write_at(int descriptor, off_t offset, const char *bytes, size_t length) {
     int saved_errno = errno;
     sigset_t fatal, before;
     sigemptyset(&fatal);
     sigaddset(&fatal, SIGPIPE);
     sigaddset(&fatal, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &fatal, &before);
-    int error = write_all(descriptor, bytes, length);
+    int error = write_all(descriptor, offset, bytes, length);
     if (error == EPIPE || error == EFBIG) {
         sigdelset(&fatal, error == EPIPE ? SIGXFSZ : SIGPIPE);
         sigtimedwait(&fatal, NULL, &(struct timespec){0});
@@ -40,6 +41,10 @@ int output_write(int descriptor, const char *bytes, size_t length) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = saved_errno;
     return error;
+}
+
+int output_write(int descriptor, const char *bytes, size_t length) {
+    return output_write_at(descriptor, -1, bytes, length);
 }
 
 void output_expand_path(struct text *path, const char *pattern) {

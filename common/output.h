@@ -4,10 +4,12 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "common/text.h"
 
 int output_write(int descriptor, const char *bytes, size_t length);
+int output_write_at(int descriptor, off_t offset, const char *bytes, size_t length);
 
 // Appends `pattern` to `path`, with `%p` as the process id and `%%` as a percent sign.
 void output_expand_path(struct text *path, const char *pattern);

@@ -27,6 +27,4 @@ sanitized-%:
 # The vector ALU's routines touch only a wave's registers, and would take most of the build's time.
 ifneq ($(findstring -fsanitize,$(CFLAGS)),)
 $(BUILD)/obj/sim/vector/routines/%.o: EXTRA_CFLAGS += -fno-sanitize=all
-# ROCr finds tools by a whole string in their symbol names, which ASan's alias of that name would swallow.
-$(BUILD)/obj/shim/entry/tool.o: EXTRA_CFLAGS += --param asan-globals=0
 endif

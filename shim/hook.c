@@ -83,27 +83,9 @@ void *library_symbol(struct hooked_library *library, const char *name) {
     return symbol;
 }
 
-void *hook_find_own(struct hook *hook) {
-    void *own = library_symbol(hook->library, hook->name);
-    if (!own && !library_is_loaded(hook->library))
-        own = look_up(RTLD_NEXT, hook->name); // under a file name that we do not know
-    if (!own)
-        return (void *)hook->library->absent;
-    return hook->own = own;
-}
-
-void *hook_find_next(struct hook *hook) {
-    void *next = look_up(RTLD_NEXT, hook->name);
-    if (!next)
-        next = hook_own(hook);
-    if (next != (void *)hook->library->absent)
-        hook->next = next;
-    return next;
-}
-
 struct address_search {
     uintptr_t address;
-    const char *file;
+    const char *file; // its path
 };
 
 static int match_address(struct dl_phdr_info *object, size_t size, void *context) {
@@ -111,7 +93,7 @@ static int match_address(struct dl_phdr_info *object, size_t size, void *context
     struct address_search *search = context;
     for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
         if (segment->p_type == PT_LOAD && search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            search->file = file_name(object->dlpi_name);
+            search->file = object->dlpi_name;
             return 1;
         }
     return 0;
@@ -125,10 +107,78 @@ static const char *file_holding(const void *address) {
 
 bool address_is_in(const void *address, const char *const *stems) {
     const char *file = file_holding(address);
-    if (file && traced_caller && has_stem(file, "libffi"))
+    if (!file && traced_caller) // the trace's libffi is private, and so in no list
         file = file_holding(traced_caller);
     for (; file && *stems; stems++)
-        if (has_stem(file, *stems))
+        if (has_stem(file_name(file), *stems))
             return true;
     return false;
+}
+
+struct later_object {
+    size_t position; // among those that were loaded after the shim
+    const char *shim;
+    char path[PATH_MAX];
+};
+
+static int match_later_object(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    struct later_object *search = context;
+    if (search->shim) {
+        search->shim = object->dlpi_name == search->shim ? NULL : search->shim;
+        return 0;
+    }
+    return !search->position-- && snprintf(search->path, sizeof search->path, "%s", object->dlpi_name) > 0;
+}
+
+// Only objects after the shim count: an earlier preload would call the shim again. A NULL `path` means any.
+static void *namesake_in(const char *path, const char *name) {
+    const char *shim = file_holding((void *)namesake_in);
+    const struct hook *hook = hook_named(name);
+    struct later_object search;
+    for (size_t position = 0;; position++) {
+        search.position = position, search.shim = shim;
+        if (!dl_iterate_phdr(match_later_object, &search))
+            return NULL;
+        void *handle = !path || !strcmp(path, search.path) ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        void *found = handle ? look_up(handle, name) : NULL;
+        if (handle)
+            dlclose(handle);
+        if (found && (!hook || found != hook->wrapper))
+            return found;
+    }
+}
+
+// With the library absent, a call of its function is meant for a namesake, such as a stub or NVIDIA's NCCL, that was
+// opened with RTLD_LOCAL. It is looked for anew each time, since it depends on the caller and may be unloaded.
+static void *find_namesake(const struct hook *hook) {
+    const void *caller = hook->library->caller();
+    if (!caller)
+        return NULL;
+    int saved_errno = errno;
+    const char *path = file_holding(caller);
+    void *found = path ? namesake_in(path, hook->name) : NULL;
+    found = found ? found : namesake_in(NULL, hook->name);
+    errno = saved_errno;
+    return found;
+}
+
+void *hook_find_own(struct hook *hook) {
+    void *own = library_symbol(hook->library, hook->name);
+    bool is_absent = !own && !library_is_loaded(hook->library);
+    if (is_absent)
+        own = look_up(RTLD_NEXT, hook->name); // under a file name that we do not know
+    if (own)
+        return hook->own = own;
+    own = is_absent ? find_namesake(hook) : NULL;
+    return own ? own : (void *)hook->library->absent;
+}
+
+void *hook_find_next(struct hook *hook) {
+    void *next = look_up(RTLD_NEXT, hook->name);
+    if (next)
+        return hook->next = next;
+    next = hook_own(hook);
+    hook->next = hook->own;
+    return next;
 }

@@ -25,6 +25,7 @@
 struct hooked_library {
     const char *stem;         // its file name up to ".so", or up to the hash that wheels add
     intptr_t (*absent)(void); // stands in for a function that it lacks
+    const void *(*caller)(void);
     void *_Atomic handle;
 };
 
@@ -39,7 +40,8 @@ struct hook {
 #define DEFINE_HOOKED_LIBRARY(library, stem, absent_result)                                                            \
     static intptr_t library##_absent(void) { return (absent_result); }                                                 \
     THREAD_LOCAL const void *library##_caller;                                                                         \
-    struct hooked_library library##_library = {stem, library##_absent, NULL}
+    static const void *library##_get_caller(void) { return library##_caller; }                                         \
+    struct hooked_library library##_library = {stem, library##_absent, library##_get_caller, NULL}
 #define DECLARE_HOOKED_LIBRARY(library)                                                                                \
     extern THREAD_LOCAL const void *library##_caller;                                                                  \
     extern struct hooked_library library##_library

@@ -112,7 +112,7 @@ int own_file_write(struct own_file *file, uint64_t offset, const char *bytes, si
     int error = descriptor < 0 ? errno : 0;
     if (!error) {
         off_t before = lseek(descriptor, 0, SEEK_END), after = (off_t)(offset + length);
-        error = lseek(descriptor, (off_t)offset, SEEK_SET) < 0 ? errno : output_write(descriptor, bytes, length);
+        error = output_write_at(descriptor, (off_t)offset, bytes, length);
         if (!error && before > after && ftruncate(descriptor, after))
             error = errno;
         close(descriptor);

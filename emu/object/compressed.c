@@ -1,4 +1,4 @@
-// Unpacks with libzstd or zlib, which are opened only when they are needed.
+// Unpacks with libzstd or zlib, which are opened privately, and only when they are needed.
 //
 // A bundle's magic is followed by a 16-bit version and method; the total size (not in version 1) and the plain size,
 // of 32 bits each or from version 3 on of 64; and a 64-bit hash.
@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 
+#include "common/private_library.h"
 #include "emu/refusal.h"
 
 enum { NEWEST_VERSION = 3, HASH_BYTES = 8 };
@@ -57,14 +58,13 @@ void *decompress(enum method method, struct span packed, size_t plain_size, cons
         return NULL;
     }
     const char *name = method == METHOD_ZSTD ? "libzstd.so.1" : "libz.so.1";
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = private_library(name);
     if (!library) {
         refuse(refusal, "a compressed %s needs %s, which cannot be opened", what, name);
         return NULL;
     }
     uint8_t *bytes = malloc(plain_size + 1);
     *used = bytes ? (method == METHOD_ZSTD ? unpack_zstd : unpack_zlib)(library, packed, bytes, plain_size) : 0;
-    dlclose(library);
     if (*used)
         return bytes;
     refuse(refusal, bytes ? "the compressed %s is damaged" : "there is not enough memory to unpack the %s", what);

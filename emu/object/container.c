@@ -1,6 +1,6 @@
 // Finds code objects in what holds them: clang's offload bundles, and the .hip_fatbin section of a host file, which is
 // a run of bundles with padding between them.
-#include <gelf.h>
+#include <elf.h>
 
 #include "emu/object/choice.h"
 #include "emu/object/compressed.h"
@@ -115,13 +115,22 @@ static bool is_section(const char *name, unsigned kind) {
     return !strcmp(name, section_names[kind]);
 }
 
-static bool find_sections(Elf *elf, struct span file, struct span found[HOST_SECTIONS], struct emu_refusal *refusal) {
-    size_t names, sections;
-    if (elf_getshdrstrndx(elf, &names) || elf_getshdrnum(elf, &sections) || !sections)
+static const char *name_in(struct span names, uint64_t offset) {
+    struct span name = span_from(names, offset);
+    return name.size && !name.bytes[name.size - 1] ? (const char *)name.bytes : NULL;
+}
+
+static bool find_sections(const Elf64_Ehdr *elf, struct span file, struct span found[HOST_SECTIONS],
+                          struct emu_refusal *refusal) {
+    Elf64_Shdr header;
+    struct span table = span_part(file, elf->e_shoff, elf->e_shnum * sizeof header);
+    if (!span_read(table, elf->e_shstrndx * sizeof header, &header, sizeof header))
         return refuse(refusal, "the ELF file's section table is missing or cut short");
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+    struct span names = span_part(file, header.sh_offset, header.sh_size);
+    if (!name_in(names, 0))
+        return refuse(refusal, "the ELF file's section names are missing or cut short");
+    for (size_t at = 0; span_read(table, at, &header, sizeof header); at += sizeof header) {
+        const char *name = name_in(names, header.sh_name);
         if (!name || header.sh_type == SHT_NOBITS || !header.sh_size)
             continue;
         for (unsigned kind = 0; kind < HOST_SECTIONS; kind++) {
@@ -142,12 +151,7 @@ static bool read_host_file(struct span file, struct span found[HOST_SECTIONS], s
         return refuse(refusal, "the ELF file is cut short, or not for a 64-bit little-endian machine");
     if (!header.e_shnum)
         return refuse(refusal, "the ELF file has no sections, or more than %d", SHN_LORESERVE - 1);
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_memory((char *)file.bytes, file.size);
-    bool read = elf ? find_sections(elf, file, found, refusal)
-                    : refuse(refusal, "libelf cannot read the file: %s", elf_errmsg(-1));
-    elf_end(elf);
-    return read;
+    return find_sections(&header, file, found, refusal);
 }
 
 // Where the code has moved to an archive, what remains of the fat binary is scraps or nothing.

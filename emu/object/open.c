@@ -1,6 +1,6 @@
 // Opens a code object. Only what a loader maps is read (program headers, the dynamic table, notes), so a file image and
 // loaded segments go through the same code, and a stripped object is as good as any.
-#include <gelf.h>
+#include <elf.h>
 
 #include "emu/object/object.h"
 #include "emu/refusal.h"
@@ -11,11 +11,10 @@ enum { RELOCATION_ABS64 = 3, RELOCATION_RELATIVE64 = 13 };
 struct opening {
     struct emu_object *object;
     struct emu_refusal *refusal;
-    Elf *elf;
     struct span image;
     bool loaded;
     uint64_t dynamic[DT_NUM], gnu_hash;
-    Elf_Data *symbols;
+    struct span symbols;
     size_t name_bytes;
     uint64_t fixed_start, fixed_end; // data that stays as the loader leaves it
 };
@@ -48,20 +47,19 @@ static bool read_header(struct opening *opening) {
     return true;
 }
 
-static struct span contents(const struct opening *opening, const GElf_Phdr *header) {
+static struct span contents(const struct opening *opening, const Elf64_Phdr *header) {
     return span_part(opening->image, opening->loaded ? header->p_vaddr : header->p_offset, header->p_filesz);
 }
 
-// A part of the image as an array of ELF records, or NULL.
-static Elf_Data *records(const struct opening *opening, struct span part, Elf_Type type) {
-    return part.size ? elf_getdata_rawchunk(opening->elf, part.bytes - opening->image.bytes, part.size, type) : NULL;
-}
+// Reads one of an array of ELF records, or returns false.
+#define READ_RECORD(array, index, record)                                                                              \
+    span_read(array, (uint64_t)(index) * sizeof *(record), record, sizeof *(record))
 
 static struct span table(const struct opening *opening, uint64_t address, uint64_t size) {
     return span_part(object_bytes(opening->object, address), 0, size);
 }
 
-static bool read_segment(struct opening *opening, const GElf_Phdr *header) {
+static bool read_segment(struct opening *opening, const Elf64_Phdr *header) {
     struct emu_object *object = opening->object;
     if (object->segment_count == MAX_SEGMENTS)
         return refuse(opening->refusal, "the code object has more than %d segments", MAX_SEGMENTS);
@@ -72,10 +70,9 @@ static bool read_segment(struct opening *opening, const GElf_Phdr *header) {
     return true;
 }
 
-static bool read_dynamic(struct opening *opening, const GElf_Phdr *header) {
-    Elf_Data *data = records(opening, contents(opening, header), ELF_T_DYN);
-    GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+static bool read_dynamic(struct opening *opening, const Elf64_Phdr *header) {
+    Elf64_Dyn entry;
+    for (int i = 0; READ_RECORD(contents(opening, header), i, &entry) && entry.d_tag != DT_NULL; i++) {
         if (entry.d_tag > 0 && entry.d_tag < DT_NUM)
             opening->dynamic[entry.d_tag] = entry.d_un.d_val;
         else if (entry.d_tag == DT_GNU_HASH)
@@ -84,18 +81,21 @@ static bool read_dynamic(struct opening *opening, const GElf_Phdr *header) {
     return true;
 }
 
-static bool read_relro(struct opening *opening, const GElf_Phdr *header) {
+static bool read_relro(struct opening *opening, const Elf64_Phdr *header) {
     opening->fixed_start = header->p_vaddr;
     opening->fixed_end = header->p_vaddr + header->p_filesz;
     return true;
 }
 
-static bool read_notes(struct opening *opening, const GElf_Phdr *header) {
+static uint64_t padded(uint64_t note_bytes) { return (note_bytes + 3) & ~UINT64_C(3); }
+
+static bool read_notes(struct opening *opening, const Elf64_Phdr *header) {
     struct span notes = contents(opening, header);
-    Elf_Data *data = records(opening, notes, ELF_T_NHDR);
-    GElf_Nhdr note;
-    for (size_t at = 0, owner, value; data && at < notes.size;) {
-        if (!(at = gelf_getnote(data, at, &note, &owner, &value)))
+    Elf64_Nhdr note = {0};
+    for (uint64_t at = 0; at < notes.size;) {
+        bool has_header = span_read(notes, at, &note, sizeof note);
+        uint64_t owner = at + sizeof note, value = owner + padded(note.n_namesz);
+        if (!has_header || (at = value + padded(note.n_descsz)) > notes.size)
             return refuse(opening->refusal, "a note of the code object runs past its segment");
         if (note.n_type == ELF_NOTE_METADATA &&
             span_starts_with(span_part(notes, owner, note.n_namesz), ELF_NOTE_OWNER) &&
@@ -106,11 +106,11 @@ static bool read_notes(struct opening *opening, const GElf_Phdr *header) {
 }
 
 // Headers of one type may not overlap, which keeps the work linear in the image.
-static bool each_header(struct opening *opening, unsigned type, bool (*read)(struct opening *, const GElf_Phdr *)) {
+static bool each_header(struct opening *opening, unsigned type, bool (*read)(struct opening *, const Elf64_Phdr *)) {
     size_t total = 0;
     for (int i = 0; i < opening->object->header.e_phnum; i++) {
-        GElf_Phdr header;
-        if (!gelf_getphdr(opening->elf, i, &header))
+        Elf64_Phdr header;
+        if (!READ_RECORD(span_from(opening->image, opening->object->header.e_phoff), i, &header))
             return refuse(opening->refusal, "the code object is cut short in its program headers");
         if (header.p_type != type || !header.p_filesz)
             continue;
@@ -167,11 +167,11 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
     return true;
 }
 
-static bool read_symbol(struct opening *opening, const GElf_Sym *symbol) {
-    if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC && object_code(opening->object, symbol->st_value).size)
+static bool read_symbol(struct opening *opening, const Elf64_Sym *symbol) {
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && object_code(opening->object, symbol->st_value).size)
         return ARRAY_PUSH(&opening->object->code_pointers, (struct stored_pointer){NO_PLACE, symbol->st_value}) ||
                refuse(opening->refusal, "out of memory");
-    if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
         return true;
     // The host may write to a `__constant__` variable. Linkers put those before the global offset table.
     if (symbol->st_value < opening->fixed_end && symbol->st_value + symbol->st_size > opening->fixed_start)
@@ -230,12 +230,11 @@ static bool read_kernels(struct opening *opening) {
         span_read(object_bytes(object, opening->dynamic[DT_HASH]), 4, &count, sizeof count);
     else if (opening->gnu_hash)
         count = count_by_gnu_hash(object_bytes(object, opening->gnu_hash));
-    opening->symbols =
-        records(opening, table(opening, opening->dynamic[DT_SYMTAB], count * sizeof(Elf64_Sym)), ELF_T_SYM);
-    if (!opening->dynamic[DT_SYMTAB] || !opening->symbols)
+    opening->symbols = table(opening, opening->dynamic[DT_SYMTAB], count * sizeof(Elf64_Sym));
+    if (!opening->dynamic[DT_SYMTAB] || !opening->symbols.size)
         return refuse(opening->refusal, "the code object's dynamic symbol table is missing or cut short");
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(opening->symbols, i, &symbol); i++)
+    Elf64_Sym symbol;
+    for (int i = 0; READ_RECORD(opening->symbols, i, &symbol); i++)
         if (!read_symbol(opening, &symbol))
             return false;
     return !object->kernels.count || index_kernels(object) || refuse(opening->refusal, "out of memory");
@@ -247,17 +246,16 @@ static int by_place(const void *a, const void *b) {
 
 static bool read_relocations(struct opening *opening) {
     struct emu_object *object = opening->object;
-    Elf_Data *data =
-        records(opening, table(opening, opening->dynamic[DT_RELA], opening->dynamic[DT_RELASZ]), ELF_T_RELA);
-    if (opening->dynamic[DT_RELASZ] && !data)
+    struct span relocations = table(opening, opening->dynamic[DT_RELA], opening->dynamic[DT_RELASZ]);
+    if (opening->dynamic[DT_RELASZ] && !relocations.size)
         return refuse(opening->refusal, "the code object's relocations are cut short");
-    GElf_Rela entry;
-    for (int i = 0; gelf_getrela(data, i, &entry); i++) {
-        GElf_Sym symbol = {0};
-        unsigned type = GELF_R_TYPE(entry.r_info);
+    Elf64_Rela entry;
+    for (int i = 0; READ_RECORD(relocations, i, &entry); i++) {
+        Elf64_Sym symbol = {0};
+        unsigned type = ELF64_R_TYPE(entry.r_info);
         if (object_code(object, entry.r_offset).bytes)
             return refuse(opening->refusal, "the code object has a relocation within its code");
-        if (type == RELOCATION_ABS64 ? !gelf_getsym(opening->symbols, GELF_R_SYM(entry.r_info), &symbol)
+        if (type == RELOCATION_ABS64 ? !READ_RECORD(opening->symbols, ELF64_R_SYM(entry.r_info), &symbol)
                                      : type != RELOCATION_RELATIVE64)
             continue;
         bool is_fixed = entry.r_offset >= opening->fixed_start && entry.r_offset < opening->fixed_end;
@@ -273,9 +271,6 @@ static bool read_relocations(struct opening *opening) {
 static bool read_object(struct opening *opening) {
     if (!read_header(opening))
         return false;
-    elf_version(EV_CURRENT);
-    if (!(opening->elf = elf_memory((char *)opening->image.bytes, opening->image.size)))
-        return refuse(opening->refusal, "libelf cannot read the code object: %s", elf_errmsg(-1));
     return each_header(opening, PT_LOAD, read_segment) && each_header(opening, PT_DYNAMIC, read_dynamic) &&
            each_header(opening, PT_GNU_RELRO, read_relro) && read_kernels(opening) && read_relocations(opening) &&
            each_header(opening, PT_NOTE, read_notes);
@@ -284,7 +279,6 @@ static bool read_object(struct opening *opening) {
 static struct emu_object *open_object(struct span image, bool loaded, struct emu_refusal *refusal) {
     struct opening opening = {calloc(1, sizeof(struct emu_object)), refusal, .image = image, .loaded = loaded};
     bool opened = opening.object ? read_object(&opening) : refuse(refusal, "out of memory");
-    elf_end(opening.elf);
     if (opened)
         return opening.object;
     emu_object_close(opening.object);

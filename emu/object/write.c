@@ -1,6 +1,5 @@
 // Writes the code object of one rewritten kernel, shaped as a linker would: a read-only segment (headers, note,
 // symbols, descriptor, origin map, dynamic table) and an executable one. A file offset is also the address.
-// libelf writes only to a file descriptor, so the image is put together here.
 #include "emu/object/msgpack.h"
 #include "emu/object/object.h"
 

@@ -34,6 +34,10 @@ static double power_of_two(int exponent) {
     return value;
 }
 
+// The sum has no room for a fraction, so it rounds to even. The shim does without libm, which would displace a
+// program's.
+static long nearest(double small) { return (long)(small + 0x1p52 - 0x1p52); }
+
 static double widen(const struct small_float *format, uint16_t bits) {
     unsigned code = bits & (format->sign - 1), one = 1U << format->mantissa_bits, exponent = code / one;
     if (bits == format->nan || (code > format->largest && code != format->infinity))
@@ -51,12 +55,14 @@ static uint16_t narrow(const struct small_float *format, double value) {
         return format->nan;
     if (isinf(value))
         return sign | format->infinity;
-    int exponent = value == 0 ? 1 - format->bias : ilogb(value);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    int exponent = (int)(bits >> 52 & 0x7ff) - 1023;
     if (exponent < 1 - format->bias)
         exponent = 1 - format->bias;
     // The leading one, and a carry out of the mantissa, add themselves to the exponent's field.
     long code = ((long)(exponent + format->bias - 1) << format->mantissa_bits) +
-                lrint(fabs(value) * power_of_two(format->mantissa_bits - exponent));
+                nearest(fabs(value) * power_of_two(format->mantissa_bits - exponent));
     if (code > format->largest)
         code = format->saturates ? format->largest : format->infinity;
     return code == 0 && format->nan == format->sign ? 0 : sign | code;
@@ -87,6 +93,8 @@ uint64_t element_from_double(struct element_type type, double value) {
                         : (Wrapping)smaller(a, b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define LARGER_FLOAT(a, b) (isnan(b) ? (a) : LARGER(a, b))
+#define SMALLER_FLOAT(a, b) (isnan(b) ? (a) : SMALLER(a, b))
 
 #define INTEGER_TYPES(X)                                                                                               \
     X(ncclInt8, int8_t)                                                                                                \
@@ -101,7 +109,7 @@ uint64_t element_from_double(struct element_type type, double value) {
 #define COMBINE_SMALL_FLOATS(Bits)                                                                                     \
     for (size_t i = 0; i < count; i++) {                                                                               \
         double a = widen(format, ((Bits *)into)[i]), b = widen(format, ((const Bits *)from)[i * stride]);              \
-        ((Bits *)into)[i] = narrow(format, COMBINE(op, a, b, double, fmax, fmin));                                     \
+        ((Bits *)into)[i] = narrow(format, COMBINE(op, a, b, double, LARGER_FLOAT, SMALLER_FLOAT));                    \
     }
 
 static void combine(struct element_type type, ncclRedOp_t op, void *into, const void *from, size_t stride,
@@ -112,8 +120,8 @@ static void combine(struct element_type type, ncclRedOp_t op, void *into, const 
     case name: COMBINE_ALL(Type, uint64_t, LARGER, SMALLER) break;
         INTEGER_TYPES(CASE)
 #undef CASE
-    case ncclFloat32: COMBINE_ALL(float, float, fmaxf, fminf) break;
-    case ncclFloat64: COMBINE_ALL(double, double, fmax, fmin) break;
+    case ncclFloat32: COMBINE_ALL(float, float, LARGER_FLOAT, SMALLER_FLOAT) break;
+    case ncclFloat64: COMBINE_ALL(double, double, LARGER_FLOAT, SMALLER_FLOAT) break;
     case ncclFloat16:
     case ncclBfloat16: COMBINE_SMALL_FLOATS(uint16_t) break;
     default: COMBINE_SMALL_FLOATS(uint8_t) break;

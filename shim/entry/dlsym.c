@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shim/entry/companion.h"
+#include "shim/entry/tool.h"
 #include "shim/hook.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
@@ -34,6 +35,8 @@ static bool is_traced(void *handle, const char *name) {
 UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return next_dlsym();
+    if (handle != RTLD_DEFAULT && tool_symbol(handle, name))
+        return tool_symbol;
     if (handle != RTLD_DEFAULT)
         companion_look_into(handle);
     if (__atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name))

@@ -4,10 +4,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/link_order.h"
 #include "common/shim_settings.h"
 #include "shim/entry/companion.h"
 #include "shim/gpus/census.h"
 #include "shim/trace/trace.h"
+
+EXPORTED UNINSTRUMENTED int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+    return iterate_with_self_last(visit, context);
+}
 
 // Programs such as bash define their own setenv, which does not work before `main` has started. They read
 // `environ` when it does, so that is what must change.

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/private_library.h"
 #include "common/text.h"
 #include "shim/hip_library.h"
 #include "shim/hsa/table.h"
@@ -32,6 +33,34 @@ struct traced {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+#define LIBFFI "libffi.so.8"
+#define FFI_SYMBOLS(X)                                                                                                 \
+    X(call)                                                                                                            \
+    X(prep_cif)                                                                                                        \
+    X(closure_alloc) X(prep_closure_loc) X(type_void) X(type_float) X(type_double) X(type_uint8) X(type_uint16)        \
+        X(type_uint32) X(type_uint64) X(type_sint8) X(type_sint16) X(type_sint32) X(type_sint64)
+
+#define FFI_MEMBER(name) __typeof__(ffi_##name) *_Atomic name;
+static struct {
+    FFI_SYMBOLS(FFI_MEMBER)
+} ffi;
+
+// Threads that come here at once store the same values. A lock would be held while waiting for the loader's.
+static bool open_libffi(void) {
+    static atomic_bool is_open;
+    if (is_open)
+        return true;
+    void *library = private_library(LIBFFI);
+    bool whole = library;
+#define FFI_FIND(name) whole = whole && (ffi.name = look_up(library, "ffi_" #name));
+    FFI_SYMBOLS(FFI_FIND)
+    if (whole)
+        is_open = true;
+    else
+        log_warn_once("ROCSHIM_LOG=trace needs " LIBFFI ", which cannot be opened; no call is traced");
+    return whole;
+}
 
 static bool next_pattern(const char **filter, char pattern[PATTERN_BYTES]) {
     if (!*filter || !*(*filter += strspn(*filter, ", ")))
@@ -66,19 +95,19 @@ static ffi_type *record_type(size_t size) {
     if (count > MOST_RECORD_WORDS)
         return NULL;
     for (size_t index = 0; index < MOST_RECORD_WORDS && !words[index]; index++)
-        words[index] = &ffi_type_uint32;
+        words[index] = ffi.type_uint32;
     if (!records[count].elements)
         records[count] = (ffi_type){.type = FFI_TYPE_STRUCT, .elements = &words[MOST_RECORD_WORDS - count]};
     return &records[count];
 }
 
 static ffi_type *type_of(const struct signature_row *value) {
-    static ffi_type *const integers[2][9] = {
-        {[1] = &ffi_type_uint8, [2] = &ffi_type_uint16, [4] = &ffi_type_uint32, [8] = &ffi_type_uint64},
-        {[1] = &ffi_type_sint8, [2] = &ffi_type_sint16, [4] = &ffi_type_sint32, [8] = &ffi_type_sint64}};
+    ffi_type *const integers[2][9] = {
+        {[1] = ffi.type_uint8, [2] = ffi.type_uint16, [4] = ffi.type_uint32, [8] = ffi.type_uint64},
+        {[1] = ffi.type_sint8, [2] = ffi.type_sint16, [4] = ffi.type_sint32, [8] = ffi.type_sint64}};
     switch (value->kind) {
-    case KIND_NOTHING: return &ffi_type_void;
-    case KIND_FLOAT: return value->size == sizeof(float) ? &ffi_type_float : &ffi_type_double;
+    case KIND_NOTHING: return ffi.type_void;
+    case KIND_FLOAT: return value->size == sizeof(float) ? ffi.type_float : ffi.type_double;
     case KIND_RECORD: return record_type(value->size);
     default: return value->size <= 8 ? integers[value->kind == KIND_SIGNED][value->size] : NULL;
     }
@@ -97,8 +126,9 @@ static void print_record(struct text *line, const char *bytes, size_t size) {
 
 static void print_status(struct text *line, int status, bool of_hip) {
     const char *text = NULL;
-    if (of_hip && library_is_loaded(&hip_library))
-        text = HIP(hipGetErrorName)(status);
+    static __typeof__(hipGetErrorName) *_Atomic error_name; // a stub of HIP may lack it
+    if (of_hip && (error_name || (error_name = library_symbol(&hip_library, "hipGetErrorName"))))
+        text = error_name(status);
     else if (!of_hip && hsa_is_up())
         HSA(hsa_status_string)(status, &text);
     if (text)
@@ -168,7 +198,7 @@ static void call_and_log(ffi_cif *interface, void *result, void **arguments, voi
     traced_caller = traced->caller;
     uint64_t start = host_clock_ns();
     errno = saved_errno;
-    ffi_call(interface, FFI_FN(traced->target), result, passed);
+    ffi.call(interface, FFI_FN(traced->target), result, passed);
     saved_errno = errno;
     traced_caller = outer_caller;
     log_call(traced->function, result, arguments, host_clock_ns() - start);
@@ -181,10 +211,10 @@ static bool prepare(struct traced *traced) {
     for (unsigned index = 0; result && index < count; index++)
         if (!(traced->types[index] = type_of(traced->function + 1 + index)))
             return false;
-    if (!result || ffi_prep_cif(&traced->interface, FFI_DEFAULT_ABI, count, result, traced->types) != FFI_OK)
+    if (!result || ffi.prep_cif(&traced->interface, FFI_DEFAULT_ABI, count, result, traced->types) != FFI_OK)
         return false;
-    ffi_closure *closure = ffi_closure_alloc(sizeof *closure, &traced->entry);
-    return closure && ffi_prep_closure_loc(closure, &traced->interface, call_and_log, traced, traced->entry) == FFI_OK;
+    ffi_closure *closure = ffi.closure_alloc(sizeof *closure, &traced->entry);
+    return closure && ffi.prep_closure_loc(closure, &traced->interface, call_and_log, traced, traced->entry) == FFI_OK;
 }
 
 // Closures are never freed, since their addresses have been handed out, so equal ones are shared.
@@ -194,7 +224,7 @@ void *trace_closure(const char *name, void *target, const void *caller) {
     if (!atomic_flag_test_and_set(&checked))
         check_filter(settings()->trace_filter);
     const struct signature_row *function = signature_named(name);
-    if (!function || !trace_filter_passes(settings()->trace_filter, name))
+    if (!function || !trace_filter_passes(settings()->trace_filter, name) || !open_libffi())
         return target;
     pthread_mutex_lock(&lock);
     struct traced *traced = all;

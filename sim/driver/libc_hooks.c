@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/link_order.h"
 #include "sim/driver/drm.h"
 #include "sim/driver/kfd.h"
 #include "sim/driver/kfd_abi.h"
@@ -40,6 +41,11 @@ extern const struct hooked end_of_hooked[] __asm__("__stop_libc_hooks") __attrib
     result hook_##name parameters
 
 #define NEXT(name) ((__typeof__(&hook_##name))resolve(&next_##name, #name))
+
+__attribute__((visibility("default"), no_sanitize("address", "thread", "undefined"))) int
+dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+    return iterate_with_self_last(visit, context);
+}
 
 static void *resolve(void *_Atomic *next, const char *name) {
     void *found = atomic_load_explicit(next, memory_order_relaxed);

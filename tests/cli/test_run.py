@@ -1,6 +1,7 @@
 """The command line as a whole, and `rocshim run`."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -108,13 +109,28 @@ def test_an_existing_preload_is_kept(before, after):
     assert variables(LD_PRELOAD=before)["LD_PRELOAD"] == after
 
 
-def test_an_installation_with_a_space_in_its_path(tmp_path):
+def install_in(prefix):
     for folder, file in (("bin", paths.CLI), ("lib", paths.SHIM)):
-        (tmp_path / "my tools" / folder).mkdir(parents=True)
-        shutil.copy(file, tmp_path / "my tools" / folder)
-    program = tmp_path / "my tools/bin/rocshim"
-    assert "my tools/lib/librocshim.so" in rocshim("run", "cat", "/proc/self/maps", program=program).stdout
-    assert "cannot find librocsim.so" in rocshim("run", "--sim", "gfx1100", "true", program=program).stderr
+        (prefix / folder).mkdir(parents=True)
+        shutil.copy(file, prefix / folder)
+    return prefix / "bin/rocshim"
+
+
+@pytest.mark.parametrize("name", ["my tools", "a:b", "$LIB"])
+def test_an_installation_that_the_loader_cannot_name_reaches_every_child(name, tmp_path):
+    keywords = {"program": install_in(tmp_path / name), "XDG_CACHE_HOME": str(tmp_path)}
+    for _ in range(2):
+        done = rocshim("run", "env", "LD_LIBRARY_PATH=/nowhere", "cat", "/proc/self/maps", **keywords)
+        assert f"{name}/lib/librocshim.so" in done.stdout and not done.stderr
+    assert "cannot find librocsim.so" in rocshim("run", "--sim", "gfx1100", "true", **keywords).stderr
+
+
+def test_a_folder_of_links_that_others_can_write_is_not_used(tmp_path):
+    (links := tmp_path / "open" / f"rocshim-links-{os.geteuid()}").mkdir(parents=True)
+    links.chmod(0o777)
+    places = {"XDG_CACHE_HOME": str(links.parent), "HOME": "/nowhere", "TMPDIR": str(tmp_path)}
+    preload = variables(program=install_in(tmp_path / "my tools"), **places)["LD_PRELOAD"]
+    assert preload.startswith(f"{tmp_path}/rocshim-links-") and not list(links.iterdir())
 
 
 with_and_without_json = pytest.mark.parametrize("run", [["run"], ["run", "--json"]], ids=["plain", "json"])

@@ -85,7 +85,7 @@ def test_deb(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(paths.ROCM6_LIB))  # it has a libelf that belongs to no package
     package, root, database = make("deb"), tmp_path / "root", tmp_path / "database"
     depends = run("dpkg-deb", "--field", package, "Depends")
-    assert "libelf" in depends and "libjson-c" in depends
+    assert all(library in depends for library in ("libelf", "libjson-c", "libffi8", "zlib1g"))
     root.mkdir(), database.mkdir()
     dpkg = ("dpkg", f"--instdir={root}", f"--admindir={database}", "--log=/dev/null")
     dpkg += ("--force-depends,not-root,script-chrootless,bad-path",)

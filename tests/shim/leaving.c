@@ -24,7 +24,7 @@ static int launch(const char *path, int count) {
         if (hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 4 * words, NULL, (void *[]){&out, &words, &seed}, NULL))
             return 1;
         if (!index && getenv("ROOM")) // once ROCm has made its own files
-            setrlimit(RLIMIT_FSIZE, &(struct rlimit){atol(getenv("ROOM")), RLIM_INFINITY});
+            setrlimit(RLIMIT_FSIZE, &(struct rlimit){strtol(getenv("ROOM"), NULL, 10), RLIM_INFINITY});
     }
     return hipDeviceSynchronize();
 }
@@ -37,7 +37,7 @@ __attribute__((destructor)) static void print_peak_memory(void) {
 }
 
 int main(int count, char **words) {
-    if (count != 4 || launch(words[1], atoi(words[2])))
+    if (count != 4 || launch(words[1], (int)strtol(words[2], NULL, 10)))
         return 2;
     const char *way = words[3];
     if (!fork())

@@ -82,9 +82,9 @@ def checkout(folder):
 
 def test_a_folder_with_a_colon(tmp_path):
     (tmp_path / "link.so").symlink_to(checkout(tmp_path / "a:b"))
-    code = "import sys, rocshim_companion.shim as shim; print(shim.__file__, [each for each in sys.path if 'proc' in each])"
+    code = "import sys, rocshim_companion.shim as shim; print(shim.__file__, '/proc/' in repr(sys.path))"
     output, _ = run(sys.executable, "-c", code, shim=tmp_path / "link.so")
-    assert output == f"{tmp_path}/a:b/python/rocshim_companion/shim.py []"
+    assert output == f"{tmp_path}/a:b/python/rocshim_companion/shim.py False"
 
 
 def give_away(path):

@@ -51,11 +51,3 @@ def test_nothing_is_advertised_unless_rocr_loaded_the_shim():
 def test_a_process_without_rocm_reads_no_setting():
     done = Gpu(ROCSHIM_LSD="1").run("/bin/bash", "-c", "echo $HSA_TOOLS_ROCPROFILER_V1_TOOLS")
     assert (done.value, done.log) == ("1\n", "")
-
-
-def test_the_shim_links_only_libc_libelf_and_libffi():
-    listing = subprocess.run(
-        ["llvm-readelf-22", "--needed-libs", paths.SHIM], capture_output=True, text=True, check=True
-    )
-    needed = {word.split(".")[0] for word in listing.stdout.split() if ".so" in word}
-    assert {"libc", "libelf", "libffi"} <= needed <= {"libc", "libm", "ld-linux-x86-64", "libelf", "libffi"}

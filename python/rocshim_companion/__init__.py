@@ -18,7 +18,10 @@ PATCHES = {
     "jax._src.nn.functions": "jax.attention",
     "jax._src.pallas.triton.lowering": "jax.pallas",
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",
+    "torch._inductor.autotune_process": "torch.templates",
+    "torch._inductor.runtime.triton_heuristics": "torch.autotuner",
     "triton.backends.amd.compiler": "triton.cache_key",
+    "triton.backends.amd.driver": "triton.properties",
     "triton.language.semantic": "triton.tf32",
     "triton.runtime.autotuner": "triton.autotuner",
 }

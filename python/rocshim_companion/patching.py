@@ -27,6 +27,7 @@ from . import shim
 # Library: the module that holds its version, and the first and last known (major, minor).
 KNOWN_VERSIONS = {
     "jax": ("jax.version", (0, 7), (0, 12)),
+    "torch": ("torch", (2, 8), (2, 14)),
     "triton": ("triton", (3, 6), (3, 9)),
     "pytest": ("_pytest", (7, 0), (9, 99)),
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.support import paths, rig
 
+PYTHON = paths.DEPS / "clients/bin/python"  # with CuPy, PyTorch and Triton
 TIMEOUT = 3600  # only a guard against a hang
 RESIDENT = 256  # small enough that every reduction spills, and yet there are accesses on both sides of the cut
 WAYS = {"bare": None, "default": {}, "spilled": {"ROCSHIM_LDS_RESIDENT": RESIDENT}}

@@ -50,3 +50,11 @@ def test_the_autotuner_spills_when_nothing_fits():
     outcome = gpu().call(triton_programs.tune, VALUES, [32768, 65536])
     assert outcome.value[0] == 32768
     np.testing.assert_array_equal(outcome.value[1], VALUES[255::-1])
+
+
+def test_packages_that_choose_their_tiles_see_the_real_size():
+    choosers, others = (
+        ["fla.utils", "torch._inductor.utils", "vllm.x", "sglang.x"],
+        ["flash", "triton.compiler", "test"],
+    )
+    assert gpu().call(triton_programs.lds_seen_by, choosers + others).value == [65536] * 4 + [163840] * 3

@@ -40,3 +40,8 @@ def tune(values, sizes):
     result = torch.Tensor(np.zeros(256, np.float32))
     tuned[(1,)](torch.Tensor(values), result)
     return tuned.best_config.kwargs["N"], result.read()
+
+
+def lds_seen_by(modules):
+    ask = "triton.runtime.driver.active.utils.get_device_properties(0)['max_shared_mem']"
+    return [eval(ask, {"__name__": module, "triton": triton}) for module in modules]

@@ -1,0 +1,1 @@
+"""Patches for torch.compile. Each acts only on ROCm."""

@@ -14,7 +14,12 @@ from tests.cli.command import environment, rocshim, rocshim_json
 from tests.shim import mirror
 from tests.support import paths, rig
 
-SHIM, SIM = str(paths.SHIM.resolve()), str(paths.SIM.resolve())
+SHIM, SIM = str(paths.SHIM), str(paths.SIM)
+
+
+def libraries(preload):
+    """A checkout whose path has a space is named through links."""
+    return [os.path.realpath(entry) if "/" in entry else entry for entry in preload.split(" ")]
 
 
 def test_version_as_text_and_json():
@@ -73,8 +78,9 @@ def variables(*options, **keywords):
 
 def test_options_become_settings():
     seen = variables("--sim", "gfx942", "--gpus=8", "--log", "INFO", "--lds", "96 KiB", "--resident", "0", "--")
-    names = ["ROCSIM_GPUS", "ROCSHIM_GPUS", "ROCSHIM_LOG", "ROCSHIM_LDS", "ROCSHIM_LDS_RESIDENT", "LD_PRELOAD"]
-    assert [seen[name] for name in names] == ["gfx942", "8", "INFO", "96K", "0", f"{SHIM} {SIM}"]
+    names = ["ROCSIM_GPUS", "ROCSHIM_GPUS", "ROCSHIM_LOG", "ROCSHIM_LDS", "ROCSHIM_LDS_RESIDENT"]
+    assert [seen[name] for name in names] == ["gfx942", "8", "INFO", "96K", "0"]
+    assert libraries(seen["LD_PRELOAD"]) == libraries(f"{SHIM} {SIM}")
     assert (
         variables("--lds", "OFF", ROCSHIM_TF32="fp32").items() >= {"ROCSHIM_LDS": "off", "ROCSHIM_TF32": "fp32"}.items()
     )
@@ -106,7 +112,7 @@ def test_sim_knows_the_chips_of_the_simulator():
     ids=["none", "others", "ours"],
 )
 def test_an_existing_preload_is_kept(before, after):
-    assert variables(LD_PRELOAD=before)["LD_PRELOAD"] == after
+    assert libraries(variables(LD_PRELOAD=before)["LD_PRELOAD"]) == libraries(after)
 
 
 def install_in(prefix):

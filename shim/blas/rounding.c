@@ -143,5 +143,7 @@ static bool serves_copy(void *to, const void *from, size_t size, hipMemcpyKind k
 }
 
 HIP_HOOK(hipMemcpy, (void *to, const void *from, size_t size, hipMemcpyKind kind), (to, from, size, kind)) {
-    return serves_copy(to, from, size, kind) ? hipSuccess : hip_waited(NEXT(hipMemcpy)(to, from, size, kind));
+    return serves_copy(to, from, size, kind)
+               ? hipSuccess
+               : hip_waited(NEXT(hipMemcpy)(to, from, size, kind), (struct waited){.source = from});
 }

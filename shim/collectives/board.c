@@ -1,7 +1,6 @@
 // The shared memory of a communicator: a page of seats, then a ring for each channel and ordered pair of seats.
 #include "shim/collectives/board.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,20 +8,16 @@
 #include <linux/futex.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "shim/collectives/errors.h"
 
-#define FOLDER "/dev/shm"
-#define NAME_PREFIX "rocshim-%u-"
 #define ALL_RINGS_BYTES (4 << 20)
 #define LEAST_RING_BYTES 1024
-#define STALE_SECONDS 60
 
 struct seat {
     _Alignas(64) _Atomic uint32_t wakeups; // a futex
@@ -35,6 +30,8 @@ struct seat {
 struct board_page {
     _Atomic enum verdict verdict;
     _Atomic int seat_count, arrivals;
+    atomic_bool rccl_asked;
+    uint64_t nonce;
     struct seat seats[MOST_RANKS];
 };
 
@@ -51,49 +48,34 @@ struct board_key board_key_of(struct board_key parent, const void *bytes, size_t
     return parent;
 }
 
-// A job that was killed while its ranks were meeting leaves a board behind, on which nobody holds a lock.
-static void remove_stale_boards(void) {
-    char prefix[32];
-    size_t length = snprintf(prefix, sizeof prefix, NAME_PREFIX, geteuid());
-    DIR *folder = opendir(FOLDER);
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        if (strncmp(entry->d_name, prefix, length) != 0)
-            continue;
-        struct stat status;
-        int file = openat(dirfd(folder), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        if (file < 0)
-            continue;
-        if (fstat(file, &status) == 0 && status.st_uid == geteuid() && status.st_mtime < time(NULL) - STALE_SECONDS &&
-            flock(file, LOCK_EX | LOCK_NB) == 0)
-            unlinkat(dirfd(folder), entry->d_name, 0);
-        close(file);
-    }
-    if (folder)
-        closedir(folder);
-}
-
-static ncclResult_t refuse_memory(const struct board *board, int error) {
-    report_error("cannot use the shared memory %s: %s", board->name, strerror(error));
+static ncclResult_t refuse_memory(int error) {
+    report_error("cannot share memory with the other ranks: %s", strerror(error));
     return ncclSystemError;
 }
 
-static ncclResult_t open_board(struct board *board) {
-    struct stat status;
-    board->descriptor = open(board->name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (board->descriptor < 0 || fstat(board->descriptor, &status) != 0)
-        return refuse_memory(board, errno);
-    if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077))
-        return refuse_memory(board, EPERM);
-    flock(board->descriptor, LOCK_SH);
-    int error = posix_fallocate(board->descriptor, 0, sizeof *board->page);
-    if (error)
-        return refuse_memory(board, error);
+static ncclResult_t open_board(struct board *board, struct board_key key) {
+    char name[DOOR_NAME_BYTES];
+    snprintf(name, sizeof name, "rocshim-%u-%016" PRIx64 "%016" PRIx64, geteuid(), key.words[0], key.words[1]);
+    int error = door_enter(&board->door, name, &board->descriptor);
+    if (error == EAGAIN)
+        return ncclInProgress;
+    if (error) {
+        report_error("cannot meet the other ranks at the socket @%s: %s", name,
+                     error == EPERM ? "another user holds it" : strerror(error));
+        return ncclSystemError;
+    }
+    if ((error = posix_fallocate(board->descriptor, 0, sizeof *board->page)))
+        return refuse_memory(error);
     void *page = mmap(NULL, board->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, board->descriptor, 0);
     if (page == MAP_FAILED)
-        return refuse_memory(board, errno);
+        return refuse_memory(errno);
     madvise(page, board->mapped_bytes, MADV_DONTFORK);
     board->page = page;
-    return ncclSuccess;
+    if (board->door.is_open)
+        while (getrandom(&board->page->nonce, sizeof board->page->nonce, 0) < 0 && errno == EINTR)
+            continue;
+    // One with a verdict is the last communicator's of this id, whose door is about to close.
+    return board_verdict(board) == VERDICT_PENDING ? ncclSuccess : ncclInProgress;
 }
 
 static void take_seat(struct board *board, const struct rank_facts *facts) {
@@ -113,15 +95,14 @@ static void take_seat(struct board *board, const struct rank_facts *facts) {
 ncclResult_t board_join(struct board *board, struct board_key key, int seats, int seat,
                         const struct rank_facts *facts) {
     size_t rings = (size_t)CHANNELS * seats * seats, ring_bytes = ALL_RINGS_BYTES / rings & -(size_t)64;
-    *board = (struct board){.seats = seats, .seat = seat};
+    *board = (struct board){.descriptor = -1, .seats = seats, .seat = seat};
     board->ring_bytes = ring_bytes > LEAST_RING_BYTES ? ring_bytes : LEAST_RING_BYTES;
     board->mapped_bytes = sizeof *board->page + rings * (sizeof(struct ring) + board->ring_bytes);
-    snprintf(board->name, sizeof board->name, FOLDER "/" NAME_PREFIX "%016" PRIx64 "%016" PRIx64, geteuid(),
-             key.words[0], key.words[1]);
-    remove_stale_boards();
-    ncclResult_t result = open_board(board);
-    if (result != ncclSuccess)
+    ncclResult_t result = open_board(board, key);
+    if (result != ncclSuccess) {
+        board_close(board);
         return result;
+    }
 
     struct board_page *page = board->page;
     int agreed = 0;
@@ -135,14 +116,23 @@ ncclResult_t board_join(struct board *board, struct board_key key, int seats, in
     } else {
         take_seat(board, facts);
     }
-    // The name goes before the verdict comes, so that the next communicator with this id gets a new board.
     if (++page->arrivals == page->seat_count) {
         struct rank_facts all[MOST_RANKS];
-        board_remove_name(board);
         board_decide(board, verdict_for(all, board_facts(board, all)));
     }
+    if (!board->door.is_open)
+        door_close(&board->door);
     return result;
 }
+
+void board_attend(const struct board *board, uint32_t wakeups) {
+    if (board->door.is_open)
+        door_admit(&board->door, board->descriptor);
+    else
+        board_sleep(board, wakeups);
+}
+
+void board_end_meeting(struct board *board) { door_close(&board->door); }
 
 static void wake_all(const struct board *board) {
     for (int seat = 0; seat < board->page->seat_count; seat++)
@@ -172,6 +162,15 @@ enum verdict board_decide(struct board *board, enum verdict proposal) {
 
 enum verdict board_verdict(const struct board *board) { return board->page->verdict; }
 
+uint64_t board_nonce(const struct board *board) { return board->page->nonce; }
+
+void board_note_rccl_asked(const struct board *board) {
+    board->page->rccl_asked = true;
+    wake_all(board);
+}
+
+bool board_has_asked_rccl(const struct board *board) { return board->page->rccl_asked; }
+
 int board_facts(const struct board *board, struct rank_facts facts[MOST_RANKS]) {
     int count = 0;
     for (int seat = 0; seat < board->seats; seat++)
@@ -193,7 +192,7 @@ enum seat_state board_seat_state(const struct board *board, int index) {
 }
 
 static void close_descriptor(struct board *board) {
-    if (board->descriptor > 0)
+    if (board->descriptor >= 0)
         close(board->descriptor);
     board->descriptor = -1;
 }
@@ -201,7 +200,7 @@ static void close_descriptor(struct board *board) {
 ncclResult_t board_reserve_rings(struct board *board) {
     int error = posix_fallocate(board->descriptor, 0, board->mapped_bytes);
     close_descriptor(board);
-    return error ? refuse_memory(board, error) : ncclSuccess;
+    return error ? refuse_memory(error) : ncclSuccess;
 }
 
 struct ring *board_ring(const struct board *board, enum channel channel, int from, int to) {
@@ -221,9 +220,8 @@ void board_wake(const struct board *board, int seat) {
     syscall(SYS_futex, &board->page->seats[seat].wakeups, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-void board_remove_name(const struct board *board) { unlink(board->name); }
-
 void board_close(struct board *board) {
+    door_close(&board->door);
     close_descriptor(board);
     if (board->page)
         munmap(board->page, board->mapped_bytes);

@@ -1,9 +1,10 @@
-// The shared memory in which a communicator's ranks meet, and through which the shim moves their data. Only its owner
-// can open it, and its name is gone once every rank has come.
+// The shared memory in which a communicator's ranks meet, and through which the shim moves their data. It has no name:
+// a rank gets it at the door.
 #pragma once
 
 #include <pthread.h>
 
+#include "shim/collectives/door.h"
 #include "shim/collectives/nccl.h"
 #include "shim/collectives/verdict.h"
 #include "shim/settings.h"
@@ -39,19 +40,32 @@ struct board {
     size_t mapped_bytes, ring_bytes;
     int descriptor, seats, seat;
     bool seated;
-    char name[64];
+    struct door door;
 };
 
 struct board_key board_key_of(struct board_key parent, const void *bytes, size_t size);
 
-// The thread that joins holds the seat: if it ends without leaving, the others see a dead rank.
+// The thread that joins holds the seat: if it ends without leaving, the others see a dead rank. ncclInProgress asks for
+// another try.
 ncclResult_t board_join(struct board *board, struct board_key key, int seats, int seat, const struct rank_facts *facts);
+
+// Until there is a verdict, the rank that holds a seat calls this in place of board_sleep, and then board_end_meeting.
+void board_attend(const struct board *board, uint32_t wakeups);
+void board_end_meeting(struct board *board);
+
 void board_mark_failed(const struct board *board);
 void board_leave(struct board *board);
 
 // Sets the verdict unless there is one, and returns the one that holds.
 enum verdict board_decide(struct board *board, enum verdict proposal);
 enum verdict board_verdict(const struct board *board);
+
+// A random number that the ranks share. An id may be used again; this is not.
+uint64_t board_nonce(const struct board *board);
+
+// Whether a rank has stopped waiting, and asked RCCL.
+void board_note_rccl_asked(const struct board *board);
+bool board_has_asked_rccl(const struct board *board);
 
 // Copies the facts of those who have come, in the order of their seats, and returns their number.
 int board_facts(const struct board *board, struct rank_facts facts[MOST_RANKS]);
@@ -67,5 +81,4 @@ uint32_t board_wakeups(const struct board *board);
 void board_sleep(const struct board *board, uint32_t wakeups);
 void board_wake(const struct board *board, int seat);
 
-void board_remove_name(const struct board *board);
 void board_close(struct board *board);

@@ -5,82 +5,121 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "shim/collectives/batches.h"
 #include "shim/collectives/errors.h"
-#include "shim/collectives/founding.h"
-#include "shim/collectives/stream_order.h"
-#include "shim/collectives/watchdog.h"
+#include "shim/collectives/meeting.h"
+#include "shim/hip/failures.h"
 #include "shim/thread.h"
 
-static void free_with_handle(struct communicator *self) {
-    handle_end(self->handle);
-    free(self);
-}
+pthread_mutex_t collectives_lock = PTHREAD_MUTEX_INITIALIZER;
 
-struct communicator *communicator_behind(ncclComm_t *handle) {
-    struct communicator *self = communicator_of(*handle);
-    if (self && self->watched)
-        watchdog_hold_off();
-    if (self && self->rccl) {
-        *handle = self->rccl;
-        return NULL;
-    }
-    watchdog_release();
+struct communicator *communicator_hold(struct communicator *self) {
+    self->holders++;
     return self;
 }
 
-static void *work(void *argument) {
-    struct communicator *self = argument;
-    bool serving = founding_meet(self);
-    if (!serving)
-        board_leave(&self->board);
-    pthread_mutex_lock(&self->lock);
-    self->met = true;
+struct communicator *communicator_behind(ncclComm_t handle) {
+    pthread_mutex_lock(&collectives_lock);
+    struct communicator *self = communicator_of(handle);
+    if (self)
+        communicator_hold(self);
+    pthread_mutex_unlock(&collectives_lock);
+    return self;
+}
+
+void communicator_release(struct communicator *self) {
+    if (!self || --self->holders)
+        return;
+    flag_release(self->flag);
+    board_close(&self->board);
+    free(self->founding);
+    free(self);
+}
+
+void communicator_raise(struct communicator *self, atomic_bool *state) {
+    pthread_mutex_lock(&collectives_lock);
+    *state = true;
+    if (self->seated && self->board.page)
+        board_wake(&self->board, self->board.seat);
     pthread_cond_broadcast(&self->changed);
-    pthread_mutex_unlock(&self->lock);
-    if (serving) {
-        batches_serve(self);
-        board_leave(&self->board);
+    pthread_mutex_unlock(&collectives_lock);
+}
+
+void communicator_await(struct communicator *self, const atomic_bool *state) {
+    pthread_mutex_lock(&collectives_lock);
+    while (!*state)
+        pthread_cond_wait(&self->changed, &collectives_lock);
+    pthread_mutex_unlock(&collectives_lock);
+}
+
+static bool end_handle(struct communicator *self) {
+    pthread_mutex_lock(&collectives_lock);
+    bool ended = handle_end(self->handle, self);
+    pthread_mutex_unlock(&collectives_lock);
+    if (ended)
+        self->holders--; // the caller is a holder too
+    return ended;
+}
+
+static void *work(void *argument) {
+    HELD struct communicator *self = argument;
+    HELD struct communicator *parent = self->founding->parent;
+    meeting_attend(self);
+    if (self->place.facts.color == NCCL_SPLIT_NOCOLOR)
+        end_handle(self); // which the program never had
+    communicator_raise(self, &self->ready);
+    if (parent) {
+        parent->children_meeting--;
+        communicator_release(parent);
+        parent = NULL;
     }
+    if (self->flag) {
+        batches_serve(self);
+        communicator_await(self, &self->closing);
+    }
+    board_leave(&self->board);
+    pthread_mutex_lock(&collectives_lock);
+    if (!self->flag)
+        board_close(&self->board);
+    pthread_mutex_unlock(&collectives_lock);
+    if (self->has_failed_a_stream)
+        hip_failure_is_over(self->place.device);
+    communicator_raise(self, &self->stopped);
     return NULL;
 }
 
-struct communicator *communicator_new(const struct placement *place) {
-    struct communicator *self = malloc(sizeof *self);
+struct communicator *communicator_start(const struct placement *place, struct founding *founding, bool blocks) {
+    struct communicator *self = malloc(sizeof *self), *parent = founding->parent;
     if (!self) {
         report_error("no memory for a communicator");
+        free(founding);
         return NULL;
     }
-    *self =
-        (struct communicator){.place = *place, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    if ((self->handle = handle_new(self)))
-        return self;
-    free(self);
-    return NULL;
-}
-
-ncclResult_t communicator_start(const struct placement *place, struct founding *founding,
-                                struct communicator **result) {
-    struct communicator *self = communicator_new(place);
-    if (self) {
-        self->founding = founding;
-        self->rank = founding->seat;
-        self->size = founding->seats;
-        if ((self->has_worker = start_quiet_thread(&self->worker, work, self) == 0)) {
-            *result = self;
-            return ncclSuccess;
+    *self = (struct communicator){.holders = 3,
+                                  .place = *place,
+                                  .blocks = blocks,
+                                  .rank = founding->seat,
+                                  .size = founding->seats,
+                                  .board.descriptor = -1,
+                                  .founding = founding,
+                                  .changed = PTHREAD_COND_INITIALIZER};
+    if (parent)
+        communicator_hold(parent)->children_meeting++;
+    pthread_t worker;
+    if ((self->handle = handle_new(self))) {
+        if (start_quiet_thread(&worker, work, self) == 0) {
+            pthread_detach(worker);
+            return self;
         }
         report_error("no thread for a communicator");
-        free_with_handle(self);
+        end_handle(self);
     }
+    if (parent)
+        parent->children_meeting--;
+    communicator_release(parent);
     free(founding);
-    return ncclSystemError;
-}
-
-void communicator_await_meeting(struct communicator *self) {
-    pthread_mutex_lock(&self->lock);
-    while (!self->met)
-        pthread_cond_wait(&self->changed, &self->lock);
-    pthread_mutex_unlock(&self->lock);
+    free(self);
+    return NULL;
 }
 
 ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, const char *format, ...) {
@@ -89,7 +128,8 @@ ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, co
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    if (atomic_compare_exchange_strong(&self->error, &(ncclResult_t){ncclSuccess}, error) && !self->aborted)
+    if (atomic_compare_exchange_strong(&self->error, &(ncclResult_t){ncclSuccess}, error) && !self->cancelled &&
+        !self->aborted)
         report_error("rank %d of %d: %s", self->rank, self->size, cause);
     return error;
 }
@@ -100,9 +140,11 @@ struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_
 }
 
 ncclResult_t communicator_status(struct communicator *self) {
-    if (self->founding)
-        return self->founding->unattended ? ncclInProgress : ncclSuccess;
-    for (int rank = 0; self->flags && !self->error && rank < self->size; rank++) {
+    if (!self->ready || (self->children_meeting && !self->blocks))
+        return ncclInProgress;
+    if (self->cancelled)
+        return ncclSuccess;
+    for (int rank = 0; self->flag && !self->error && rank < self->size; rank++) {
         enum seat_state state = board_seat_state(&self->board, self->seats[rank]);
         if (state == SEAT_FAILED || state == SEAT_DIED)
             return ncclRemoteError;
@@ -110,35 +152,29 @@ ncclResult_t communicator_status(struct communicator *self) {
     return self->error;
 }
 
-static void stop_worker(struct communicator *self) {
-    pthread_mutex_lock(&self->lock);
-    self->closing = true;
-    if (self->met && self->board.page)
-        board_wake(&self->board, self->board.seat);
-    pthread_cond_broadcast(&self->changed);
-    pthread_mutex_unlock(&self->lock);
-    if (self->has_worker)
-        pthread_join(self->worker, NULL);
-    board_close(&self->board);
-}
-
-void communicator_destroy(struct communicator *self) {
-    batches_await_replays(self);
-    stop_worker(self);
-    batches_free(self);
-    free(self->founding);
-    free_with_handle(self);
-}
-
-// Streams may still hold callbacks and waits that refer to the communicator and its flags. Waiting for them could
-// hang, so those few pages are kept.
-void communicator_abort(struct communicator *self) {
-    self->aborted = true;
-    if (self->batches_issued == 0 && !self->captured) {
-        communicator_destroy(self);
+void communicator_cancel(struct communicator *self) {
+    if (!batches_may_be_running(self))
         return;
-    }
-    stop_worker(self);
-    self->error = ncclInvalidUsage;
-    handle_end(self->handle);
+    communicator_raise(self, &self->cancelled);
+    communicator_await(self, &self->drained);
+}
+
+// The handle outlives the wait, so that another thread can still abort a communicator that is being destroyed.
+static bool close_down(struct communicator *self) {
+    communicator_raise(self, &self->closing);
+    communicator_await(self, &self->stopped);
+    return end_handle(self);
+}
+
+bool communicator_destroy(struct communicator *self) {
+    if (!self->ready)
+        return communicator_abort(self);
+    batches_await_replays(self);
+    return close_down(self);
+}
+
+bool communicator_abort(struct communicator *self) {
+    communicator_raise(self, &self->aborted);
+    communicator_raise(self, &self->cancelled);
+    return close_down(self);
 }

@@ -29,45 +29,64 @@ struct batch_queue {
     struct batch *first, *last;
 };
 
+// Guards what a communicator's threads and its streams' callbacks share. Its holder calls neither HIP nor RCCL.
+extern pthread_mutex_t collectives_lock;
+
 struct communicator {
-    ncclComm_t handle; // the shim's
-    ncclComm_t rccl;   // if RCCL serves it, behind that handle
+    atomic_uint holders;     // its handle, its worker, its operations, its children while they meet, and calls
+    ncclComm_t handle;       // the shim's
+    _Atomic ncclComm_t rccl; // if RCCL serves it, behind that handle
     struct placement place;
+    bool blocks; // or else its making, and its splits, return before the ranks have met
     int rank, size;
     uint8_t seats[MOST_RANKS]; // of each rank, on the board
     struct board_key key;
     struct board board;
     unsigned children; // splits so far
+    atomic_uint children_meeting;
     struct scaled_sum scaled_sums[MOST_SCALED_SUMS];
-    struct founding *founding; // until the ranks have met
+    struct founding *founding;
 
-    pthread_t worker, watchdog;
-    bool has_worker, watched;
-    pthread_mutex_t lock;
+    // These only rise, under the lock, and `changed` tells of it.
     pthread_cond_t changed;
-    atomic_bool met;
-    bool closing;
-    atomic_bool aborted, suspended;
-    _Atomic ncclResult_t error;
+    atomic_bool seated;    // the other ranks can see this one
+    atomic_bool called;    // the group in which it was made has ended
+    atomic_bool ready;     // the meeting is over, well or badly
+    atomic_bool cancelled; // its operations are to end unfinished
+    atomic_bool aborted;   // and so is any meeting, also a child's
+    atomic_bool closing;   // no more operations will come
+    atomic_bool drained;   // the worker will run no more of them
+    atomic_bool stopped;   // the worker has left its seat
 
-    // stream_order.c
-    _Atomic uint64_t *flags; // pinned words on which streams wait
-    uint32_t flags_used;
+    atomic_bool suspended;
+    _Atomic ncclResult_t error;
+    bool has_failed_a_stream;
+
+    // batches.c
+    struct flag *flag; // of the issued batches; NULL unless the shim serves
     uint64_t batches_issued;
     struct batch_queue issued, replayed;
     struct batch *captured;
     uint64_t captured_collectives, captured_pairs[2][MOST_RANKS]; // the latter: receives and sends, by peer
 };
 
-// Returns the communicator if the shim serves it. Otherwise `*handle` becomes RCCL's, until watchdog_release().
-struct communicator *communicator_behind(ncclComm_t *handle);
+// Starts the worker, which meets the other ranks. Takes over `founding`. The caller holds the result, which is NULL
+// after a report of the cause.
+struct communicator *communicator_start(const struct placement *place, struct founding *founding, bool blocks);
 
-// One with no worker. Reports the cause if it returns NULL.
-struct communicator *communicator_new(const struct placement *place);
+// Each adds a holder. The first gives NULL if the handle has ended.
+struct communicator *communicator_behind(ncclComm_t handle);
+struct communicator *communicator_hold(struct communicator *self);
 
-// Starts the worker, which meets the other ranks. Takes over `founding`.
-ncclResult_t communicator_start(const struct placement *place, struct founding *founding, struct communicator **result);
-void communicator_await_meeting(struct communicator *self);
+// It takes NULL too. It never waits or calls HIP, and the lock may be held.
+void communicator_release(struct communicator *self);
+
+static inline void release_at_scope_end(struct communicator **self) { communicator_release(*self); }
+#define HELD __attribute__((cleanup(release_at_scope_end)))
+
+// For the states above.
+void communicator_raise(struct communicator *self, atomic_bool *state);
+void communicator_await(struct communicator *self, const atomic_bool *state);
 
 // Records the first error and logs it. Other ranks get an error when they next wait for this one.
 ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, const char *format, ...)
@@ -76,13 +95,16 @@ ncclResult_t communicator_fail(struct communicator *self, ncclResult_t error, co
 // NULL unless `op` was made for this communicator.
 struct scaled_sum *communicator_scaled_sum(struct communicator *self, ncclRedOp_t op);
 
-// This rank's error, or ncclRemoteError if another has died or failed.
+// ncclInProgress during a meeting; then this rank's error, or ncclRemoteError if another has died or failed.
 ncclResult_t communicator_status(struct communicator *self);
 
-// The first waits for the operations that were issued or launched in a graph; the second ends them. Both end the
-// handle's life.
-void communicator_destroy(struct communicator *self);
-void communicator_abort(struct communicator *self);
+// Ends the operations under way, if there are any, and then takes no more. The rank keeps its seat.
+void communicator_cancel(struct communicator *self);
+
+// The first waits for the operations that were issued or launched in a graph; the second ends them, and waits for no
+// stream. Both end the handle's life, and return whether it was theirs to end. The caller holds the communicator.
+bool communicator_destroy(struct communicator *self);
+bool communicator_abort(struct communicator *self);
 
 // Finds HIP's device `device`, or the current one for -1.
 ncclResult_t placement_of(int device, struct placement *place);

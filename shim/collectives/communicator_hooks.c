@@ -1,6 +1,8 @@
 // The nccl calls that make, set up and end communicators, and the group calls.
+#include <stdio.h>
 #include <string.h>
 
+#include "shim/collectives/founding.h"
 #include "shim/collectives/hooks.h"
 #include "shim/collectives/rccl.h"
 
@@ -9,13 +11,11 @@ NCCL_HOOK(ncclResult_t, ncclGroupStart, (void), ()) {
     return rccl_is_loaded() ? ONWARD(ncclGroupStart)() : ncclSuccess;
 }
 
-NCCL_HOOK(ncclResult_t, ncclGroupEnd, (void), ()) {
-    return LEFT_RCCL(group_end(rccl_is_loaded() ? ONWARD(ncclGroupEnd) : NULL));
-}
+NCCL_HOOK(ncclResult_t, ncclGroupEnd, (void), ()) { return group_end(rccl_is_loaded() ? ONWARD(ncclGroupEnd) : NULL); }
 
 NCCL_HOOK(ncclResult_t, ncclGroupSimulateEnd, (void *estimate), (estimate)) {
     group_abandon();
-    return LEFT_RCCL(ONWARD(ncclGroupSimulateEnd)(estimate));
+    return ONWARD(ncclGroupSimulateEnd)(estimate);
 }
 
 NCCL_HOOK(ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
@@ -27,21 +27,23 @@ NCCL_HOOK(ncclResult_t, ncclGetUniqueId, (ncclUniqueId * id), (id)) {
 
 // RCCL gets the calls that are not the shim's concern, and reports bad arguments in its own words.
 static bool is_for_rccl(const ncclComm_t *handle, int size, int rank) {
-    if (!collectives_are_on() || !handle || rank < 0 || rank >= size)
-        return true;
-    struct placement place;
-    if (size > MOST_RANKS && placement_of(-1, &place) == ncclSuccess)
-        rccl_prepare(place.facts.extra, false);
-    return size > MOST_RANKS;
+    return !collectives_are_on() || !handle || rank < 0 || rank >= size || size > MOST_RANKS;
 }
 
+#define REQUIRE_CONFIG(config)                                                                                         \
+    if ((config) &&                                                                                                    \
+        ((config)->header.size < offsetof(ncclConfig_t, cgaClusterSize) || (config)->header.size > MOST_CONFIG_BYTES)) \
+    return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", (config)->header.size)
+
+// The request outlives the call, and so points to nothing that RCCL would have copied.
 static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_request *request, const ncclUniqueId *ids,
                           const ncclConfig_t *config) {
-    if (config && (config->header.size < sizeof *config || config->header.size > sizeof request->config_bytes))
-        return refuse_call(ncclInvalidArgument, "a ncclConfig_t of %zu bytes was not initialised", config->header.size);
+    REQUIRE_CONFIG(config);
     memcpy(request->ids, ids, request->id_count * sizeof *ids);
     if ((request->has_config = config))
         memcpy(request->config_bytes, config, config->header.size);
+    if (request->config.netName)
+        snprintf(request->network, sizeof request->network, "%s", request->config.netName);
     return found_by_id(handle, size, rank, request);
 }
 
@@ -88,84 +90,40 @@ NCCL_HOOK(ncclResult_t, ncclCommInitAll, (ncclComm_t * handles, int size, const 
         return refuse_call(ncclInvalidUsage, "two ranks are on the same GPU");
     if (verdict == VERDICT_SHIM)
         return found_all(handles, size, places);
-    rccl_prepare(false, false);
     return ONWARD(ncclCommInitAll)(handles, size, devices);
 }
 
-// RCCL puts a child of `parent` behind a handle with a watchdog, if the parent has one. Otherwise this returns NULL.
-static struct communicator *watched_like(ncclComm_t parent, ncclComm_t *child) {
-    struct communicator *model = communicator_of(parent);
-    struct communicator *self = model && model->watched && child ? communicator_new(&model->place) : NULL;
-    if (self) {
-        watchdog_start(self);
-        *child = self->handle;
-    }
-    return self;
-}
-
-static ncclResult_t keep_if_made(struct communicator *watched, ncclComm_t *child, ncclResult_t result) {
-    if (watched && !watched->rccl && result != ncclSuccess && result != ncclInProgress) {
-        watchdog_stop(watched);
-        communicator_destroy(watched);
-        *child = NULL;
-    }
-    return result;
-}
-
-// UNLESS_OURS, for a call that makes `*child` if `makes_child`. Its arguments have `rccl_child` in place of `child`.
-#define UNLESS_OUR_PARENT(name, makes_child, ...)                                                                      \
-    ncclComm_t parent = handle;                                                                                        \
-    UNLESS_OURS_RETURN(({                                                                                              \
-        struct communicator *watched = (makes_child) ? watched_like(parent, child) : NULL;                             \
-        ncclComm_t *rccl_child = watched ? &watched->rccl : child;                                                     \
-        keep_if_made(watched, child, ONWARD(name)(__VA_ARGS__));                                                       \
-    }))
-
 NCCL_HOOK(ncclResult_t, ncclCommSplit, (ncclComm_t handle, int color, int key, ncclComm_t *child, ncclConfig_t *config),
           (handle, color, key, child, config)) {
-    UNLESS_OUR_PARENT(ncclCommSplit, color != NCCL_SPLIT_NOCOLOR, handle, color, key, rccl_child, config);
+    UNLESS_OURS(ncclCommSplit, handle, color, key, child, config);
     REQUIRE(child);
+    REQUIRE_CONFIG(config);
     REQUIRE_MEETING(self);
-    return found_by_split(self, color, key, child);
+    return found_by_split(self, color, key, config, child);
 }
 
 NCCL_HOOK(ncclResult_t, ncclCommShrink,
           (ncclComm_t handle, int *excluded, int count, ncclComm_t *child, ncclConfig_t *config, int flags),
           (handle, excluded, count, child, config, flags)) {
-    UNLESS_OUR_PARENT(ncclCommShrink, true, handle, excluded, count, rccl_child, config, flags);
+    UNLESS_OURS(ncclCommShrink, handle, excluded, count, child, config, flags);
     REQUIRE(excluded);
     REQUIRE(child);
+    REQUIRE_CONFIG(config);
     REQUIRE_MEETING(self);
-    return found_by_shrink(self, excluded, count, child);
-}
-
-// A new rank has no handle, and so is RCCL's.
-NCCL_HOOK(ncclResult_t, ncclCommGrow,
-          (ncclComm_t handle, int size, const ncclUniqueId *id, int rank, ncclComm_t *child, ncclConfig_t *config),
-          (handle, size, id, rank, child, config)) {
-    UNLESS_OUR_PARENT(ncclCommGrow, true, handle, size, id, rank, rccl_child, config);
-    return refuse_unserved("way to add ranks");
+    if (flags & NCCL_SHRINK_ABORT)
+        communicator_cancel(self);
+    return found_by_shrink(self, excluded, count, config, child);
 }
 
 // Ends the shim's side of a handle, and then RCCL's, if it has one.
-static ncclResult_t end_both_sides(ncclComm_t handle, void (*end)(struct communicator *),
+static ncclResult_t end_both_sides(ncclComm_t handle, bool (*end)(struct communicator *),
                                    ncclResult_t (*end_in_rccl)(ncclComm_t)) {
-    ncclResult_t refusal = check_handle(handle);
+    HELD struct communicator *self = NULL;
+    ncclResult_t refusal = look_behind(&handle, &self, false);
     if (refusal)
         return refusal;
-    struct communicator *self = communicator_of(handle);
-    if (self && self->founding) {
-        self->aborted = true;
-        if (!self->founding->unattended)
-            return ncclSuccess; // another thread is making it, and will fail
-        communicator_await_meeting(self);
-        founding_poll();
-    }
-    if (self) {
-        watchdog_stop(self);
-        handle = self->rccl;
-        end(self);
-    }
+    if (self)
+        handle = end(self) ? self->rccl : NULL;
     return handle ? end_in_rccl(handle) : ncclSuccess;
 }
 

@@ -8,7 +8,7 @@
 
 struct element_type {
     ncclDataType_t type;
-    bool fnuz; // the 8-bit floats are gfx942's: another bias, one NaN, no infinity and no negative zero
+    bool fnuz; // the 8-bit floats are the FNUZ formats: another bias, one NaN, no infinity and no negative zero
 };
 
 size_t element_bytes(ncclDataType_t type);

@@ -105,7 +105,7 @@ ncclResult_t exchange(struct communicator *self, enum channel channel, struct tr
         uint64_t waiting = round.waiting_for[0] | round.waiting_for[1];
         if (!waiting)
             break;
-        if (self->aborted)
+        if (self->cancelled)
             communicator_fail(self, ncclInvalidUsage, "aborted");
         else if (round.moved_with)
             continue;

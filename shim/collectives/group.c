@@ -44,13 +44,12 @@ static ncclResult_t run_group(ncclResult_t (*end_in_rccl)(void)) {
     struct group ended = group;
     ncclResult_t result = ended.error;
     group = (struct group){0};
-    for (struct communicator *each = ended.foundings; each; each = each->founding->next)
-        keep_first(&result, founding_complete(each));
+    foundings_launch(ended.foundings);
     if (end_in_rccl)
         keep_first(&result, end_in_rccl());
     for (struct communicator *each = ended.foundings, *next; each; each = next) {
         next = each->founding->next;
-        founding_clean_up(each);
+        keep_first(&result, founding_finish(each));
     }
     if (result == ncclSuccess || result == ncclInProgress)
         keep_first(&result, batches_issue(ended.first));

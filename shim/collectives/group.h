@@ -12,8 +12,9 @@ ncclResult_t group_end(ncclResult_t (*end_in_rccl)(void));
 // For ncclGroupSimulateEnd: leaves the group, and drops its operations instead of running them.
 void group_abandon(void);
 
+// Each takes its argument over.
 ncclResult_t group_add_founding(struct communicator *communicator);
-ncclResult_t group_add_operation(struct operation *operation); // takes it over
+ncclResult_t group_add_operation(struct operation *operation);
 
 // Reports why the present call is refused, by its name, makes the open group fail with it, and returns `error`.
 ncclResult_t refuse_call(ncclResult_t error, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -67,7 +67,9 @@ ncclComm_t handle_new(struct communicator *communicator) {
     return handle;
 }
 
-void handle_end(ncclComm_t handle) { communicators[slot_of(handle)] = NULL; }
+bool handle_end(ncclComm_t handle, struct communicator *communicator) {
+    return atomic_compare_exchange_strong(&communicators[slot_of(handle)], &communicator, NULL);
+}
 
 bool handle_is_ours(ncclComm_t handle) { return decoy && slot_of(handle) < MOST_HANDLES; }
 

@@ -7,7 +7,9 @@ struct communicator;
 
 // Reports the cause if it returns NULL.
 ncclComm_t handle_new(struct communicator *communicator);
-void handle_end(ncclComm_t handle);
+
+// Returns false if it had ended before.
+bool handle_end(ncclComm_t handle, struct communicator *communicator);
 
 // Also if it has ended.
 bool handle_is_ours(ncclComm_t handle);

@@ -3,7 +3,6 @@
 
 #include "shim/collectives/errors.h"
 #include "shim/collectives/group.h"
-#include "shim/collectives/watchdog.h"
 
 // Hooks `name` and its twin `pname`, through which profilers reach RCCL, with one body.
 #define NCCL_HOOK(result, name, parameters, arguments)                                                                 \
@@ -23,29 +22,21 @@
 
 #define SPREAD(...) __VA_ARGS__
 
-#define LEFT_RCCL(call)                                                                                                \
-    ({                                                                                                                 \
-        __auto_type returned = (call);                                                                                 \
-        watchdog_release();                                                                                            \
-        returned;                                                                                                      \
-    })
-
-// Returns `in_rccl` if the communicator behind `handle` is RCCL's, and otherwise declares the shim's as `self`. A call
+// Returns `in_rccl` if the communicator behind `handle` is RCCL's, and otherwise holds the shim's as `self`. A call
 // with no status fails as RCCL's does, with an empty team or rank -1.
-#define UNLESS_OURS_RETURN(in_rccl)                                                                                    \
-    ncclResult_t refusal = check_handle(handle);                                                                       \
+#define UNLESS_OURS_RETURN(in_rccl, must_be_ready)                                                                     \
+    HELD struct communicator *self = NULL;                                                                             \
+    ncclResult_t refusal = look_behind(&handle, &self, must_be_ready);                                                 \
     if (refusal)                                                                                                       \
         return _Generic(in_rccl, ncclResult_t: refusal, ncclTeam_t: (ncclTeam_t){0}, int: -1);                         \
-    struct communicator *self = communicator_behind(&handle);                                                          \
-    if (!self)                                                                                                         \
-    return LEFT_RCCL(in_rccl)
+    if (!handle_is_ours(handle))                                                                                       \
+    return in_rccl
 
-#define UNLESS_OURS(name, ...) UNLESS_OURS_RETURN(ONWARD(name)(__VA_ARGS__))
+#define UNLESS_OURS(name, ...) UNLESS_OURS_RETURN(ONWARD(name)(__VA_ARGS__), true)
 
 #define REQUIRE_MEETING(self)                                                                                          \
-    if ((self)->founding || !(self)->flags)                                                                            \
-    return refuse_call((self)->error ? (self)->error : ncclInvalidArgument,                                            \
-                       "the communicator is not ready, or has failed")
+    if (!(self)->flag)                                                                                                 \
+    return refuse_call((self)->error, "the communicator's ranks have failed to meet")
 
 #define REQUIRE(pointer)                                                                                               \
     if (!(pointer))                                                                                                    \
@@ -59,16 +50,23 @@
 
 enum { MOST_STRUCT_BYTES = 4096 };
 
+// If `*handle` is the shim's, this holds its communicator as `*self`, and makes it RCCL's handle where RCCL serves.
+//
 // RCCL's calls to itself come here only from a function that has no hook. Success would let that go on with the handle.
-static inline ncclResult_t check_handle(ncclComm_t handle) {
+static inline ncclResult_t look_behind(ncclComm_t *handle, struct communicator **self, bool must_be_ready) {
     static const char *const rccl[] = {"librccl", NULL};
-    if (!handle_is_ours(handle))
+    if (!handle_is_ours(*handle))
         return ncclSuccess;
-    if (!communicator_of(handle))
+    if (!(*self = communicator_behind(*handle)))
         return refuse_call(ncclInvalidArgument, "the communicator has been destroyed or aborted");
     if (address_is_in(HOOK_CALLER(rccl), rccl))
         return refuse_call(ncclInvalidArgument, "its caller is a function of RCCL's that the shim does not know, and "
                                                 "that cannot use the shim's communicator");
+    if (must_be_ready && !(*self)->ready)
+        return refuse_call(ncclInvalidArgument,
+                           "the communicator is not ready; poll ncclCommGetAsyncError until it is");
+    if ((*self)->rccl)
+        *handle = (*self)->rccl;
     return ncclSuccess;
 }
 

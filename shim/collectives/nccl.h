@@ -51,10 +51,11 @@ typedef struct {
     unsigned magic, version;
 } ncclHeader_t;
 
-// Its first fields, which are the same in every version.
+// Its first fields. The oldest version ends after `blocking`.
 typedef struct {
     ncclHeader_t header;
-    int blocking;
+    int blocking, cgaClusterSize, minCTAs, maxCTAs;
+    const char *netName;
 } ncclConfig_t;
 
 typedef struct {
@@ -92,10 +93,14 @@ typedef enum {
 #define NCCL_API_MAGIC 0xcafebeef
 #define NCCL_CONFIG_UNDEF_INT INT_MIN
 #define NCCL_SPLIT_NOCOLOR (-1)
+#define NCCL_SHRINK_ABORT 1
 #define NCCL_SUSPEND_MEM 1
 
 const char *ncclGetLastError(ncclComm_t comm);
+ncclResult_t ncclGetVersion(int *version);
+ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
+ncclResult_t ncclCommCount(ncclComm_t comm, int *count);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error);
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank);

@@ -9,6 +9,7 @@
 
 #include "shim/collectives/exchange.h"
 #include "shim/collectives/staging.h"
+#include "shim/hip/failures.h"
 #include "shim/ledger.h"
 
 static struct span share_of(const struct operation *operation, int rank) {
@@ -208,17 +209,20 @@ void operations_run(struct communicator *self, const struct operation *first) {
         run_pairs(self, first, pairs);
     if (!self->error)
         return;
+    // The program asked for that, and may have freed its buffers.
+    if (self->cancelled)
+        return;
     board_mark_failed(&self->board);
-    if (!self->aborted)
-        hip_note_late_error(hipErrorLaunchFailure);
-    // After an abort the program may have freed its buffers.
-    for (const struct operation *each = first; each && !self->aborted; each = each->next)
+    hip_note_failure(self->place.device, !self->has_failed_a_stream);
+    self->has_failed_a_stream = true;
+    for (const struct operation *each = first; each && !self->cancelled; each = each->next)
         spoil_output(each);
 }
 
 void operations_free(struct operation *first) {
     for (struct operation *next; first; first = next) {
         next = first->next;
+        communicator_release(first->communicator);
         free(first);
     }
 }

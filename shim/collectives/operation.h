@@ -28,7 +28,7 @@ struct varying_spans {
 
 struct operation {
     struct operation *next;
-    struct communicator *communicator;
+    struct communicator *communicator; // which it holds
     hipStream_t stream;
     enum operation_kind kind;
     ncclDataType_t type;

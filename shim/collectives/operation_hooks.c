@@ -20,6 +20,8 @@ static ncclResult_t check_buffers(const struct operation *operation) {
 static ncclResult_t check(struct operation *operation) {
     struct communicator *self = operation->communicator;
     REQUIRE_MEETING(self);
+    if (self->cancelled)
+        return refuse_call(ncclInvalidUsage, "rank %d: the communicator's operations were aborted", self->rank);
     if (self->error)
         return refuse_call(self->error, "rank %d: the communicator has failed", self->rank);
     if (self->suspended)
@@ -49,8 +51,10 @@ static struct operation *new_operation(const struct operation *fields) {
 static ncclResult_t submit(struct operation *operation) {
     ncclResult_t result = operation ? check(operation) : refuse_call(ncclSystemError, "no memory for an operation");
     // As in RCCL, a collective of no elements is no operation at all.
-    if (result == ncclSuccess && (operation->count || operation->kind >= ALL_TO_ALL_VARYING))
+    if (result == ncclSuccess && (operation->count || operation->kind >= ALL_TO_ALL_VARYING)) {
+        communicator_hold(operation->communicator);
         return group_add_operation(operation);
+    }
     free(operation);
     return result;
 }

@@ -10,6 +10,11 @@ bool collectives_are_on(void) {
            gpu_count > chip_count;
 }
 
+// RCCL has the OCP formats only on the chips with instructions for them.
+static bool has_fnuz_floats(const char *chip) {
+    return strncmp(chip, "gfx95", strlen("gfx95")) != 0 && strncmp(chip, "gfx12", strlen("gfx12")) != 0;
+}
+
 ncclResult_t placement_of(int device, struct placement *place) {
     if (device < 0 && HIP(hipGetDevice)(&device) != hipSuccess)
         return refuse_call(ncclUnhandledCudaError, "HIP has no current device");
@@ -17,17 +22,18 @@ ncclResult_t placement_of(int device, struct placement *place) {
     if (!gpu)
         return refuse_call(ncclInvalidArgument, "HIP has no device %d", device);
     const struct gpu *real = gpu_of_chip(gpu->chip);
+    // The partitions of one card share a bus id, and some cards have no UUID, so both count.
+    struct board_key card =
+        board_key_of((struct board_key){{real->pci_domain, real->pci_address}}, real->uuid, strlen(real->uuid));
     *place = (struct placement){
         .device = device,
         .agent = gpu->chip->agent,
-        .fnuz = strncmp(gpu->chip->name, "gfx94", 5) == 0,
-        .facts = {.process = process_name(),
-                  .host = rccl_host(gpu->is_virtual),
-                  .real_gpu = (uint64_t)real->pci_domain << 32 | real->pci_address,
+        .fnuz = has_fnuz_floats(gpu->chip->name),
+        .facts = {.host = rccl_host(),
+                  .card = card.words[1],
                   .virtual_gpu = gpu->index,
-                  .extra = gpu->is_virtual,
-                  .needs_shim = !rccl_is_loaded(),
-                  .prefers_shim = settings()->collectives == COLLECTIVES_SHIM},
+                  .reach = REACH_MEETING,
+                  .needs_shim = !rccl_is_loaded()},
     };
     return ncclSuccess;
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "shim/collectives/founding.h"
 #include "shim/collectives/hooks.h"
 #include "shim/log.h"
 
@@ -19,9 +18,7 @@ QUERY(ncclCommUserRank, int, self->rank)
 QUERY(ncclCommCuDevice, int, self->place.device)
 
 NCCL_HOOK(ncclResult_t, ncclCommGetAsyncError, (ncclComm_t handle, ncclResult_t *error), (handle, error)) {
-    if (!group_is_open())
-        founding_poll();
-    UNLESS_OURS(ncclCommGetAsyncError, handle, error);
+    UNLESS_OURS_RETURN(ONWARD(ncclCommGetAsyncError)(handle, error), false);
     REQUIRE(error);
     *error = communicator_status(self);
     return ncclSuccess;

@@ -1,29 +1,39 @@
-// What it takes to make the real RCCL accept ranks on virtual GPUs.
+// The real RCCL, as far as the shim calls it on its own.
 //
-// RCCL refuses a bus id that sysfs lacks, and two ranks with one bus id on one machine. So it is shown the real bus id
-// (placement.c), and a process on an extra GPU poses as a machine of its own through NCCL_HOSTID. Its ranks then talk
-// over sockets. RCCL reads that variable once, for its first communicator.
+// RCCL makes each rank on a thread of the shim's. So the making goes on whether or not the program polls, and it can be
+// taken back when the ranks turn out to share a card.
 #include "shim/collectives/rccl.h"
 
 #include <dirent.h>
-#include <inttypes.h>
 #include <netinet/in.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "shim/log.h"
+#include "shim/hip/hip.h"
+#include "shim/thread.h"
 
-#define HOST_PREFIX "rocshim-"
-#define ROOT_ADDRESS_OFFSET 8 // in an id, after a magic number
+enum { POLL_US = 1000, RETURN_POLLS = 1000, ABORTS_IN_GROUPS_SINCE = 22200 };
 
 DEFINE_HOOKED_LIBRARY(rccl, "librccl", ncclSystemError);
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool host_is_fixed, posing_as_host;
+struct rccl_init {
+    struct rccl_request request;
+    int device, size, rank;
+    pthread_t thread;
+    ncclComm_t made;
+    ncclResult_t result;
+    _Atomic enum init_state {
+        INIT_STARTING,
+        INIT_WAITING, // in ncclGroupEnd
+        INIT_POLLING,
+        INIT_ENDED,
+        INIT_INTERRUPTED, // withdrawn while waiting: the other thread aborts it
+        INIT_DROPPED,     // withdrawn while polling: its own thread does
+    } state;
+};
 
 bool rccl_is_loaded(void) { return (void *)REAL(rccl, ncclGroupEnd) != (void *)rccl_absent; }
 
@@ -34,50 +44,125 @@ ncclUniqueId random_id(void) {
     return id;
 }
 
-uint64_t process_name(void) {
-    static _Atomic uint64_t salt;
-    uint64_t drawn;
-    if (!salt) {
-        ncclUniqueId id = random_id();
-        memcpy(&drawn, id.internal, sizeof drawn);
-        atomic_compare_exchange_strong(&salt, &(uint64_t){0}, drawn << 32 | UINT64_C(1) << 63);
-    }
-    return salt | getpid();
+static bool is_set_to(const char *variable, const char *value) {
+    const char *text = getenv(variable);
+    return text && strcmp(text, value) == 0;
 }
 
-uint64_t rccl_host(bool on_extra_gpu) {
-    pthread_mutex_lock(&lock);
-    bool own = host_is_fixed ? posing_as_host : on_extra_gpu;
-    pthread_mutex_unlock(&lock);
-    return own ? process_name() : 0;
+uint64_t rccl_host(void) {
+    char name[HOST_NAME_MAX + 1] = "";
+    if (is_set_to("NCCL_MULTI_RANK_GPU_ENABLE", "1")) {
+        ncclUniqueId any = random_id();
+        return board_key_of((struct board_key){0}, &any, sizeof any).words[0];
+    }
+    gethostname(name, sizeof name - 1);
+    const char *chosen = getenv("NCCL_HOSTID"), *host = chosen ? chosen : name;
+    return board_key_of((struct board_key){0}, host, strlen(host)).words[0];
 }
 
-void rccl_prepare(bool posing, bool loopback) {
-    pthread_mutex_lock(&lock);
-    const char *inherited = getenv("NCCL_HOSTID");
-    if (!host_is_fixed && posing) {
-        char host[32];
-        snprintf(host, sizeof host, HOST_PREFIX "%016" PRIx64, process_name());
-        posing_as_host = setenv("NCCL_HOSTID", host, 1) == 0;
-        log_info("collectives: RCCL serves ranks that share a GPU, and takes this process for the machine %s", host);
-    } else if (!host_is_fixed && inherited && strncmp(inherited, HOST_PREFIX, strlen(HOST_PREFIX)) == 0) {
-        unsetenv("NCCL_HOSTID"); // a parent process's
-    }
-    if (loopback) {
-        setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-        setenv("NCCL_IB_DISABLE", "1", 0);
-    }
-    host_is_fixed = true;
-    pthread_mutex_unlock(&lock);
+bool rccl_blocks(const ncclConfig_t *config) {
+    if (is_set_to("NCCL_COMM_BLOCKING", "0"))
+        return false;
+    return is_set_to("NCCL_COMM_BLOCKING", "1") || !config || config->blocking != 0;
 }
 
-ncclResult_t rccl_init_rank(ncclComm_t *handle, int size, int rank, struct rccl_request *request) {
+static bool advance(struct rccl_init *init, enum init_state from, enum init_state to) {
+    return atomic_compare_exchange_strong(&init->state, &from, to);
+}
+
+static ncclResult_t call_init(struct rccl_init *init) {
+    struct rccl_request *request = &init->request;
     ncclConfig_t *config = request->has_config ? &request->config : NULL;
+    if (*request->network)
+        request->config.netName = request->network;
     switch (request->call) {
-    case INIT_PLAIN: return REAL(rccl, ncclCommInitRank)(handle, size, request->ids[0], rank);
-    case INIT_CONFIG: return REAL(rccl, ncclCommInitRankConfig)(handle, size, request->ids[0], rank, config);
-    default: return REAL(rccl, ncclCommInitRankScalable)(handle, size, rank, request->id_count, request->ids, config);
+    case INIT_PLAIN: return REAL(rccl, ncclCommInitRank)(&init->made, init->size, request->ids[0], init->rank);
+    case INIT_CONFIG:
+        return REAL(rccl, ncclCommInitRankConfig)(&init->made, init->size, request->ids[0], init->rank, config);
+    default:
+        return REAL(rccl, ncclCommInitRankScalable)(&init->made, init->size, init->rank, request->id_count,
+                                                    request->ids, config);
     }
+}
+
+// Older versions keep a non-blocking call's job in its thread's own storage, until the next call on the communicator.
+static ncclResult_t poll_init(struct rccl_init *init) {
+    ncclResult_t status = ncclInProgress, result = ncclSuccess;
+    for (; result == ncclSuccess && status == ncclInProgress && init->state == INIT_POLLING; usleep(POLL_US))
+        result = REAL(rccl, ncclCommGetAsyncError)(init->made, &status);
+    if (result == ncclSuccess && status == ncclSuccess)
+        REAL(rccl, ncclCommCount)(init->made, &(int){0});
+    return result ? result : status;
+}
+
+// In a group, RCCL gives out the handle before it waits for the other ranks, and keeps it valid if that fails.
+static void *run_init(void *argument) {
+    struct rccl_init *init = argument;
+    HIP(hipSetDevice)(init->device);
+    REAL(rccl, ncclGroupStart)();
+    ncclResult_t begun = call_init(init);
+    init->state = INIT_WAITING;
+    ncclResult_t ended = REAL(rccl, ncclGroupEnd)();
+    init->result = begun == ncclSuccess || begun == ncclInProgress ? ended : begun;
+    if (!advance(init, INIT_WAITING, INIT_POLLING))
+        return NULL;
+    if (init->result == ncclInProgress)
+        init->result = poll_init(init);
+    if ((!advance(init, INIT_POLLING, INIT_ENDED) || init->result != ncclSuccess) && init->made)
+        REAL(rccl, ncclCommAbort)(init->made);
+    return NULL;
+}
+
+struct rccl_init *rccl_init_start(const struct rccl_request *request, int device, int size, int rank) {
+    struct rccl_init *init = malloc(sizeof *init);
+    if (!init)
+        return NULL;
+    *init = (struct rccl_init){.request = *request, .device = device, .size = size, .rank = rank};
+    if (start_quiet_thread(&init->thread, run_init, init) == 0)
+        return init;
+    free(init);
+    return NULL;
+}
+
+bool rccl_init_has_ended(const struct rccl_init *init) { return init->state == INIT_ENDED; }
+
+ncclResult_t rccl_init_take(struct rccl_init *init, ncclComm_t *made) {
+    pthread_join(init->thread, NULL);
+    ncclResult_t result = init->result;
+    *made = result == ncclSuccess ? init->made : NULL;
+    free(init);
+    return result;
+}
+
+// An abort in a group raises the flag that ends the thread's wait, and frees nothing until the group ends. An RCCL that
+// would free at once keeps its thread for good.
+static void interrupt(struct rccl_init *init) {
+    int version = 0;
+    REAL(rccl, ncclGetVersion)(&version);
+    if (version < ABORTS_IN_GROUPS_SINCE) {
+        pthread_detach(init->thread);
+        return;
+    }
+    REAL(rccl, ncclGroupStart)();
+    REAL(rccl, ncclCommAbort)(init->made);
+    pthread_join(init->thread, NULL);
+    REAL(rccl, ncclGroupEnd)();
+    free(init);
+}
+
+// A non-blocking call is given time to return. Not for ever, because RCCL 2.27 and 2.30 block in it all the same.
+void rccl_init_withdraw(struct rccl_init *init) {
+    int polls = rccl_blocks(init->request.has_config ? &init->request.config : NULL) ? 0 : RETURN_POLLS;
+    while (init->state == INIT_STARTING || (init->state == INIT_WAITING && (!init->made || polls-- > 0)))
+        usleep(POLL_US);
+    if (advance(init, INIT_WAITING, INIT_INTERRUPTED)) {
+        interrupt(init);
+        return;
+    }
+    ncclComm_t made;
+    bool dropped = advance(init, INIT_POLLING, INIT_DROPPED);
+    if (rccl_init_take(init, &made) == ncclSuccess && !dropped)
+        REAL(rccl, ncclCommAbort)(made);
 }
 
 static bool listens_at(int descriptor, const void *address) {
@@ -90,10 +175,9 @@ static bool listens_at(int descriptor, const void *address) {
            listening;
 }
 
-// The shutdown fails RCCL's accept(), and its thread then closes the socket and ends. With NCCL_COMM_ID the address
-// is the user's, and RCCL does not listen until it makes a communicator.
+// The shutdown fails RCCL's accept(), and its thread then closes the socket and ends.
 void rccl_dismiss_root(const ncclUniqueId *id) {
-    DIR *descriptors = rccl_is_loaded() && !getenv("NCCL_COMM_ID") ? opendir("/proc/self/fd") : NULL;
+    DIR *descriptors = rccl_is_loaded() ? opendir("/proc/self/fd") : NULL;
     if (!descriptors)
         return;
     for (struct dirent *entry; (entry = readdir(descriptors));) {

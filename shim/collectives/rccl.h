@@ -1,20 +1,43 @@
-// What it takes to make the real RCCL accept ranks on virtual GPUs.
+// The real RCCL, as far as the shim calls it on its own.
 #pragma once
 
-#include "shim/collectives/founding.h"
+#include "shim/collectives/board.h"
+
+enum { ROOT_ADDRESS_OFFSET = 8 }; // in an id, after a magic number
+enum { MOST_CONFIG_BYTES = 512 };
+
+// The arguments of the ncclCommInitRank call that RCCL gets if it serves.
+struct rccl_request {
+    enum { INIT_PLAIN, INIT_CONFIG, INIT_SCALABLE } call;
+    int id_count;
+    ncclUniqueId ids[MOST_RANKS];
+    bool has_config;
+    union {
+        ncclConfig_t config;
+        char config_bytes[MOST_CONFIG_BYTES];
+    };
+    char network[64]; // a copy of the config's `netName`, or empty
+};
 
 bool rccl_is_loaded(void);
 ncclUniqueId random_id(void);
 
-// The `process` and `host` of struct rank_facts.
-uint64_t process_name(void);
-uint64_t rccl_host(bool on_extra_gpu);
+// The `host` of struct rank_facts.
+uint64_t rccl_host(void);
 
-// Call it before RCCL makes any communicator. With `posing`, RCCL takes this process for a machine of its own; with
-// `loopback`, its sockets stay on that interface unless the user has chosen another.
-void rccl_prepare(bool posing, bool loopback);
+// Whether calls wait on a communicator with this config, which may be NULL.
+bool rccl_blocks(const ncclConfig_t *config);
 
-ncclResult_t rccl_init_rank(ncclComm_t *handle, int size, int rank, struct rccl_request *request);
+// RCCL's making of one rank, on a thread of its own.
+struct rccl_init;
+
+// NULL if there is no memory or no thread for it.
+struct rccl_init *rccl_init_start(const struct rccl_request *request, int device, int size, int rank);
+bool rccl_init_has_ended(const struct rccl_init *init);
+
+// Each frees `init`. The first is for one that has ended; the second stops it, and drops what it has made.
+ncclResult_t rccl_init_take(struct rccl_init *init, ncclComm_t *made);
+void rccl_init_withdraw(struct rccl_init *init);
 
 // RCCL listens for the ranks of each id that it makes. This closes that socket, if it is this process's.
 void rccl_dismiss_root(const ncclUniqueId *id);

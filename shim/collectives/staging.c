@@ -23,9 +23,11 @@ static hsa_status_t copy_and_wait(hsa_agent_t agent, void *to, const void *from,
     if (status != HSA_STATUS_SUCCESS)
         return status;
     status = HSA(hsa_amd_memory_async_copy)(to, agent, from, agent, size, 0, NULL, done);
-    while (status == HSA_STATUS_SUCCESS &&
-           HSA(hsa_signal_wait_scacquire)(done, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX, HSA_WAIT_STATE_BLOCKED) > 0)
-        continue;
+    for (hsa_signal_value_t left = 1; status == HSA_STATUS_SUCCESS && left;) {
+        left = HSA(hsa_signal_wait_scacquire)(done, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX, HSA_WAIT_STATE_BLOCKED);
+        if (left < 0) // HSA's way to report a failed copy
+            status = HSA_STATUS_ERROR;
+    }
     HSA(hsa_signal_destroy)(done);
     return status;
 }

@@ -21,6 +21,9 @@
 
 // clang-format off
 UNSERVED(ncclCommRevoke, "revocation; abort it instead", (ncclComm_t handle, int flags), (handle, flags))
+UNSERVED(ncclCommGrow, "way to add ranks",
+         (ncclComm_t handle, int size, const ncclUniqueId *id, int rank, ncclComm_t *child, ncclConfig_t *config),
+         (handle, size, id, rank, child, config))
 UNSERVED(ncclCommGetUniqueId, "way to add ranks", (ncclComm_t handle, ncclUniqueId *id), (handle, id))
 
 UNSERVED(ncclPutSignal, ONE_SIDED,

@@ -1,4 +1,4 @@
-// Who serves a communicator: RCCL or the shim.
+// Who serves a communicator, RCCL or the shim, and what its ranks do while some are missing.
 #pragma once
 
 #include <stdbool.h>
@@ -7,27 +7,41 @@
 enum verdict {
     VERDICT_PENDING,
     VERDICT_RCCL,
-    VERDICT_RCCL_LATE, // not every rank came in time: the others may be on other machines
     VERDICT_SHIM,
     VERDICT_DUPLICATE, // two ranks are on one virtual GPU, which NCCL forbids
+    VERDICT_SCATTERED, // ranks share a card, which RCCL refuses, and others are beyond the shim's reach
     VERDICT_FAILED,    // a rank died or gave up
+};
+
+// What a rank knows of where the others are. A machine here is a network namespace.
+enum reach {
+    REACH_UNKNOWN,
+    REACH_LOOPBACK,    // the id's address is loopback, so all are on this machine, though maybe not under the shim
+    REACH_MEETING,     // all will come to the meeting, or else the communicator cannot be
+    REACH_REMOTE_ROOT, // the id was made on another machine
+    REACH_LAUNCHED,    // its rank and size are those of a job that was launched on several machines
 };
 
 // What each rank tells the others.
 struct rank_facts {
-    uint64_t process;     // a random name of its process
-    uint64_t host;        // the machine for which RCCL would take that process; 0 for the one that it is on
-    uint64_t real_gpu;    // a PCI address
+    uint64_t host;        // RCCL takes two ranks on one card only if this differs
+    uint64_t card;        // the real GPU
     uint32_t virtual_gpu; // an index
-    bool extra;           // not the real GPU itself, but a further one on it
-    bool needs_shim;      // whatever the other ranks are
-    bool prefers_shim;    // if any two ranks share a real GPU
-    int32_t color, key;   // of a split
+    enum reach reach;
+    bool needs_shim;    // whatever the other ranks are
+    int32_t color, key; // of a split
 };
 
-// RCCL takes two ranks on one real GPU only if it believes that they are on different machines, and each process is
-// on one machine. The answer for some of the ranks holds for all of them, unless it is VERDICT_RCCL.
+enum course {
+    COURSE_WAIT,
+    COURSE_WAIT_A_WHILE, // and then ask RCCL
+    COURSE_ASK_RCCL,
+    COURSE_REFUSE, // with VERDICT_SCATTERED
+};
+
+// For all of the ranks.
 enum verdict verdict_for(const struct rank_facts *ranks, int count);
 
-// Whether `process` must pose as a machine of its own for RCCL to take these ranks.
-bool must_pose_as_host(const struct rank_facts *ranks, int count, uint64_t process);
+// For those that have come so far.
+bool rccl_would_refuse(const struct rank_facts *ranks, int count);
+enum course course_for(const struct rank_facts *ranks, int count);

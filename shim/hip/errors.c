@@ -22,15 +22,17 @@ HIP_HOOK(hipGetLastError, (void), ()) { return last_error(NEXT(hipGetLastError)(
 HIP_HOOK(hipExtGetLastError, (void), ()) { return last_error(NEXT(hipExtGetLastError)(), true); }
 HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastError)(), false); }
 
-hipError_t hip_waited(hipError_t result) {
+hipError_t hip_waited(hipError_t result, struct waited waited) {
     if (result != hipSuccess || hip_errors.refusal)
         return hip_unless_refused(result);
     hipError_t late = hip_take_late_error();
+    if (!late && hip_take_failure(waited))
+        late = hipErrorLaunchFailure;
     return late ? hip_fail(late) : hipSuccess;
 }
 
-#define WAIT(name, parameters, arguments)                                                                              \
-    HIP_HOOK(name, parameters, arguments) { return hip_waited(NEXT(name) arguments); }
+#define WAIT(name, parameters, arguments, ...)                                                                         \
+    HIP_HOOK(name, parameters, arguments) { return hip_waited(NEXT(name) arguments, (struct waited){__VA_ARGS__}); }
 
 #define COPY void *to, const void *from, size_t size
 #define COPY_2D void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height
@@ -39,16 +41,18 @@ hipError_t hip_waited(hipError_t result) {
 WAIT(hipDeviceSynchronize, (void), ())
 WAIT(hipCtxSynchronize, (void), ())
 WAIT(hipExecutionCtxSynchronize, (void *context), (context))
-WAIT(hipStreamSynchronize, (hipStream_t stream), (stream))
-WAIT(hipStreamSynchronize_spt, (hipStream_t stream), (stream))
-WAIT(hipStreamQuery, (hipStream_t stream), (stream))
-WAIT(hipStreamQuery_spt, (hipStream_t stream), (stream))
-WAIT(hipEventSynchronize, (hipEvent_t event), (event))
-WAIT(hipEventQuery, (hipEvent_t event), (event))
-WAIT(hipMemcpy_spt, (COPY, hipMemcpyKind kind), (to, from, size, kind))
-WAIT(hipMemcpyWithStream, (COPY, hipMemcpyKind kind, hipStream_t stream), (to, from, size, kind, stream))
-WAIT(hipMemcpyDtoH, (COPY), (to, from, size))
+WAIT(hipStreamSynchronize, (hipStream_t stream), (stream), .stream = stream)
+WAIT(hipStreamSynchronize_spt, (hipStream_t stream), (stream), .stream = stream)
+WAIT(hipStreamQuery, (hipStream_t stream), (stream), .stream = stream)
+WAIT(hipStreamQuery_spt, (hipStream_t stream), (stream), .stream = stream)
+WAIT(hipEventSynchronize, (hipEvent_t event), (event), .for_event = true)
+WAIT(hipEventQuery, (hipEvent_t event), (event), .for_event = true)
+WAIT(hipMemcpy_spt, (COPY, hipMemcpyKind kind), (to, from, size, kind), .source = from)
+WAIT(hipMemcpyWithStream, (COPY, hipMemcpyKind kind, hipStream_t stream), (to, from, size, kind, stream),
+     .stream = stream, .source = from)
+WAIT(hipMemcpyDtoH, (COPY), (to, from, size), .source = from)
 WAIT(hipMemcpyFromSymbol, (COPY, size_t offset, hipMemcpyKind kind), (to, from, size, offset, kind))
 WAIT(hipMemcpyFromSymbol_spt, (COPY, size_t offset, hipMemcpyKind kind), (to, from, size, offset, kind))
-WAIT(hipMemcpy2D, (COPY_2D, hipMemcpyKind kind), (to, to_pitch, from, from_pitch, width, height, kind))
-WAIT(hipMemcpy2D_spt, (COPY_2D, hipMemcpyKind kind), (to, to_pitch, from, from_pitch, width, height, kind))
+WAIT(hipMemcpy2D, (COPY_2D, hipMemcpyKind kind), (to, to_pitch, from, from_pitch, width, height, kind), .source = from)
+WAIT(hipMemcpy2D_spt, (COPY_2D, hipMemcpyKind kind), (to, to_pitch, from, from_pitch, width, height, kind),
+     .source = from)

@@ -16,6 +16,15 @@ struct kept_source {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kept_source *_Atomic kept;
+static atomic_uint holdings, keepings;
+
+void graph_holdings_add(int change) { holdings += change; }
+unsigned graph_keepings(void) { return keepings; }
+
+static void keep_all(void) {
+    keepings++;
+    keep_graph_workspaces_for_ever();
+}
 
 static void drop(struct kept_source *source) {
     if (source && source->clone)
@@ -42,7 +51,7 @@ static void replace(hipGraphExec_t executable, hipGraphNode_t node, struct kept_
 
 // A graph with allocation nodes cannot be cloned.
 static hipError_t keep(hipError_t result, hipGraphExec_t executable, hipGraphNode_t node, hipGraph_t graph) {
-    if (result != hipSuccess || !any_graph_owns_a_workspace())
+    if (result != hipSuccess || (!any_graph_owns_a_workspace() && !holdings))
         return result;
     struct kept_source *source = calloc(1, sizeof *source);
     if (source && HIP(hipGraphClone)(&source->clone, graph) == hipSuccess) {
@@ -51,7 +60,7 @@ static hipError_t keep(hipError_t result, hipGraphExec_t executable, hipGraphNod
         replace(executable, node, source);
     } else {
         free(source);
-        keep_graph_workspaces_for_ever();
+        keep_all();
     }
     return result;
 }
@@ -63,7 +72,7 @@ hipError_t node_was_updated(hipError_t result, hipGraphExec_t executable, hipGra
         return result;
     if (executable)
         return keep(result, executable, node, parameters->graph.graph);
-    keep_graph_workspaces_for_ever();
+    keep_all();
     return result;
 }
 

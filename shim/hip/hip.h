@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/gpus/gpus.h"
+#include "shim/hip/failures.h"
 #include "shim/hip_library.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
@@ -114,8 +115,8 @@ void static_lds_forget_module(hipModule_t module);
 // Makes `error` this thread's last error, and returns it.
 hipError_t hip_fail(hipError_t error);
 
-// The result of a call that waits for the GPU, or else a refusal that this thread has yet to hear of.
-hipError_t hip_waited(hipError_t result);
+// The result of a call that waits for the GPU, or else a refusal or failure that this thread has yet to hear of.
+hipError_t hip_waited(hipError_t result, struct waited waited);
 
 static inline hipError_t hip_unless_refused(hipError_t result) {
     return UNLIKELY(hip_errors.refusal) ? hip_fail(hip_errors.refusal) : result;

@@ -1,13 +1,16 @@
 """NCCL through ctypes, for functions that `Gpu.call` runs, and what NumPy says that each collective must give."""
 
+import contextlib
 import ctypes
 import functools
 import os
+from pathlib import Path
 
 import numpy as np
 
 from tests.support import compiler, hip, runtimes
 from tests.support.rig import ROCM_VERSIONS, Gpu, any_chip
+from tests.support.waiting import eventually
 
 TARGET = any_chip("gfx1201")
 TWO = f"{TARGET},{TARGET}"
@@ -33,6 +36,7 @@ FLOAT32, INT32 = TYPES.index("float32"), TYPES.index("int32")
 FUNCTIONS = """GetUniqueId CommInitRank CommInitRankConfig CommInitAll CommSplit CommShrink CommDestroy CommAbort
     CommUserRank CommGetAsyncError GroupStart GroupEnd AllReduce Reduce Broadcast AllGather ReduceScatter AllToAll
     AllToAllv AlltoAllv Gather Scatter Send Recv RedOpCreatePreMulSum RedOpDestroy AllReduceWithBias""".split()
+PATIENCE = 1200  # RCCL takes minutes to load its kernels on a busy machine
 
 
 class NcclError(Exception):
@@ -41,6 +45,33 @@ class NcclError(Exception):
 
 class UniqueId(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 128)]
+
+
+def config(blocking):
+    """An ncclConfig_t of version 2.18."""
+    unset = -(1 << 31)
+    return (ctypes.c_int * 12)(48, 0, 0xCAFEBEEF, 21803, blocking, unset, unset, unset, 0, 0, unset)
+
+
+def boards():
+    """The boards that this process has mapped, and the doors that it keeps open."""
+    mapped = Path("/proc/self/maps").read_text().count("/memfd:rocshim-collectives")
+    rows = map(str.split, Path("/proc/net/unix").read_text().splitlines())
+    return mapped, own_sockets({row[6] for row in rows if row[-1].startswith("@rocshim-") and int(row[3], 16)})
+
+
+def own_sockets(inodes):
+    links = set()
+    for path in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links.add(os.readlink(path))
+    return len(links & {f"socket:[{inode}]" for inode in inodes})
+
+
+def served_by_shim():
+    counter = ctypes.CDLL(None).rocshim_counter
+    counter.restype = ctypes.c_int64
+    return counter(b"collectives") > 0
 
 
 def gpu(targets=TARGET, rocm=ROCM_VERSIONS[-1], rccl=False, **settings):
@@ -95,6 +126,15 @@ class Rank:
         return cls(handle, device)
 
     @classmethod
+    def begin(cls, identifier, size, index, device, blocking=False):
+        """Joins with a config. What the call returned is `.begun`."""
+        hip.call("hipSetDevice", device)
+        rank = cls(ctypes.c_void_p(), device)
+        arguments = size, UniqueId.from_buffer_copy(identifier), index, config(blocking)
+        rank.begun = status("CommInitRankConfig", ctypes.byref(rank.handle), *arguments)
+        return rank
+
+    @classmethod
     def all(cls, devices):
         handles = (ctypes.c_void_p * len(devices))()
         call("CommInitAll", handles, len(devices), (ctypes.c_int * len(devices))(*devices))
@@ -107,6 +147,12 @@ class Rank:
         call(name, self.handle, ctypes.byref(answer := ctypes.c_int()))
         return answer.value
 
+    def state(self):
+        return RESULTS[self.query("CommGetAsyncError")]
+
+    def settle(self, patience=PATIENCE):
+        return eventually(lambda: (state := self.state()) != "InProgress" and state, patience)
+
     def buffer(self, array):
         self.select()
         return hip.Buffer(array)
@@ -118,7 +164,7 @@ class Rank:
         """What the wait for the stream gives, and then what the communicator says."""
         self.select()
         waited = hip.status("hipStreamSynchronize", self.stream)
-        return waited, RESULTS[self.query("CommGetAsyncError")]
+        return waited, self.state()
 
     def read(self, buffer):
         self.select()

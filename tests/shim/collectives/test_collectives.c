@@ -5,39 +5,46 @@
 #include "shim/collectives/elements.h"
 #include "shim/collectives/verdict.h"
 
-// A rank of `process` on virtual GPU `index` of a node with two real ones.
-static struct rank_facts rank(uint64_t process, uint32_t index) {
-    bool extra = index >= 2;
-    return (struct rank_facts){
-        .process = process, .host = extra ? process : 0, .real_gpu = index % 2, .virtual_gpu = index, .extra = extra};
+// A rank on virtual GPU `index` of a node with two real ones.
+static struct rank_facts rank(uint32_t index, enum reach reach) {
+    return (struct rank_facts){.card = index % 2, .virtual_gpu = index, .reach = reach};
 }
 
-Test(verdict, distinct_real_gpus_are_left_to_rccl) {
-    struct rank_facts ranks[] = {rank(1, 0), rank(1, 3)};
-    ranks[0].prefers_shim = true;
-    cr_assert_eq(verdict_for(ranks, 2), VERDICT_RCCL);
-    cr_assert_not(must_pose_as_host(ranks, 2, 1));
+Test(verdict, distinct_cards_are_left_to_rccl) {
+    cr_assert_eq(verdict_for((struct rank_facts[]){rank(0, REACH_MEETING), rank(3, REACH_MEETING)}, 2), VERDICT_RCCL);
 }
 
-Test(verdict, rccl_serves_a_shared_gpu_across_processes) {
-    struct rank_facts ranks[] = {rank(1, 0), rank(1, 1), rank(2, 2), rank(2, 3)};
-    cr_assert_eq(verdict_for(ranks, 4), VERDICT_RCCL);
-    cr_assert_not(must_pose_as_host(ranks, 4, 1));
-    cr_assert(must_pose_as_host(ranks, 4, 2));
+Test(verdict, shim_serves_if_any_two_share_a_card) {
+    struct rank_facts ranks[] = {rank(0, REACH_UNKNOWN), rank(1, REACH_UNKNOWN), rank(2, REACH_UNKNOWN)};
+    cr_assert_eq(verdict_for(ranks, 3), VERDICT_SHIM);
 }
 
-Test(verdict, shim_serves_a_shared_gpu_within_a_process) {
-    cr_assert_eq(verdict_for((struct rank_facts[]){rank(1, 0), rank(2, 1), rank(1, 2)}, 3), VERDICT_SHIM);
-}
-
-Test(verdict, shim_serves_processes_that_rccl_already_takes_for_one_machine) {
-    struct rank_facts ranks[] = {rank(1, 0), rank(2, 2)};
-    ranks[1].host = 0;
+Test(verdict, one_virtual_gpu_twice_is_refused_only_where_rccl_would) {
+    struct rank_facts ranks[] = {rank(2, REACH_UNKNOWN), rank(2, REACH_UNKNOWN)};
+    cr_assert_eq(verdict_for(ranks, 2), VERDICT_DUPLICATE);
+    ranks[1].host = 1;
     cr_assert_eq(verdict_for(ranks, 2), VERDICT_SHIM);
+    cr_assert_not(rccl_would_refuse(ranks, 2));
 }
 
-Test(verdict, one_virtual_gpu_twice_is_refused) {
-    cr_assert_eq(verdict_for((struct rank_facts[]){rank(1, 2), rank(2, 2)}, 2), VERDICT_DUPLICATE);
+Test(verdict, course_while_ranks_are_missing) {
+    static const struct {
+        enum reach first, second;
+        enum course apart, sharing;
+    } cases[] = {
+        {REACH_UNKNOWN, REACH_UNKNOWN, COURSE_WAIT_A_WHILE, COURSE_WAIT_A_WHILE},
+        {REACH_LOOPBACK, REACH_LOOPBACK, COURSE_WAIT_A_WHILE, COURSE_WAIT},
+        {REACH_MEETING, REACH_REMOTE_ROOT, COURSE_WAIT, COURSE_WAIT},
+        {REACH_REMOTE_ROOT, REACH_REMOTE_ROOT, COURSE_ASK_RCCL, COURSE_REFUSE},
+        {REACH_LAUNCHED, REACH_LAUNCHED, COURSE_ASK_RCCL, COURSE_REFUSE},
+        {REACH_LAUNCHED, REACH_UNKNOWN, COURSE_WAIT_A_WHILE, COURSE_WAIT_A_WHILE},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct rank_facts apart[] = {rank(0, cases[i].first), rank(1, cases[i].second)};
+        struct rank_facts sharing[] = {rank(0, cases[i].first), rank(2, cases[i].second)};
+        cr_expect_eq(course_for(apart, 2), cases[i].apart, "case %zu", i);
+        cr_expect_eq(course_for(sharing, 2), cases[i].sharing, "case %zu", i);
+    }
 }
 
 Test(elements, rounding_at_the_ends_of_each_format) {

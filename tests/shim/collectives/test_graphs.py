@@ -9,6 +9,7 @@ import pytest
 from tests.shim.collectives import nccl
 from tests.shim.collectives.nccl import INT32, Group, Rank, count
 from tests.support import compiler, hip, paths
+from tests.support.rig import ROCM_VERSIONS
 
 RAMP = np.arange(64, dtype=np.int32)
 KERNELS = paths.ROOT / "tests/sim/driver.hip"
@@ -137,8 +138,9 @@ def destroy_while_replaying():
     return [rank.read(buffer) for rank, buffer in zip(ranks, buffers, strict=True)]
 
 
-def test_destroying_a_communicator_waits_for_its_launched_graphs():
-    np.testing.assert_array_equal(nccl.gpu().call_fresh(destroy_while_replaying).value, [RAMP * 2] * 2)
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_destroying_a_communicator_waits_for_its_launched_graphs(rocm):
+    np.testing.assert_array_equal(nccl.gpu(rocm=rocm).call_fresh(destroy_while_replaying).value, [RAMP * 2] * 2)
 
 
 def one_group_on_many_branches(branches):
@@ -165,6 +167,73 @@ def one_group_on_many_branches(branches):
 def test_a_group_on_more_branches_than_hip_has_queues():
     outputs = nccl.gpu().call_fresh(one_group_on_many_branches, 6).value
     np.testing.assert_array_equal(outputs, [[RAMP * index * 4 for index in range(6)]] * 2)
+
+
+def launch_at_once(rounds):
+    """One instance of a group on two branches, on four streams at a time."""
+    ranks = Rank.all(range(2))
+    outputs, launches = [[rank.buffer(RAMP * 0) for _ in range(2)] for rank in ranks], []
+    for rank, own in zip(ranks, outputs, strict=True):
+        source = rank.buffer(RAMP)
+        streams = [rank.stream, *(hip.get("hipStreamCreateWithFlags", 1) for _ in range(3))]
+        hip.call("hipStreamBeginCapture", rank.stream, 0)
+        follow(streams[1], rank.stream)
+        with Group():
+            for output, stream in zip(own, streams, strict=False):
+                nccl.call("AllReduce", source, output, count(64), INT32, 0, rank.handle, stream)
+        follow(rank.stream, streams[1])
+        graph = end_capture(rank.stream)
+        launches += [(rank, graph, stream) for stream in streams]
+    for _ in range(rounds):
+        for rank, graph, stream in launches:
+            rank.select()
+            hip.call("hipGraphLaunch", graph, stream)
+        for _, _, stream in launches:
+            hip.call("hipStreamSynchronize", stream)
+    return [[rank.read(output) for output in own] for rank, own in zip(ranks, outputs, strict=True)]
+
+
+def test_a_graph_may_run_several_times_at_once():
+    np.testing.assert_array_equal(nccl.gpu().call_fresh(launch_at_once, 20).value, [[RAMP * 2] * 2] * 2)
+
+
+class Heap(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
+
+
+def recapture(rounds):
+    """The bytes that a capture leaves."""
+    rank, _ = Rank.all(range(2))
+    buffer, graph, heap = rank.buffer(RAMP), ctypes.c_void_p(), ctypes.CDLL(None).mallinfo2
+    heap.restype, used = Heap, []
+    for _ in range(2):
+        for _ in range(rounds):
+            hip.call("hipStreamBeginCapture", rank.stream, 0)
+            add_up(rank, buffer, rank.stream)
+            hip.call("hipStreamEndCapture", rank.stream, ctypes.byref(graph))
+            hip.call("hipGraphDestroy", graph)
+        used.append(heap().in_use)
+    return (used[1] - used[0]) / rounds
+
+
+def test_a_capture_is_freed_with_its_graph():
+    assert nccl.gpu().call_fresh(recapture, 9000).value < 32
+
+
+def launch_after_the_end():
+    ranks = Rank.all(range(2))
+    buffer, stream = ranks[0].buffer(RAMP), ranks[0].stream
+    hip.call("hipStreamBeginCapture", stream, 0)
+    add_up(ranks[0], buffer, stream)
+    graph = end_capture(stream)
+    nccl.call("CommDestroy", ranks[0].handle)
+    hip.call("hipGraphLaunch", graph, stream)
+    return hip.status("hipStreamSynchronize", stream)
+
+
+def test_a_graph_that_outlives_its_communicator_is_an_error_by_name():
+    outcome = nccl.gpu().call_fresh(launch_after_the_end)
+    assert outcome.value == "hipErrorLaunchFailure" and "a graph's collective cannot run" in outcome.log
 
 
 def beside_a_capture():

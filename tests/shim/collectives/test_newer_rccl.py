@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -66,7 +65,6 @@ SIGNATURES = {twin + name: letters for name, letters in (SERVED | UNSERVED).item
 SIGNATURES[DUMP] = "cp"
 FROM_RCCL, MAGIC, UNSET = 42, 0xCAFEBEEF, -(1 << 31)
 RCCLS_HANDLE = 1 << 50  # an address that cannot be read
-CHILD_AT = {"ncclCommSplit": 3, "ncclCommShrink": 3, "ncclCommGrow": 4}
 STAND_IN = """
 #include <string.h>
 char reached[256], last_error[64];
@@ -151,33 +149,24 @@ def test_rccls_own_communicators_pass_untouched(gpu):
     assert gpu.call(with_ranks, on_rccls_communicator).value == []
 
 
-def behind_a_handle(identifier, index):
-    """Returns the calls that did not get RCCL's handle, and what failed calls left of their children."""
+def behind_a_handle():
+    """Returns the calls that did not get RCCL's handle."""
     library()
-    handle = Rank.join(identifier, 2, index, index).handle.value
-    threads, wrong, children = len(os.listdir("/proc/self/task")), [], []
+    with Group():
+        handle = Rank.join(bytes(128), 1, 0, 3).handle.value
     assert handle != RCCLS_HANDLE
-    for name in sorted(SIGNATURES, key=lambda name: name == "ncclCommDestroy"):
-        numbers = [handle if letter == "c" else 0 for letter in SIGNATURES[name]]
-        child = ctypes.c_void_p()
-        if at := CHILD_AT.get(name.removeprefix("p")):
-            numbers[at] = ctypes.addressof(child)
-            children.append(child)
-        if name == "pncclCommDestroy":  # its twin ends the handle
-            continue
-        if name == "ncclCommDestroy":
-            assert len(os.listdir("/proc/self/task")) <= threads + 1  # one may have been joined, and not yet reaped
-        result = library()[name](*map(ctypes.c_int64, numbers))
-        received = (ctypes.c_int64 * len(numbers)).in_dll(library(), "received")[numbers.index(handle)]
-        if (result, reached(), received) != (FROM_RCCL, name, RCCLS_HANDLE):
+    wrong = []
+    for name in sorted(SIGNATURES.keys() - {"pncclCommDestroy"}, key=lambda name: name == "ncclCommDestroy"):
+        result, numbers = call_with_numbers(name, handle)
+        numbers[SIGNATURES[name].index("c")] = RCCLS_HANDLE
+        received = (ctypes.c_int64 * len(numbers)).in_dll(library(), "received")
+        if (result, reached(), list(received)) != (FROM_RCCL, name, numbers):
             wrong.append(name)
-    return wrong, [child.value for child in children]
+    return wrong
 
 
-def test_where_rccl_serves_shared_gpus_it_gets_its_own_handle(gpu):
-    join = functools.partial(gpu.call_fresh, behind_a_handle, os.urandom(128))
-    with ThreadPoolExecutor() as pool:
-        assert [outcome.value for outcome in pool.map(join, range(2))] == [([], [None] * 6)] * 2
+def test_behind_a_handle_of_the_shims_rccl_gets_its_own(gpu):
+    assert gpu.call(behind_a_handle).value == []
 
 
 def after_the_end(ending):

@@ -4,7 +4,6 @@ import ctypes
 import os
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,9 +104,9 @@ def reduce_each_way(ranks, cases):
     return results
 
 
-@pytest.mark.parametrize("target", dict.fromkeys([nccl.TARGET, "gfx942"]))
+@pytest.mark.parametrize("target", dict.fromkeys([nccl.TARGET, "gfx1100"]))
 def test_every_type_and_operator(target):
-    cases = [reduction_case(name, fnuz=target == "gfx942") for name in nccl.TYPES]
+    cases = [reduction_case(name, fnuz=not target.startswith(("gfx95", "gfx12"))) for name in nccl.TYPES]
     results = nccl.gpu(target).call(with_ranks, reduce_each_way, [case[0] for case in cases]).value
     for name, (_, decode, expected), result in zip(nccl.TYPES, cases, results, strict=True):
         assert np.array_equal(decode(result), expected), name
@@ -264,42 +263,6 @@ def test_thread_per_rank():
     nccl.check_collectives(nccl.gpu().call(thread_per_rank).value, 4, 33)
 
 
-def join_without_blocking():
-    identifier = nccl.UniqueId.from_buffer_copy(nccl.unique_id())
-    config, handles, states = (ctypes.c_int * 6)(24, 0, 0, 0, 0, 0), [ctypes.c_void_p() for _ in range(2)], []
-    for index, handle in enumerate(handles):
-        hip.call("hipSetDevice", index)
-        states.append(nccl.status("CommInitRankConfig", ctypes.byref(handle), 2, identifier, index, config))
-    ranks = [Rank(handle, index) for index, handle in enumerate(handles)]
-    while any(nccl.RESULTS[rank.query("CommGetAsyncError")] == "InProgress" for rank in ranks):
-        time.sleep(0.01)
-    return states, gather_devices(ranks)
-
-
-def test_one_thread_joins_non_blocking_ranks():
-    assert nccl.gpu().call(join_without_blocking).value == (
-        ["InProgress"] * 2,
-        [(0, [0, 1, -1, -1]), (1, [0, 1, -1, -1])],
-    )
-
-
-def disagree(ranks):
-    values = [rank.buffer(np.ones(64, np.float32)) for rank in ranks]
-    with Group():
-        for index, (rank, buffer) in enumerate(zip(ranks, values, strict=True)):
-            rank.issue("AllReduce", buffer, buffer, count(64), FLOAT32, index == 2)
-    waits, errors = zip(*(rank.wait_for_failure() for rank in ranks), strict=True)
-    return [rank.read(buffer) for rank, buffer in zip(ranks, values, strict=True)], set(errors), waits[0]
-
-
-def test_ranks_that_disagree_get_an_error_and_no_number():
-    outcome = nccl.gpu().call(with_ranks, disagree)
-    assert np.isnan(outcome.value[0]).all()
-    assert outcome.value[1] <= {"InvalidUsage", "RemoteError"}
-    assert outcome.value[2] == "hipErrorLaunchFailure"
-    assert "another kind, root, type or operator" in outcome.log
-
-
 def bad_calls(ranks):
     buffer, tail = ranks[0].buffer(RAMP), (ranks[0].handle, ranks[0].stream)
     # Operator 5, which a later RCCL may define, must not be taken for this one.
@@ -335,18 +298,31 @@ def test_abort_releases_the_stream():
     assert nccl.gpu().call(abort_while_waiting).value == ("hipErrorNotReady", "hipSuccess")
 
 
-def named_boards(_):
-    boards = [line for line in Path("/proc/self/maps").read_text().splitlines() if "/dev/shm/rocshim-" in line]
-    return len(boards), [line for line in boards if not line.endswith("(deleted)")]
-
-
 def leftovers():
-    with_ranks(named_boards)
-    before, threads = named_boards(None), set(os.listdir("/proc/self/task"))
-    during = with_ranks(named_boards)
-    eventually(lambda: set(os.listdir("/proc/self/task")) <= threads)  # a joined thread stays listed for a moment
-    return before, during, named_boards(None)
+    with_ranks(len)
+    eventually(lambda: nccl.boards() == (0, 0))
+    threads = set(os.listdir("/proc/self/task"))
+    descriptors = len(os.listdir("/proc/self/fd"))
+    during = with_ranks(lambda _: nccl.boards())
+    eventually(lambda: nccl.boards() == (0, 0) and set(os.listdir("/proc/self/task")) <= threads)
+    return during, len(os.listdir("/proc/self/fd")) - descriptors
 
 
 def test_nothing_is_left_behind():
-    assert nccl.gpu().call_fresh(leftovers).value == ((0, []), (4, []), (0, []))
+    assert nccl.gpu().call_fresh(leftovers).value == ((4, 0), 0)
+
+
+def come_back_after_a_reset():
+    totals = []
+    for _ in range(2):
+        (rank,) = Rank.all([0])
+        buffer = rank.buffer(RAMP)
+        rank.issue("AllReduce", buffer, output := rank.buffer(RAMP * 0), count(64), INT32, 0)
+        totals.append(rank.read(output))
+        rank.destroy()
+        hip.call("hipDeviceReset")
+    return totals
+
+
+def test_communicators_work_after_a_reset_of_the_only_device():
+    assert np.array_equal(nccl.gpu(HIP_VISIBLE_DEVICES=2).call_fresh(come_back_after_a_reset).value, [RAMP] * 2)

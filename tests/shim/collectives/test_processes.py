@@ -3,7 +3,7 @@
 import ctypes
 import os
 import signal
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,11 +12,11 @@ import pytest
 
 from tests.shim.collectives import nccl
 from tests.shim.collectives.nccl import FLOAT32, Group, Rank, count
-from tests.support import hip
 from tests.support.rig import WorkerDied
 from tests.support.waiting import eventually
 
 N = 1001
+CLONE_NEWNET = 0x40000000
 
 
 def in_processes(gpu, function, folder, shares):
@@ -37,8 +37,7 @@ def shared_id(folder, first):
     if first and not (folder / "id").exists():
         (folder / "draft").write_bytes(nccl.unique_id())
         (folder / "draft").rename(folder / "id")
-    while not (folder / "id").exists():
-        time.sleep(0.02)
+    eventually((folder / "id").exists)
     return (folder / "id").read_bytes()
 
 
@@ -51,19 +50,13 @@ def join(folder, devices, size):
         return [Rank.join(identifier, size, device, device) for device in devices]
 
 
-def served_by_shim():
-    counter = ctypes.CDLL(None).rocshim_counter
-    counter.restype = ctypes.c_int64
-    return counter(b"collectives") > 0
-
-
 def take_part(folder, share):
     devices, size = share
     ranks = join(folder, devices, size)
     outputs = nccl.run_collectives(ranks, devices, size, N)
     for rank in ranks:
         rank.destroy()
-    return outputs, served_by_shim()
+    return outputs, nccl.served_by_shim()
 
 
 def check_job(gpu, folder, layout, by_shim):
@@ -82,21 +75,19 @@ def test_every_collective(tmp_path, layout):
 @pytest.mark.parametrize(
     ("targets", "layout", "settings", "by_shim"),
     [
-        (nccl.TARGET, [[0], [1], [2], [3]], {}, False),
-        (nccl.TWO, [[0], [1], [2], [3]], {}, False),
-        (nccl.TWO, [[0, 1]], {}, False),
-        (nccl.TARGET, [[0, 1], [2]], {}, True),
-        (nccl.TARGET, [[0], [1]], {"ROCSHIM_COLLECTIVES": "shim"}, True),
+        (nccl.TARGET, [[0], [1], [2], [3]], {}, True),
+        (nccl.TWO, [[0], [1], [2]], {}, True),
+        (nccl.TWO, [[0], [1]], {}, False),
+        (nccl.TWO, [[0, 1]], {"ROCSHIM_COLLECTIVES": "shim"}, False),
     ],
     ids=str,
 )
-def test_rccl_serves_what_it_can(tmp_path, targets, layout, settings, by_shim):
+def test_rccl_serves_only_ranks_with_cards_of_their_own(tmp_path, targets, layout, settings, by_shim):
     check_job(nccl.gpu(targets, rccl=True, **settings), tmp_path, layout, by_shim)
 
 
 def listening_sockets():
-    listening = {f"socket:[{row[9]}]" for row in map(str.split, Path("/proc/net/tcp").open()) if row[3] == "0A"}
-    return sum(os.readlink(path) in listening for path in Path("/proc/self/fd").iterdir() if path.exists())
+    return nccl.own_sockets({row[9] for row in map(str.split, Path("/proc/net/tcp").open()) if row[3] == "0A"})
 
 
 def count_listeners(folder):
@@ -120,8 +111,7 @@ def outlive_a_rank(folder, device):
     nccl.call("AllReduce", *arguments)
     assert set(rank.read(values)) == {3}
     (folder / str(device)).touch()
-    while not all((folder / str(other)).exists() for other in range(3)):
-        time.sleep(0.02)
+    eventually(lambda: all((folder / str(other)).exists() for other in range(3)))
     if device == 2:
         os.kill(os.getpid(), signal.SIGKILL)
     nccl.call("AllReduce", *arguments)
@@ -138,72 +128,82 @@ def test_dead_rank_gives_the_others_an_error(tmp_path):
     assert any("rank 2 has died" in survivor.log for survivor in survivors)
 
 
-def come_late_and_outlive_a_rank(folder, device):
-    """When the first rank stops waiting, it cannot know that it will share its GPU."""
-    shared_id(folder, device == 0)
-    time.sleep(13 * (device > 0))
-    return outlive_a_rank(folder, device)
+def come_late(folder, share):
+    """Rank 1 comes once rank 0 has asked RCCL for it, and RCCL waits."""
+    index, device, blocking = share
+    identifier = shared_id(folder, index == 0)
+    if index == 0:
+        threading.Thread(
+            target=lambda: eventually(lambda: listening_sockets() > 1, nccl.PATIENCE) and (folder / "asked").touch()
+        ).start()
+    eventually(lambda: index == 0 or (folder / "asked").exists(), nccl.PATIENCE)
+    rank = Rank.begin(identifier, 2, index, device, blocking)
+    eventually(lambda: index == 1 or (folder / "ready").exists(), nccl.PATIENCE)  # rank 0 does not poll meanwhile
+    assert rank.settle() == "Success"
+    (folder / "ready").touch()
+    values = rank.buffer(np.arange(N, dtype=np.float32))
+    assert nccl.status("AllReduce", values, values, count(N), FLOAT32, 0, rank.handle, rank.stream) in (
+        "Success",
+        "InProgress",
+    )
+    assert rank.settle() == "Success"
+    output = rank.read(values)
+    rank.destroy()
+    return np.array_equal(output, np.arange(N) * 2), nccl.served_by_shim()
 
 
 @pytest.mark.external
-@pytest.mark.parametrize("function", [outlive_a_rank, come_late_and_outlive_a_rank])
-def test_dead_rank_gives_the_others_an_error_under_rccl(tmp_path, function):
-    *survivors, _ = in_processes(nccl.gpu(rccl=True), function, tmp_path, range(3))
-    for _, (waited, *errors) in values_of(survivors):
-        assert waited == "hipErrorLaunchFailure"
-        assert set(errors) <= {"RemoteError", "SystemError"}
-
-
-def come_late_and_split(folder, device):
-    shared_id(folder, device == 0)
-    time.sleep(15 * device)
-    (parent,) = join(folder, [device], 2)
-    nccl.call("CommSplit", parent.handle, 0, -device, ctypes.byref(handle := ctypes.c_void_p()), None)
-    child = Rank(handle, device)
-    outputs = nccl.run_collectives([child], [1 - device], 2, N)
-    child.destroy()
-    parent.destroy()
-    return outputs
-
-
-@pytest.mark.external
-def test_rccl_takes_a_rank_that_comes_after_the_others_stopped_waiting(tmp_path):
-    outcomes = in_processes(nccl.gpu(rccl=True, ROCSHIM_LOG="info"), come_late_and_split, tmp_path, range(2))
-    first, second = values_of(outcomes)
-    nccl.check_collectives(first | second, 2, N)
-    assert "only 1 of 2 ranks" in outcomes[0].log
-
-
-def board_of_this_process():
-    lines = Path("/proc/self/maps").read_text().splitlines()
-    return next((Path(line.split()[5]) for line in lines if "/dev/shm/rocshim-" in line), None)
-
-
-def arrivals(board):
-    """The third word of a `struct board_page`."""
-    return np.fromfile(board, np.int32, 3)[2]
+@pytest.mark.parametrize("blocking", [True, False], ids=["blocking", "non-blocking"])
+@pytest.mark.parametrize(("targets", "by_shim"), [(nccl.TARGET, True), (nccl.TWO, False)], ids=["one card", "two"])
+def test_a_rank_that_comes_after_rccl_was_asked(tmp_path, targets, by_shim, blocking):
+    outcomes = in_processes(nccl.gpu(targets, rccl=True), come_late, tmp_path, [(n, n, blocking) for n in range(2)])
+    assert values_of(outcomes) == [(True, by_shim)] * 2
 
 
 def die_while_meeting(folder, device):
     identifier = shared_id(folder, device == 0)
+    rank = Rank.begin(identifier, 3, device, device)
+    eventually(lambda: nccl.boards()[0] and not connections())
+    (folder / str(device)).touch()
     if device == 0:
-        nccl.call("GroupStart")
-        Rank.join(identifier, 3, 0, 0)
-        board = eventually(board_of_this_process)
-        eventually(lambda: arrivals(board) == 2)
-        (folder / "mode").write_text(f"{board.stat().st_mode & 0o777:o} {board}")
+        eventually((folder / "1").exists)
         os.kill(os.getpid(), signal.SIGKILL)
-    while device == 2 and not (folder / "failed").exists():
-        time.sleep(0.02)
-    hip.call("hipSetDevice", device)
-    handle, by_value = ctypes.c_void_p(), nccl.UniqueId.from_buffer_copy(identifier)
-    result = nccl.status("CommInitRank", ctypes.byref(handle), 3, by_value, device)
-    (folder / "failed").touch()
-    return result, handle.value
+    return rank.settle()
 
 
-def test_rank_that_dies_before_all_have_joined(tmp_path):
-    _, *survivors = in_processes(nccl.gpu(), die_while_meeting, tmp_path, range(3))
-    assert values_of(survivors) == [("RemoteError", None)] * 2
-    mode, board = (tmp_path / "mode").read_text().split()
-    assert (mode, Path(board).exists()) == ("600", False)
+def connections():
+    """A rank that was let in hangs up once it has its seat."""
+    rows = map(str.split, Path("/proc/net/unix").read_text().splitlines()[1:])
+    return nccl.own_sockets({row[6] for row in rows if not int(row[3], 16)})
+
+
+def test_a_killed_job_fails_its_ranks_leaves_nothing_and_can_start_again(tmp_path):
+    before = set(Path("/dev/shm").glob("rocshim*"))
+    dead, survivor = in_processes(nccl.gpu(), die_while_meeting, tmp_path, range(2))
+    assert isinstance(dead, WorkerDied) and values_of([survivor]) == ["RemoteError"]
+    assert set(Path("/dev/shm").glob("rocshim*")) <= before
+    check_job(nccl.gpu(), tmp_path, [[0, 1, 2]], by_shim=True)  # with the same id
+
+
+def half_a_job(folder, index):
+    """In a network namespace of its own, with half of the ranks. Then with the rest too."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNET):
+        return None
+    identifier, halves = bytes(range(128)), ([0, 1], [2, 3])
+    ranks = [Rank.begin(identifier, 4, device, device) for device in halves[index]]
+    eventually(lambda: nccl.boards()[0] == 2)
+    (folder / str(index)).touch()
+    eventually((folder / str(1 - index)).exists)
+    ranks += [Rank.begin(identifier, 4, device, device) for device in halves[1 - index]]
+    assert [rank.settle() for rank in ranks] == ["Success"] * 4
+    buffers = [rank.buffer(np.float32([10**index])) for rank in ranks]
+    for rank, buffer in zip(ranks, buffers, strict=True):
+        rank.issue("AllReduce", buffer, buffer, count(1), FLOAT32, 0)
+    return [rank.read(buffer)[0] for rank, buffer in zip(ranks, buffers, strict=True)]
+
+
+def test_jobs_in_two_network_namespaces_with_one_id_stay_apart(tmp_path):
+    sums = values_of(in_processes(nccl.gpu(), half_a_job, tmp_path, range(2)))
+    if sums == [None, None]:
+        pytest.skip("it needs the right to make a network namespace")
+    assert sums == [[4] * 4, [40] * 4]

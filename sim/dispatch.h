@@ -86,6 +86,7 @@ struct dispatch {
     bool cooperative;                    /* all workgroups must be resident at once; GWS is available */
     bool xnack;                          /* its code object allows XNACK, so a load may be replayed */
     bool hand_written;                   /* AMD's own assembly, which breaks many of LLVM's hazard rules */
+    bool rewritten;                      /* it has the rewriter's origin map */
     bool internal;                       /* a copy or fill kernel of ROCr or HIP */
 
     /* Changes whenever code may have been loaded, overwritten or freed. Instructions decoded under another value must

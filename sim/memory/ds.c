@@ -32,9 +32,11 @@ static void run_two_addresses(struct wave *wave, const struct prepared *prepared
     if (transfer.destination && second_data)
         second_data = memcpy(saved_data, second_data, half);
 
-    /* RDNA3's guide: if any part of a wide load is out of range, the entire instruction returns zero. */
+    /* RDNA3's guide: if any part of a wide load is out of range, the entire instruction returns zero. The
+     * rewriter is held to that. rocPRIM counts on the address that is in range. */
     uint64_t voided = 0;
-    if (wave->strict && wave->target->generation == ISA_GFX11 && access->kind == ACCESS_LOAD)
+    if (wave->strict && wave->dispatch->rewritten && wave->target->generation == ISA_GFX11 &&
+        access->kind == ACCESS_LOAD)
         voided = active & (lds_lanes_past_end(wave, access->offset, addresses, access->format->bytes) |
                            lds_lanes_past_end(wave, access->offset2, addresses, access->format->bytes));
 

@@ -70,6 +70,8 @@ def test_two_addresses_with_negative_and_out_of_range_bases(variant):
     start = words(512)
     addresses = np.arange(64, dtype=np.int32) * 4
     addresses[:6] = [-256, -260, -768, 1 << 20, 65536 - 768, 1276]
+    if variant.target != "gfx950":  # which rounds the allocation up
+        addresses[6] = 1280  # only the second address is past the end
     after, _, out = variant.run(FILE, "two_addresses", 1, 64, start, addresses, zeros(64, 2), lds=2048)
     expected = start.copy()
     for half, offset in enumerate((256, 768)):

@@ -1,4 +1,4 @@
-"""Build stand-ins for the profiler and monitor libraries that JAX's ROCm plugin links and Debian lacks.
+"""Build stand-ins for the profiler and monitor libraries that JAX's ROCm plugin and CuPy link, and Debian lacks.
 
 usage: stand_in_libraries.py VENV
 
@@ -49,7 +49,8 @@ def build(library: Path, symbols: dict[str, str]) -> None:
 
 
 def main(venv: Path) -> None:
-    plugins = [path for path in (venv / "lib").rglob("*.so") if "rocm" in path.parent.name]
+    libraries = (venv / "lib").rglob("*.so")
+    plugins = [path for path in libraries if "rocm" in path.parent.name or "cupy_backends" in path.parts]
     report = subprocess.run([IN_SID, "ldd", "-r", *plugins], capture_output=True, text=True, check=True).stdout
     undefined = dict(re.findall(r"undefined symbol: (\w+)(?:, version (\S+))?", report))
     folder = venv / "stand-ins"

@@ -33,10 +33,7 @@ HSA_HOOK(hsa_status_t, hsa_agent_get_info, (hsa_agent_t agent, hsa_agent_info_t 
     case HSA_AMD_AGENT_INFO_BDFID: *(uint32_t *)value = gpu->pci_address; break;
     case HSA_AMD_AGENT_INFO_UUID: memcpy(value, gpu->uuid, strlen(gpu->uuid) + 1); break;
     case AGENT_INFO_CUID: ((uint8_t *)value)[0] ^= gpu->is_virtual ? gpu->index : 0; break;
-    case HSA_AMD_AGENT_INFO_MEMORY_AVAIL:
-        if (*(uint64_t *)value > memory_left(gpu))
-            *(uint64_t *)value = memory_left(gpu);
-        break;
+    case HSA_AMD_AGENT_INFO_MEMORY_AVAIL: *(uint64_t *)value = free_memory_shown(gpu, *(uint64_t *)value); break;
     }
     return status;
 }

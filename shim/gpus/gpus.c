@@ -1,12 +1,10 @@
 // Lists the GPUs that the program sees, and makes the handles of the virtual ones.
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "shim/gpus/handles.h"
 #include "shim/log.h"
 
-enum { MOST_POOLS = 8, FIRST_INVENTED_BUS = 0xc0 };
+enum { MOST_POOLS = 8 };
 
 const struct gpu *visible_gpus[MOST_CHIPS];
 unsigned visible_count;
@@ -100,72 +98,27 @@ static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *context) {
     return HSA_STATUS_SUCCESS;
 }
 
-static void add_real(const struct chip *chip) {
-    struct gpu *gpu = &gpus[gpu_count];
-    char uuid[64] = "";
-    *gpu = (struct gpu){.index = gpu_count++, .agent = chip->agent, .chip = chip};
-    HSA(hsa_agent_get_info)(chip->agent, (int)HSA_AMD_AGENT_INFO_DOMAIN, &gpu->pci_domain);
-    HSA(hsa_agent_get_info)(chip->agent, (int)HSA_AMD_AGENT_INFO_BDFID, &gpu->pci_address);
-    HSA(hsa_agent_get_info)(chip->agent, (int)HSA_AMD_AGENT_INFO_UUID, uuid);
-    snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", UUID_BYTES - 1, uuid);
+static void find_pools(const struct chip *chip) {
     for (unsigned number = 0; number < MOST_POOLS; number++)
         real_pools[chip->index][number] = 0;
     HSA(hsa_amd_agent_iterate_memory_pools)(chip->agent, note_pool, real_pools[chip->index]);
 }
 
-static bool bus_is_taken(unsigned bus) {
-    for (unsigned index = 0; index < gpu_count; index++)
-        if ((gpus[index].pci_address >> 8 & 0xff) == bus)
-            return true;
-    return false;
-}
-
-// It depends only on the real GPU and the index, so every process derives the same one. The index comes first, so
-// that even a short prefix names one GPU.
-static void invent_uuid(struct gpu *gpu, const struct gpu *real) {
-    uint64_t hash = (uint64_t)real->pci_domain << 32 | real->pci_address;
-    for (const char *letter = real->uuid; *letter; letter++)
-        hash = (hash ^ (unsigned char)*letter) * UINT64_C(0x100000001b3);
-    snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%02x%014" PRIx64, gpu->index & 0xff, hash >> 8);
-}
-
-static void add_virtual(const struct chip *chip) {
-    const struct gpu *real = gpu_of_chip(chip);
-    unsigned bus = FIRST_INVENTED_BUS;
-    while (bus_is_taken(bus))
-        bus = (bus + 1) & 0xff;
-    struct gpu *gpu = &gpus[gpu_count];
-    *gpu = (struct gpu){.index = gpu_count,
-                        .agent = {blank_handle(gpu_count, 0)},
-                        .chip = chip,
-                        .is_virtual = true,
-                        .pci_domain = real->pci_domain,
-                        .pci_address = bus << 8};
-    invent_uuid(gpu, real);
-    gpu_count++;
-    log_info("GPU %u is virtual and runs on GPU %u (%s)", gpu->index, chip->index, chip->name);
-}
-
-static void add_all_virtual(void) {
-    const struct chip *hosts[MOST_CHIPS];
-    unsigned host_count = 0;
-    for (unsigned index = 0; index < chip_count; index++)
-        if (chips[index].supported)
-            hosts[host_count++] = &chips[index];
-    for (unsigned added = 0; host_count && gpu_count < settings()->gpus; added++)
-        add_virtual(hosts[added % host_count]);
-}
-
 void gpus_start(void) {
-    for (gpu_count = 0; gpu_count < chip_count;)
-        add_real(&chips[gpu_count]);
     // Where ROCr has applied the list itself, the program is to see those GPUs and no others.
     const char *list = visible_devices_taken();
-    if (list || !getenv("ROCR_VISIBLE_DEVICES"))
-        add_all_virtual();
+    unsigned wanted = list || !getenv("ROCR_VISIBLE_DEVICES") ? settings()->gpus : 0;
+    gpu_count = list_gpus(chips, chip_count, HSA(hsa_agent_get_info), wanted, gpus);
+    for (unsigned index = 0; index < chip_count; index++)
+        find_pools(&chips[index]);
+    for (struct gpu *gpu = gpus + chip_count; gpu < gpus + gpu_count; gpu++) {
+        gpu->agent.handle = blank_handle(gpu->index, 0);
+        log_info("GPU %u is virtual and runs on GPU %u (%s)", gpu->index, gpu->chip->index, gpu->chip->name);
+    }
     visible_count = choose_visible(list, gpus, gpu_count, visible_gpus);
     if (gpu_count == chip_count && !list)
         return;
+    free_memory_start();
     unknown_calls_start();
     translations_start();
     agent_hooks_start();

@@ -1,6 +1,7 @@
 // What the files of this folder share: the handles of virtual GPUs, and who owns what.
 #pragma once
 
+#include "common/text.h"
 #include "shim/gpus/gpus.h"
 
 // ---- gpus.c
@@ -25,6 +26,13 @@ const struct gpu *gpu_of_pool(uint64_t pool); // NULL for host memory
 // How many GPUs run on the chip, itself included.
 unsigned gpus_on_chip(const struct chip *chip);
 
+// ---- identities.c
+
+// Lists the real GPUs and then virtual ones, up to `wanted` in all, and returns the count. The latter have no agent
+// yet.
+unsigned list_gpus(const struct chip *cards, unsigned card_count, __typeof__(hsa_agent_get_info) *get_info,
+                   unsigned wanted, struct gpu list[MOST_CHIPS]);
+
 // ---- owners.c: which GPU an allocation, a mapping, an executable or a queue belongs to, by its address or handle
 
 // `bytes` must have been charged to `gpu`, and are refunded when the last reference is forgotten.
@@ -36,18 +44,31 @@ uint64_t owner_pool(uint64_t key); // 0 if unknown
 
 // Under ROCSHIM_GPU_MEMORY=split a GPU has an equal share of its chip's memory; otherwise its share is SIZE_MAX.
 size_t memory_share(const struct gpu *gpu);
+size_t memory_taken(const struct gpu *gpu);
 size_t memory_left(const struct gpu *gpu);
 bool memory_charge(const struct gpu *gpu, size_t bytes);
 void memory_refund(const struct gpu *gpu, size_t bytes);
 void owners_stop(void);
 
-// ---- visible.c
+// ---- free_memory.c
+
+void free_memory_start(void);
+size_t free_memory_shown(const struct gpu *gpu, size_t on_card);
+
+// For an allocation that has failed.
+void explain_used_up_share(const struct gpu *gpu, size_t bytes);
+void explain_full_card(const struct gpu *gpu, size_t bytes);
+
+// ---- rocr_start.c, visible.c and cu_masks.c: the variables that count GPUs
 
 // ROCR_VISIBLE_DEVICES, if it was kept from ROCr so that the shim applies it; otherwise NULL.
 const char *visible_devices_taken(void);
 
 // Fills `chosen` as ROCr would from the text of that variable, and returns their number.
 unsigned choose_visible(const char *list, const struct gpu *all, unsigned count, const struct gpu **chosen);
+
+// Appends the text of HSA_CU_MASK, with each visible GPU's place exchanged for the index of its card.
+void renumber_cu_masks(const char *masks, const struct gpu *const *visible, unsigned count, struct text *renumbered);
 
 // ---- the hooks, innermost first
 

@@ -5,7 +5,6 @@
 
 #include "shim/gpus/handles.h"
 #include "shim/hsa/batch_copies.h"
-#include "shim/log.h"
 
 // Pools and regions are both one word, and so are the same to a caller.
 typedef hsa_status_t pool_visitor(uint64_t pool, void *data);
@@ -101,7 +100,8 @@ static bool charge(uint64_t pool, size_t bytes) {
     const struct gpu *gpu = gpu_of_pool(pool);
     if (!gpu || memory_charge(gpu, bytes))
         return true;
-    log_info("GPU %u has %zu bytes left of its share, and %zu were asked for", gpu->index, memory_left(gpu), bytes);
+    if (memory_share(gpu) != SIZE_MAX)
+        explain_used_up_share(gpu, bytes);
     return false;
 }
 
@@ -110,6 +110,8 @@ static hsa_status_t settle(hsa_status_t status, uint64_t pool, size_t bytes, con
     const struct gpu *gpu = gpu_of_pool(pool);
     if (gpu)
         owner_note(status == HSA_STATUS_SUCCESS ? *made : 0, gpu, pool, bytes);
+    if (gpu && status == HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+        explain_full_card(gpu, bytes);
     return status;
 }
 

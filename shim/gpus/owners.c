@@ -26,6 +26,7 @@ size_t memory_share(const struct gpu *gpu) {
     return size / sharers / GRANULE * GRANULE;
 }
 
+size_t memory_taken(const struct gpu *gpu) { return taken[gpu->index]; }
 size_t memory_left(const struct gpu *gpu) { return memory_share(gpu) - taken[gpu->index]; }
 
 bool memory_charge(const struct gpu *gpu, size_t bytes) {

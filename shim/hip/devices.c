@@ -40,12 +40,14 @@ static void find_devices(void) {
         log_warn_once("HIP is running, but the HSA runtime did not load the shim; nothing is emulated. It must be in "
                       "LD_PRELOAD, and HSA_TOOLS_ROCPROFILER_V1_TOOLS must not be 0");
     uint32_t least = UINT32_MAX;
+    const struct gpu *seen[MOST_CHIPS];
     count = count < MOST_CHIPS ? count : MOST_CHIPS;
     for (int device = 0; device < count; device++) {
-        devices[device].gpu = hsa_is_up() ? match(device) : NULL;
+        devices[device].gpu = seen[device] = hsa_is_up() ? match(device) : NULL;
         devices[device].own_lds = attribute(hipDeviceAttributeMaxSharedMemoryPerBlock, device);
         least = devices[device].own_lds < least ? devices[device].own_lds : least;
     }
+    gpus_note_seen(seen, count);
     least_own_lds = least;
     device_count = count;
 }
@@ -58,6 +60,25 @@ const struct gpu *hip_device_gpu(int device) {
 const struct gpu *hip_current_gpu(void) {
     int device = 0;
     return HIP(hipGetDevice)(&device) == hipSuccess ? hip_device_gpu(device) : NULL;
+}
+
+// What a GPU reports as free depends on which others HIP lists.
+HIP_HOOK(hipMemGetInfo, (size_t *available, size_t *total), (available, total)) {
+    find_devices();
+    return NEXT(hipMemGetInfo)(available, total);
+}
+
+// A card runs one cooperative grid at a time. So its first device may take part, if there is another card to join it.
+bool hip_joins_multi_device_launches(int device) {
+    const struct gpu *gpu = hip_device_gpu(device);
+    bool has_partner = false;
+    for (int other = 0; gpu && other < device_count; other++) {
+        bool shares = devices[other].gpu && devices[other].gpu->chip == gpu->chip;
+        if (shares && other < device)
+            return false;
+        has_partner |= !shares;
+    }
+    return !gpu || has_partner || device_count == 1;
 }
 
 uint32_t hip_own_lds(int device) { return hip_device_gpu(device) ? devices[device].own_lds : 0; }

@@ -26,6 +26,9 @@ static inline bool caller_is_xla(void) {
 const struct gpu *hip_device_gpu(int device);
 const struct gpu *hip_current_gpu(void);
 
+// Whether a device may say that it supports cooperative launches on several devices.
+bool hip_joins_multi_device_launches(int device);
+
 // The most dynamic LDS that HIP itself accepts on a device, which comes from a table built into it.
 uint32_t hip_own_lds(int device);
 

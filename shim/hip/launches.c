@@ -103,7 +103,8 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
     for (size_t index = 0; index < count && gpu_count > chip_count; index++) {
         const struct gpu *gpu = hip_device_gpu(HIP(hipGetStreamDeviceId)(streams[index]));
         if (gpu && used[gpu->chip->index] && used[gpu->chip->index] != gpu) {
-            log_warn("refused a cooperative launch on several devices: GPUs %u and %u are one real GPU",
+            log_warn("refused a cooperative launch on several devices: GPUs %u and %u are one real GPU. "
+                     "ROCSHIM_GPUS=off shows only the real ones",
                      used[gpu->chip->index]->index, gpu->index);
             return true;
         }

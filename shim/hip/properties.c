@@ -1,10 +1,14 @@
-// Device properties and attributes that hold an LDS size.
+// Device properties and attributes that hold an LDS size, or that offer what GPUs on one card cannot do.
 #include "shim/hip/hip.h"
 
 #include <hip/hip_deprecated.h>
 
 // Some HIP versions give the sum over several compute units here.
 static size_t per_multiprocessor(size_t answer, uint32_t shown) { return answer > shown ? answer : shown; }
+
+#define MULTI_DEVICE_OFFERS(X) X(Launch) X(UnmatchedFunc) X(UnmatchedGridDim) X(UnmatchedBlockDim) X(UnmatchedSharedMem)
+#define IS_OFFER(name) || which == hipDeviceAttributeCooperativeMultiDevice##name
+#define WITHDRAW(name) properties->cooperativeMultiDevice##name = 0;
 
 HIP_HOOK(hipDeviceGetAttribute, (int *value, hipDeviceAttribute_t which, int device), (value, which, device)) {
     hipError_t result = NEXT(hipDeviceGetAttribute)(value, which, device);
@@ -15,6 +19,8 @@ HIP_HOOK(hipDeviceGetAttribute, (int *value, hipDeviceAttribute_t which, int dev
     uint32_t shown = result == hipSuccess && is_lds ? hip_shown_lds_attribute(which, device) : 0;
     if (shown)
         *value = (int)(per_block ? shown : per_multiprocessor(*value, shown));
+    if (result == hipSuccess && (false MULTI_DEVICE_OFFERS(IS_OFFER)) && !hip_joins_multi_device_launches(device))
+        *value = 0;
     return result;
 }
 
@@ -27,6 +33,9 @@ HIP_HOOK(hipGetDevicePropertiesR0600, (hipDeviceProp_tR0600 * properties, int de
         properties->maxSharedMemoryPerMultiProcessor =
             per_multiprocessor(properties->maxSharedMemoryPerMultiProcessor, shown);
     }
+    if (result == hipSuccess && !hip_joins_multi_device_launches(device)) {
+        MULTI_DEVICE_OFFERS(WITHDRAW)
+    }
     return result;
 }
 
@@ -36,6 +45,9 @@ static hipError_t show_in_old_layout(hipError_t result, hipDeviceProp_tR0000 *pr
         properties->sharedMemPerBlock = shown;
         properties->maxSharedMemoryPerMultiProcessor =
             per_multiprocessor(properties->maxSharedMemoryPerMultiProcessor, shown);
+    }
+    if (result == hipSuccess && !hip_joins_multi_device_launches(device)) {
+        MULTI_DEVICE_OFFERS(WITHDRAW)
     }
     return result;
 }

@@ -2,7 +2,6 @@
 //
 // Many of HIP's signals raise no interrupt, so the thread polls. ROCr's own thread for signals would not do: it runs
 // the program's callbacks, which may wait for a copy.
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,8 +13,10 @@
 #include "shim/hsa/table.h"
 #include "shim/thread.h"
 
-// The thread spins for a while after each copy that comes or goes. Then each pause is a part of the time since.
-enum { SPIN_NS = 200000, PAUSE_DIVISOR = 16, LONGEST_PAUSE_NS = 500000, SLACK_NS = 1000, SECOND_NS = 1000000000 };
+// Each pause is a part of the time since a copy last came or went. On a busy host, a thread that sleeps gets a core
+// back sooner than one that spins.
+enum { PAUSE_DIVISOR = 16, SHORTEST_PAUSE_NS = 10000, LONGEST_PAUSE_NS = 500000, SLACK_NS = 1000 };
+enum { SECOND_NS = 1000000000 };
 
 struct held_copy {
     struct held_copy *next;
@@ -63,6 +64,7 @@ static struct held_copy **submit_ready(struct held_copy **link, int64_t *last_ch
 }
 
 static void pause_for(int64_t length) {
+    length = length > SHORTEST_PAUSE_NS ? length : SHORTEST_PAUSE_NS;
     int64_t until = now() + (length < LONGEST_PAUSE_NS ? length : LONGEST_PAUSE_NS);
     pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &(struct timespec){until / SECOND_NS, until % SECOND_NS});
 }
@@ -74,12 +76,11 @@ static void *watch(void *unused) {
     int64_t last_change = 0;
     for (bool goes_on = true; goes_on;) {
         struct held_copy **end = submit_ready(&held, &last_change);
-        int64_t quiet = now() - last_change;
-        if (quiet < SPIN_NS)
-            sched_yield();
         pthread_mutex_lock(&lock);
-        if (quiet >= SPIN_NS && !arrivals && watched_process)
-            held ? pause_for(quiet / PAUSE_DIVISOR) : (void)pthread_cond_wait(&changed, &lock);
+        if (!arrivals && watched_process && held)
+            pause_for((now() - last_change) / PAUSE_DIVISOR);
+        else if (!arrivals && watched_process)
+            pthread_cond_wait(&changed, &lock);
         if ((*end = arrivals))
             last_change = now();
         arrivals = NULL;

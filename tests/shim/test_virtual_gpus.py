@@ -306,7 +306,9 @@ def fill_a_share():
 @both
 def test_split_memory(rocm):
     whole = Gpu(TARGET, rocm).call(memory_of, 3).value[1]
-    totals, free, results = Gpu(TARGET, rocm, ROCSHIM_GPU_MEMORY="split").call_fresh(fill_a_share).value
+    outcome = Gpu(TARGET, rocm, ROCSHIM_GPU_MEMORY="split").call_fresh(fill_a_share)
+    totals, free, results = outcome.value
+    assert outcome.log.count("left of its share of a card. ROCSHIM_GPU_MEMORY=shared") == 1
     assert totals == [pytest.approx(whole / 4, rel=0.01)] * 4
     assert free == pytest.approx(whole / 10, rel=0.05)
     assert results == ["hipSuccess", "hipErrorOutOfMemory", "hipSuccess", "hipSuccess"]

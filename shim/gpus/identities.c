@@ -1,0 +1,60 @@
+// Numbers the GPUs, and gives each virtual one a card, a bus id and a UUID. All follow from the real GPUs alone, so
+// every process on the node derives the same.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "shim/gpus/handles.h"
+
+enum { FIRST_INVENTED_BUS = 0xc0 };
+
+static struct gpu real_gpu(const struct chip *card, __typeof__(hsa_agent_get_info) *get_info) {
+    struct gpu gpu = {.index = card->index, .agent = card->agent, .chip = card};
+    char uuid[64] = "";
+    get_info(card->agent, (int)HSA_AMD_AGENT_INFO_DOMAIN, &gpu.pci_domain);
+    get_info(card->agent, (int)HSA_AMD_AGENT_INFO_BDFID, &gpu.pci_address);
+    get_info(card->agent, (int)HSA_AMD_AGENT_INFO_UUID, uuid);
+    snprintf(gpu.uuid, sizeof gpu.uuid, "%.*s", UUID_BYTES - 1, uuid);
+    return gpu;
+}
+
+static bool bus_is_taken(unsigned bus, const struct gpu *list, unsigned count) {
+    for (unsigned index = 0; index < count; index++)
+        if ((list[index].pci_address >> 8 & 0xff) == bus)
+            return true;
+    return false;
+}
+
+// The index comes first, so that even a short prefix names one GPU.
+static void invent_uuid(struct gpu *gpu, const struct gpu *real) {
+    uint64_t hash = (uint64_t)real->pci_domain << 32 | real->pci_address;
+    for (const char *letter = real->uuid; *letter; letter++)
+        hash = (hash ^ (unsigned char)*letter) * UINT64_C(0x100000001b3);
+    snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%02x%014" PRIx64, gpu->index & 0xff, hash >> 8);
+}
+
+static struct gpu virtual_gpu(const struct gpu *real, const struct gpu *earlier, unsigned index) {
+    unsigned bus = FIRST_INVENTED_BUS;
+    while (bus_is_taken(bus, earlier, index))
+        bus = (bus + 1) & 0xff;
+    struct gpu gpu = {.index = index,
+                      .chip = real->chip,
+                      .is_virtual = true,
+                      .pci_domain = real->pci_domain,
+                      .pci_address = bus << 8};
+    invent_uuid(&gpu, real);
+    return gpu;
+}
+
+unsigned list_gpus(const struct chip *cards, unsigned card_count, __typeof__(hsa_agent_get_info) *get_info,
+                   unsigned wanted, struct gpu list[MOST_CHIPS]) {
+    const struct gpu *hosts[MOST_CHIPS];
+    unsigned count = 0, host_count = 0;
+    for (; count < card_count; count++) {
+        list[count] = real_gpu(&cards[count], get_info);
+        if (cards[count].supported)
+            hosts[host_count++] = &list[count];
+    }
+    for (; host_count && count < wanted; count++)
+        list[count] = virtual_gpu(hosts[(count - card_count) % host_count], list, count);
+    return count;
+}

@@ -142,6 +142,7 @@ static void rewrite_kernel(void *context, const struct found_kernel *found) {
     struct listing listings[2] = {{.addresses = job->addresses}, {.addresses = job->addresses}};
     struct emu_inspector inspector = {take_listings, listings};
     verdict_plan(job->options, found, &verdict);
+    job->addresses[EMU_SLOTS] = job->addresses[EMU_POOL] + verdict.recipe.spill.pool.header_bytes;
     verdict.refused = verdict.refused || !emu_rewrite(found->object, found->kernel, &verdict.recipe, &inspector,
                                                       &result, &verdict.refusal);
     progress_hide();

@@ -5,7 +5,7 @@
 #include "emu/program/gate.h"
 
 static bool asks_tf32(const struct emu_recipe *recipe) { return recipe->source != recipe->target; }
-static bool asks_atomics(const struct emu_recipe *recipe) { return recipe->atomics; }
+static bool asks_atomics(const struct emu_recipe *recipe) { return recipe->atomics || recipe->guards; }
 static bool asks_barriers(const struct emu_recipe *recipe) { return recipe->barriers; }
 static bool asks_spill(const struct emu_recipe *recipe) { return recipe->spill.lds_size; }
 
@@ -38,8 +38,9 @@ static bool run_tf32(struct program *program, const struct emu_recipe *recipe, s
 }
 
 static bool run_atomics(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
-    (void)recipe;
-    return atomics_pass(program, &result->counts[EMU_PASS_ATOMICS]);
+    if (recipe->guards && !(guard_pass(program) && program_commit(program)))
+        return false;
+    return !recipe->atomics || atomics_pass(program, &result->counts[EMU_PASS_ATOMICS]);
 }
 
 static bool run_barriers(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
@@ -49,7 +50,7 @@ static bool run_barriers(struct program *program, const struct emu_recipe *recip
 
 static bool run_spill(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     result->counts[EMU_PASS_SPILL] = recipe->spill.lds_size - recipe->spill.cut;
-    return spill_pass(program, &recipe->spill, &result->added_lds);
+    return spill_pass(program, &recipe->spill, &result->added_lds, &result->slot_bytes);
 }
 
 static bool run_packet(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {

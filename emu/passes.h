@@ -17,6 +17,9 @@ bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten)
 
 // emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
 bool atomics_pass(struct program *program, uint32_t *rewritten);
+bool guard_pass(struct program *program); // makes a kernel report the atomics that a bus without any drops
+unsigned atomics_kinds_of(const struct isa_inst *inst); // enum emu_atomics
+unsigned atomics_kinds_in(const struct isa_target *target, unsigned wave_size, struct span code);
 bool atomics_is_droppable(const struct isa_inst *inst);
 bool atomics_is_float(const struct isa_inst *inst);
 bool atomics_are_dropped_on(const struct isa_target *target);
@@ -24,8 +27,8 @@ bool atomics_are_dropped_on(const struct isa_target *target);
 // emu/barriers.c: adds the waits for LDS that barriers lack, and counts them.
 bool barriers_pass(struct program *program, uint32_t *waits);
 
-// emu/spill: moves LDS above the cut to global memory. It says how much real LDS it needs beyond the plan.
-bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds);
+// emu/spill: moves LDS above the cut to global memory. It sets the result's fields of these names.
+bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds, uint32_t *slot_bytes);
 
 // emu/packet.c: shows the kernel its launch as the program meant it.
 bool packet_pass(struct program *program, bool has_copy, uint32_t added_private_size);

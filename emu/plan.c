@@ -25,6 +25,7 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
     if (recipe->source != recipe->target)
         recipe->tf32 = settings->tf32;
     recipe->atomics = launch->atomics_at_risk;
+    recipe->guards = launch->bus_drops_atomics;
     recipe->barriers = launch->bare_barriers;
     if (launch->private_size > kernel->private_size)
         recipe->stack_size = launch->private_size;

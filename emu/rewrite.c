@@ -70,9 +70,80 @@ bool emu_rewrite(const struct emu_object *object, const struct emu_kernel *kerne
     return rewrite(object, kernel, recipe, NULL, inspector, result, refusal);
 }
 
+// The other modules' functions, numbered through, and those of them that go into the result.
+struct choice {
+    const struct emu_object *object;
+    const struct emu_kernel *kernel;
+    const struct emu_recipe *recipe;
+    const struct emu_modules *all;
+    bool *is_taken;
+    uint32_t *functions;
+    struct emu_module *items;
+    unsigned tries_left;
+    struct emu_result best;
+};
+
+static bool try_choice(struct choice *choice) {
+    struct emu_modules taken = {choice->all->name, choice->items, 0};
+    size_t number = 0, used = 0;
+    for (const struct emu_module *module = choice->all->items; module < choice->all->items + choice->all->count;
+         module++) {
+        size_t first = used;
+        for (size_t i = 0; i < module->function_count; i++)
+            if (choice->is_taken[number++])
+                choice->functions[used++] = module->functions[i];
+        if (used > first)
+            taken.items[taken.count++] =
+                (struct emu_module){module->object, module->loaded_base, choice->functions + first, used - first};
+    }
+    struct emu_result result;
+    if (!rewrite(choice->object, choice->kernel, choice->recipe, &taken, NULL, &result, &(struct emu_refusal){0}))
+        return false;
+    emu_result_free(&choice->best);
+    choice->best = result;
+    return true;
+}
+
+static void take_what_fits(struct choice *choice, size_t first, size_t count) {
+    if (!count || !choice->tries_left)
+        return;
+    choice->tries_left--;
+    memset(choice->is_taken + first, true, count);
+    if (try_choice(choice))
+        return;
+    memset(choice->is_taken + first, false, count);
+    if (count > 1) {
+        take_what_fits(choice, first, count / 2);
+        take_what_fits(choice, first + count / 2, count - count / 2);
+    }
+}
+
+// One function that cannot be rewritten must not cost the others their emulation.
+static bool rewrite_with_some(struct choice choice, struct emu_result *result) {
+    size_t count = 0;
+    for (size_t i = 0; i < choice.all->count; i++)
+        count += choice.all->items[i].function_count;
+    choice.is_taken = calloc(count + 1, sizeof *choice.is_taken);
+    choice.functions = calloc(count + 1, sizeof *choice.functions);
+    choice.items = calloc(choice.all->count + 1, sizeof *choice.items);
+    bool done = choice.is_taken && choice.functions && choice.items && try_choice(&choice);
+    if (done) {
+        take_what_fits(&choice, 0, count);
+        *result = choice.best;
+        result->leaves_functions = true;
+    }
+    free(choice.is_taken);
+    free(choice.functions);
+    free(choice.items);
+    return done;
+}
+
 bool emu_rewrite_with(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_recipe *recipe,
                       const struct emu_modules *others, struct emu_result *result, struct emu_refusal *refusal) {
-    if (rewrite(object, kernel, recipe, others, NULL, result, refusal))
+    enum { MOST_TRIES = 48 };
+    if (rewrite(object, kernel, recipe, others, NULL, result, refusal) ||
+        (emu_calls_may_leave(recipe) &&
+         rewrite_with_some((struct choice){object, kernel, recipe, others, .tries_left = MOST_TRIES}, result)))
         return true;
     struct emu_refusal plain = *refusal;
     snprintf(refusal->cause, sizeof refusal->cause, "with the functions of other code objects that it may call, %.190s",

@@ -55,7 +55,7 @@ struct emu_object *emu_object_open_loaded(const void *segments, size_t size, str
 void emu_object_close(struct emu_object *object);
 
 const char *emu_object_target(const struct emu_object *object); // such as "gfx1100"; NULL if it is not supported
-unsigned emu_object_version(const struct emu_object *object);   // 4 to 6
+unsigned emu_object_version(const struct emu_object *object);   // 3 to 6
 
 // Kernels are in the order of their descriptors. The search returns NULL for no match.
 size_t emu_kernel_count(const struct emu_object *object);
@@ -91,11 +91,15 @@ bool emu_offered_functions(const struct emu_object *object, uint32_t **functions
 // Whether a target, by its name, drops any atomics on fine-grained memory.
 bool emu_drops_atomics(const char *target);
 
-// Float atomics are dropped on all fine-grained memory, and integer ones only behind PCIe.
-enum emu_atomics { EMU_FLOAT_ATOMICS = 1, EMU_INTEGER_ATOMICS = 2 };
+enum emu_atomics {
+    EMU_FLOAT_ATOMICS = 1,   // dropped on all fine-grained memory
+    EMU_INTEGER_ATOMICS = 2, // dropped only behind PCIe
+    EMU_DROPPABLE_ATOMICS = EMU_FLOAT_ATOMICS | EMU_INTEGER_ATOMICS,
+    EMU_ANY_ATOMICS = 4, // all outside LDS: dropped behind a bus that has no atomics
+};
 
 struct emu_survey {
-    bool followed;               // if not, `atomics` are those anywhere in the kernel's object, and the rest is false
+    bool followed;               // if not, `atomics` are those anywhere in the objects, and the rest is false
     unsigned atomics;            // the kinds that the kernel may run
     bool calls_out;              // it jumps or calls through a pointer that may come from another module
     bool others_lead_to_atomics; // the other modules' functions have some, or may call back to some
@@ -106,8 +110,25 @@ struct emu_survey emu_survey(const struct emu_object *object, const struct emu_k
                              const struct emu_modules *others);
 
 static inline unsigned emu_droppable_atomics(const struct emu_object *object, const struct emu_kernel *kernel) {
-    return emu_survey(object, kernel, NULL).atomics;
+    return emu_survey(object, kernel, NULL).atomics & EMU_DROPPABLE_ATOMICS;
 }
+
+struct emu_scan {
+    unsigned atomics;       // the kinds that the kernel may run
+    bool may_load_pointers; // if not, it reaches only what the first `kernarg_size` bytes of its arguments point to
+    uint32_t kernarg_size;
+};
+
+// A coarser survey, which takes any loaded object and never fails.
+struct emu_scan emu_scan_loaded(const char *target, const void *segments, size_t size, uint64_t descriptor);
+
+// Host memory that guarded kernels share with the host. It lists the addresses at which the bus drops every atomic.
+struct emu_guard {
+    uint32_t loser; // a kernel that aims an atomic there stores the low half of its original's kernel_object, plus 1
+    _Alignas(64) struct emu_range {
+        uint64_t start, end; // the first with an `end` of 0 is the last
+    } ranges[];
+};
 
 // Whether a wave may come to a barrier with an LDS access under way. False for code that cannot be read.
 bool emu_has_bare_barriers(const struct emu_object *object, const struct emu_kernel *kernel);
@@ -119,9 +140,9 @@ bool emu_has_bare_barriers(const struct emu_object *object, const struct emu_ker
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 
-// Global memory in which each resident workgroup claims a slot. Kernels whose pools have the same shape may share one,
-// but only within a hardware queue: a preempted queue keeps its slots. Its first `header_bytes` must start as zeros,
-// and are fit for the next dispatch whenever one ends. It must be device memory, aligned to 256 bytes.
+// Global memory in which each resident workgroup claims a slot. Kernels that need as many slots may share one, but only
+// within a hardware queue: a preempted queue keeps its slots. Its first `header_bytes` must start as zeros, and are fit
+// for the next dispatch whenever one ends. It must be device memory, aligned to 256 bytes.
 struct emu_pool {
     uint32_t slot_bytes, slots_per_die, dies; // the shape
     uint32_t header_bytes;
@@ -152,6 +173,7 @@ struct emu_recipe {
     uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
     struct emu_spill spill;
     uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
+    uint32_t guards;                 // 1: check each atomic's address against a `struct emu_guard`
     uint32_t barriers;               // 1: wait for LDS before barriers
     enum emu_tf32 tf32;              // matters only if source and target differ
     uint32_t stack_size;             // the packet's private_segment_size, if that is more than the kernel's own
@@ -174,10 +196,11 @@ struct emu_chip {
 };
 
 struct emu_launch {
-    uint64_t lds_size;     // static plus dynamic bytes
-    uint32_t private_size; // the packet's; 0 stands for the kernel's own
-    bool atomics_at_risk;  // some of emu_droppable_atomics() may reach memory that drops them
-    bool bare_barriers;    // emu_has_bare_barriers(), and its maker meant no such thing
+    uint64_t lds_size;      // static plus dynamic bytes
+    uint32_t private_size;  // the packet's; 0 stands for the kernel's own
+    bool atomics_at_risk;   // some of emu_droppable_atomics() may reach memory that drops them
+    bool bus_drops_atomics; // some atomic may reach memory behind a bus that has none
+    bool bare_barriers;     // emu_has_bare_barriers(), and its maker meant no such thing
 };
 
 struct emu_settings {
@@ -238,9 +261,12 @@ static inline bool emu_emulates(const struct emu_recipe *recipe, enum emu_pass_i
 
 // What rewritten code refers to, and only emu_place() is told.
 enum emu_symbol {
-    EMU_ORIGINAL, // where address 0 of the original is loaded: its globals and constants stay in use
-    EMU_POOL,     // as the GPU sees it
-    EMU_ZERO,     // always 0: another module's address is the addend, since the recipe names that very load
+    EMU_ORIGINAL,       // where address 0 of the original is loaded: its globals and constants stay in use
+    EMU_POOL,           // its header, as the GPU sees it
+    EMU_SLOTS,          // its slots, which need not follow the header
+    EMU_GUARD,          // a `struct emu_guard`
+    EMU_SLOT_DOUBLINGS, // no address: how often the result's `slot_bytes` is doubled in the pool's slots
+    EMU_ZERO,           // always 0: another module's address is the addend, since the recipe names that very load
     EMU_SYMBOLS,
 };
 
@@ -267,12 +293,14 @@ struct emu_result {
     int64_t entry_offset;        // from the descriptor
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
     uint32_t added_lds;          // and at most this to the spill's real_lds: see emu_real_lds()
+    uint32_t slot_bytes; // the least that a slot must hold, a power of two up to the plan's; 0 if it uses no pool
     struct emu_registers registers;
     bool over_budget; // there was no way to borrow what it needed: see emu_residency()
     bool may_poll;    // the original reads memory in a loop, as it must to wait for another workgroup
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool calls_out;                 // as in struct emu_survey
+    bool leaves_functions;          // some of the other modules' could not be rewritten, and are called as they are
     bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
 
     // The launch's kernarg_address must lead to a copy of its packet as the program meant it. The kernel takes that for
@@ -308,6 +336,9 @@ void emu_list_rewritten(const struct emu_result *result, const void *placed, FIL
 
 // The packet's group_segment_size for a spilled workgroup of `items` work-items.
 uint32_t emu_real_lds(const struct emu_spill *spill, const struct emu_result *result, uint32_t items);
+
+// The plan's pool, with slots no larger than the result needs.
+struct emu_pool emu_least_pool(const struct emu_spill *spill, const struct emu_result *result);
 
 // How many workgroups of `items` work-items HIP's occupancy calls promise room for, and how many of those are sure of
 // it if each wave takes `taken`.

@@ -36,7 +36,7 @@ ROCSHIM_API int rocshim_active(void);
  *   tf32_launches          launches that ran with emulated xf32 instructions, and BLAS calls with emulated TF32
  *   refused_launches       launches that did not run
  *   rewritten_kernels      rewrites; a kernel is rewritten once for each LDS size and set of emulations,
- *                          or more often if it calls through pointers
+ *                          or more often if it calls through pointers or takes over 32 sizes
  *   pool_bytes             device memory allocated for spills, freed pools included
  *   virtual_gpu_launches   launches on a virtual GPU, HIP's own copy and fill kernels included
  *   collectives            nccl* operations that the shim carried out itself

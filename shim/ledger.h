@@ -56,6 +56,7 @@ struct ledger_facts {
 struct ledger_entry {
     struct ledger_facts facts;
     _Atomic uint64_t launches;
+    _Atomic uint64_t logged_for; // of a refusal: the serial of the newest kernel for which it was logged
     struct ledger_entry *_Atomic next;
 };
 

@@ -4,19 +4,11 @@
 #include "emu/program/foreign.h"
 #include "emu/program/modules.h"
 
-static unsigned kind_of(const struct isa_inst *inst) {
-    return !atomics_is_droppable(inst) ? 0 : atomics_is_float(inst) ? EMU_FLOAT_ATOMICS : EMU_INTEGER_ATOMICS;
-}
-
-// Data among the code may hide where an instruction starts, so bytes that do not decode are stepped over.
-static unsigned kinds_in(const struct isa_target *target, unsigned wave_size, struct span code) {
-    unsigned kinds = 0;
-    for (size_t at = 0, size; at + 4 <= code.size; at += size ? size : 4) {
-        struct isa_inst inst;
-        if ((size = isa_decode(target, wave_size, (const char *)code.bytes + at, code.size - at, &inst)))
-            kinds |= kind_of(&inst);
-    }
-    return kinds;
+unsigned atomics_kinds_of(const struct isa_inst *inst) {
+    if (!isa_is(inst, ISA_ATOMIC) || isa_info(inst)->op_class == ISA_CLASS_DS)
+        return 0;
+    unsigned droppable = atomics_is_float(inst) ? EMU_FLOAT_ATOMICS : EMU_INTEGER_ATOMICS;
+    return EMU_ANY_ATOMICS | (atomics_is_droppable(inst) ? droppable : 0);
 }
 
 bool emu_drops_atomics(const char *target) {
@@ -28,14 +20,25 @@ static void survey_program(const struct program *program, struct emu_survey *sur
     *survey = (struct emu_survey){.followed = true, .calls_out = program->calls_out};
     for (uint32_t index = 0; index < program->count; index++) {
         const struct instruction *instruction = &program->instructions[index];
-        unsigned kind = kind_of(&instruction->isa);
+        unsigned kind = atomics_kinds_of(&instruction->isa);
         survey->atomics |= kind;
-        survey->others_lead_to_atomics |= kind && module_at(program, instruction->origin).other;
+        survey->others_lead_to_atomics |= kind & EMU_DROPPABLE_ATOMICS && module_at(program, instruction->origin).other;
     }
-    for (size_t i = 0; i < program->pointer_sites.count && survey->atomics; i++) {
+    for (size_t i = 0; i < program->pointer_sites.count && survey->atomics & EMU_DROPPABLE_ATOMICS; i++) {
         uint32_t index = program_label_index(program, program->pointer_sites.items[i].start);
         survey->others_lead_to_atomics |= module_at(program, program->instructions[index].origin).other != NULL;
     }
+}
+
+// One that cannot be read may hold any.
+static unsigned kinds_in_object(const struct emu_object *object, unsigned wave_size) {
+    if (!object || !object->target)
+        return EMU_DROPPABLE_ATOMICS | EMU_ANY_ATOMICS;
+    unsigned kinds = 0;
+    for (unsigned index = 0; index < object->segment_count; index++)
+        if (object->segments[index].executable)
+            kinds |= atomics_kinds_in(object->target, wave_size, object->segments[index].contents);
+    return kinds;
 }
 
 struct emu_survey emu_survey(const struct emu_object *object, const struct emu_kernel *kernel,
@@ -48,9 +51,9 @@ struct emu_survey emu_survey(const struct emu_object *object, const struct emu_k
     if (program_read_with(&program, object, kernel, others, &refusal)) {
         survey_program(&program, &survey);
     } else {
-        for (unsigned index = 0; index < object->segment_count; index++)
-            if (object->segments[index].executable)
-                survey.atomics |= kinds_in(object->target, kernel->wave_size, object->segments[index].contents);
+        survey.atomics = kinds_in_object(object, kernel->wave_size);
+        for (size_t index = 0; others && index < others->count; index++)
+            survey.atomics |= kinds_in_object(others->items[index].object, kernel->wave_size);
     }
     program_free(&program);
     return survey;

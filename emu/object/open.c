@@ -31,8 +31,8 @@ static bool read_header(struct opening *opening) {
         header->e_machine != EM_AMDGPU || header->e_ident[EI_OSABI] != ELF_OSABI_HSA)
         return refuse(refusal, "not a code object: the ELF file is not for an AMD GPU under HSA");
     unsigned version = emu_object_version(opening->object);
-    if (version < 4 || version > 6)
-        return refuse(refusal, "code object version %u is not supported, only 4 to 6", version);
+    if (version < 3 || version > 6)
+        return refuse(refusal, "code object version %u is not supported, only 3 to 6", version);
     if (header->e_type != ET_DYN)
         return refuse(refusal, "the code object is not linked");
     // A zero count of sections with a table present stands for more than 65,279 of them.

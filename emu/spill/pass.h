@@ -52,7 +52,7 @@ struct pass {
     struct program *program;
     const struct emu_spill *spill;
     ARRAY(struct site) sites; // in the order of their instructions
-    uint32_t cut, limit;
+    uint32_t cut, limit, slot_bytes;
     struct swizzle *swizzles; // MAX_SWIZZLES, if a proof by stores_are_disjoint() may be wanted
 
     // Real LDS above the cut that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.

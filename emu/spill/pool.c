@@ -13,6 +13,14 @@ static uint32_t power_of_two_from(uint32_t power, uint32_t value) {
     return power;
 }
 
+uint32_t slot_bytes_for(uint32_t spilled_bytes) { return power_of_two_from(MIN_SLOT_BYTES, spilled_bytes); }
+
+static struct emu_pool with_slots_of(struct emu_pool pool, uint32_t slot_bytes) {
+    pool.slot_bytes = slot_bytes;
+    pool.bytes = pool.header_bytes + (uint64_t)pool.dies * pool.slots_per_die * slot_bytes;
+    return pool;
+}
+
 // Both sizes are rounded up to powers of two, so that few pools serve all kernels. The two CUs of an RDNA WGP pool
 // their LDS, which may make room for an odd workgroup.
 static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_bytes, uint32_t real_lds, bool paired) {
@@ -20,13 +28,15 @@ static struct emu_pool shape_pool(const struct emu_chip *chip, uint32_t spilled_
     uint32_t groups_per_cu = power_of_two_from(1, least(by_lds, MAX_GROUPS_PER_CU));
     uint32_t dies = chip->dies ? chip->dies : 1, compute_units = chip->compute_units ? chip->compute_units : 1;
     struct emu_pool pool = {
-        .slot_bytes = power_of_two_from(MIN_SLOT_BYTES, spilled_bytes),
         .slots_per_die = (compute_units + dies - 1) / dies * groups_per_cu,
         .dies = dies,
     };
     pool.header_bytes = align_up((uint64_t)dies * (pool.slots_per_die + 1) << POOL_LINE_SHIFT, SLOT_ALIGNMENT);
-    pool.bytes = pool.header_bytes + (uint64_t)dies * pool.slots_per_die * pool.slot_bytes;
-    return pool;
+    return with_slots_of(pool, slot_bytes_for(spilled_bytes));
+}
+
+struct emu_pool emu_least_pool(const struct emu_spill *spill, const struct emu_result *result) {
+    return with_slots_of(spill->pool, result->slot_bytes);
 }
 
 bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,

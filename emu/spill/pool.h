@@ -35,6 +35,8 @@ static inline uint32_t gap_at_limit(const struct emu_spill *spill) {
     return spill->real_lds == spill->lds_size ? CUT_ALIGNMENT : 0;
 }
 
+uint32_t slot_bytes_for(uint32_t spilled_bytes);
+
 // Plans a launch with `lds_size` static plus dynamic bytes, of which at most `resident` are to stay in real LDS.
 // Returns false, with `spill` zeroed, if the launch needs no spill or the target is unknown.
 bool spill_plan(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size, uint32_t resident,

@@ -30,8 +30,11 @@ void choose_home(struct pass *pass) {
         pass->home = reserve_registers(pass->program, ISA_VGPR, 1);
 }
 
-static struct isa_operand slot_shift(const struct pass *pass) {
-    return isa_imm(__builtin_ctz(pass->spill->pool.slot_bytes));
+// Between a slot's number and its offset.
+static void emit_slot_shift(const struct pass *pass, struct builder *builder, enum isa_op op, struct isa_operand to,
+                            struct isa_operand from) {
+    emit_with_address(builder, op, to, from, ADDRESS_PART,
+                      address_half(EMU_SLOT_DOUBLINGS, __builtin_ctz(pass->slot_bytes), 0));
 }
 
 static void emit_pool_address(struct builder *builder, struct isa_operand pair) {
@@ -108,7 +111,7 @@ static void emit_leader(const struct pass *pass, struct claim *claim) {
     emit(builder, OP_s_cmp_lg_u32, NO_OPERAND, claim->scalar, isa_imm(0));
     emit_branch(builder, OP_s_cbranch_scc1, again);
 
-    emit(builder, OP_s_lshl_b32, claim->word, claim->word, slot_shift(pass));
+    emit_slot_shift(pass, builder, OP_s_lshl_b32, claim->word, claim->word);
     emit(builder, OP_v_add_nc_u32, claim->addr, claim->word,
          isa_imm(pass->bounce_stride ? pass->program->wave_size : 0));
     EMIT(builder, OP_ds_store_b32, .addr = claim->mailbox, .data = claim->addr);
@@ -127,7 +130,7 @@ static void emit_follower(const struct pass *pass, struct claim *claim) {
     }
     emit_drain(builder, ISA_CNT_DS, TAG_SLOT);
     emit(builder, OP_v_readfirstlane_b32, claim->word, claim->addr);
-    emit(builder, OP_s_lshr_b32, claim->scalar, claim->word, slot_shift(pass));
+    emit_slot_shift(pass, builder, OP_s_lshr_b32, claim->scalar, claim->word);
     update_line(claim, claim->scalar, OP_global_atomic_add_u32, 1, NO_OPERAND);
 }
 
@@ -210,7 +213,7 @@ void release_slot(struct pass *pass, struct builder *builder, uint32_t index) {
     }
     struct isa_operand pool = isa_sgpr(0, 2), scalar = isa_sgpr(0, 1), addr = isa_vgpr(0, 1), one = isa_vgpr(1, 1);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec_mask(builder), isa_imm(1));
-    emit(builder, OP_s_lshr_b32, scalar, fetch_word(pass, builder, scalar, addr), slot_shift(pass));
+    emit_slot_shift(pass, builder, OP_s_lshr_b32, scalar, fetch_word(pass, builder, scalar, addr));
     emit(builder, OP_v_lshlrev_b32, addr, isa_imm(POOL_LINE_SHIFT), scalar);
     emit(builder, OP_v_mov_b32, one, isa_imm(1));
     emit_pool_address(builder, pool);

@@ -93,6 +93,7 @@ static bool run_pass(struct pass *pass) {
     while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
         staying++;
     if (staying < pass->sites.count && lay_out_lds(pass)) {
+        pass->slot_bytes = slot_bytes_for(pass->limit - pass->cut);
         find_ordered_sites(pass, diverged);
         make_room_for_vcc(pass->program);
         pin_windows(pass);
@@ -103,7 +104,7 @@ static bool run_pass(struct pass *pass) {
     return !pass->program->failed;
 }
 
-bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds) {
+bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds, uint32_t *slot_bytes) {
     struct pass *pass = program_allocate(program, 1, sizeof *pass);
     if (!pass)
         return false;
@@ -113,6 +114,7 @@ bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t
     pass->limit = spill->lds_size;
     bool done = run_pass(pass);
     *added_lds = greater((int64_t)pass->own_lds_end - spill->real_lds, 0);
+    *slot_bytes = pass->slot_bytes;
     free(pass->sites.items);
     free(pass->swizzles);
     free(pass);

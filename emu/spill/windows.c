@@ -23,15 +23,15 @@ static int32_t window_centre(const struct pass *pass, unsigned window) {
 
 static void emit_window(const struct pass *pass, struct builder *builder, struct isa_operand pair, unsigned window,
                         struct isa_operand word) {
-    int64_t base = (int64_t)pass->spill->pool.header_bytes - pass->cut + window_centre(pass, window);
+    int64_t base = (int64_t)window_centre(pass, window) - pass->cut;
     struct isa_operand low = operand_part(pair, 0, 1);
     if (pass->bounce_stride) {
         emit(builder, OP_s_and_b32, low, word, isa_imm(-MIN_SLOT_BYTES));
         word = low;
     }
-    emit_with_address(builder, OP_s_add_u32, low, word, ADDRESS_PART, address_half(EMU_POOL, base, 0));
+    emit_with_address(builder, OP_s_add_u32, low, word, ADDRESS_PART, address_half(EMU_SLOTS, base, 0));
     emit_with_address(builder, OP_s_addc_u32, operand_part(pair, 1, 1), ADDRESS_PART, isa_imm(0),
-                      address_half(EMU_POOL, base, 1));
+                      address_half(EMU_SLOTS, base, 1));
 }
 
 static unsigned untouched_sgprs(struct program *program) {

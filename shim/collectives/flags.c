@@ -2,6 +2,7 @@
 #include "shim/collectives/flags.h"
 
 #include "shim/collectives/communicator.h"
+#include "shim/hsa/fine_grained.h"
 
 enum { FLAGS_AT_ONCE = 512 };
 
@@ -14,7 +15,9 @@ static hipError_t allocate_pinned(int device, void **memory, size_t size) {
     hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
     int previous = switch_device(device);
     HIP(hipThreadExchangeStreamCaptureMode)(&mode);
+    thread_allocates_for_shim = true;
     hipError_t error = HIP(hipHostMalloc)(memory, size, hipHostMallocPortable | hipHostMallocCoherent);
+    thread_allocates_for_shim = false;
     HIP(hipThreadExchangeStreamCaptureMode)(&mode);
     switch_device(previous);
     return error;

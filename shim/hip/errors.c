@@ -1,5 +1,7 @@
 // Brings refusals to the program.
 #include "shim/hip/hip.h"
+#include "shim/hsa/guards.h"
+#include "shim/hsa/variants.h"
 
 // HIP knows when its last error is cleared or replaced, and that differs by version. So it is made to record an
 // error of its own, which the hooks below exchange for ours.
@@ -23,6 +25,8 @@ HIP_HOOK(hipExtGetLastError, (void), ()) { return last_error(NEXT(hipExtGetLastE
 HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastError)(), false); }
 
 hipError_t hip_waited(hipError_t result, struct waited waited) {
+    variants_reclaim();
+    guards_collect();
     if (result != hipSuccess || hip_errors.refusal)
         return hip_unless_refused(result);
     hipError_t late = hip_take_late_error();

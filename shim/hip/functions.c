@@ -15,7 +15,14 @@ static bool static_lds_in_hip(struct function function, uint32_t *size) {
     return result == hipSuccess;
 }
 
-void hip_load_function(struct function function) { static_lds_in_hip(function, &(uint32_t){0}); }
+void hip_load_function(struct function function, hipStream_t stream) {
+    int current = 0, device = stream ? HIP(hipGetStreamDeviceId)(stream) : -1;
+    bool switches = device >= 0 && HIP(hipGetDevice)(&current) == hipSuccess && device != current &&
+                    HIP(hipSetDevice)(device) == hipSuccess;
+    static_lds_in_hip(function, &(uint32_t){0});
+    if (switches)
+        HIP(hipSetDevice)(current);
+}
 
 const char *hip_function_name(struct function function) {
     return function.is_stub ? HIP(hipKernelNameRefByPtr)(function.handle, NULL)
@@ -32,19 +39,21 @@ bool hip_may_hide_static_lds(struct function function) {
     return any_static_lds_is_hidden() && (!hip_function_name(function) || hidden_lds_of(function));
 }
 
-static bool fill_in(struct function function, int device, struct function_lds *lds) {
+static void fill_in(struct function function, int device, struct function_lds *lds) {
     lds->fixed = lds->fixed_in_hip ? lds->fixed_in_hip : hidden_lds_of(function);
     lds->real = hip_device_gpu(device)->chip->lds;
     lds->own = hip_own_lds(device);
     // A kernel whose static LDS alone must spill leaves its caller no choice.
     lds->shown = hip_shown_lds(device) || lds->fixed > lds->own ? lds->usable : lds->own;
-    return true;
 }
 
 bool hip_function_lds(struct function function, struct function_lds *lds) {
     int device = 0;
-    return function.handle && HIP(hipGetDevice)(&device) == hipSuccess && (lds->usable = hip_usable_lds(device)) &&
-           static_lds_in_hip(function, &lds->fixed_in_hip) && fill_in(function, device, lds);
+    if (!function.handle || HIP(hipGetDevice)(&device) != hipSuccess || !(lds->usable = hip_usable_lds(device)) ||
+        !static_lds_in_hip(function, &lds->fixed_in_hip))
+        return false;
+    fill_in(function, device, lds);
+    return true;
 }
 
 // hipFuncGetAttribute would crash on another device's kernel. To some versions of HIP, device 0 is the current one.
@@ -56,5 +65,7 @@ bool hip_kernel_lds(hipFunction_t kernel, int device, struct function_lds *lds) 
         (!device && HIP(hipGetDevice)(&device) != hipSuccess))
         return false;
     lds->fixed_in_hip = fixed;
-    return (lds->usable = hip_usable_lds(device)) && fill_in(FUNCTION(kernel), device, lds);
+    if ((lds->usable = hip_usable_lds(device)))
+        fill_in(FUNCTION(kernel), device, lds);
+    return lds->usable;
 }

@@ -20,7 +20,9 @@ static hipGraphNodeParams *marked_node(hipGraphNodeParams *given, hipGraphNodePa
     return copy;
 }
 
-static bool admits_kernel(const hipKernelNodeParams *given) { return !given || hip_may_launch(FUNCTION(given->func)); }
+static bool admits_kernel(const hipKernelNodeParams *given) {
+    return !given || hip_may_launch(FUNCTION(given->func), NULL);
+}
 
 static bool admits_node(const hipGraphNodeParams *given) {
     return !given || given->type != hipGraphNodeTypeKernel || admits_kernel(&given->kernel);

@@ -76,8 +76,8 @@ bool hip_function_lds(struct function function, struct function_lds *lds);
 // The same for the calls that name a device. A failure becomes the last error, as theirs then does.
 bool hip_kernel_lds(hipFunction_t kernel, int device, struct function_lds *lds);
 
-// Makes HIP load the kernel on the current device, as its first launch would.
-void hip_load_function(struct function function);
+// Makes HIP load the kernel on the stream's device, as its first launch would.
+void hip_load_function(struct function function, hipStream_t stream);
 
 // False if it is sure that none of the kernel's static LDS was hidden from HIP.
 bool hip_may_hide_static_lds(struct function function);
@@ -90,11 +90,14 @@ bool hip_prove_hook(int device);
 // The same for a call that would fail otherwise. This one tries in a library's constructor too.
 bool hip_need_hook(void);
 
-// False for a kernel that must not be launched, or enter a graph, while that is not proven. A graph has no `handle`.
-bool hip_may_launch_unproven(struct function function);
+// Whether HIP's own threads write the packets, as with AMD_DIRECT_DISPATCH=0.
+bool streams_have_threads(void);
 
-static inline bool hip_may_launch(struct function function) {
-    return __builtin_expect(packet_hook_is_proven(), true) || hip_may_launch_unproven(function);
+// False for a kernel that must not be launched, or enter a graph, while that is not proven. A graph has no `handle`.
+bool hip_may_launch_unproven(struct function function, hipStream_t stream);
+
+static inline bool hip_may_launch(struct function function, hipStream_t stream) {
+    return __builtin_expect(packet_hook_is_proven(), true) || hip_may_launch_unproven(function, stream);
 }
 
 // ---- occupancy.c

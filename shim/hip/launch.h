@@ -20,10 +20,10 @@ struct launch_attribute {
 struct stub_config LAUNCH_CONFIG(size_t);
 struct module_config LAUNCH_CONFIG(unsigned);
 
-static inline bool hip_begin_launch(struct function function, bool marked) {
+static inline bool hip_begin_launch(struct function function, hipStream_t stream, bool marked) {
     if (UNLIKELY(!hip_errors.late_refusals))
         hip_watch_late_refusals();
-    if (!hip_may_launch(function))
+    if (!hip_may_launch(function, stream))
         return false;
     if (UNLIKELY(marked))
         launch_in_hand.disguised = true;
@@ -36,8 +36,9 @@ static inline hipError_t hip_end_launch(hipError_t result) {
 }
 
 // Wraps a call that may write dispatch packets, and gives a refusal among them as its result.
-#define LAUNCHED(function, marked, call)                                                                               \
-    hip_end_launch(hip_begin_launch(function, marked) ? (call) : hip_fail(hipErrorNotSupported))
+#define LAUNCHED(function, stream, marked, call)                                                                       \
+    hip_end_launch(hip_begin_launch(function, stream, marked) ? (call) : hip_fail(hipErrorNotSupported))
 
 // The same, where the kernels and their sizes were given to HIP earlier.
-#define LAUNCHED_STORED(call) LAUNCHED((struct function){0}, any_size_is_marked() || any_static_lds_is_hidden(), call)
+#define LAUNCHED_STORED(call)                                                                                          \
+    LAUNCHED((struct function){0}, NULL, any_size_is_marked() || any_static_lds_is_hidden(), call)

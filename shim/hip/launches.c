@@ -2,26 +2,47 @@
 #include "shim/hip/launch.h"
 #include "shim/log.h"
 
-// HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that needs a marker too.
-// HIP then sizes the grid by the marker, and the packet hook must hold it to what the true size allows.
-static size_t cooperative_lds_for_hip(struct function function, size_t size) {
+static bool is_written_in_the_call(hipStream_t stream) {
+    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+    return !streams_have_threads() && (!stream || HIP(hipStreamIsCapturing)(stream, &capture) == hipSuccess) &&
+           capture == hipStreamCaptureStatusNone;
+}
+
+static hipError_t unless_still_in_hand(hipError_t result) {
+    if (result != hipSuccess || !launch_in_hand.dynamic_lds || hip_errors.refusal)
+        return result;
+    log_warn_once("a cooperative launch has the wrong LDS size, since this HIP did not submit it within the call");
+    return hip_fail(hipErrorNotSupported);
+}
+
+// HIP rejects a cooperative grid whose static and dynamic LDS together exceed the chip's, so that must be disguised
+// too, by a number that fits beside the static part. Few markers do, so they are kept for launches that outlast the
+// call. HIP then sizes the grid by that number, and the packet hook must hold it to what the true size allows.
+static size_t cooperative_lds_for_hip(struct function function, size_t size, hipStream_t stream) {
     struct function_lds lds;
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
         lds.fixed + size > lds.usable)
         return lds_for_hip(size);
     launch_in_hand.cooperative_limit = hip_resident_workgroups(function, size);
+    if (size > LDS_IN_HAND && is_written_in_the_call(stream)) {
+        launch_in_hand.static_lds = lds.fixed;
+        launch_in_hand.dynamic_lds = size;
+        return LDS_IN_HAND;
+    }
     return size && marker_for(size) ? marker_for(size) : lds_for_hip(size);
 }
 
-#define LAUNCH_WITH(mark, name, symbol, parameters, arguments)                                                         \
+#define LAUNCH_WITH(mark, check, name, symbol, parameters, arguments)                                                  \
     HIP_HOOK_SYMBOL(name, symbol, parameters, arguments) {                                                             \
         size_t given = lds;                                                                                            \
         lds = mark;                                                                                                    \
-        return LAUNCHED(FUNCTION(function), lds != given, NEXT(name) arguments);                                       \
+        return LAUNCHED(FUNCTION(function), stream, lds != given, check(NEXT(name) arguments));                        \
     }
-#define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), __VA_ARGS__)
+#define LAUNCH_SYMBOL(...) LAUNCH_WITH(lds_for_hip(lds), , __VA_ARGS__)
 #define LAUNCH(name, ...) LAUNCH_SYMBOL(name, #name, __VA_ARGS__)
-#define COOPERATIVE(name, ...) LAUNCH_WITH(cooperative_lds_for_hip(FUNCTION(function), lds), name, #name, __VA_ARGS__)
+#define COOPERATIVE(name, null_stream, ...)                                                                            \
+    LAUNCH_WITH(cooperative_lds_for_hip(FUNCTION(function), lds, stream ? stream : (null_stream)),                     \
+                unless_still_in_hand, name, #name, __VA_ARGS__)
 
 #define STUB const void *function, dim3 grid, dim3 block, void **values
 #define STUB_NAMES function, grid, block, values
@@ -44,9 +65,10 @@ LAUNCH_SYMBOL(mangled_hcc,
 LAUNCH_SYMBOL(mangled_ext,
               "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j",
               (TIMED, unsigned flags), (TIMED_NAMES, flags))
-COOPERATIVE(hipLaunchCooperativeKernel, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
-COOPERATIVE(hipLaunchCooperativeKernel_spt, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
-COOPERATIVE(hipModuleLaunchCooperativeKernel, (MODULE, unsigned lds, hipStream_t stream, void **values),
+COOPERATIVE(hipLaunchCooperativeKernel, NULL, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+COOPERATIVE(hipLaunchCooperativeKernel_spt, hipStreamPerThread, (STUB, unsigned lds, hipStream_t stream),
+            (STUB_NAMES, lds, stream))
+COOPERATIVE(hipModuleLaunchCooperativeKernel, NULL, (MODULE, unsigned lds, hipStream_t stream, void **values),
             (MODULE_NAMES, lds, stream, values))
 
 // HIP keeps a stack of configurations, on which every size is marked. hipLaunchByPtr launches straight from there;
@@ -68,15 +90,15 @@ HIP_HOOK_SYMBOL(pop_configuration, "__hipPopCallConfiguration",
 }
 
 HIP_HOOK(hipLaunchByPtr, (const void *function), (function)) {
-    return LAUNCHED(FUNCTION(function), any_size_is_marked(), NEXT(hipLaunchByPtr)(function));
+    return LAUNCHED(FUNCTION(function), NULL, any_size_is_marked(), NEXT(hipLaunchByPtr)(function));
 }
 
-static size_t configured_lds(struct function function, size_t size, const struct launch_attribute *attributes,
-                             unsigned count) {
+static size_t configured_lds(struct function function, size_t size, hipStream_t stream,
+                             const struct launch_attribute *attributes, unsigned count) {
     enum { COOPERATIVE_ATTRIBUTE = 2 };
     for (unsigned index = 0; attributes && index < count; index++)
         if (attributes[index].id == COOPERATIVE_ATTRIBUTE && attributes[index].value)
-            return cooperative_lds_for_hip(function, size);
+            return cooperative_lds_for_hip(function, size, stream);
     return lds_for_hip(size);
 }
 
@@ -85,10 +107,11 @@ static size_t configured_lds(struct function function, size_t size, const struct
         if (!config)                                                                                                   \
             return NEXT(name) arguments;                                                                               \
         __typeof__((void)0, *config) marked = *config;                                                                 \
-        marked.lds = configured_lds(FUNCTION(function), marked.lds, marked.attributes, marked.attribute_count);        \
+        marked.lds =                                                                                                   \
+            configured_lds(FUNCTION(function), marked.lds, marked.stream, marked.attributes, marked.attribute_count);  \
         bool differs = marked.lds != config->lds;                                                                      \
         config = &marked;                                                                                              \
-        return LAUNCHED(FUNCTION(function), differs, NEXT(name) arguments);                                            \
+        return LAUNCHED(FUNCTION(function), marked.stream, differs, unless_still_in_hand(NEXT(name) arguments));       \
     }
 
 CONFIGURED(hipLaunchKernelExC, (const struct stub_config *config, const void *function, void **values),
@@ -126,7 +149,7 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
             marked[index] = list[index];                                                                               \
             marked[index].size_field = lds_for_hip(list[index].size_field);                                            \
             streams[index] = list[index].stream_field;                                                                 \
-            if (!hip_may_launch(FUNCTION(list[index].function_field)))                                                 \
+            if (!hip_may_launch(FUNCTION(list[index].function_field), list[index].stream_field))                       \
                 return hip_fail(hipErrorNotSupported);                                                                 \
         }                                                                                                              \
         if (cooperative && share_a_chip(streams, count))                                                               \

@@ -92,7 +92,7 @@ static int choose_device(int concerned, int current) {
     return -1;
 }
 
-static bool streams_have_threads(void) {
+bool streams_have_threads(void) {
     const char *direct = getenv("AMD_DIRECT_DISPATCH");
     return direct && strcmp(direct, "true") != 0 && !strtol(direct, NULL, 10);
 }
@@ -117,10 +117,10 @@ bool hip_need_hook(void) { return prove(0, true); }
 
 // Static LDS is hidden from HIP while it loads a kernel, which it may do inside the launch call. If that call is not
 // the first to come here, the first was no proof: it was captured, or went to another thread or past the hook.
-bool hip_may_launch_unproven(struct function function) {
+bool hip_may_launch_unproven(struct function function, hipStream_t stream) {
     static atomic_bool came_before;
     if (sight == SIGHT_LIVE && function.handle && function.is_stub)
-        hip_load_function(function);
+        hip_load_function(function, stream);
     if (atomic_exchange(&came_before, true))
         hip_prove_hook(0);
     if (!function.handle || !hip_may_hide_static_lds(function) || hip_need_hook())

@@ -3,15 +3,13 @@
 //
 //     they can be rewritten                    they are, again after each change among them
 //     they cannot, and the kernel must spill   the launch is refused
-//     they cannot, and it need not             a warning; it does not spill, and they run as they are
+//     they cannot, and it need not             a warning; it does not spill, and those that cannot run as they are
 #include "shim/hsa/calls.h"
 
 #include <pthread.h>
 #include <string.h>
 
 #include "shim/hsa/modules.h"
-#include "shim/hsa/queues.h"
-#include "shim/hsa/rewrites.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
 
@@ -27,12 +25,12 @@ static void watch(const struct chip *chip, struct kernel *kernel, bool stops) {
     }
     kernel->calls.chip = chip;
     kernel->calls.stops |= stops;
-    kernel->calls.reach = CALLS_OUT;
+    kernel->calls.reach_out = true;
     pthread_mutex_unlock(&lock);
 }
 
 void calls_drop_kernel(struct kernel *kernel) {
-    if (kernel->calls.reach != CALLS_OUT)
+    if (!kernel->calls.reach_out)
         return;
     pthread_mutex_lock(&lock);
     struct kernel **link = &watched;
@@ -45,7 +43,7 @@ void calls_drop_kernel(struct kernel *kernel) {
 static void warn_of_atomics(struct kernel *kernel) {
     if (!atomic_flag_test_and_set(&kernel->calls.atomics_logged))
         log_warn(
-            "kernel %s calls through pointers, and the functions of other code objects cannot be rewritten with it: "
+            "kernel %s calls through pointers, and some functions of other code objects cannot be rewritten with it: "
             "if it calls one, that runs as it is, and its atomics on fine-grained memory may be dropped",
             kernel->metadata->name);
 }
@@ -59,11 +57,9 @@ static unsigned survey_with(struct kernel *kernel, const struct emu_modules *oth
     if (known)
         return kinds;
     struct emu_survey survey = emu_survey(kernel->object->parsed, kernel->metadata, others);
-    if (!survey.followed)
-        warn_of_atomics(kernel);
     pthread_mutex_lock(&lock);
     kernel->calls.surveyed_with = others->name;
-    kinds = kernel->calls.atomics_with = survey.followed ? survey.atomics : 0;
+    kinds = kernel->calls.atomics_with = survey.atomics;
     pthread_mutex_unlock(&lock);
     return kinds;
 }
@@ -76,62 +72,59 @@ unsigned calls_survey_atomics(const struct chip *chip, struct kernel *kernel) {
             watch(chip, kernel, false);
         kernel->calls.is_surveyed = true;
     }
-    if (kernel->calls.reach != CALLS_OUT)
+    if (!kernel->calls.reach_out)
         return kernel->calls.own_atomics;
     struct held_modules held;
-    unsigned kinds = 0;
+    unsigned kinds = EMU_DROPPABLE_ATOMICS | EMU_ANY_ATOMICS; // for lack of memory, which then refuses the launch
     if (modules_hold(chip, kernel->object, NULL, &held))
         kinds = held.list.count ? survey_with(kernel, &held.list) : 0;
-    else
-        warn_of_atomics(kernel);
     modules_release(&held);
     return kernel->calls.own_atomics | kinds;
 }
 
 // NULL if memory runs out.
-static const struct rewrite *rewrite_with_modules(const struct chip *chip, struct kernel *kernel,
-                                                  struct emu_recipe *recipe) {
-    watch(chip, kernel, !emu_calls_may_leave(recipe));
+static struct rewrite *rewrite_with_modules(const struct chip *chip, struct kernel *kernel, struct emu_recipe recipe) {
+    watch(chip, kernel, !emu_calls_may_leave(&recipe));
     struct held_modules held;
-    const struct rewrite *rewrite = NULL;
+    struct rewrite *rewrite = NULL;
     if (modules_hold(chip, kernel->object, NULL, &held)) {
-        recipe->modules = held.list.name;
-        rewrite = rewrite_for(kernel, recipe, held.list.count ? &held.list : NULL);
+        recipe.modules = held.list.name;
+        rewrite = rewrite_for(kernel, &recipe, held.list.count ? &held.list : NULL);
     }
     modules_release(&held);
     return rewrite;
 }
 
-bool calls_complete_recipe(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, unsigned atomics_at_risk,
-                           struct emu_recipe *recipe) {
-    if (kernel->calls.reach == CALLS_WITHIN)
+bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, unsigned atomics_at_risk,
+                   struct emu_recipe recipe, struct rewrite **rewrite) {
+    *rewrite = NULL;
+    if (!emu_needs_rewrite(&recipe))
         return true;
-    if (kernel->calls.reach == CALLS_UNKNOWN) {
-        const struct rewrite *alone = rewrite_for(kernel, recipe, NULL);
-        if (!alone || alone->refused)
-            return alone;
-        if (!alone->result.calls_out) {
-            kernel->calls.reach = CALLS_WITHIN;
-            return true;
-        }
+    if (!kernel->calls.reach_out) {
+        *rewrite = rewrite_for(kernel, &recipe, NULL);
+        if (!*rewrite || (*rewrite)->refused || !(*rewrite)->result.calls_out)
+            return *rewrite;
+        rewrite_release(*rewrite);
     }
-    const struct rewrite *rewrite = rewrite_with_modules(chip, kernel, recipe);
-    if (!rewrite || !rewrite->refused || lds_size > chip->lds || kernel->retargeted)
-        return rewrite;
-    bool has_others = names_modules(recipe);
-    recipe->modules = (struct emu_modules_name){0};
-    if (!has_others)
-        return true;
-    if (recipe->spill.lds_size) {
-        if (!atomic_flag_test_and_set(&kernel->calls.spill_logged))
-            log_warn("kernel %s is not spilled, despite ROCSHIM_LDS_RESIDENT: %s", kernel->metadata->name,
-                     rewrite->refusal.cause);
-        recipe->spill = (struct emu_spill){0};
-        return !recipe->atomics || calls_complete_recipe(chip, kernel, lds_size, atomics_at_risk, recipe);
+    struct rewrite *whole = *rewrite = rewrite_with_modules(chip, kernel, recipe);
+    if (whole && !whole->refused && whole->result.leaves_functions)
+        warn_of_atomics(kernel);
+    if (!whole || !whole->refused || !names_modules(&whole->recipe) || lds_size > chip->lds || kernel->retargeted)
+        return whole;
+    if (recipe.spill.lds_size && !atomic_flag_test_and_set(&kernel->calls.spill_logged))
+        log_warn("kernel %s is not spilled, despite ROCSHIM_LDS_RESIDENT: %s", kernel->metadata->name,
+                 whole->refusal.cause);
+    rewrite_release(whole);
+    if (recipe.spill.lds_size) {
+        recipe.spill = (struct emu_spill){0};
+        return calls_rewrite(chip, kernel, lds_size, atomics_at_risk, recipe, rewrite);
     }
     warn_of_atomics(kernel);
-    recipe->atomics = (kernel->calls.own_atomics & atomics_at_risk) != 0;
-    return true;
+    unsigned own = kernel->calls.own_atomics & atomics_at_risk;
+    recipe.atomics &= (own & EMU_DROPPABLE_ATOMICS) != 0;
+    recipe.guards &= (own & EMU_ANY_ATOMICS) != 0;
+    *rewrite = NULL;
+    return !emu_needs_rewrite(&recipe) || (*rewrite = rewrite_for(kernel, &recipe, NULL));
 }
 
 // Nothing tells the shim when a launch has ended, so this may warn of one that has.
@@ -161,10 +154,7 @@ void calls_note_load(hsa_executable_t executable) {
     pthread_mutex_unlock(&lock);
 }
 
-// In this order, since another module may go in between, and no variant may outlast its rewrite.
-static void drop_outdated(void) {
+void calls_note_unload(void) {
+    variants_retire_if(modules_are_gone);
     rewrites_drop_if(modules_are_gone);
-    variants_drop_if(modules_are_gone);
 }
-
-void calls_note_unload(void) { queues_between_calls(drop_outdated); }

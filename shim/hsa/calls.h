@@ -2,16 +2,16 @@
 #pragma once
 
 #include "shim/hsa/chips.h"
-#include "shim/hsa/kernels.h"
+#include "shim/hsa/rewrites.h"
 
 // The kinds of droppable atomic that a kernel may run, in its own module or in those loaded at present.
 unsigned calls_survey_atomics(const struct chip *chip, struct kernel *kernel);
 
-// Completes a recipe that needs a rewrite, by naming the other modules whose functions go into it. Where they cannot,
-// it warns and takes out of the recipe what the launch can do without. It may rewrite, so no lock may be held.
-// False if memory runs out.
-bool calls_complete_recipe(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, unsigned atomics_at_risk,
-                           struct emu_recipe *recipe);
+// Rewrites a kernel, with the other modules' functions if it may call them. Where those cannot be rewritten, it warns
+// and leaves out what the launch can do without. `rewrite` is NULL if the original can run, and else to be released.
+// No lock may be held. False if memory runs out.
+bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, unsigned atomics_at_risk,
+                   struct emu_recipe recipe, struct rewrite **rewrite);
 
 // Warns of the launches under way that could call the functions of a new executable.
 void calls_note_load(hsa_executable_t executable);

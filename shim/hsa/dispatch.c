@@ -15,6 +15,7 @@
 #include "shim/hip_library.h"
 #include "shim/hsa/barriers.h"
 #include "shim/hsa/calls.h"
+#include "shim/hsa/guards.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/promises.h"
 #include "shim/hsa/refusals.h"
@@ -32,19 +33,20 @@ THREAD_LOCAL struct launch_in_hand launch_in_hand;
 struct launch {
     struct queue *queue;
     hsa_kernel_dispatch_packet_t *packet;
+    uint64_t index; // the packet's
     struct kernel *kernel;
     uint32_t lds_size;             // static plus dynamic
     uint32_t dynamic_size;         // as the program asked for it
     bool disguised;                // HIP saw another size
     const struct variant *variant; // NULL if the original runs
+    uint64_t generation;           // the variant's
+    bool is_unreadable;            // it has atomics at risk, and `refusal` says why it cannot be read
     struct emu_refusal refusal;
 };
 
 static bool refuse(struct launch *launch, enum refusal_kind kind) {
-    bool repeated =
-        kind == REFUSED_SIZE && launch->kernel && atomic_flag_test_and_set(&launch->kernel->size_refusal_logged);
     refuse_packet(launch->queue, launch->packet, kind,
-                  refusal_record(launch->queue->chip, launch->kernel, launch->lds_size, &launch->refusal, !repeated));
+                  refusal_record(launch->queue->chip, launch->kernel, launch->lds_size, kind, &launch->refusal));
     return false;
 }
 
@@ -60,6 +62,10 @@ static void read_sizes(struct launch *launch) {
         return;
     uint32_t passed = size < fixed ? size : size - fixed;
     launch->dynamic_size = marker_size(passed);
+    if (launch_in_hand.dynamic_lds && passed == LDS_IN_HAND && fixed == launch_in_hand.static_lds) {
+        launch->dynamic_size = launch_in_hand.dynamic_lds;
+        launch_in_hand.dynamic_lds = 0;
+    }
     launch->disguised = size < fixed || launch->dynamic_size != passed;
     // A caller that bypassed the wrappers may mean the number itself, and must not get fewer granules.
     uint64_t total = (uint64_t)fixed + launch->dynamic_size, literal = (uint64_t)fixed + passed;
@@ -110,7 +116,7 @@ static bool check_cooperative_grid(struct launch *launch) {
 // look.
 static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
     if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address ||
-        (launch->variant && !launch->variant->result->may_read_dynamic_lds_size))
+        (launch->variant && !launch->variant->rewrite->result.may_read_dynamic_lds_size))
         return;
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
@@ -129,7 +135,7 @@ static bool fits_bound(const hsa_kernel_dispatch_packet_t *packet, const struct 
 
 // Workgroups may wait for each other if the program was told that they all fit.
 static bool check_residency(struct launch *launch) {
-    const struct emu_result *result = launch->variant->result;
+    const struct emu_result *result = &launch->variant->rewrite->result;
     if (!result->over_budget)
         return true;
     if (!launch->queue->cooperative && !(result->may_poll && promise_was_made(launch->kernel->metadata->name)))
@@ -144,13 +150,15 @@ static bool check_residency(struct launch *launch) {
                   wanted, room.kept);
 }
 
-static bool plan(struct launch *launch, const struct emu_kernel *metadata, bool atomics, struct emu_recipe *recipe) {
+static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsigned atomics,
+                 struct emu_recipe *recipe) {
     static const enum emu_tf32 tf32_modes[] = {
         [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
     const struct chip *chip = launch->queue->chip;
     struct emu_launch asked = {.lds_size = launch->lds_size,
                                .private_size = launch->packet->private_segment_size,
-                               .atomics_at_risk = atomics,
+                               .atomics_at_risk = atomics & EMU_DROPPABLE_ATOMICS,
+                               .bus_drops_atomics = atomics & EMU_ANY_ATOMICS,
                                .bare_barriers = launch->kernel->needs_barrier_waits};
     struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
                                   .resident = settings()->lds_resident,
@@ -164,29 +172,38 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, bool 
 static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct kernel *kernel = launch->kernel;
     struct queue *queue = launch->queue;
-    bool atomics = kernel_has_atomics_at_risk(queue->chip, kernel, at_risk);
     barriers_examine(kernel);
-    if (!atomics && kernel->code_is_sound && !launch->disguised && launch->lds_size <= queue->plain_lds)
+    unsigned atomics = kernel_atomics_at_risk(queue->chip, kernel, at_risk);
+    bool runs_as_asked = kernel->code_is_sound && !launch->disguised && launch->lds_size <= queue->plain_lds;
+    if (runs_as_asked && !atomics)
         return true;
     const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
     if (!metadata)
-        return refuse(launch, REFUSED_CODE);
-    struct needs needs = {.requested_lds = launch->lds_size};
-    if (!plan(launch, metadata, atomics, &needs.recipe))
+        return (launch->is_unreadable = runs_as_asked) || refuse(launch, REFUSED_CODE);
+    struct needs needs = {kernel, .queue = queue, .index = launch->index, .requested_lds = launch->lds_size};
+    struct emu_recipe recipe;
+    if (!plan(launch, metadata, atomics, &recipe))
         return false;
-    if (emu_needs_rewrite(&needs.recipe) &&
-        !calls_complete_recipe(queue->chip, kernel, launch->lds_size, atomics_at_risk, &needs.recipe))
+    if (!calls_rewrite(queue->chip, kernel, launch->lds_size, at_risk, recipe, &needs.rewrite))
         return REFUSE(launch, REFUSED_MEMORY, "out of memory");
-    if (!emu_needs_rewrite(&needs.recipe))
+    if (!needs.rewrite)
         return true;
-    if (needs.recipe.spill.lds_size && !(needs.pool = pool_for(queue, &needs.recipe.spill.pool, &launch->refusal)))
-        return refuse(launch, REFUSED_MEMORY);
-    return (launch->variant = variant_for(queue->chip, kernel, &needs, &launch->refusal)) ||
-           refuse(launch, REFUSED_MEMORY);
+    launch->variant = variant_for(&needs, &launch->generation, &launch->refusal);
+    rewrite_release(needs.rewrite);
+    return launch->variant || refuse(launch, REFUSED_MEMORY);
 }
 
-// A remembered variant is still there: it goes only with this queue, with its kernel, whose serial is never reused, or
-// with another module, whose unloading changes the generation.
+// A kernel that would be rewritten only for its atomics, and cannot be, still runs where they are sure to arrive.
+static bool atomics_are_safe(const struct launch *launch) {
+    return !kernel_may_reach_fine_grained(launch->queue->chip, launch->kernel, launch->packet->kernarg_address);
+}
+
+static bool refuse_unreadable(struct launch *launch) {
+    struct emu_refusal plain = launch->refusal;
+    return REFUSE(launch, REFUSED_CODE, "its atomics may be dropped on fine-grained memory, and %.190s", plain.cause);
+}
+
+// A kernel's serial is never reused.
 static bool choose_variant(struct launch *launch) {
     struct queue *queue = launch->queue;
     struct launch_key key = {.kernel_serial = launch->kernel->serial,
@@ -196,15 +213,18 @@ static bool choose_variant(struct launch *launch) {
                              .modules_generation = modules_generation,
                              .disguised = launch->disguised};
     struct recent_launch *recent = &queue->recent[key.kernel_serial % RECENT_LAUNCHES];
-    if (!memcmp(&recent->key, &key, sizeof key)) {
+    if (!memcmp(&recent->key, &key, sizeof key) &&
+        (!recent->variant || variant_is_kept(queue, launch->index, recent->generation))) {
         launch->variant = recent->variant;
         return true;
     }
     pthread_mutex_unlock(&queue->edit_lock);
     bool found = find_variant(launch, key.atomics_at_risk);
     pthread_mutex_lock(&queue->edit_lock);
+    if (launch->is_unreadable)
+        return atomics_are_safe(launch) || refuse_unreadable(launch);
     if (found)
-        *recent = (struct recent_launch){key, launch->variant};
+        *recent = (struct recent_launch){key, launch->variant, launch->generation};
     return found;
 }
 
@@ -219,28 +239,32 @@ static bool pass_packet_copy(struct launch *launch) {
 
 static bool use_variant(struct launch *launch) {
     const struct variant *variant = launch->variant;
-    const struct emu_spill *spill = &variant->recipe.spill;
+    const struct emu_recipe *recipe = &variant->rewrite->recipe;
+    const struct emu_result *result = &variant->rewrite->result;
+    const struct emu_spill *spill = &recipe->spill;
     if (spill->lds_size && !fits_bound(launch->packet, launch->kernel->metadata))
         return REFUSE(launch, REFUSED_CODE, "its workgroup is larger than the %u work-items that it was compiled for",
                       launch->kernel->metadata->max_workgroup_size);
     if (!variant->handle) {
-        refuse_packet(launch->queue, launch->packet, REFUSED_CODE, variant->entry);
-        return false;
+        launch->refusal = variant->rewrite->refusal;
+        return (!spill->lds_size && launch->kernel->code_is_sound && atomics_are_safe(launch)) ||
+               refuse(launch, REFUSED_CODE);
     }
+    if (recipe->guards && !guard_of(launch->queue->chip))
+        return REFUSE(launch, REFUSED_MEMORY,
+                      "its GPU has no PCIe atomics, and there is no room to list the memory that would drop its own");
     if (spill->lds_size && cluster_size(as_extended(launch->packet)) > 1)
         return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
     if (launch->queue->has_metadata_ring)
         return REFUSE(launch, REFUSED_CODE, "its queue has a metadata ring, from which the GPU takes the original");
     if (!check_residency(launch))
         return false;
-    if (variant->result->needs_packet_copy && !pass_packet_copy(launch))
+    if (result->needs_packet_copy && !pass_packet_copy(launch))
         return false;
-    if (names_modules(&variant->recipe))
-        launch->queue->calls_end = launch->queue->reserved;
     launch->packet->kernel_object = variant->handle;
-    launch->packet->private_segment_size += variant->result->added_private_size;
+    launch->packet->private_segment_size += result->added_private_size;
     if (spill->lds_size) {
-        launch->packet->group_segment_size = emu_real_lds(spill, variant->result, work_items(launch->packet));
+        launch->packet->group_segment_size = emu_real_lds(spill, result, work_items(launch->packet));
         thread_spilled_launches++;
     }
     ledger_count(variant->entry);
@@ -269,13 +293,14 @@ static bool pass_unknown_kernel(struct launch *launch) {
 // It has done its job by arriving, and need not show in anyone's list of launches.
 static bool is_probe(struct kernel *kernel) { return probes_under_way && !strcmp(kernel_name(kernel), PROBE_KERNEL); }
 
-void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {
+void dispatch_edit(struct queue *queue, uint64_t index, hsa_kernel_dispatch_packet_t *packet) {
     if (!is_dispatch(packet))
         return screen_unread_packet(queue, packet);
     struct launch launch; // its refusal is large, and is filled only on failure
     memset(&launch, 0, offsetof(struct launch, refusal));
     launch.queue = queue;
     launch.packet = packet;
+    launch.index = index;
     launch.kernel = kernel_of(packet->kernel_object);
     if (UNLIKELY(is_probe(launch.kernel))) {
         cancel_packet(packet);

@@ -18,10 +18,15 @@ static inline bool dispatch_is_plain(const struct queue *queue, const hsa_kernel
            !queue->timed && kernel->code_is_sound && !probes_under_way && kernel_is_known_safe(kernel, atomics_at_risk);
 }
 
+enum { LDS_IN_HAND = 1 }; // odd, so that its packet is never plain
+
 // What a HIP hook knows of the launch that this thread is making.
 extern THREAD_LOCAL struct launch_in_hand {
     unsigned cooperative_limit; // the most workgroups that HIP would admit; 0 if unknown
     bool disguised;             // HIP may have been given a size that is not the true one
+
+    // A size that travels here and not as a marker, until its packet takes it. HIP was given LDS_IN_HAND.
+    uint32_t dynamic_lds, static_lds;
 } launch_in_hand;
 
 // Device memory lies behind a write-combining mapping, where only a read shows that earlier writes have arrived.
@@ -32,4 +37,4 @@ static inline void flush_to_device(const volatile uint32_t *written) {
 
 // Must see each packet that is not plain exactly once. The caller holds the queue's `edit_lock`, which this lets go of
 // while a kernel is rewritten.
-void dispatch_edit(struct queue *queue, hsa_kernel_dispatch_packet_t *packet);
+void dispatch_edit(struct queue *queue, uint64_t index, hsa_kernel_dispatch_packet_t *packet);

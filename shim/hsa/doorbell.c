@@ -121,7 +121,7 @@ static void edit_once(struct queue *queue, uint64_t index) {
     struct claim claim = {index, NULL};
     *claim_on(queue, index) = &claim;
     thread_is_editing = true;
-    dispatch_edit(queue, packet);
+    dispatch_edit(queue, index, packet);
     thread_is_editing = false;
     if (UNLIKELY(queue->ring_on_device))
         flush_to_device(&packet->group_segment_size);

@@ -19,7 +19,7 @@ struct fault {
 static void name_variant(const struct variant *variant) {
     log_warn("kernel %s was running in rewritten form at the GPU's error, with its entry at 0x%" PRIx64
              "; a listing in ROCSHIM_DUMP's folder takes an offset from there back to the original's",
-             variant->kernel->metadata->name, variant->handle + variant->result->entry_offset);
+             variant->kernel->metadata->name, variant->handle + variant->rewrite->result.entry_offset);
 }
 
 // The packets that have not ended and have nothing to wait for are those up to the next barrier bit. Nothing starts

@@ -1,35 +1,65 @@
-// Keeps count of the program's fine-grained memory. HIP's own buffers do not count: what it allocates for the program
-// is reported by shim/hip/fine_grained.c.
+// Keeps count of the program's fine-grained memory. Inside a hook of HIP's, shim/hip/fine_grained.c tells what is the
+// program's. Calls can bypass those hooks, so elsewhere all counts but what is known to be HIP's own.
 #include "shim/hsa/fine_grained.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "isa.h"
+#include "shim/hip_library.h"
 #include "shim/hsa/calls.h"
+#include "shim/hsa/guards.h"
 #include "shim/log.h"
 
 enum place { ON_DEVICE, ON_HOST, PLACES };
 
+struct pin {
+    size_t count;
+    struct emu_range range; // as the GPU sees it, if it is fine-grained
+};
+
 _Atomic unsigned atomics_at_risk;
+THREAD_LOCAL bool thread_allocates_for_shim;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct address_map held; // an allocation's base, to its place's entry in `counts`
-static struct address_map pins; // a host address, to how often it is locked at present
+static struct address_map pins; // a host address, to its `struct pin`
 static size_t counts[PLACES];
-static bool for_good, watching;
-static const struct chip *chip_without_pcie_atomics;
+static atomic_bool for_good, hip_has_started;
+static bool watching, guarding;
 
 // Only PCIe drops integer atomics, and it lies between a GPU and all memory but its own.
 static void publish(void) {
     bool behind_pcie = for_good || counts[ON_HOST] || (counts[ON_DEVICE] && chip_count > 1);
-    unsigned kinds = behind_pcie ? EMU_FLOAT_ATOMICS | EMU_INTEGER_ATOMICS : counts[ON_DEVICE] ? EMU_FLOAT_ATOMICS : 0;
-    atomics_at_risk = watching ? kinds : 0;
-    if (watching && chip_without_pcie_atomics && (for_good || counts[ON_HOST]))
-        log_warn_once("%s has no PCIe atomics: it drops every atomic on pinned or managed host memory, "
-                      "compare-and-swap included, and no emulation can help",
-                      chip_without_pcie_atomics->name);
+    unsigned kinds = behind_pcie ? EMU_DROPPABLE_ATOMICS : counts[ON_DEVICE] ? EMU_FLOAT_ATOMICS : 0;
+    atomics_at_risk = watching ? kinds | (behind_pcie && guarding ? EMU_ANY_ATOMICS : 0) : 0;
+}
+
+static bool describe(const void *pointer, hsa_amd_pointer_info_t *info) {
+    *info = (hsa_amd_pointer_info_t){.size = sizeof *info};
+    return HSA(hsa_amd_pointer_info)(pointer, info, NULL, NULL, NULL) == HSA_STATUS_SUCCESS &&
+           info->type != HSA_EXT_POINTER_TYPE_UNKNOWN;
+}
+
+static bool is_fine(uint32_t flags) { return !(flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED); }
+
+// Through the table, since `pool` may be a virtual GPU's.
+static __typeof__(hsa_amd_memory_pool_get_info) *ask_pool;
+
+static uint32_t flags_of(hsa_amd_memory_pool_t pool) {
+    uint32_t flags = 0;
+    ask_pool(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, &flags);
+    return flags;
+}
+
+static void tell_guards(const void *pointer, bool exists) {
+    hsa_amd_pointer_info_t info;
+    if (guarding && describe(pointer, &info))
+        guards_set((uintptr_t)info.agentBaseAddress, info.sizeInBytes, exists && is_fine(info.global_flags),
+                   chip_of_agent(info.agentOwner));
 }
 
 void fine_grained_note_for_good(void) {
@@ -39,16 +69,23 @@ void fine_grained_note_for_good(void) {
     pthread_mutex_unlock(&lock);
 }
 
+static void note_unlisted(void) {
+    fine_grained_note_for_good();
+    if (guarding)
+        log_warn_once(
+            "a GPU has no PCIe atomics, and drops those on host memory. That is an error on pinned and managed "
+            "memory, but goes unseen on virtual memory and on what only XNACK reaches");
+}
+
 void fine_grained_note(const void *pointer) {
     if (!watching || !pointer)
         return;
-    hsa_amd_pointer_info_t info = {.size = sizeof info};
-    if (HSA(hsa_amd_pointer_info)(pointer, &info, NULL, NULL, NULL) != HSA_STATUS_SUCCESS ||
-        info.type == HSA_EXT_POINTER_TYPE_UNKNOWN) {
+    hsa_amd_pointer_info_t info;
+    if (!describe(pointer, &info)) {
         fine_grained_note_for_good();
         return;
     }
-    if (info.global_flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)
+    if (!is_fine(info.global_flags))
         return;
     bool locked = info.type == HSA_EXT_POINTER_TYPE_LOCKED;
     bool on_device = info.type == HSA_EXT_POINTER_TYPE_HSA && chip_of_agent(info.agentOwner);
@@ -57,7 +94,8 @@ void fine_grained_note(const void *pointer) {
     pthread_mutex_lock(&lock);
     if (!address_map_get(&held, base)) {
         ++*count;
-        for_good |= !address_map_put(&held, base, count);
+        if (!address_map_put(&held, base, count))
+            for_good = true;
     }
     publish();
     pthread_mutex_unlock(&lock);
@@ -72,6 +110,7 @@ static void drop(const void *pointer) {
 
 // Before the memory goes, since its address may then be handed out again at once.
 static void forget(const void *pointer) {
+    tell_guards(pointer, false);
     if (!address_map_get(&held, (uintptr_t)pointer))
         return;
     pthread_mutex_lock(&lock);
@@ -80,63 +119,91 @@ static void forget(const void *pointer) {
 }
 
 // HIP locks memory for its own copies too, from the start of a page, where the program may have registered some.
-static hsa_status_t pinned(hsa_status_t status, const void *host) {
-    if (status != HSA_STATUS_SUCCESS)
-        return status;
+static void pin(const void *host, const void *for_gpu, size_t fine_bytes) {
     pthread_mutex_lock(&lock);
-    size_t *count = address_map_get(&pins, (uintptr_t)host);
-    if (count) {
-        ++*count;
-    } else if ((count = malloc(sizeof *count)) && address_map_put(&pins, (uintptr_t)host, count)) {
-        *count = 1;
+    struct pin *pin = address_map_get(&pins, (uintptr_t)host);
+    if (!pin && (pin = calloc(1, sizeof *pin)) && !address_map_put(&pins, (uintptr_t)host, pin)) {
+        free(pin);
+        pin = NULL;
+    }
+    if (pin) {
+        pin->count++;
+        if (fine_bytes)
+            pin->range = (struct emu_range){(uintptr_t)for_gpu, (uintptr_t)for_gpu + fine_bytes};
     } else {
-        free(count);
         for_good = true;
         publish();
     }
+    guards_set((uintptr_t)for_gpu, fine_bytes, true, NULL);
     pthread_mutex_unlock(&lock);
-    return status;
 }
 
 static void unpin(const void *host) {
     pthread_mutex_lock(&lock);
-    size_t *count = address_map_get(&pins, (uintptr_t)host);
-    if (!count || !--*count) {
+    struct pin *pin = address_map_get(&pins, (uintptr_t)host);
+    if (pin && pin->count == 1)
+        guards_set(pin->range.start, pin->range.end - pin->range.start, false, NULL);
+    if (!pin || !--pin->count) {
         free(address_map_remove(&pins, (uintptr_t)host));
         drop(host);
     }
     pthread_mutex_unlock(&lock);
 }
 
-static void note_unless_hip(hsa_status_t status, const void *pointer, const void *caller) {
-    if (status == HSA_STATUS_SUCCESS && !address_is_in(caller, (const char *const[]){"libamdhip64", NULL}))
+// Outside our hooks HIP takes fine-grained memory for two things of its own: arguments, and as it starts, a record for
+// each device that launches on several of them use.
+static bool is_hips_own(uint32_t flags, size_t size, const void *caller) {
+    enum { DEVICE_RECORD_BYTES = 56 };
+    if (!address_is_in(caller, (const char *const[]){"libamdhip64", NULL}))
+        return false;
+    if (flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)
+        return true;
+    bool is_first = !atomic_exchange(&hip_has_started, true);
+    return HOOK_CALLER(hip) || (is_first && size % DEVICE_RECORD_BYTES == 0);
+}
+
+static void note_unless_own(const void *pointer, uint32_t flags, size_t size, const void *caller) {
+    if (is_fine(flags) && !is_hips_own(flags, size, caller) && !thread_allocates_for_shim)
         fine_grained_note(pointer);
 }
-#define NOTE_UNLESS_HIP(status, pointer)                                                                               \
-    (note_unless_hip(status, (status) == HSA_STATUS_SUCCESS ? (pointer) : NULL, __builtin_return_address(0)), (status))
 
 HSA_HOOK(hsa_status_t, hsa_amd_memory_pool_allocate,
          (hsa_amd_memory_pool_t pool, size_t size, uint32_t flags, void **pointer)) {
     hsa_status_t status = HSA_NEXT(hsa_amd_memory_pool_allocate)(pool, size, flags, pointer);
-    return NOTE_UNLESS_HIP(status, *pointer);
+    if (status == HSA_STATUS_SUCCESS) {
+        tell_guards(*pointer, true);
+        note_unless_own(*pointer, flags_of(pool), size, __builtin_return_address(0));
+    }
+    return status;
 }
 
 HSA_HOOK(hsa_status_t, hsa_memory_allocate, (hsa_region_t region, size_t size, void **pointer)) {
     hsa_status_t status = HSA_NEXT(hsa_memory_allocate)(region, size, pointer);
-    return NOTE_UNLESS_HIP(status, *pointer);
+    if (status == HSA_STATUS_SUCCESS) {
+        tell_guards(*pointer, true);
+        fine_grained_note(*pointer);
+    }
+    return status;
 }
 
 HSA_HOOK(hsa_status_t, hsa_amd_memory_lock_to_pool,
          (void *host, size_t size, hsa_agent_t *agents, int agent_count, hsa_amd_memory_pool_t pool, uint32_t flags,
           void **pointer)) {
     hsa_status_t status = HSA_NEXT(hsa_amd_memory_lock_to_pool)(host, size, agents, agent_count, pool, flags, pointer);
-    pinned(status, host);
-    return NOTE_UNLESS_HIP(status, host);
+    if (status == HSA_STATUS_SUCCESS) {
+        uint32_t pool_flags = flags_of(pool);
+        pin(host, *pointer, is_fine(pool_flags) ? size : 0);
+        note_unless_own(host, pool_flags, size, __builtin_return_address(0));
+    }
+    return status;
 }
 
 HSA_HOOK(hsa_status_t, hsa_amd_memory_lock,
          (void *host, size_t size, hsa_agent_t *agents, int agent_count, void **pointer)) {
-    return pinned(HSA_NEXT(hsa_amd_memory_lock)(host, size, agents, agent_count, pointer), host);
+    hsa_status_t status = HSA_NEXT(hsa_amd_memory_lock)(host, size, agents, agent_count, pointer);
+    if (status == HSA_STATUS_SUCCESS)
+        pin(host, *pointer, 0);
+    return status;
 }
 
 HSA_HOOK(hsa_status_t, hsa_amd_memory_unlock, (void *host)) {
@@ -148,8 +215,10 @@ HSA_HOOK(hsa_status_t, hsa_amd_ipc_memory_attach,
          (const hsa_amd_ipc_memory_t *handle, size_t size, uint32_t agent_count, const hsa_agent_t *agents,
           void **pointer)) {
     hsa_status_t status = HSA_NEXT(hsa_amd_ipc_memory_attach)(handle, size, agent_count, agents, pointer);
-    if (status == HSA_STATUS_SUCCESS)
+    if (status == HSA_STATUS_SUCCESS) {
+        tell_guards(*pointer, true);
         fine_grained_note(*pointer);
+    }
     return status;
 }
 
@@ -166,23 +235,26 @@ FORGETTING_HOOK(hsa_amd_ipc_memory_detach)
 HSA_HOOK(hsa_status_t, hsa_amd_svm_attributes_set,
          (void *pointer, size_t size, hsa_amd_svm_attribute_pair_t *attributes, size_t count)) {
     fine_grained_note_for_good();
-    return HSA_NEXT(hsa_amd_svm_attributes_set)(pointer, size, attributes, count);
+    hsa_status_t status = HSA_NEXT(hsa_amd_svm_attributes_set)(pointer, size, attributes, count);
+    hsa_amd_svm_attribute_pair_t grain = {HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED};
+    if (guarding && status == HSA_STATUS_SUCCESS) {
+        HSA(hsa_amd_svm_attributes_get)(pointer, size, &grain, 1);
+        guards_set((uintptr_t)pointer, size, grain.value != HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED, NULL);
+    }
+    return status;
 }
 
-// Through the public function, since `pool` may be a virtual GPU's.
 HSA_HOOK(hsa_status_t, hsa_amd_vmem_handle_create,
          (hsa_amd_memory_pool_t pool, size_t size, hsa_amd_memory_type_t type, uint64_t flags,
           hsa_amd_vmem_alloc_handle_t *handle)) {
-    uint32_t pool_flags = 0;
-    REAL(rocr, hsa_amd_memory_pool_get_info)(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, &pool_flags);
-    if (!(pool_flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED))
-        fine_grained_note_for_good();
+    if (is_fine(flags_of(pool)))
+        note_unlisted();
     return HSA_NEXT(hsa_amd_vmem_handle_create)(pool, size, type, flags, handle);
 }
 
 // Nothing tells what an imported handle stands for.
 HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_shareable_handle, (int descriptor, hsa_amd_vmem_alloc_handle_t *handle)) {
-    fine_grained_note_for_good();
+    note_unlisted();
     return HSA_NEXT(hsa_amd_vmem_import_shareable_handle)(descriptor, handle);
 }
 
@@ -192,7 +264,7 @@ struct fabric_handle {
 
 HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_fabric_handle,
          (struct fabric_handle fabric, hsa_amd_vmem_alloc_handle_t *handle)) {
-    fine_grained_note_for_good();
+    note_unlisted();
     return HSA_NEXT(hsa_amd_vmem_import_fabric_handle)(fabric, handle);
 }
 
@@ -206,52 +278,58 @@ HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
     return status;
 }
 
-static bool is_apu(const struct chip *chip) { return isa_target_named(chip->name)->features & ISA_IS_APU; }
+// Threads that race to scan write the same values.
+static const struct emu_scan *scan_of(const struct chip *chip, struct kernel *kernel) {
+    const struct code_object *object = kernel->object;
+    if (!kernel->is_scanned)
+        kernel->scan = emu_scan_loaded(chip->name, object->segments, object->size, kernel->handle - object->base);
+    kernel->is_scanned = true;
+    return &kernel->scan;
+}
 
 unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel) {
     uint64_t generation = modules_generation;
     unsigned kinds = 0;
     if (chip->supported && emu_drops_atomics(chip->name)) {
-        const struct emu_kernel *metadata = kernel_metadata(kernel, NULL);
-        if (metadata)
-            kinds = calls_survey_atomics(chip, kernel);
-        else
-            log_warn_once("cannot read a kernel's code object, so its atomics on fine-grained memory are not checked");
-        if (is_apu(chip))
+        kinds = kernel_metadata(kernel, NULL) ? calls_survey_atomics(chip, kernel) : scan_of(chip, kernel)->atomics;
+        if (chip->target->features & ISA_IS_APU)
             kinds &= ~EMU_INTEGER_ATOMICS;
+        if (!guards_are_needed_on(chip))
+            kinds &= ~EMU_ANY_ATOMICS;
     }
     kernel->droppable_atomics = generation << 32 | kinds;
     return kinds;
 }
 
-static hsa_status_t check_link(hsa_amd_memory_pool_t pool, void *context) {
-    const struct chip *chip = context;
-    hsa_amd_memory_pool_link_info_t links[8];
-    uint32_t hops = 0;
-    __auto_type get_info = HSA(hsa_amd_agent_memory_pool_get_info);
-    get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, &hops);
-    if (hops && hops <= sizeof links / sizeof *links &&
-        get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links) == HSA_STATUS_SUCCESS &&
-        !(links[0].atomic_support_32bit && links[0].atomic_support_64bit))
-        chip_without_pcie_atomics = chip;
-    return HSA_STATUS_SUCCESS;
+// ROCr knows nothing of managed memory, or of what XNACK reaches. But that is mapped in this process, and a number is
+// not.
+static bool may_be_fine_grained(void *pointer) {
+    hsa_amd_pointer_info_t info;
+    if (describe(pointer, &info))
+        return is_fine(info.global_flags);
+    return for_good &&
+           !mincore((char *)pointer - (uintptr_t)pointer % (uintptr_t)getpagesize(), 1, &(unsigned char){0});
 }
 
-static hsa_status_t check_links_to_host(hsa_agent_t agent, void *chip) {
-    return chip_of_agent(agent) ? HSA_STATUS_SUCCESS : HSA(hsa_amd_agent_iterate_memory_pools)(agent, check_link, chip);
+bool kernel_may_reach_fine_grained(const struct chip *chip, struct kernel *kernel, const void *arguments) {
+    const struct emu_scan *scan = scan_of(chip, kernel);
+    bool may_reach = scan->may_load_pointers;
+    void *word;
+    for (uint32_t at = 0; arguments && !may_reach && at + sizeof word <= scan->kernarg_size; at += sizeof(uint32_t)) {
+        memcpy((void *)&word, (const char *)arguments + at, sizeof word);
+        may_reach = word && may_be_fine_grained(word);
+    }
+    return may_reach;
 }
 
 void fine_grained_start(void) {
     bool needed = false;
-    for (struct chip *chip = chips; settings()->atomics && chip < chips + chip_count; chip++) {
-        if (!chip->supported || !emu_drops_atomics(chip->name))
-            continue;
-        needed = true;
-        if (!is_apu(chip))
-            HSA(hsa_iterate_agents)(check_links_to_host, chip);
-    }
+    for (const struct chip *chip = chips; settings()->atomics && chip < chips + chip_count; chip++)
+        needed |= chip->supported && emu_drops_atomics(chip->name);
     if (!needed)
         return;
+    guarding = guards_start();
+    ask_pool = hsa_current(SLOT_hsa_amd_memory_pool_get_info);
     HSA_INSTALL(hsa_amd_memory_pool_allocate);
     HSA_INSTALL(hsa_memory_allocate);
     HSA_INSTALL(hsa_amd_memory_lock_to_pool);
@@ -272,16 +350,17 @@ void fine_grained_start(void) {
     HSA(hsa_system_get_info)((hsa_system_info_t)HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT, &reaches_all);
     pthread_mutex_lock(&lock);
     watching = true;
-    for_good |= reaches_all;
     publish();
     pthread_mutex_unlock(&lock);
+    if (reaches_all)
+        note_unlisted();
 }
 
 // What is still held stays counted, which errs on the safe side if ROCr starts again.
 void fine_grained_stop(void) {
+    guards_stop();
     pthread_mutex_lock(&lock);
-    watching = false;
-    chip_without_pcie_atomics = NULL;
+    watching = guarding = hip_has_started = false;
     publish();
     pthread_mutex_unlock(&lock);
 }

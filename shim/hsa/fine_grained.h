@@ -14,12 +14,15 @@ extern _Atomic unsigned atomics_at_risk;
 // for.
 unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel);
 
-static inline bool kernel_has_atomics_at_risk(const struct chip *chip, struct kernel *kernel, unsigned at_risk) {
+static inline unsigned kernel_atomics_at_risk(const struct chip *chip, struct kernel *kernel, unsigned at_risk) {
     if (!at_risk)
-        return false;
+        return 0;
     uint64_t kinds = atomic_load_explicit(&kernel->droppable_atomics, memory_order_relaxed);
     return (kinds >> 32 != modules_generation ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
 }
+
+// False only if the kernel loads no pointer, and none of these arguments leads to such memory.
+bool kernel_may_reach_fine_grained(const struct chip *chip, struct kernel *kernel, const void *arguments);
 
 // True only if that is known without reading the kernel.
 static inline bool kernel_is_known_safe(const struct kernel *kernel, unsigned at_risk) {
@@ -31,6 +34,9 @@ static inline bool kernel_is_known_safe(const struct kernel *kernel, unsigned at
 
 // The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.
 void fine_grained_note(const void *pointer);
+
+// While this is set, what the thread allocates through HIP is the shim's own, and does not count.
+extern THREAD_LOCAL bool thread_allocates_for_shim;
 
 // The program has fine-grained memory whose end cannot be seen. ROCr need not be up yet.
 void fine_grained_note_for_good(void);

@@ -8,6 +8,7 @@
 #include "shim/hsa/calls.h"
 #include "shim/hsa/dump.h"
 #include "shim/hsa/faults.h"
+#include "shim/hsa/guards.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/rewrites.h"
 #include "shim/hsa/variants.h"
@@ -85,6 +86,16 @@ struct kernel *kernel_first_launch(uint64_t handle) {
     return kernel;
 }
 
+struct kernel *kernel_by_low_half(uint32_t half) {
+    struct kernel *kernel = NULL;
+    pthread_mutex_lock(&lock);
+    for (const struct code_object *object = objects; object && !kernel; object = object->next)
+        for (kernel = object->kernels; kernel && (uint32_t)kernel->handle != half;)
+            kernel = kernel->next;
+    pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
 static const struct emu_kernel *read_metadata(struct kernel *kernel, struct emu_refusal *refusal) {
     struct code_object *object = kernel->object;
     if (object->parse_failure) {
@@ -155,6 +166,7 @@ static void free_objects(struct code_object *object) {
 
 // The records go first: once the executable is gone, another thread may load a new one at the same address.
 HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
+    guards_collect(); // while its kernels have names
     free_objects(detach_objects(&executable));
     dump_forget(&executable);
     return HSA_NEXT(hsa_executable_destroy)(executable);

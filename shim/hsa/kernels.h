@@ -22,12 +22,10 @@ struct code_object {
     struct code_object *next;
 };
 
-enum call_reach { CALLS_UNKNOWN, CALLS_WITHIN, CALLS_OUT };
-
 // It belongs to calls.c.
 struct kernel_calls {
-    _Atomic uint8_t reach, own_atomics;
-    _Atomic bool is_surveyed;
+    _Atomic uint8_t own_atomics;
+    _Atomic bool is_surveyed, reach_out;
     atomic_flag atomics_logged, spill_logged;
     bool stops;          // some launch would trap at a function that was not rewritten
     bool load_logged[2]; // by `stops`
@@ -42,7 +40,10 @@ struct kernel {
     bool retargeted;            // its code is for another target, so it must never run as it is
     _Atomic bool code_is_sound; // it is known to be neither that nor in need of the next
     _Atomic bool needs_barrier_waits;
-    atomic_flag spill_logged, size_refusal_logged, packet_refusal_logged;
+    atomic_flag spill_logged;
+    _Atomic uint8_t refusals_logged; // a bit for each `enum refusal_kind`
+    atomic_bool was_rewritten, is_scanned;
+    struct emu_scan scan;               // see fine_grained.c
     _Atomic uint64_t droppable_atomics; // see fine_grained.h
     struct kernel_calls calls;
     uint64_t handle;
@@ -50,7 +51,7 @@ struct kernel {
     const char *timeline_name;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata
-    struct variant *_Atomic variants;
+    struct variant *variants;
     struct kernel *next;
 };
 
@@ -63,6 +64,9 @@ static inline struct kernel *kernel_of(uint64_t handle) {
     struct kernel *kernel = address_map_get(&launched_kernels, handle);
     return UNLIKELY(!kernel) ? kernel_first_launch(handle) : kernel;
 }
+
+// Some launched kernel whose kernel_object ends in these bits, or NULL.
+struct kernel *kernel_by_low_half(uint32_t half);
 
 // Parses the kernel's code object at the first call for it; `kernel->object->parsed` is valid from then on.
 // On failure it returns NULL and fills `refusal`, if that is not NULL.

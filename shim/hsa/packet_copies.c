@@ -2,9 +2,7 @@
 #include "shim/hsa/packet_copies.h"
 
 enum {
-    // A profiler's queue frees a slot when it has passed the packet on, to a real queue of the same size or to a list
-    // of those that do not fit there yet. So three times as many launches as slots may be unfinished.
-    COPIES_PER_SLOT = 4,
+    COPIES_PER_SLOT = RELAYED_PER_SLOT + 1,
     PRELOAD_REACH = 4096, // a GPU may fetch this far behind a copy, taking it for arguments
 };
 
@@ -17,13 +15,17 @@ static hsa_status_t note_region(hsa_region_t region, void *found) {
     return HSA_STATUS_INFO_BREAK;
 }
 
+hsa_status_t allocate_like_arguments(const struct chip *chip, size_t bytes, void **memory) {
+    hsa_region_t region = {0};
+    HSA(hsa_agent_iterate_regions)(chip->agent, note_region, &region);
+    return HSA(hsa_memory_allocate)(region, bytes, memory);
+}
+
 void *packet_copy(struct queue *queue, const hsa_kernel_dispatch_packet_t *packet, hsa_status_t *status) {
     size_t count = (size_t)COPIES_PER_SLOT * queue->size;
     if (!queue->copies) {
-        hsa_region_t region = {0};
         void *memory = NULL;
-        HSA(hsa_agent_iterate_regions)(queue->chip->agent, note_region, &region);
-        *status = HSA(hsa_memory_allocate)(region, count * sizeof *packet + PRELOAD_REACH, &memory);
+        *status = allocate_like_arguments(queue->chip, count * sizeof *packet + PRELOAD_REACH, &memory);
         if (*status != HSA_STATUS_SUCCESS)
             return NULL;
         queue->copies = memory;

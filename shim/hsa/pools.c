@@ -1,4 +1,4 @@
-// Allocates and frees spill pools.
+// Allocates and frees spill pools, and holds those of a card to a budget.
 #include "shim/hsa/pools.h"
 
 #include <inttypes.h>
@@ -9,30 +9,42 @@
 #include "shim/ledger.h"
 #include "shim/log.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+enum { BUDGET = 1 << 30 };
 
-static struct pool *find(struct queue *queue, const struct emu_pool *shape) {
-    struct pool *pool = queue->pools;
-    while (pool && (pool->shape.slot_bytes != shape->slot_bytes || pool->shape.slots_per_die != shape->slots_per_die ||
-                    pool->shape.bytes != shape->bytes))
+static struct pool *pools;
+
+static struct pool *find(const struct queue *queue, const struct emu_pool *shape) {
+    struct pool *pool = pools;
+    while (pool && (pool->is_retired || pool->queue != queue || pool->shape.slots_per_die != shape->slots_per_die))
         pool = pool->next;
     return pool;
 }
 
+static void free_memory(const struct pool *pool) {
+    if (pool->header)
+        HSA(hsa_amd_memory_pool_free)(pool->header);
+    if (pool->slots)
+        HSA(hsa_amd_memory_pool_free)(pool->slots);
+}
+
+// ROCr rounds large allocations up to 2 MiB. The slots are often a multiple of that, so the header lies apart.
 static hsa_status_t allocate(const struct chip *chip, struct pool *pool) {
-    hsa_status_t status = HSA(hsa_amd_memory_pool_allocate)(chip->memory, pool->shape.bytes, 0, &pool->memory);
+    uint32_t header_bytes = pool->shape.header_bytes;
+    hsa_status_t status =
+        HSA(hsa_amd_memory_pool_allocate)(chip->memory, pool->shape.bytes - header_bytes, 0, &pool->slots);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_amd_memory_pool_allocate)(chip->memory, header_bytes, 0, &pool->header);
+    if (status == HSA_STATUS_SUCCESS)
+        status = HSA(hsa_amd_memory_fill)(pool->header, 0, header_bytes / 4);
     if (status != HSA_STATUS_SUCCESS)
-        return status;
-    status = HSA(hsa_amd_memory_fill)(pool->memory, 0, (pool->shape.header_bytes + 3) / 4);
-    if (status != HSA_STATUS_SUCCESS)
-        HSA(hsa_amd_memory_pool_free)(pool->memory);
+        free_memory(pool);
     return status;
 }
 
-static struct pool *add(struct queue *queue, const struct emu_pool *shape, struct emu_refusal *refusal) {
+static struct pool *add(const struct queue *queue, const struct emu_pool *shape, struct emu_refusal *refusal) {
     struct pool *pool = malloc(sizeof *pool);
     if (pool)
-        *pool = (struct pool){.shape = *shape, .next = queue->pools};
+        *pool = (struct pool){.shape = *shape, .queue = queue, .next = pools};
     hsa_status_t status = pool ? allocate(queue->chip, pool) : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
     if (status != HSA_STATUS_SUCCESS) {
         *refusal = (struct emu_refusal){0};
@@ -44,25 +56,71 @@ static struct pool *add(struct queue *queue, const struct emu_pool *shape, struc
     counter_add(COUNTER_POOL_BYTES, shape->bytes);
     log_info("allocated a spill pool of %" PRIu64 " bytes on GPU %u: %u slots of %u bytes", shape->bytes,
              queue->chip->index, shape->slots_per_die * shape->dies, shape->slot_bytes);
-    return queue->pools = pool;
+    return pools = pool;
 }
 
-struct pool *pool_for(struct queue *queue, const struct emu_pool *shape, struct emu_refusal *refusal) {
-    struct pool *pool = find(queue, shape);
-    if (pool)
-        return pool;
-    pthread_mutex_lock(&lock);
-    if (!(pool = find(queue, shape)))
-        pool = add(queue, shape, refusal);
-    pthread_mutex_unlock(&lock);
-    return pool;
+// Under a profiler nothing tells when a launch has ended. One's own queue cannot be waited for: its next packet is the
+// one that asks.
+static bool can_give_way(const struct pool *pool, const struct queue *asking) {
+    return pool->queue->chip == asking->chip && pool->queue != asking && !pool->queue->is_relayed;
 }
 
-void pools_drop(struct queue *queue) {
-    for (struct pool *pool; (pool = queue->pools); free(pool)) {
-        queue->pools = pool->next;
-        variants_drop_pool(pool);
-        if (hsa_is_up())
-            HSA(hsa_amd_memory_pool_free)(pool->memory);
+static bool has_room(const struct queue *queue, uint64_t bytes) {
+    bool any_can_give_way = false;
+    for (const struct pool *pool = pools; pool; pool = pool->next) {
+        bytes += pool->queue->chip == queue->chip ? pool->shape.bytes : 0;
+        any_can_give_way |= can_give_way(pool, queue);
     }
+    return bytes <= BUDGET || !any_can_give_way;
+}
+
+// An idle one is freed at once. False if there is none to retire.
+static bool retire_one(const struct queue *asking, bool only_if_idle) {
+    struct pool *oldest = NULL;
+    for (struct pool *pool = pools; pool; pool = pool->next)
+        if (!pool->is_retired && can_give_way(pool, asking) &&
+            (!only_if_idle || queue_has_passed(pool->queue, pool->queue->rewritten_end)))
+            oldest = pool;
+    if (oldest)
+        variants_retire_pool(oldest);
+    return oldest;
+}
+
+static bool make_room(const struct queue *queue, uint64_t bytes) {
+    while (!has_room(queue, bytes))
+        if (!retire_one(queue, true) && !retire_one(queue, false))
+            return false;
+    return true;
+}
+
+enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, struct pool **held,
+                            struct emu_refusal *refusal) {
+    struct pool *pool = find(queue, shape);
+    if (!pool || pool->shape.slot_bytes < shape->slot_bytes) {
+        if (pool)
+            variants_retire_pool(pool);
+        if (!make_room(queue, shape->bytes)) {
+            *refusal = (struct emu_refusal){
+                .cause = "a GPU's spill pools may take 1 GiB, and other streams' kernels have not let go of theirs"};
+            return POOL_MUST_WAIT;
+        }
+        while (!(pool = add(queue, shape, refusal)))
+            if (!retire_one(queue, true))
+                return POOL_FAILED;
+    }
+    pool->users++;
+    *held = pool;
+    return POOL_FOUND;
+}
+
+void pool_release(struct pool *pool) {
+    if (--pool->users)
+        return;
+    struct pool **link = &pools;
+    while (*link != pool)
+        link = &(*link)->next;
+    *link = pool->next;
+    if (hsa_is_up())
+        free_memory(pool);
+    free(pool);
 }

@@ -1,4 +1,5 @@
-// The spill pools of a hardware queue: one for each shape, allocated at first need and kept as long as the queue.
+// The spill pools. A hardware queue has one for each number of slots, which gives way to one with larger slots when a
+// kernel needs them. A pool lasts as long as the variants that were placed for it. All this is under their lock.
 #pragma once
 
 #include "emu.h"
@@ -6,12 +7,16 @@
 
 struct pool {
     struct emu_pool shape;
-    void *memory;
+    void *header, *slots;
+    const struct queue *queue;
+    unsigned users;
+    bool is_retired; // its variants are, and it gets no new one
     struct pool *next;
 };
 
-// Takes no lock once the pool exists. On failure it returns NULL and fills the cause of `refusal`.
-struct pool *pool_for(struct queue *queue, const struct emu_pool *shape, struct emu_refusal *refusal);
+enum pool_outcome { POOL_FOUND, POOL_FAILED, POOL_MUST_WAIT };
 
-// Frees the pools and the kernels that were rewritten for them. The queue must have stopped.
-void pools_drop(struct queue *queue);
+// Adds a user to a pool with slots of at least `shape`'s size. Unless it finds one, it fills the cause of `refusal`.
+enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, struct pool **held,
+                            struct emu_refusal *refusal);
+void pool_release(struct pool *pool);

@@ -90,7 +90,7 @@ HSA_HOOK(hsa_status_t, hsa_amd_queue_create,
     return status;
 }
 
-// The record goes first, since another thread may be given the same addresses at once. Its pools go last.
+// The record goes first, since another thread may be given the same addresses at once. Its variants go last.
 HSA_HOOK(hsa_status_t, hsa_queue_destroy, (hsa_queue_t * hsa)) {
     struct queue *ended = queue_release(hsa, true);
     queue_end_edits(ended);

@@ -6,12 +6,11 @@
 #include <hsa/amd_hsa_signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/packets.h"
-#include "shim/hsa/pools.h"
 #include "shim/hsa/sight.h"
+#include "shim/hsa/variants.h"
 #include "shim/settings.h"
 #include "shim/unknowns.h"
 
@@ -19,7 +18,6 @@ struct address_map queues_by_doorbell;
 static struct address_map left_alone; // the handles of queues that launch nothing on a GPU, each to 1 + its id
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct queue *queues;
-static _Atomic pid_t process; // that made them
 THREAD_LOCAL bool thread_is_editing;
 
 void queue_set_gpu(hsa_queue_t *hsa, const struct gpu *gpu) {
@@ -43,13 +41,14 @@ static void unlist(struct queue *queue) {
 
 // A forked child has the claims but not their threads, and an error callback may exit from inside an edit.
 void queue_end_edits(struct queue *queue) {
-    if (!queue || process != getpid() || thread_is_editing)
+    if (!queue || sight_is_inherited() || thread_is_editing)
         return;
     queue->is_ending = true;
     pthread_mutex_lock(&queue->edit_lock);
     while (queue->claims)
         pthread_cond_wait(&queue->claim_ended, &queue->edit_lock);
     pthread_mutex_unlock(&queue->edit_lock);
+    variants_close_queue(queue);
 }
 
 void queue_free(struct queue *queue) {
@@ -57,7 +56,7 @@ void queue_free(struct queue *queue) {
         return;
     for (struct holder *holder; (holder = queue->holders); free(holder))
         queue->holders = holder->next;
-    pools_drop(queue);
+    variants_drop_queue(queue);
     packet_copies_drop(queue);
     pthread_mutex_destroy(&queue->edit_lock);
     pthread_cond_destroy(&queue->claim_ended);
@@ -83,9 +82,9 @@ static bool is_relayed(const hsa_queue_t *hsa) {
 }
 
 // ROCr's own function does no more than swap this word, and the way there costs a launch several percent.
-static _Atomic uint64_t *plain_write_index(hsa_queue_t *hsa) {
+static _Atomic uint64_t *plain_write_index(hsa_queue_t *hsa, bool relayed) {
     const amd_signal_t *doorbell = (const amd_signal_t *)hsa->doorbell_signal.handle;
-    bool is_plain = !is_relayed(hsa) && (void *)doorbell->queue_ptr == hsa && !is_on_device(hsa);
+    bool is_plain = !relayed && (void *)doorbell->queue_ptr == hsa && !is_on_device(hsa);
     return is_plain ? (_Atomic uint64_t *)&((amd_queue_t *)hsa)->write_dispatch_id : NULL;
 }
 
@@ -96,11 +95,11 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     if (!queue)
         return NULL;
     memset(queue, 0, bytes);
-    process = getpid();
     queue->hsa = hsa;
     queue->ring = hsa->base_address;
     queue->doorbell = hsa->doorbell_signal;
-    queue->write_index = plain_write_index(hsa);
+    queue->is_relayed = is_relayed(hsa);
+    queue->write_index = plain_write_index(hsa, queue->is_relayed);
     queue->size = hsa->size;
     queue->id = hsa->id;
     queue->serial = ++serial;
@@ -110,7 +109,6 @@ static struct queue *add_queue(hsa_queue_t *hsa, const struct chip *chip, bool c
     queue->plain_lds = chip->plain_lds;
     queue->ring_on_device = is_on_device(queue->ring);
     queue->has_metadata_ring = has_metadata_ring(hsa);
-    queue->is_relayed = is_relayed(hsa);
     queue->timed = settings()->timeline && HSA(hsa_amd_profiling_set_profiler_enabled)(hsa, 1) == HSA_STATUS_SUCCESS;
     queue->reserved = HSA(hsa_queue_load_write_index_relaxed)(hsa);
     pthread_mutex_init(&queue->edit_lock, NULL);
@@ -238,23 +236,11 @@ void queues_visit(void (*visit)(const struct queue *queue, void *context), void 
     pthread_mutex_unlock(&lock);
 }
 
-static bool may_be_calling(const struct queue *queue) {
-    return queue->calls_end &&
-           (queue->is_relayed || HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) < queue->calls_end);
-}
-
-// An edit may ask for the list's lock while it holds its queue's, so this does not wait for one.
-void queues_between_calls(void (*act)(void)) {
-    pthread_mutex_lock(&lock);
-    bool quiet = true;
-    struct queue *unlocked = queues;
-    for (; quiet && unlocked && !pthread_mutex_trylock(&unlocked->edit_lock); unlocked = unlocked->next)
-        quiet = !unlocked->claims && !may_be_calling(unlocked);
-    if (quiet && !unlocked)
-        act();
-    for (struct queue *queue = queues; queue != unlocked; queue = queue->next)
-        pthread_mutex_unlock(&queue->edit_lock);
-    pthread_mutex_unlock(&lock);
+// ROCr frees a queue's scratch by the same sign.
+bool queue_has_passed(const struct queue *queue, uint64_t end) {
+    uint64_t relayed = queue->is_relayed ? (uint64_t)RELAYED_PER_SLOT * queue->size : 0;
+    return !queue->is_closed && hsa_is_up() && !sight_is_inherited() &&
+           HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) >= end + relayed;
 }
 
 bool queues_hold_back_a_packet(void) {

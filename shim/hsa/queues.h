@@ -12,6 +12,10 @@
 
 enum { RECENT_LAUNCHES = 32 };
 
+// A profiler's queue frees a slot when it has passed the packet on, to a real queue of the same size or to a list of
+// those that do not fit there yet. So it may have this many unfinished launches for each slot.
+enum { RELAYED_PER_SLOT = 3 };
+
 // All that a launch's recipe follows from, beside its queue. It has no padding.
 struct launch_key {
     uint64_t kernel_serial;
@@ -22,6 +26,7 @@ struct launch_key {
 struct recent_launch {
     struct launch_key key;
     const struct variant *variant; // NULL if the original runs
+    uint64_t generation;           // see variant_is_kept()
 };
 
 typedef void queue_callback(hsa_status_t status, hsa_queue_t *queue, void *data);
@@ -50,11 +55,11 @@ struct queue {
     bool is_relayed;        // a profiler passes its packets on, so the read index does not tell which have ended
     atomic_bool unowned;    // some client rings for packets that another thread reserved
     atomic_bool is_ending;  // see queue_end_edits()
+    bool is_closed;         // see variants_close_queue()
     const struct chip *chip;
     const struct gpu *gpu; // as the program knows it; NULL for a queue that GPUs share
-    struct pool *_Atomic pools;
-    uint64_t id; // ROCr's
-    bool named;  // `gpu` has been set from a client's own agent
+    uint64_t id;           // ROCr's
+    bool named;            // `gpu` has been set from a client's own agent
     struct holder *holders;
     pthread_mutex_t edit_lock;
     struct recent_launch recent[RECENT_LAUNCHES]; // under that lock; saves planning the same launch again
@@ -62,7 +67,7 @@ struct queue {
     pthread_cond_t claim_ended;
     hsa_kernel_dispatch_packet_t *copies; // see packet_copies.h
     uint64_t copies_made;
-    uint64_t calls_end; // under that lock; no packet from this index on has other modules' functions in its kernel
+    _Atomic uint64_t rewritten_end; // no packet from this index on has been given a variant
     struct queue *next;
 
     _Alignas(64) _Atomic uint64_t reserved; // the private write index
@@ -106,9 +111,14 @@ void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_stat
 void queues_visit(void (*visit)(const struct queue *queue, void *context), void *context,
                   const struct timespec *deadline);
 
-// Calls `act` if every launch that has other modules' functions in its kernel has surely ended, and no packet is being
-// edited. None is until `act` returns.
-void queues_between_calls(void (*act)(void));
+static inline void queue_note_rewritten(struct queue *queue, uint64_t index) {
+    for (uint64_t end = queue->rewritten_end;
+         end <= index && !atomic_compare_exchange_weak(&queue->rewritten_end, &end, index + 1);)
+        continue;
+}
+
+// Whether every packet before index `end` has surely ended. The caller holds the variants' lock.
+bool queue_has_passed(const struct queue *queue, uint64_t end);
 
 // Whether some packet has been reserved and written, and the GPU may not read it yet.
 bool queues_hold_back_a_packet(void);

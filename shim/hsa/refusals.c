@@ -7,18 +7,28 @@
 #include "shim/hsa/packets.h"
 #include "shim/log.h"
 
+// Only a refusal of its code can tell something new of a kernel: the others differ in their numbers. Equal refusals
+// share an entry, and a module that is loaded again gets its own line.
+static bool is_repeated(struct kernel *kernel, enum refusal_kind kind, struct ledger_entry *entry) {
+    if (kernel && kind != REFUSED_CODE)
+        return atomic_fetch_or(&kernel->refusals_logged, 1 << kind) & 1 << kind;
+    uint64_t serial = kernel ? kernel->serial : 1, last = entry ? entry->logged_for : 0;
+    return entry && (last >= serial || !atomic_compare_exchange_strong(&entry->logged_for, &last, serial));
+}
+
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
-                                    const struct emu_refusal *refusal, bool log) {
+                                    enum refusal_kind kind, const struct emu_refusal *refusal) {
     // The refusal's own copy of the name may be cut short, and the ledger keeps the name apart.
     struct emu_refusal nameless = *refusal;
     nameless.kernel[0] = '\0';
     char whole[EMU_REFUSAL_TEXT_BYTES];
     emu_refusal_text(&nameless, whole, sizeof whole);
     const char *name = kernel_name(kernel), *text = refusal->has_offset ? strstr(whole, "offset") : whole;
-    if (log)
-        log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
-    return ledger_entry(
+    struct ledger_entry *entry = ledger_entry(
         &(struct ledger_facts){.kernel = name, .target = chip->name, .refusal = text, .lds_size = lds_size});
+    if (!is_repeated(kernel, kind, entry))
+        log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
+    return entry;
 }
 
 void cancel_packet(hsa_kernel_dispatch_packet_t *packet) {

@@ -7,9 +7,9 @@
 
 enum refusal_kind { REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY, REFUSED_COOPERATIVE_GRID };
 
-// Returns the refusal's ledger entry, and logs it if `log` is set. `kernel` may be NULL.
+// Returns the refusal's ledger entry, and logs it unless it is a repetition. `kernel` may be NULL.
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
-                                    const struct emu_refusal *refusal, bool log);
+                                    enum refusal_kind kind, const struct emu_refusal *refusal);
 
 // Turns the packet into a barrier that keeps its signals, so that nothing waits for ever or goes ahead too soon.
 void cancel_packet(hsa_kernel_dispatch_packet_t *packet);

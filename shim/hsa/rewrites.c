@@ -7,9 +7,11 @@
 
 #include "shim/ledger.h"
 
+enum { KEPT_PER_KERNEL = 32 };
+
 struct family {
     struct code_object *members; // never empty; linked by `next_alike`
-    struct rewrite *rewrites;
+    struct rewrite *rewrites;    // the latest first
     struct family *next;
 };
 
@@ -35,11 +37,32 @@ static struct family *family_of(struct code_object *object) {
     return object->family = family;
 }
 
-static struct rewrite *find(const struct family *family, uint64_t descriptor, const struct emu_recipe *recipe) {
-    struct rewrite *rewrite = family->rewrites;
-    while (rewrite && !(rewrite->descriptor == descriptor && emu_recipes_are_equal(&rewrite->recipe, recipe)))
-        rewrite = rewrite->next;
-    return rewrite;
+static void drop(struct rewrite **link) {
+    struct rewrite *rewrite = *link;
+    *link = rewrite->next;
+    emu_result_free(&rewrite->result);
+    free(rewrite);
+}
+
+static void drop_surplus(struct family *family, uint64_t descriptor) {
+    unsigned count = 0;
+    for (struct rewrite **link = &family->rewrites; *link;)
+        if ((*link)->descriptor == descriptor && ++count > KEPT_PER_KERNEL && !(*link)->holders)
+            drop(link);
+        else
+            link = &(*link)->next;
+}
+
+static struct rewrite *find(struct family *family, uint64_t descriptor, const struct emu_recipe *recipe) {
+    struct rewrite **link = &family->rewrites, *rewrite;
+    while ((rewrite = *link) && !(rewrite->descriptor == descriptor && emu_recipes_are_equal(&rewrite->recipe, recipe)))
+        link = &rewrite->next;
+    if (!rewrite)
+        return NULL;
+    *link = rewrite->next;
+    rewrite->next = family->rewrites;
+    rewrite->holders++;
+    return family->rewrites = rewrite;
 }
 
 static struct rewrite *add(struct family *family, struct kernel *kernel, const struct emu_recipe *recipe,
@@ -47,8 +70,10 @@ static struct rewrite *add(struct family *family, struct kernel *kernel, const s
     struct rewrite *rewrite = malloc(sizeof *rewrite);
     if (!rewrite)
         return NULL;
-    *rewrite = (struct rewrite){kernel->metadata->descriptor, *recipe, .next = family->rewrites};
+    *rewrite = (struct rewrite){kernel->metadata->descriptor, *recipe, .holders = 1, .family = family,
+                                .next = family->rewrites};
     family->rewrites = rewrite;
+    drop_surplus(family, rewrite->descriptor);
     pthread_mutex_unlock(&lock);
     const struct emu_object *object = kernel->object->parsed;
     rewrite->refused =
@@ -73,18 +98,20 @@ struct rewrite *rewrite_for(struct kernel *kernel, const struct emu_recipe *reci
     return rewrite;
 }
 
-static void drop(struct rewrite **link) {
-    struct rewrite *rewrite = *link;
-    *link = rewrite->next;
-    emu_result_free(&rewrite->result);
-    free(rewrite);
+void rewrite_hold(struct rewrite *rewrite) { rewrite->holders++; }
+
+void rewrite_release(struct rewrite *rewrite) {
+    pthread_mutex_lock(&lock);
+    if (!--rewrite->holders)
+        drop_surplus(rewrite->family, rewrite->descriptor);
+    pthread_mutex_unlock(&lock);
 }
 
 void rewrites_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe)) {
     pthread_mutex_lock(&lock);
     for (struct family *family = families; family; family = family->next)
         for (struct rewrite **link = &family->rewrites; *link;)
-            if (is_outdated(&(*link)->recipe))
+            if (!(*link)->holders && is_outdated(&(*link)->recipe))
                 drop(link);
             else
                 link = &(*link)->next;

@@ -24,7 +24,7 @@ static struct kernel *kernel_named_in(const hsa_kernel_dispatch_packet_t *packet
 
 static bool may_need_editing(const struct chip *chip, struct kernel *kernel) {
     return any_size_is_marked() || kernel->static_lds > chip->plain_lds || kernel->retargeted ||
-           kernel_has_atomics_at_risk(chip, kernel, atomics_at_risk);
+           kernel_atomics_at_risk(chip, kernel, atomics_at_risk);
 }
 
 void screen_unread_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet) {
@@ -44,6 +44,5 @@ void screen_unread_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *pac
     struct emu_refusal refusal = {0};
     snprintf(refusal.cause, sizeof refusal.cause, "it may need emulation, and came in %s, which cannot be edited",
              name);
-    bool repeated = kernel && atomic_flag_test_and_set(&kernel->packet_refusal_logged);
-    refuse_packet(queue, packet, REFUSED_CODE, refusal_record(queue->chip, kernel, 0, &refusal, !repeated));
+    refuse_packet(queue, packet, REFUSED_CODE, refusal_record(queue->chip, kernel, 0, REFUSED_CODE, &refusal));
 }

@@ -1,55 +1,78 @@
-// Places a rewrite, loads it beside the original and keeps it until its pool or a module that it was made from goes.
-//
-// Launches search a kernel's list with no lock, so a record leaves it only with the kernel. One that is unloaded sooner
-// stays there, free, for the next variant.
+// Places a rewrite, loads it beside the original, and keeps it while it is among its kernel's latest.
 #include "shim/hsa/variants.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "shim/hsa/dump.h"
+#include "shim/hsa/guards.h"
 #include "shim/hsa/refusals.h"
-#include "shim/hsa/rewrites.h"
+#include "shim/hsa/sight.h"
 #include "shim/log.h"
 
+enum { KEPT_PER_KERNEL_AND_QUEUE = 32 };
+enum { PAUSE_US = 1000, PAUSES_FOR_POOL = 30 * 1000 };
+
+_Atomic uint64_t variants_generation;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct variant *all_variants;
-
-static const void *owner_for(const struct kernel *kernel, const struct needs *needs) {
-    return needs->pool ? (const void *)needs->pool : kernel;
-}
-
-static struct variant *find(struct kernel *kernel, const struct needs *needs) {
-    const void *owner = owner_for(kernel, needs);
-    for (struct variant *variant = kernel->variants; variant; variant = variant->next_of_kernel)
-        if (variant->owner == owner && emu_recipes_are_equal(&variant->recipe, &needs->recipe))
-            return variant;
-    return NULL;
-}
-
-static struct variant *free_record(struct kernel *kernel) {
-    struct variant *variant = kernel->variants;
-    while (variant && variant->owner)
-        variant = variant->next_of_kernel;
-    if (variant || !(variant = calloc(1, sizeof *variant)))
-        return variant;
-    if ((variant->next = all_variants))
-        all_variants->link = &variant->next;
-    variant->link = &all_variants;
-    variant->next_of_kernel = kernel->variants;
-    return kernel->variants = all_variants = variant;
-}
+static struct variant *all_variants, *retired;
+static atomic_bool any_is_retired;
 
 static void unload(struct variant *variant) {
-    variant->owner = NULL;
+    if ((*variant->link = variant->next))
+        variant->next->link = variant->link;
     if (variant->executable.handle && hsa_is_up())
         HSA(hsa_executable_destroy)(variant->executable);
     if (variant->reader.handle)
         HSA(hsa_code_object_reader_destroy)(variant->reader);
+    if (variant->pool)
+        pool_release(variant->pool);
+    rewrite_release(variant->rewrite);
     free(variant->image);
-    variant->image = NULL;
-    variant->handle = variant->executable.handle = variant->reader.handle = 0;
+    free(variant);
+}
+
+// Does nothing to one that is retired already.
+static void retire(struct variant *variant) {
+    struct variant **link = &variant->kernel->variants;
+    while (*link && *link != variant)
+        link = &(*link)->next_alike;
+    if (!*link)
+        return;
+    *link = variant->next_alike;
+    variants_generation++;
+    variant->end = variant->queue->rewritten_end;
+    variant->next_alike = retired;
+    retired = variant;
+    any_is_retired = true;
+}
+
+// Those of the kernel or the queue go whether or not their launches are seen to have ended.
+static void unload_retired(const struct kernel *kernel, const struct queue *queue) {
+    for (struct variant **link = &retired, *variant; (variant = *link);) {
+        if (variant->kernel == kernel || variant->queue == queue || queue_has_passed(variant->queue, variant->end)) {
+            *link = variant->next_alike;
+            unload(variant);
+        } else {
+            link = &variant->next_alike;
+        }
+    }
+    any_is_retired = retired;
+}
+
+static void retire_users(struct pool *pool) {
+    pool->is_retired = true;
+    for (struct variant *variant = all_variants; variant; variant = variant->next)
+        if (variant->pool == pool)
+            retire(variant);
+}
+
+void variants_retire_pool(struct pool *pool) {
+    retire_users(pool);
+    unload_retired(NULL, NULL);
 }
 
 static hsa_status_t note_kernel(hsa_executable_t executable, hsa_agent_t agent, hsa_executable_symbol_t symbol,
@@ -101,62 +124,99 @@ static void announce(const char *name, const struct rewrite *rewrite) {
             log_info("kernel %s: %u %s", name, result->counts[pass], emu_passes[pass].counts);
 }
 
-static bool build(struct variant *variant, const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                  const struct emu_result *result, struct emu_refusal *refusal) {
+static bool build(struct variant *variant, const struct needs *needs, struct emu_refusal *refusal) {
+    const struct chip *chip = needs->queue->chip;
+    const struct emu_recipe *recipe = &needs->rewrite->recipe;
+    const struct emu_result *result = &needs->rewrite->result;
+    const struct pool *pool = variant->pool;
     const uint64_t addresses[EMU_SYMBOLS] = {
-        [EMU_ORIGINAL] = kernel->object->base,
-        [EMU_POOL] = needs->pool ? (uintptr_t)needs->pool->memory : 0,
+        [EMU_ORIGINAL] = needs->kernel->object->base,
+        [EMU_POOL] = pool ? (uintptr_t)pool->header : 0,
+        [EMU_SLOTS] = pool ? (uintptr_t)pool->slots : 0,
+        [EMU_SLOT_DOUBLINGS] = pool ? __builtin_ctz(pool->shape.slot_bytes / result->slot_bytes) : 0,
+        [EMU_GUARD] = recipe->guards ? (uintptr_t)guard_of(chip) : 0,
     };
     variant->image = emu_place(result, addresses);
     hsa_status_t status = variant->image ? load(variant, chip->agent, result->size) : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
     if (status != HSA_STATUS_SUCCESS) {
         snprintf(refusal->cause, sizeof refusal->cause, "cannot load its rewritten code: %s", hsa_status_text(status));
-        unload(variant);
         return false;
     }
-    struct ledger_facts facts = {.kernel = kernel->metadata->name,
+    struct ledger_facts facts = {.kernel = needs->kernel->metadata->name,
                                  .target = chip->name,
-                                 .lds_size = needs->pool ? needs->recipe.spill.lds_size : needs->requested_lds};
+                                 .lds_size = recipe->spill.lds_size ? recipe->spill.lds_size : needs->requested_lds};
     memcpy(facts.counts, result->counts, sizeof facts.counts);
     variant->entry = ledger_entry(&facts);
-    if (needs->pool)
-        warn_of_spill(chip, kernel, needs->requested_lds);
+    if (recipe->spill.lds_size)
+        warn_of_spill(chip, needs->kernel, needs->requested_lds);
     return true;
 }
 
-static struct variant *add(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                           const struct rewrite *rewrite, struct emu_refusal *refusal) {
-    struct variant *variant = free_record(kernel);
+static struct variant *make(const struct needs *needs, bool *must_wait, struct emu_refusal *refusal) {
+    struct variant *variant = malloc(sizeof *variant);
     if (!variant)
         return NULL;
+    struct rewrite *rewrite = needs->rewrite;
+    *variant = (struct variant){needs->kernel, rewrite, needs->queue, .next = all_variants, .link = &all_variants};
+    if (all_variants)
+        all_variants->link = &variant->next;
+    all_variants = variant;
+    rewrite_hold(rewrite);
     if (rewrite->refused)
-        variant->entry = refusal_record(chip, kernel, needs->requested_lds, &rewrite->refusal, true);
-    else if (!build(variant, chip, kernel, needs, &rewrite->result, refusal))
+        return variant;
+    enum pool_outcome outcome = POOL_FOUND;
+    if (rewrite->result.slot_bytes) {
+        struct emu_pool shape = emu_least_pool(&rewrite->recipe.spill, &rewrite->result);
+        outcome = pool_hold(needs->queue, &shape, &variant->pool, refusal);
+    }
+    *must_wait = outcome == POOL_MUST_WAIT;
+    if (outcome == POOL_FOUND && build(variant, needs, refusal))
+        return variant;
+    unload(variant);
+    return NULL;
+}
+
+static void retire_surplus(struct kernel *kernel, const struct queue *queue) {
+    unsigned count = 0;
+    for (struct variant *variant = kernel->variants; variant; variant = variant->next_alike)
+        if (variant->queue == queue && ++count > KEPT_PER_KERNEL_AND_QUEUE)
+            return retire(variant);
+}
+
+static struct variant *find_or_make(const struct needs *needs, bool *must_wait, struct emu_refusal *refusal) {
+    struct kernel *kernel = needs->kernel;
+    unload_retired(NULL, NULL);
+    struct variant **link = &kernel->variants, *variant;
+    while ((variant = *link) && (variant->rewrite != needs->rewrite || variant->queue != needs->queue))
+        link = &variant->next_alike;
+    if (variant)
+        *link = variant->next_alike;
+    else if (!(variant = make(needs, must_wait, refusal)))
         return NULL;
-    variant->kernel = kernel;
-    variant->recipe = needs->recipe;
-    variant->result = &rewrite->result;
-    variant->owner = owner_for(kernel, needs); // last: this shows it to other threads
+    variant->next_alike = kernel->variants;
+    kernel->variants = variant;
+    kernel->was_rewritten = true;
+    retire_surplus(kernel, needs->queue);
+    queue_note_rewritten(needs->queue, needs->index);
     return variant;
 }
 
-const struct variant *variant_for(const struct chip *chip, struct kernel *kernel, const struct needs *needs,
-                                  struct emu_refusal *refusal) {
-    struct variant *variant = find(kernel, needs);
-    if (variant)
-        return variant;
-    *refusal = (struct emu_refusal){.cause = "out of memory"};
-    struct rewrite *rewrite = rewrite_for(kernel, &needs->recipe, NULL);
-    if (!rewrite)
-        return NULL;
-    pthread_mutex_lock(&lock);
-    if (!(variant = find(kernel, needs)))
-        variant = add(chip, kernel, needs, rewrite, refusal);
-    pthread_mutex_unlock(&lock);
-    if (variant && !atomic_flag_test_and_set(&rewrite->announced)) {
+const struct variant *variant_for(const struct needs *needs, uint64_t *generation, struct emu_refusal *refusal) {
+    struct variant *variant;
+    for (unsigned pauses = 0;; pauses++, usleep(PAUSE_US)) {
+        bool must_wait = false;
+        *refusal = (struct emu_refusal){.cause = "out of memory"};
+        pthread_mutex_lock(&lock);
+        variant = find_or_make(needs, &must_wait, refusal);
+        *generation = variants_generation;
+        pthread_mutex_unlock(&lock);
+        if (!must_wait || pauses == PAUSES_FOR_POOL || needs->queue->is_ending)
+            break;
+    }
+    if (variant && !atomic_flag_test_and_set(&needs->rewrite->announced)) {
         if (variant->handle)
-            announce(kernel->metadata->name, rewrite);
-        dump_rewrite(kernel, rewrite, variant->image);
+            announce(needs->kernel->metadata->name, needs->rewrite);
+        dump_rewrite(needs->kernel, needs->rewrite, variant->image);
     }
     return variant;
 }
@@ -165,36 +225,60 @@ void variants_visit(uint64_t handle, void (*visit)(const struct variant *variant
     if (pthread_mutex_timedlock(&lock, deadline))
         return;
     for (const struct variant *variant = all_variants; variant; variant = variant->next)
-        if (variant->owner && variant->handle && variant->handle == handle)
+        if (variant->handle && variant->handle == handle)
             visit(variant);
     pthread_mutex_unlock(&lock);
 }
 
+void variants_retire_if(bool (*is_outdated)(const struct emu_recipe *recipe)) {
+    pthread_mutex_lock(&lock);
+    for (struct variant *variant = all_variants; variant; variant = variant->next)
+        if (is_outdated(&variant->rewrite->recipe))
+            retire(variant);
+    unload_retired(NULL, NULL);
+    pthread_mutex_unlock(&lock);
+}
+
+void variants_reclaim(void) {
+    if (!any_is_retired || sight_is_inherited() || pthread_mutex_trylock(&lock))
+        return;
+    unload_retired(NULL, NULL);
+    pthread_mutex_unlock(&lock);
+}
+
+void variants_close_queue(struct queue *queue) {
+    pthread_mutex_lock(&lock);
+    queue->is_closed = true;
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_too_large_without(const struct pool *pool, const struct kernel *kernel) {
+    for (const struct variant *variant = all_variants; variant; variant = variant->next)
+        if (variant->pool == pool && variant->kernel != kernel &&
+            variant->rewrite->result.slot_bytes == pool->shape.slot_bytes)
+            return false;
+    return true;
+}
+
+// Under a profiler a pool that is retired stays long, so there it goes only with its last kernel.
 void variants_drop_kernel(struct kernel *kernel) {
-    if (!kernel->variants)
+    if (!kernel->was_rewritten)
         return;
     pthread_mutex_lock(&lock);
-    for (struct variant *variant; (variant = kernel->variants); free(variant)) {
-        kernel->variants = variant->next_of_kernel;
-        if ((*variant->link = variant->next))
-            variant->next->link = variant->link;
-        unload(variant);
-    }
+    for (struct variant *variant; (variant = kernel->variants); retire(variant))
+        if (variant->pool && !variant->queue->is_relayed && is_too_large_without(variant->pool, kernel))
+            retire_users(variant->pool);
+    unload_retired(kernel, NULL);
     pthread_mutex_unlock(&lock);
 }
 
-void variants_drop_pool(const struct pool *pool) {
+void variants_drop_queue(const struct queue *queue) {
+    if (!queue->rewritten_end)
+        return;
     pthread_mutex_lock(&lock);
     for (struct variant *variant = all_variants; variant; variant = variant->next)
-        if (variant->owner == pool)
-            unload(variant);
-    pthread_mutex_unlock(&lock);
-}
-
-void variants_drop_if(bool (*is_outdated)(const struct emu_recipe *recipe)) {
-    pthread_mutex_lock(&lock);
-    for (struct variant *variant = all_variants; variant; variant = variant->next)
-        if (variant->owner && is_outdated(&variant->recipe))
-            unload(variant);
+        if (variant->queue == queue)
+            retire(variant);
+    unload_retired(NULL, queue);
     pthread_mutex_unlock(&lock);
 }

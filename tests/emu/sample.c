@@ -8,7 +8,8 @@
 
 #define OR(value, fallback) ((value) ? (value) : (fallback))
 
-static const uint64_t addresses[EMU_SYMBOLS] = {[EMU_ORIGINAL] = SAMPLE_BASE, [EMU_POOL] = SAMPLE_POOL};
+static const uint64_t addresses[EMU_SYMBOLS] = {
+    [EMU_ORIGINAL] = SAMPLE_BASE, [EMU_POOL] = SAMPLE_POOL, [EMU_SLOTS] = SAMPLE_POOL + 0x3100};
 
 const struct emu_kernel *kernel_named(const struct emu_object *object, const char *name) {
     return (const struct emu_kernel *)object_kernel_named(object, (struct span){(const uint8_t *)name, strlen(name)});

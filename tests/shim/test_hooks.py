@@ -19,7 +19,7 @@ def test_a_client_of_hsa_alone_that_restarts_it(rocm):
     program = compiler.host_program(HERE / "hsa_client.c", str(runtime), "-Wl,--as-needed", rocm=rocm)
     outcome = Gpu(rocm=rocm).run(program, mirror.code(CHIP, "", "--gpu-max-threads-per-block=64"), timeout=120)
     assert outcome.log.count("spilling") == outcome.log.count("refused kernel mirror: it needs") == 2
-    assert outcome.log.count("refused kernel mirror: its workgroup is larger than the 64 work-items") == 4
+    assert outcome.log.count("refused kernel mirror: its workgroup is larger than the 64 work-items") == 2
 
 
 @both

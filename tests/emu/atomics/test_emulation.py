@@ -159,13 +159,3 @@ def test_a_kernel_is_rewritten_only_while_memory_could_drop_its_atomics(rocm):
     )
     assert [length > plain for length in others] == [False, False, True, False, True, False]
     assert len(set(lengths("safe", [None, "pinned"]))) == 1
-
-
-def test_a_bus_without_atomics_is_reported_and_no_loop_spins():
-    cases = [atomics.Case("add", "u32", "global"), atomics.Case("max", "f32", "global")]
-    gpu, image = shimmed(GFX11, ROCSIM_PCIE_ATOMICS="off"), GFX11.compile(atomics.FILE)
-    on_device, on_host = (
-        gpu.call(atomics.contend, image, cases, kind, GFX11.target) for kind in ("fine device", "pinned")
-    )
-    assert (on_device.value, "no PCIe atomics" in on_device.log) == ([], False)
-    assert (on_host.value, on_host.log.count("gfx1100 has no PCIe atomics")) == (cases, 1)

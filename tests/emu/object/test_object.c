@@ -90,7 +90,7 @@ Test(object, faults_are_named) {
     size_t metadata = (uint8_t *)memmem(image.bytes, image.size, "amdhsa.kernels", 14) - image.bytes;
     expect_within(refusal_to_open(image, 0, 0), "no ELF header");
     expect_within(refusal_to_open(image, offsetof(Elf64_Ehdr, e_machine), EM_X86_64), "not for an AMD GPU");
-    expect_within(refusal_to_open(image, EI_ABIVERSION, 1), "version 3 is not supported");
+    expect_within(refusal_to_open(image, EI_ABIVERSION, 0), "version 2 is not supported");
     expect_within(refusal_to_open(image, offsetof(Elf64_Ehdr, e_type), ET_REL), "not linked");
     expect_within(refusal_to_open(image, metadata + 14, 0xdd), "metadata is malformed");
     expect_within(refusal_to_open(span_part(image, 0, 1000), 0, 0x7f), "cut short");

@@ -258,10 +258,9 @@ def test_the_trap_of_a_spilled_kernel_that_calls_such_a_module_is_explained():
 
 
 @pytest.mark.parametrize(("target", "wave"), DROPPING)
-def test_functions_that_cannot_be_rewritten_run_as_they_are_with_a_warning(target, wave):
+def test_a_function_that_cannot_be_rewritten_costs_the_others_nothing(target, wave):
     images = [image(target, 1, wave=wave), image(target, 2, "-DUNREADABLE", wave=wave)]
-    kinds = [kind for name, kind in KINDS.items() if name not in ("an atomic", "a tail call back")]
-    log = check(gpu(target), images, "use_and_raise", kinds, SMALL, pinned=True)
+    log = check(gpu(target), images, "use_and_raise", KINDS.values(), SMALL, pinned=True)
     assert log.count("kernel use_and_raise calls through pointers") == 1
 
 

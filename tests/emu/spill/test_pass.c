@@ -181,7 +181,7 @@ Test(spill, a_gfx90a_kernel_without_vcc_gets_room_for_it) {
     struct program *program = sample_program(sample);
     struct emu_spill spill = plan("gfx90a", 96 * K, UINT32_MAX);
     cr_assert_eq(program->setup.sgprs, 32);
-    cr_assert(spill_pass(program, &spill, &(uint32_t){0}));
+    cr_assert(spill_pass(program, &spill, &(uint32_t){0}, &(uint32_t){0}));
     expect_within(program_listing(program), "vcc");
     cr_expect_geq(program->setup.sgprs, 34);
 }
@@ -283,7 +283,7 @@ Test(spill, every_die_of_a_partition_has_its_own_slots) {
         struct emu_spill spill;
         spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, 96 * K, UINT32_MAX, &spill);
         struct program *program = sample_program((struct sample){"gfx942", "ds_write_b32 v1, v0; s_endpgm"});
-        cr_assert(spill_pass(program, &spill, &(uint32_t){0}) && program_commit(program));
+        cr_assert(spill_pass(program, &spill, &(uint32_t){0}, &(uint32_t){0}) && program_commit(program));
         const struct instruction *read_id = program->instructions;
         while (read_id->isa.op != OP_s_getreg_b32)
             read_id++;
@@ -320,13 +320,13 @@ Test(spill, a_slot_is_claimed_and_given_back_while_there_are_vgprs) {
                    "v_readfirstlane_b32 s1, v1; v_lshlrev_b32_e64 v3, 7, s1; v_mov_b32_e32 v1, 1;"
                    "v_mov_b32_e32 v2, 0; global_atomic_cmpswap_b32 v1, v3, v[1:2], s[4:5] glc;"
                    "s_waitcnt vmcnt(0); v_readfirstlane_b32 s6, v1; s_cmp_lg_u32 s6, 0; s_cbranch_scc1 L0;"
-                   "s_lshl_b32 s1, s1, 16; v_add_nc_u32_e64 v3, s1, 0; ds_store_b32 v4, v3; s_waitcnt lgkmcnt(0);"
+                   "s_lshl_b32 s1, s1, 0xf; v_add_nc_u32_e64 v3, s1, 0; ds_store_b32 v4, v3; s_waitcnt lgkmcnt(0);"
                    "s_barrier; s_branch L2; L1: s_barrier; ds_load_b32 v3, v4; s_waitcnt lgkmcnt(0);"
-                   "v_readfirstlane_b32 s1, v3; s_lshr_b32 s6, s1, 16; v_lshlrev_b32_e64 v3, 7, s6;"
+                   "v_readfirstlane_b32 s1, v3; s_lshr_b32 s6, s1, 0xf; v_lshlrev_b32_e64 v3, 7, s6;"
                    "v_mov_b32_e32 v1, 1; global_atomic_add_u32 v3, v1, s[4:5]; s_waitcnt_vscnt null, 0x0;"
                    "L2: s_barrier; s_add_u32 s2, s1, 0xffff5100; s_addc_u32 s3, 0x7dff, 0; s_mov_b32 exec_lo, s0;"
                    "v_mov_b32_e32 v1, 0x10000; global_store_b32 v1, v0, s[2:3] offset:-4096; s_nop 0;"
-                   "s_waitcnt lgkmcnt(0); s_waitcnt_vscnt null, 0x0; s_mov_b32 exec_lo, 1; s_lshr_b32 s0, s1, 16;"
+                   "s_waitcnt lgkmcnt(0); s_waitcnt_vscnt null, 0x0; s_mov_b32 exec_lo, 1; s_lshr_b32 s0, s1, 0xf;"
                    "v_lshlrev_b32_e64 v0, 7, s0; v_mov_b32_e32 v1, 1; s_mov_b32 s0, 0x1000; s_mov_b32 s1, 0x7e00;"
                    "global_atomic_sub_u32 v0, v1, s[0:1]; s_endpgm");
 }

@@ -168,12 +168,13 @@ def pool_bytes():
 @pytest.mark.parametrize("target", [rig.like("gfx1100"), "gfx942"])
 @pytest.mark.parametrize("groups", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_any_grid_uses_the_pool_of_a_thousand_workgroups(target, groups):
-    configuration, sizes = native(target), []
+    configuration = native(target)
+    sizes = [configuration.gpu().call(pool_bytes).value]
     for count in (1000, groups):
         values = numbers(count, 32)
         assert (run(configuration, "one_wave", count, 32, values)[0] == values[:, ::-1]).all()
         sizes.append(configuration.gpu().call(pool_bytes).value)
-    assert sizes[0] == sizes[1] > 0
+    assert sizes[2] - sizes[1] == sizes[1] - sizes[0] > 0
 
 
 @pytest.mark.parametrize(

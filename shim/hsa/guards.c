@@ -1,0 +1,139 @@
+// Keeps a guard for each GPU that needs one. Kernels read its ranges while they change, so an entry's `end` is the
+// first word to go and the last to come.
+#include "shim/hsa/guards.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "shim/hip_library.h"
+#include "shim/hsa/packet_copies.h"
+#include "shim/hsa/refusals.h"
+#include "shim/hsa/sight.h"
+
+enum { MOST_RANGES = 1 << 16, VACANT = 1 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool any_is_needed;
+static struct bus {
+    bool lacks_atomics, has_failed;
+    struct emu_guard *_Atomic guard;
+    unsigned count;
+} buses[MOST_CHIPS];
+
+static bool link_lacks_atomics(const struct chip *chip, hsa_amd_memory_pool_t pool) {
+    hsa_amd_memory_pool_link_info_t links[8];
+    uint32_t hops = 0;
+    __auto_type get_info = HSA(hsa_amd_agent_memory_pool_get_info);
+    get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, &hops);
+    return hops && hops <= sizeof links / sizeof *links &&
+           get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links) == HSA_STATUS_SUCCESS &&
+           !(links[0].atomic_support_32bit && links[0].atomic_support_64bit);
+}
+
+static hsa_status_t check_link(hsa_amd_memory_pool_t pool, void *context) {
+    const struct chip *chip = context;
+    if (link_lacks_atomics(chip, pool))
+        any_is_needed = buses[chip->index].lacks_atomics = true;
+    return HSA_STATUS_SUCCESS;
+}
+
+static hsa_status_t check_links_to_host(hsa_agent_t agent, void *chip) {
+    return chip_of_agent(agent) ? HSA_STATUS_SUCCESS : HSA(hsa_amd_agent_iterate_memory_pools)(agent, check_link, chip);
+}
+
+bool guards_start(void) {
+    for (struct chip *chip = chips; chip < chips + chip_count; chip++)
+        if (chip->supported && emu_drops_atomics(chip->name) && !(chip->target->features & ISA_IS_APU))
+            HSA(hsa_iterate_agents)(check_links_to_host, chip);
+    return any_is_needed;
+}
+
+// ROCr frees the guards itself.
+void guards_stop(void) {
+    guards_collect();
+    any_is_needed = false;
+    memset(buses, 0, sizeof buses);
+}
+
+bool guards_are_needed_on(const struct chip *chip) { return buses[chip->index].lacks_atomics; }
+
+static bool make_guard(const struct chip *chip, struct bus *bus) {
+    if (bus->guard || bus->has_failed)
+        return !bus->has_failed;
+    size_t bytes = sizeof(struct emu_guard) + (MOST_RANGES + 1) * sizeof(struct emu_range);
+    void *memory = NULL;
+    bus->has_failed = allocate_like_arguments(chip, bytes, &memory) != HSA_STATUS_SUCCESS;
+    if (!bus->has_failed)
+        bus->guard = memset(memory, 0, bytes);
+    return !bus->has_failed;
+}
+
+static void add(struct bus *bus, uint64_t start, uint64_t end) {
+    volatile struct emu_range *ranges = bus->guard->ranges;
+    unsigned index = 0;
+    while (ranges[index].end > VACANT)
+        index++;
+    if ((bus->has_failed |= index == MOST_RANGES))
+        return;
+    ranges[index].start = start;
+    ranges[index].end = end;
+    bus->count += index == bus->count;
+}
+
+// What stays of a range is added before the range goes.
+static void take_out(struct bus *bus, uint64_t start, uint64_t end) {
+    volatile struct emu_range *ranges = bus->guard->ranges;
+    for (unsigned index = 0; index < bus->count; index++) {
+        struct emu_range range = ranges[index];
+        if (range.end <= start || range.start >= end)
+            continue;
+        if (range.end > end)
+            add(bus, end, range.end);
+        ranges[index].end = range.start < start ? start : VACANT;
+    }
+    while (bus->count && ranges[bus->count - 1].end == VACANT)
+        ranges[--bus->count].end = 0;
+}
+
+void guards_set(uint64_t start, uint64_t size, bool fine_grained, const struct chip *owner) {
+    if (!any_is_needed || !size)
+        return;
+    pthread_mutex_lock(&lock);
+    for (const struct chip *chip = chips; chip < chips + chip_count; chip++) {
+        struct bus *bus = &buses[chip->index];
+        if (!bus->lacks_atomics || !make_guard(chip, bus))
+            continue;
+        take_out(bus, start, start + size);
+        if (fine_grained && owner != chip && (!owner || link_lacks_atomics(chip, owner->memory)))
+            add(bus, start, start + size);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+const struct emu_guard *guard_of(const struct chip *chip) {
+    struct bus *bus = &buses[chip->index];
+    pthread_mutex_lock(&lock);
+    bool is_whole = make_guard(chip, bus);
+    pthread_mutex_unlock(&lock);
+    return is_whole ? bus->guard : NULL;
+}
+
+// Also at the exit, since most programs never shut ROCr down. A forked child has no such memory.
+__attribute__((destructor)) void guards_collect(void) {
+    if (!any_is_needed || sight_is_inherited())
+        return;
+    for (const struct chip *chip = chips; chip < chips + chip_count; chip++) {
+        struct emu_guard *guard = buses[chip->index].guard;
+        uint32_t loser = guard ? __atomic_exchange_n(&guard->loser, 0, __ATOMIC_ACQUIRE) : 0;
+        if (!loser)
+            continue;
+        struct emu_refusal refusal = {0};
+        snprintf(refusal.cause, sizeof refusal.cause,
+                 "it ran, and its results are wrong: %s has no PCIe atomics, and dropped an atomic on fine-grained "
+                 "memory behind PCIe. Keep that data in device memory",
+                 chip->name);
+        ledger_count(refusal_record(chip, kernel_by_low_half(loser - 1), 0, REFUSED_CODE, &refusal));
+        hip_note_late_error(hipErrorNotSupported);
+    }
+}

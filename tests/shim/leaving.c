@@ -30,9 +30,13 @@ static int launch(const char *path, int count) {
 }
 
 __attribute__((destructor)) static void print_peak_memory(void) {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%ld\n", usage.ru_maxrss * 1024);
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r"); // getrusage would count the parent's peak too
+    while (status && fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmHWM:", 6))
+            printf("%ld\n", strtol(line + 6, NULL, 10) * 1024);
+    if (status)
+        fclose(status);
     fflush(stdout);
 }
 

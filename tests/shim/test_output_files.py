@@ -67,7 +67,7 @@ def test_off_names_no_file(tmp_path):
     assert "spilling" in outcome.log and not os.listdir(tmp_path)
 
 
-LONG_NAME = "k" * 20000
+LONG_NAME, MANY = "k" * 20000, 4000
 
 
 def long_run(folder, launches, **settings):
@@ -76,10 +76,11 @@ def long_run(folder, launches, **settings):
 
 
 def test_the_timeline_is_not_held_in_memory(tmp_path):
-    with_it = int(long_run(tmp_path, 2000).value)
-    without = int(long_run(tmp_path, 2000, ROCSHIM_TIMELINE="off").value)
-    assert phases((tmp_path / "timeline.json").read_text()) == "X" * 2000
-    assert with_it - without < 2000 * len(LONG_NAME) / 2
+    with_it = int(long_run(tmp_path, MANY).value)
+    without = int(long_run(tmp_path, MANY, ROCSHIM_TIMELINE="off").value)
+    assert phases((tmp_path / "timeline.json").read_text()) == "X" * MANY
+    (tmp_path / "timeline.json").unlink()
+    assert with_it - without < MANY * len(LONG_NAME) / 4
 
 
 def test_a_timeline_that_outgrows_the_disk_ends_whole(tmp_path):

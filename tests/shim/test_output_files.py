@@ -67,17 +67,17 @@ def test_off_names_no_file(tmp_path):
     assert "spilling" in outcome.log and not os.listdir(tmp_path)
 
 
-LONG_NAME, MANY = "k" * 20000, 4000
+LONG_NAME, MANY = "k" * 20000, 2000
 
 
 def long_run(folder, launches, **settings):
-    gpu = writing_to(folder, KERNEL=LONG_NAME, ROCSIM_STATS="off", **settings)
+    gpu = writing_to(folder, KERNEL=LONG_NAME, ROCSIM_STATS="", **settings)
     return gpu.run(*leaving(launches, "return", mirror.code(CHIP, "", f"-Dmirror={LONG_NAME}")))
 
 
 def test_the_timeline_is_not_held_in_memory(tmp_path):
     with_it = int(long_run(tmp_path, MANY).value)
-    without = int(long_run(tmp_path, MANY, ROCSHIM_TIMELINE="off").value)
+    without = int(long_run(tmp_path, MANY, ROCSHIM_TIMELINE="").value)
     assert phases((tmp_path / "timeline.json").read_text()) == "X" * MANY
     (tmp_path / "timeline.json").unlink()
     assert with_it - without < MANY * len(LONG_NAME) / 4

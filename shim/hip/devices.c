@@ -99,6 +99,7 @@ size_t hip_mark_lds(size_t size) {
     uint32_t marker = marker_for(size);
     if (marker)
         return marker;
-    log_warn_once("more than %d different LDS sizes have been used; new ones above 64K are refused", MARKER_COUNT);
-    return size + looks_like_marker(size);
+    log_warn_once("more than %d different LDS sizes have been used; new odd ones and new ones above 64K are refused",
+                  MARKER_COUNT);
+    return looks_like_marker(size) ? MOST_LDS : size; // more than any HIP accepts
 }

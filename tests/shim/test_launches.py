@@ -268,3 +268,19 @@ def test_an_unknown_gpu_is_named_once_and_left_alone():
     outcome = Gpu("gfx90a,gfx90a", HSA_OVERRIDE_GFX_VERSION="9.0.8").call_fresh(count_and_limit)
     assert outcome.value == (2, 64 * K, 64 * K)
     assert outcome.log.count("gfx908 is not a supported GPU") == 1
+
+
+def launch_with_no_marker_left(image):
+    function, out = hip.Module(image).function("mirror"), mirror.output()
+    assert mirror.launch_status(function, out, 96 * K) == "hipSuccess"
+    one, popped = (ctypes.c_uint64(1 | 1 << 32), 1), ctypes.create_string_buffer(64)  # a dim3 fills two registers
+    for size in range(96 * K, 128 * K):
+        hip.call("__hipPushCallConfiguration", *one, *one, ctypes.c_size_t(size), None)
+        hip.call("__hipPopCallConfiguration", popped, popped, ctypes.byref(ctypes.c_size_t()), popped)
+    return [mirror.launch_status(function, out, size) for size in (4 * K + 1, 130 * K, 4 * K, 96 * K)]
+
+
+def test_a_size_that_needs_a_marker_is_refused_once_all_are_taken():
+    outcome = Gpu().call_fresh(launch_with_no_marker_left, mirror.code())
+    assert outcome.value == ["hipErrorInvalidValue"] * 2 + ["hipSuccess"] * 2
+    assert "more than 32768 different LDS sizes" in outcome.log

@@ -98,9 +98,9 @@ static bool is_runtime(const char *name) {
 }
 
 struct needs {
-    struct text missing; // the offered files that the program needs and does not find
+    struct text missing; // the offered files that the program needs and does not find, each with its NUL
     bool would_hide;     // it finds another file for a name that is offered
-    bool has_own_rocm, is_out_of_reach;
+    bool has_own_rocm;
 };
 
 // A library's line is "\tNAME => PATH (ADDRESS)" or "\tNAME => not found".
@@ -117,24 +117,27 @@ static void note_library(char *line, const glob_t *folders, struct needs *needs)
         needs->would_hide |= is_offered && is_another;
         needs->has_own_rocm |= is_runtime(name) && is_another;
     } else if (is_offered) {
-        needs->is_out_of_reach |= !make_path_plain(offered);
-        text_printf(&needs->missing, "%s%s", needs->missing.length ? ":" : "", offered);
+        text_append(&needs->missing, offered, strlen(offered) + 1);
     }
+}
+
+// `marks` are the characters that this variable cannot hold.
+static bool append_path(const char *variable, const char *marks, const char *given) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", given);
+    return (!strpbrk(path, marks) || make_path_plain(path)) && append_to_variable(variable, path);
 }
 
 // The folders go on the library path, unless they would hide a library that the program finds elsewhere. Then just
 // the missing files are preloaded, which is the second choice because every child loads them too.
 static bool supply(const struct needs *needs, const glob_t *folders) {
-    if (needs->is_out_of_reach)
-        return false;
-    if (needs->would_hide)
-        return append_to_variable("LD_PRELOAD", needs->missing.data);
-    for (size_t index = 0; index < folders->gl_pathc; index++) {
-        char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%s", folders->gl_pathv[index]);
-        if ((strpbrk(folder, ":;$") && !make_path_plain(folder)) || !append_to_variable("LD_LIBRARY_PATH", folder))
+    const struct text *missing = &needs->missing;
+    for (size_t at = 0; needs->would_hide && at < missing->length; at += strlen(missing->data + at) + 1)
+        if (!append_path("LD_PRELOAD", " :$", missing->data + at))
             return false;
-    }
+    for (size_t index = 0; !needs->would_hide && index < folders->gl_pathc; index++)
+        if (!append_path("LD_LIBRARY_PATH", ":;$", folders->gl_pathv[index]))
+            return false;
     return true;
 }
 

@@ -28,6 +28,12 @@ ROCSHIM_API const char *rocshim_version(void);
 /* 1 while the HSA runtime is up and the shim sees its launches; otherwise 0. It does not start the runtime. */
 ROCSHIM_API int rocshim_active(void);
 
+/* Whether an emulation has taken hold, for HIP's current device: 1 if so, 0 if not, and -1 while the HSA runtime has
+ * not been started. `setting` is "ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS" or "ROCSHIM_TF32"; "" asks only
+ * whether the shim runs on a GPU that it supports. `why_not` may be NULL; it gets NULL for 1, and otherwise a text that
+ * lasts. It does not start the runtime. Once that is up, it may launch an empty kernel. */
+ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
+
 /* A counter of this process, or UINT64_MAX for an unknown name. Counters never fall.
  *
  *   spilled_launches       launches that ran with part of their LDS in global memory

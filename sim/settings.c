@@ -3,7 +3,10 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/setting.h"
 #include "sim/log.h"
@@ -46,6 +49,35 @@ static unsigned usable_cores(void) {
     return count < MAX_THREADS ? count : MAX_THREADS;
 }
 
+static char first_problem[1024];
+static const char *_Atomic problem;
+
+// For the pytest plugin, whose user does not see stderr.
+__attribute__((visibility("default"))) const char *rocsim_problem(void);
+const char *rocsim_problem(void) { return problem; }
+
+// glibc goes on with the remaining handlers when one of them calls `exit`.
+static void fail_at_exit(int status, void *unused) {
+    (void)unused;
+    if (status)
+        return;
+    sim_log("the program ran without a GPU, so its exit status is 2: %s", problem);
+    exit(2);
+}
+
+void sim_refuse_setting(const char *format, ...) {
+    char text[sizeof first_problem];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    sim_log("%s; no GPU is simulated", text);
+    if (!problem) {
+        problem = memcpy(first_problem, text, sizeof text);
+        on_exit(fail_at_exit, NULL);
+    }
+}
+
 static void warn_misspelt(const char *name, const char *nearest) {
     sim_log("%s is not a setting; the nearest is %s", name, nearest);
 }
@@ -55,7 +87,7 @@ static void read_settings(void) {
     settings.threads = usable_cores();
     for (const struct setting *row = table; row->name; row++)
         if (!setting_read(row, getenv(row->name), &settings)) {
-            sim_log("%s=%s: expected %s; no GPU is simulated", row->name, getenv(row->name), row->expected);
+            sim_refuse_setting("%s=%s: expected %s", row->name, getenv(row->name), row->expected);
             settings.valid = false;
         }
     settings.lds_bytes &= ~(KIB - 1);

@@ -21,3 +21,6 @@ struct sim_settings {
 };
 
 const struct sim_settings *sim_settings(void);
+
+/* Names a bad setting. A program may fall back to the CPU when it finds no GPU, so it can no longer exit with 0. */
+void sim_refuse_setting(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -124,7 +124,7 @@ def _version_text(library: str) -> str:
 
 
 @functools.cache
-def _is_known(library: str) -> bool:
+def is_known(library: str) -> bool:
     _, first, last = KNOWN_VERSIONS[library]
     if first <= version(library) <= last:
         return True
@@ -134,7 +134,7 @@ def _is_known(library: str) -> bool:
 
 
 def apply(name: str, module: ModuleType) -> None:
-    took_hold[name] = shim.is_loaded() and _is_known(name.partition(".")[0])
+    took_hold[name] = shim.is_loaded() and is_known(name.partition(".")[0])
     if not took_hold[name]:
         return
     patch = Patch(name, module.__name__)

@@ -1,10 +1,11 @@
 """librocshim.so, as the companion sees it through `rocshim.h`."""
 
-import collections
-import ctypes
 import functools
 import os
 import sys
+from collections import Counter
+from ctypes import CDLL, byref, c_char_p, c_int, c_uint64
+from typing import Any
 
 # What tests are told about, by the name of the shim's counter.
 EMULATIONS = {
@@ -17,14 +18,22 @@ EMULATIONS = {
 
 # The spellings of ROCSHIM_LOG=off. A test holds them against the shim's.
 LOG_OFF = "off|no|n|false|disable|disabled|none|0|quiet".split("|")  # noqa: SIM905
+OFF = LOG_OFF[:-1]
 
 # How often the companion itself has emulated each thing.
-companion_counts: collections.Counter[str] = collections.Counter()
+companion_counts: Counter[str] = Counter()
 
 
 @functools.cache
-def _process() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
+def _process() -> CDLL:
+    return CDLL(None)
+
+
+@functools.cache
+def _function(name: str, result: type) -> Any:
+    function = _process()[name]
+    function.restype = result
+    return function
 
 
 def is_loaded() -> bool:
@@ -34,9 +43,7 @@ def is_loaded() -> bool:
 
 def setting(name: str) -> str:
     """A setting in its canonical spelling, such as `off`."""
-    function = _process().rocshim_setting
-    function.restype = ctypes.c_char_p
-    return bytes(function(name.encode()) or b"").decode()
+    return bytes(_function("rocshim_setting", c_char_p)(name.encode()) or b"").decode()
 
 
 def real_lds(device: int) -> int:
@@ -44,11 +51,35 @@ def real_lds(device: int) -> int:
     return int(_process().rocshim_real_lds(device))
 
 
-def counts() -> collections.Counter[str]:
+def counter(name: str) -> int:
+    return int(_function("rocshim_counter", c_uint64)(name.encode()))
+
+
+def counts() -> dict[str, int]:
     """How often each emulation has run in this process."""
-    counter = _process().rocshim_counter
-    counter.restype = ctypes.c_uint64
-    return companion_counts + collections.Counter({text: counter(name.encode()) for name, text in EMULATIONS.items()})
+    return {**companion_counts, **{text: counter(name) + companion_counts[text] for name, text in EMULATIONS.items()}}
+
+
+def live(name: str) -> tuple[int, str]:
+    """The answer of `rocshim_live` for a setting, and why it is not 1."""
+    why_not = c_char_p()
+    return _function("rocshim_live", c_int)(name.encode(), byref(why_not)), (why_not.value or b"").decode()
+
+
+@functools.cache
+def is_simulated() -> bool:
+    return hasattr(_process(), "rocsim_problem")
+
+
+def simulator_problem() -> str:
+    """The bad setting for which the software GPU has shown this process no GPU."""
+    return bytes(is_simulated() and _function("rocsim_problem", c_char_p)() or b"").decode(errors="replace")
+
+
+def path_setting(name: str) -> str:
+    """As it stands now, since `setting` would fix them all before the program has had its chance to choose them."""
+    typed = os.environ.get(name, "").strip(" \t\r\n'\"")
+    return "" if typed.lower() in OFF else typed
 
 
 def warn(message: str) -> None:

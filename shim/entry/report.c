@@ -4,8 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -147,6 +149,12 @@ static void end_report(void) {
     pthread_mutex_unlock(&lock);
 }
 
+// The pytest plugin leaves this to the first process that uses ROCm.
+static void make_folder_of(const char *path) {
+    char copy[PATH_MAX];
+    mkdir(dirname(memcpy(copy, path, sizeof copy)), S_IRWXU);
+}
+
 void report_start(void) {
     static pid_t started_in;
     const char *patterns[FILE_COUNT] = {settings()->report, settings()->pytest_report, settings()->run_report};
@@ -157,6 +165,8 @@ void report_start(void) {
     started_in = getpid();
     for (unsigned index = 0; index < FILE_COUNT; index++)
         files[index] = own_file(patterns[index]);
+    if (patterns[PYTEST_FILE])
+        make_folder_of(files[PYTEST_FILE].path);
     at_own_exit(end_report);
     ledger_watcher = update_report;
     update_report(true);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "emu/isa/chip_list.h"
-#include "sim/log.h"
 #include "sim/settings.h"
 
 #define FIRST_GPU_ID 1001
@@ -31,8 +30,6 @@ static void describe(struct device *device, unsigned index, const struct isa_tar
 
 bool machine_parse(const char *typed, uint32_t lds_bytes, struct machine *result) {
     struct isa_chip_list list = isa_chip_list(typed);
-    if (!list.count)
-        sim_log("ROCSIM_GPUS: %s; no GPU is simulated", list.problem);
     for (result->count = 0; result->count < list.count; result->count++)
         describe(&result->devices[result->count], result->count, list.chips[result->count], lds_bytes);
     return list.count > 0;
@@ -42,8 +39,8 @@ static struct machine this_machine;
 
 static void build_machine(void) {
     const struct sim_settings *settings = sim_settings();
-    if (settings->valid)
-        machine_parse(settings->gpus, settings->lds_bytes, &this_machine);
+    if (settings->valid && !machine_parse(settings->gpus, settings->lds_bytes, &this_machine))
+        sim_refuse_setting("ROCSIM_GPUS: %s", isa_chip_list(settings->gpus).problem);
 }
 
 const struct machine *machine(void) {

@@ -52,6 +52,13 @@ def test_bad_setting_is_named_and_shows_no_gpu(setting, value, message):
     assert "gfx" not in outcome.value
 
 
+def test_program_that_goes_on_without_its_gpu_cannot_succeed():
+    code = "import os; print(os.path.exists('/dev/kfd'))"
+    outcome = Gpu(shim=False, ROCSIM_GPUS="mi300x").run(sys.executable, "-c", code, check=False)
+    assert (outcome.value, outcome.status) == ("False\n", 2)
+    assert 'its exit status is 2: ROCSIM_GPUS: "mi300x"' in outcome.log
+
+
 def test_misspelt_setting_gets_a_warning():
     code = "import os; os.stat('/dev/kfd')"
     assert "the nearest is ROCSIM_STRICT" in Gpu(shim=False, ROCSIM_STRIKT=0).run(sys.executable, "-c", code).log

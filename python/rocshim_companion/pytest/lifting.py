@@ -1,137 +1,116 @@
-"""Imports a test file with a guard on each statement that a rule covers. The file and its bytecode cache stay as is.
+"""Decides each lift, and at the end of a test takes back those that it cannot stand by.
 
-before:  self.skipTest("no TF32")                 @skipIf(on_radeon, "no LDS")
-after:   if not lifts(3, locals()):               @skipIf(on_radeon and not lifts(4, locals()), "no LDS")
-             self.skipTest("no TF32")
+A rule's needs are judged when a skip is met. If ROCm has not been started by then, a user's rule lifts on trial: asking
+would start it, which a suite that forks or chooses its GPU later cannot bear. The test's outcome stands only if the
+emulation is live afterwards.
 """
 
-import ast
-import os
-from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import pytest
+
+from . import liveness
+from .liveness import State
 from .rules import Rule
 
-GUARD = "__rocshim_lifts__"
-SKIPPING_CALLS = ("skipTest", "SkipTest", "skip")
-SKIPPING_DECORATORS = {"skipIf": True, "skipif": True, "skipUnless": False}  # the value of the condition that skips
 
-# Told the rule, and for a decorator the name of what it decorates.
-Listener = Callable[[Rule, str | None], None]
-
-
-def _called_name(node: ast.AST | None) -> str:
-    function = node.func if isinstance(node, ast.Call) else node
-    return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
+@dataclass(frozen=True)
+class Lift:
+    rule: Rule
+    reason: str  # the skip's own
+    path: str
+    line: int
 
 
-class _Guards(ast.NodeTransformer):
+@dataclass
+class Record:
+    """What happened in a test, a fixture or the import of a file."""
+
+    lifts: list[Lift] = field(default_factory=list)
+    notes: set[str] = field(default_factory=set)
+    unreached: set[tuple[str, int]] = field(default_factory=set)  # assertions, by file and line
+    has_checked: bool = False  # since the last lift
+
+    def take_over(self, other: "Record") -> None:
+        self.lifts += other.lifts
+        self.notes |= other.notes
+
+
+def _test_id(item: pytest.Item | None) -> str:
+    return f"{item.path}::{item.nodeid.partition('::')[2]}" if item else ""
+
+
+class Lifter:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
-        self.function = ""
-        self.conditions: list[str] = []
-        self.count = 0
+        self.by_path: dict[str, list[Rule]] = {}
+        self.item: pytest.Item | None = None
+        self.record = Record()
+        self.imports: dict[str, Record] = {}  # by path
+        self.origins: dict[int, Any] = {}  # of pytest's marks, by their `id`
+        self.with_file: set[str] = set()  # the names of rules
+        self.matched: set[str] = set()
 
-    def _guard(self, node: ast.AST, function: str, waives: bool, decorated: str | None = None) -> ast.expr | None:
-        source = "\n".join([*self.conditions, ast.unparse(node)])
-        found = [i for i, rule in enumerate(self.rules) if rule.waives == waives and rule.covers(function, source)]
-        if not found:
-            return None
-        self.count += 1
-        return ast.parse(f"{GUARD}({found}, locals(), {decorated!r})", mode="eval").body
+    def rules_for(self, path: str) -> list[Rule]:
+        if path not in self.by_path:
+            self.by_path[path] = [rule for rule in self.rules if rule.covers_file(path)]
+        return self.by_path[path]
 
-    def _guard_statement(self, statement: ast.stmt, action: ast.AST | None) -> ast.stmt:
-        name = _called_name(action)
-        is_assertion = isinstance(statement, ast.Assert) or name.startswith("assert")
-        if name not in SKIPPING_CALLS and not is_assertion:
-            return statement
-        guard = self._guard(statement, self.function, is_assertion)
-        if guard is None:
-            return statement
-        for node in ast.walk(guard):
-            ast.copy_location(node, statement)
-        return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), guard), [statement], []), statement)
+    def candidates(self, rules: Iterable[Rule], names: Collection[str], variables: Mapping[str, object]) -> list[Rule]:
+        found = [rule for rule in rules if rule.covers(names, _test_id(self.item)) and rule.accepts(variables)]
+        self.matched |= {rule.name for rule in found}
+        return found
 
-    def _guard_decorators(self, node: ast.FunctionDef | ast.ClassDef) -> None:
-        for call in node.decorator_list:
-            skips_on = SKIPPING_DECORATORS.get(_called_name(call))
-            if skips_on is None or not isinstance(call, ast.Call) or not call.args:
-                continue
-            if guard := self._guard(call, node.name, False, node.name):
-                combined = (ast.And(), ast.UnaryOp(ast.Not(), guard)) if skips_on else (ast.Or(), guard)
-                call.args[0] = ast.BoolOp(combined[0], [call.args[0], combined[1]])
+    def state(self, rule: Rule) -> tuple[State, str]:
+        state, why_not = liveness.state(rule.needs)
+        # What the built-in rules name has started ROCm by the time that it skips. A waiver cannot be taken back.
+        is_too_early = (rule.is_built_in and not liveness.has_started()) or (rule.waives and state != State.LIVE)
+        return State.DEAD if is_too_early else state, why_not
 
-    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
-        return self._guard_statement(node, node.value)
+    def choose(self, rules: Sequence[Rule], obstacle: str = "") -> Rule | None:
+        """The one of `rules` that lifts or waives now. If none does, the summary says why."""
+        judged = [(rule, *self.state(rule)) for rule in rules]
+        rule, state, _ = max(judged, key=lambda each: each[1], default=(None, State.DEAD, ""))
+        if state != State.DEAD and not obstacle:
+            return rule
+        for rule, state, why_not in judged:
+            self.keep(rule, why_not if state == State.DEAD else obstacle)
+        return None
 
-    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
-        return self._guard_statement(node, node.exc)
+    def keep(self, rule: Rule, why: str) -> None:
+        if not rule.is_built_in or liveness.has_started():
+            self.record.notes.add(f"kept the {'assertion' if rule.waives else 'skip'}: {rule.name}: {why}")
 
-    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        return self._guard_statement(node, None)
-
-    def visit_If(self, node: ast.If) -> ast.If:
-        self.conditions.append(ast.unparse(node.test))
-        node.body = [self.visit(statement) for statement in node.body]
-        self.conditions.pop()
-        node.orelse = [self.visit(statement) for statement in node.orelse]
-        return node
-
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        self._guard_decorators(node)
-        return self.generic_visit(node)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        self._guard_decorators(node)
-        outer, self.function = self.function, self.function or node.name
-        self.generic_visit(node)
-        self.function = outer
-        return node
-
-
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, tree: ast.Module, rules: Sequence[Rule], listener: Listener) -> None:
-        super().__init__(name, path)
-        self.tree, self.rules, self.listener = tree, rules, listener
-
-    def lifts(self, indices: list[int], variables: Mapping[str, object], decorated: str | None) -> bool:
-        rule = next((self.rules[index] for index in indices if self.rules[index].applies(variables)), None)
-        if rule:
-            self.listener(rule, decorated)
+    def lifts(self, rules: Sequence[Rule], reason: str, path: str, line: int, obstacle: str = "") -> bool:
+        if rule := self.choose(rules, obstacle):
+            self.record.lifts.append(Lift(rule, reason, path, line))
+            self.record.has_checked = False
         return rule is not None
 
-    def exec_module(self, module: ModuleType) -> None:
-        setattr(module, GUARD, self.lifts)
-        exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))
+    def waives(self, rules: Sequence[Rule]) -> bool:
+        if rule := self.choose(rules):
+            self.record.notes.add(f"waived the assertion: {rule.name}")
+        return rule is not None
 
+    def first_not_live(self, enough: Collection[State]) -> Lift | None:
+        """Takes back the lifts, if the needs of one are in none of those states."""
+        for lift in self.record.lifts:
+            state, why_not = liveness.state(lift.rule.needs)
+            if state not in enough:
+                return self._take_back(lift, why_not)
+        return None
 
-class Finder:
-    """Takes over the import of those collected files in which a rule finds something."""
+    def first_unearned(self, was_refused: bool) -> Lift | None:
+        """Takes back the lifts of a test that has passed, if it may have done so by not checking."""
+        if self.record.lifts and was_refused:
+            return self._take_back(self.record.lifts[0], "a launch was refused, and the test did not fail")
+        if self.record.lifts and not self.record.has_checked and self.record.unreached:
+            return self._take_back(self.record.lifts[0], "the test then reached none of its assertions")
+        return None
 
-    def __init__(self, rules: Sequence[Rule], listener: Listener) -> None:
-        self.rules, self.listener = rules, listener
-        self.stems: set[str] = set()
-
-    def _rules_for(self, path: str) -> list[Rule]:
-        return [rule for rule in self.rules if rule.covers_file(os.path.abspath(path))]
-
-    def watch(self, path: str) -> None:
-        if self._rules_for(path):
-            self.stems.add(os.path.splitext(os.path.basename(path))[0])
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name.rpartition(".")[2] in self.stems else None
-        if not spec or not spec.origin or not (rules := self._rules_for(spec.origin)):
-            return None
-        with open(spec.origin, "rb") as file:
-            source = file.read()
-        guards = _Guards(rules)
-        tree = ast.fix_missing_locations(guards.visit(ast.parse(source, spec.origin)))
-        if not guards.count:
-            return None
-        from _pytest.assertion.rewrite import rewrite_asserts
-
-        rewrite_asserts(tree, source, spec.origin)
-        spec.loader = _Loader(name, spec.origin, tree, rules, self.listener)
-        return spec
+    def _take_back(self, lift: Lift, why: str) -> Lift:
+        self.keep(lift.rule, why)
+        self.record.lifts = []
+        return lift

@@ -1,98 +1,181 @@
-"""pytest's hooks. What happened in a test travels on its reports, so that it reaches the summary from xdist workers."""
+"""pytest's hooks. What happened in a test travels on its reports, so that it reaches the summary from xdist workers.
+
+Until a rule covers a file or a process uses ROCm, nothing is changed and nothing is called that a test could mock.
+"""
 
 import collections
 import contextlib
-import json
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import shim
-from . import lifting, rules
+from . import liveness, rules
+from .children import Children
+from .lifting import Lift, Lifter, Record
+from .liveness import State
 
 USER_TABLE = "rocshim-skips.ini"
+Wrapper = Generator[None, Any, None]
 
 
-def _describe(rule: rules.Rule) -> str:
-    return f"{'waived the assertion' if rule.waives else 'lifted the skip'}: {rule.name}"
+def _restore_skip(report: pytest.TestReport, lift: Lift) -> None:
+    report.outcome, report.longrepr = "skipped", (lift.path, lift.line, f"Skipped: {lift.reason}")
+    vars(report).pop("wasxfail", None)
 
 
-class ChildReports:
-    """Has the processes that tests start write a copy of their report here."""
+class Lifting:
+    """The hooks that are needed once a rule covers a file."""
 
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="rocshim-"))
-        os.environ["ROCSHIM_PYTEST_REPORT"] = str(self.folder / "%p.json")
+    def __init__(self, lifter: Lifter, config: pytest.Config) -> None:
+        from . import importing, marks
 
-    def take(self) -> set[str]:
-        found = set()
-        for report in self.folder.glob("*.json"):
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                counters = json.loads(report.read_text())["counters"]
-                found |= {text for name, text in shim.EMULATIONS.items() if counters.get(name)}
-                report.unlink()
-        return found
+        self.lifter, self.lift_marks = lifter, marks.lifted
+        self.finder = importing.Finder(lifter, config)
+        self.fixtures: dict[tuple[str, object], Record] = {}  # that outlast a test, by name and node
+        sys.meta_path.insert(0, self.finder)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
+        with self.lift_marks(self.lifter, item):
+            yield
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_setup")
+    def pytest_inherit_lifts(self, item: pytest.Item) -> None:
+        """The file's and the fixtures' lifts were made for this test too."""
+        self.lifter.record.take_over(self.lifter.imports.get(str(item.path), Record()))
+        for (name, node), record in self.fixtures.items():
+            if name in getattr(item, "fixturenames", ()) and node in item.listchain():
+                self.lifter.record.take_over(record)
+        if lift := self.lifter.first_not_live(set(State) - {State.DEAD}):
+            pytest.skip(lift.reason)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Wrapper:
+        outer, self.lifter.record = self.lifter.record, Record()
+        yield
+        inner, self.lifter.record = self.lifter.record, outer
+        outer.take_over(inner)
+        if request.scope != "function" and (inner.lifts or inner.notes):
+            self.fixtures[str(request.fixturename), request.node] = inner
+
+    def pytest_unconfigure(self) -> None:
+        with contextlib.suppress(ValueError):
+            sys.meta_path.remove(self.finder)
 
 
 class Plugin:
-    def __init__(self, table: list[rules.Rule]) -> None:
-        self.finder = lifting.Finder(table, self.on_lift)
-        self.children = ChildReports()
-        self.counts = shim.counts()
-        self.notes: set[str] = set()  # of the running test
-        self.decorator_notes: dict[str, set[str]] = collections.defaultdict(set)
+    def __init__(self, table: list[rules.Rule], config: pytest.Config) -> None:
+        self.config, self.lifter = config, Lifter(table)
+        self.lifting: Lifting | None = None
+        self.children = Children() if liveness.has_gpu() else None
+        self.counts, self.refusals = shim.counts(), 0
+        self.emulations: set[str] = set()  # of the running test and its children
+        self.was_live_in_child = False
         self.tests: dict[str, dict[str, None]] = collections.defaultdict(dict)  # by note, in order
 
-    def on_lift(self, rule: rules.Rule, decorated: str | None) -> None:
-        (self.decorator_notes[decorated] if decorated else self.notes).add(_describe(rule))
-
     @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makemodule(self, module_path: Path) -> None:
-        self.finder.watch(str(module_path))
-
-    def pytest_runtest_logstart(self) -> None:
-        self.counts = shim.counts()
-        self.notes.clear()
+    def pytest_pycollect_makemodule(self, module_path: Any) -> None:
+        covering = self.lifter.rules_for(str(module_path))
+        self.lifter.with_file |= {rule.name for rule in covering}
+        if covering and not self.lifting:
+            self.lifting = Lifting(self.lifter, self.config)
+            self.config.pluginmanager.register(self.lifting, "rocshim-lifting")
+        if covering and self.lifting:
+            self.lifting.finder.stems.add(module_path.stem)
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        emulations = {*(shim.counts() - self.counts), *self.children.take()}
-        for node in item.listchain():
-            self.notes |= self.decorator_notes.get(node.name.partition("[")[0], set())
-        report.rocshim = sorted({*self.notes, *(f"ran through {emulation}" for emulation in emulations)})
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        outcome = yield
+        record = self.lifter.imports.get(str(collector.path)) if isinstance(collector, pytest.Module) else None
+        if record and record.notes and not outcome.excinfo and not outcome.get_result().passed:
+            outcome.get_result().rocshim = sorted(record.notes)
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        self.lifter.item, self.lifter.record = item, Record()
+        self.counts, self.refusals = shim.counts(), shim.counter("refused_launches")
+        self.emulations, self.was_live_in_child = set(), False
+        yield
+        self.lifter.item = None
+
+    def _judge(self, report: pytest.TestReport) -> None:
+        """A lifted test's outcome stands only if it is earned."""
+        if report.when == "teardown" or (report.when == "setup" and report.passed):
+            return
+        if report.skipped and not hasattr(report, "wasxfail"):
+            self.lifter.record.lifts = []  # by another skip
+            return
+        lift = self.lifter.first_not_live([State.LIVE, *([State.UNSTARTED] if self.was_live_in_child else [])])
+        if not lift and report.passed:
+            lift = self.lifter.first_unearned(shim.counter("refused_launches") > self.refusals)
+        if lift:
+            _restore_skip(report, lift)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Wrapper:
+        outcome = yield
+        if outcome.excinfo:
+            return
+        report, record = outcome.get_result(), self.lifter.record
+        if self.children:
+            emulations, was_live = self.children.take()
+            self.emulations |= emulations
+            self.was_live_in_child |= was_live
+        if record.lifts:
+            self._judge(report)
+        if (problem := shim.simulator_problem()) and report.when != "teardown" and not report.failed:
+            report.outcome, report.longrepr = "failed", f"rocsim: {problem}; no GPU is simulated"
+            vars(report).pop("wasxfail", None)
+        self.emulations |= {each for each, count in shim.counts().items() if count > self.counts.get(each, 0)}
+        notes = {*record.notes, *(f"ran through {each}" for each in self.emulations)}
+        if report.when == "teardown":
+            notes |= {f"lifted the skip: {lift.rule.name}" for lift in record.lifts}
+        if notes:
+            report.rocshim = sorted(notes)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         for note in getattr(report, "rocshim", ()):
             self.tests[note][report.nodeid] = None
 
+    pytest_collectreport = pytest_runtest_logreport
+
+    def pytest_sessionfinish(self) -> None:
+        if hasattr(self.config, "workeroutput"):
+            self.config.workeroutput["rocshim"] = [sorted(self.lifter.with_file), sorted(self.lifter.matched)]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        with_file, matched = getattr(node, "workeroutput", {}).get("rocshim", [[], []])
+        self.lifter.with_file.update(with_file)
+        self.lifter.matched.update(matched)
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.tests:
+        idle = [rule for rule in self.lifter.rules if not rule.is_built_in and rule.name not in self.lifter.matched]
+        if self.tests or idle:
             terminalreporter.section("rocshim")
         for note, tests in sorted(self.tests.items()):
             terminalreporter.line(f"{note} ({len(tests)})", bold=True)
             for test in tests:
                 terminalreporter.line(f"    {test}")
+        for rule in idle:
+            what = ("assertion" if rule.waives else "skip") if rule.name in self.lifter.with_file else "collected file"
+            terminalreporter.line(f"matched no {what}: [{rule.name}] in {rule.table}", yellow=True)
 
     def pytest_unconfigure(self) -> None:
-        with contextlib.suppress(ValueError):
-            sys.meta_path.remove(self.finder)
-        shutil.rmtree(self.children.folder, ignore_errors=True)
+        if self.children:
+            self.children.close()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    tables = [rules.BUILT_IN, *filter(Path.exists, [config.rootpath / USER_TABLE])]
-    if extra := os.environ.get("ROCSHIM_SKIPS", "").strip():
-        tables.append(Path(extra).expanduser())
+    tables = [rules.BUILT_IN, *filter(os.path.exists, [os.path.join(config.rootpath, USER_TABLE)])]
+    if extra := shim.path_setting("ROCSHIM_SKIPS"):
+        tables.append(os.path.expanduser(extra))
     try:
-        plugin = Plugin(rules.read(tables))
+        table = [rule for rule in rules.read(tables) if liveness.has_gpu() or not rule.is_built_in]
     except rules.TableError as error:
         raise pytest.UsageError(f"rocshim: {error}") from error
-    sys.meta_path.insert(0, plugin.finder)
-    config.pluginmanager.register(plugin, "rocshim")
+    config.pluginmanager.register(Plugin(table, config), "rocshim")

@@ -2,16 +2,18 @@
 
 import configparser
 import fnmatch
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from .. import shim
+from .. import PATCHES
+from . import spelling
 
-BUILT_IN = Path(__file__).with_name("skips.ini")
+BUILT_IN = os.path.join(os.path.dirname(__file__), "skips.ini")
 KEYS = ("files", "tests", "skip", "waive", "values", "needs")
 SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32")
+NEEDS = {need.lower(): need for need in (*SETTINGS, *(patch for patch in PATCHES.values() if "." in patch))}
 
 
 class TableError(Exception):
@@ -21,61 +23,73 @@ class TableError(Exception):
 @dataclass(frozen=True)
 class Rule:
     name: str
+    table: str
     files: list[str]
-    tests: list[str]
-    source: re.Pattern[str]
+    functions: list[str]  # shell patterns
+    test_ids: list[re.Pattern[str]]
+    source: spelling.Expression
     waives: bool
-    values: dict[str, re.Pattern[str]]
+    values: dict[str, str]
     needs: list[str]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.table == BUILT_IN
 
     def covers_file(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, f"*/{pattern}") for pattern in self.files)
 
-    def covers(self, function: str, source: str) -> bool:
-        return any(fnmatch.fnmatchcase(function, test) for test in self.tests) and bool(self.source.search(source))
+    def covers(self, functions: Iterable[str], test_id: str = "") -> bool:
+        by_name = any(fnmatch.fnmatchcase(name, pattern) for name in functions for pattern in self.functions)
+        return by_name or any(pattern.search(test_id) for pattern in self.test_ids)
 
-    def applies(self, variables: Mapping[str, object]) -> bool:
-        matches = all(name in variables and value.search(str(variables[name])) for name, value in self.values.items())
-        return matches and all(shim.setting(name) != "off" for name in self.needs)
-
-
-def _words(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    def accepts(self, variables: Mapping[str, object]) -> bool:
+        return all(
+            name in variables and spelling.value_matches(self.values[name], variables[name]) for name in self.values
+        )
 
 
-def _rule(name: str, section: Mapping[str, str]) -> Rule:
+def _needs(text: str) -> list[str]:
+    words = spelling.words(spelling.without_comments(text))
+    if unknown := [word for word in words if word.lower() not in NEEDS]:
+        raise ValueError(f"unknown setting '{unknown[0]}' (known: {', '.join(NEEDS.values())})")
+    return [NEEDS[word.lower()] for word in words]
+
+
+def _rule(name: str, table: str, section: Mapping[str, str]) -> Rule:
     if unknown := [key for key in section if key not in KEYS]:
         raise ValueError(f"unknown key '{unknown[0]}' (known: {', '.join(KEYS)})")
-    if not section.get("files") or bool(section.get("skip")) == bool(section.get("waive")):
+    files, tests = spelling.words(section.get("files", "")), spelling.words(section.get("tests", ""))
+    if "tests" not in section:
+        tests = files if any("::" in word for word in files) else ["*"]
+    files = files or [word for word in tests if ".py::" in word]
+    if not files or bool(section.get("skip")) == bool(section.get("waive")):
         raise ValueError("it needs 'files', and either 'skip' or 'waive'")
-    needs = _words(section.get("needs", "").upper())
-    if unknown := [setting for setting in needs if setting not in SETTINGS]:
-        raise ValueError(f"unknown setting '{unknown[0]}' (known: {', '.join(SETTINGS)})")
-    pairs = [pair.partition("=") for pair in re.sub(r"\s*=\s*", "=", section.get("values", "")).split()]
-    if not all(expression for _, _, expression in pairs):
-        raise ValueError("'values' takes NAME=EXPRESSION pairs")
     return Rule(
         name,
-        _words(section["files"]),
-        _words(section.get("tests", "*")),
-        re.compile(section.get("skip") or section["waive"]),
+        table,
+        [spelling.file_pattern(word.partition("::")[0]) for word in files],
+        [word.removesuffix("()") for word in tests],
+        [pattern for word in tests if (pattern := spelling.test_id_pattern(word))],
+        spelling.Expression(section.get("skip") or section["waive"]),
         bool(section.get("waive")),
-        {variable: re.compile(expression) for variable, _, expression in pairs},
-        needs,
+        spelling.pairs(section.get("values", "")),
+        _needs(section.get("needs", "")),
     )
 
 
-def read(tables: Iterable[Path]) -> list[Rule]:
+def read(tables: Sequence[str]) -> list[Rule]:
     rules = {}
     for table in tables:
         parser = configparser.ConfigParser(interpolation=None)
         try:
-            parser.read_string(table.read_text("utf-8-sig"), table.name)
+            with open(table, encoding="utf-8-sig") as file:
+                parser.read_file(file, os.path.basename(table))
         except (OSError, UnicodeError, configparser.Error) as error:
             raise TableError(f"{table}: {error}") from error
         for name in parser.sections():
             try:
-                rules[name] = _rule(name, parser[name])
+                rules[name] = _rule(name, table, parser[name])
             except (ValueError, re.error) as error:
                 raise TableError(f"{table}: [{name}]: {error}") from error
     return list(rules.values())

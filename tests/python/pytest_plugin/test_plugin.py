@@ -1,10 +1,8 @@
 """The pytest plugin, through a second pytest that has nothing but LD_PRELOAD."""
 
-import sys
-
 import pytest
 
-from tests.support.rig import Gpu
+from tests.python.pytest_plugin import suite
 
 SUITE = """
 import unittest
@@ -79,15 +77,13 @@ def test_plain():
 """
 
 
-def run_pytest(folder, *flags, suite=SUITE, table=TABLE, shim=True, **settings):
-    (folder / "suite_test.py").write_text(suite)
-    (folder / "rocshim-skips.ini").write_text(table, newline="")
-    return Gpu(shim=shim, **settings).run(sys.executable, "-m", "pytest", "-q", *flags, cwd=folder, check=False)
+def run_pytest(folder, *flags, source=SUITE, table=TABLE, **settings):
+    return suite.run(folder, {"suite_test.py": source}, table, *flags, conftest=suite.STARTS_HIP, **settings)
 
 
 @pytest.mark.parametrize("flags", [(), ("--import-mode=importlib",), ("-n", "1")], ids=" ".join)
 def test_the_table_lifts_what_it_names_and_nothing_else(flags, tmp_path):
-    output = run_pytest(tmp_path, *flags).value
+    output = run_pytest(tmp_path, *flags).output
     assert "1 failed, 5 passed, 2 skipped" in output
     assert "assert 3 == 4" in output
     assert "lifted the skip: big tiles (4)" in output
@@ -97,16 +93,16 @@ def test_the_table_lifts_what_it_names_and_nothing_else(flags, tmp_path):
 
 def test_a_later_run_without_the_shim_skips_again(tmp_path):
     run_pytest(tmp_path)
-    assert "1 failed, 7 skipped" in run_pytest(tmp_path, shim=False).value
+    assert "1 failed, 7 skipped" in run_pytest(tmp_path, shim=False).output
 
 
 def test_a_skip_stays_when_its_emulation_is_off(tmp_path):
-    assert "2 passed, 6 skipped" in run_pytest(tmp_path, ROCSHIM_LDS="off").value
+    assert "2 passed, 6 skipped" in run_pytest(tmp_path, ROCSHIM_LDS="off").output
 
 
 def test_a_table_saved_on_windows_is_read_from_the_setting(tmp_path):
     (extra := tmp_path / "mine.ini").write_text("\ufeff" + TABLE, newline="\r\n")
-    assert "1 failed, 5 passed, 2 skipped" in run_pytest(tmp_path, table="", ROCSHIM_SKIPS=extra).value
+    assert "1 failed, 5 passed, 2 skipped" in run_pytest(tmp_path, table="", ROCSHIM_SKIPS=extra).output
 
 
 @pytest.mark.parametrize(
@@ -126,6 +122,6 @@ def test_a_broken_table_is_named(table, message, tmp_path):
 
 
 def test_the_summary_lists_the_tests_that_spilled(tmp_path):
-    output = run_pytest(tmp_path, suite=SPILLING).value
+    output = run_pytest(tmp_path, source=SPILLING).output
     assert "3 passed" in output
     assert "ran through LDS spill (2)\n    suite_test.py::test_here\n    suite_test.py::test_in_a_child\n" in output

@@ -1,0 +1,146 @@
+"""Imports a test file with guards, if a rule finds something in it. The file and its bytecode cache stay as is."""
+
+import ast
+import functools
+import os
+import sys
+import unittest
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import FrameType, ModuleType
+from typing import Any
+
+import pytest
+
+from . import guards, marks, places, syntax
+from .lifting import Lifter, Record
+from .liveness import State
+from .rules import Rule
+
+SKIPPED = (pytest.skip.Exception, unittest.SkipTest)
+
+
+class _Skip:
+    """Runs around a statement that may raise a skip."""
+
+    def __init__(self, lifts: Callable[[str], bool]) -> None:
+        self.lifts, self.is_lifted = lifts, False
+
+    def __enter__(self) -> "_Skip":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self.is_lifted = isinstance(error, SKIPPED) and self.lifts(str(error))
+        return self.is_lifted
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+class Guard:
+    """What the guards of one file call, each with the number of its site."""
+
+    def __init__(
+        self, lifter: Lifter, path: str, source: bytes, found: Sequence[tuple[syntax.Site, list[Rule]]]
+    ) -> None:
+        self.lifter, self.path, self.source, self.found = lifter, path, source, found
+
+    @functools.cached_property
+    def tree(self) -> ast.Module:
+        return ast.parse(self.source)
+
+    def _rules(self, number: int, frame: FrameType) -> list[Rule]:
+        site, rules = self.found[number]
+        return self.lifter.candidates(rules, [site.function], frame.f_locals)
+
+    def skip(self, number: int) -> _Skip:
+        frame, is_handling = sys._getframe(1), sys.exc_info()[0] is not None
+        line = self.found[number][0].node.lineno
+
+        def lifts(reason: str) -> bool:
+            if not (rules := self._rules(number, frame)):
+                return False
+            callers = [each.f_lineno for each in _frames(frame.f_back) if each.f_code.co_filename == self.path]
+            obstacle = places.obstacle([places.Place(self.tree, each) for each in (line, *callers)])
+            obstacle = "it follows a caught exception" if is_handling else obstacle
+            return self.lifter.lifts(rules, reason, self.path, line, obstacle)
+
+        return _Skip(lifts)
+
+    def waives(self, number: int) -> bool:
+        return self.lifter.waives(self._rules(number, sys._getframe(1)))
+
+    def mark(self, number: int, make: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        site, rules = self.found[number]
+        origin = marks.Origin(rules, site.function, dict(sys._getframe(1).f_locals), self.path, site.node.lineno)
+        return marks.made(self.lifter, origin, syntax.MARKS[site.called], make, args, keywords)
+
+    def reach(self, line: int) -> None:
+        self.lifter.record.unreached.discard((self.path, line))
+        self.lifter.record.has_checked = True
+
+    def enter(self, *lines: int) -> None:
+        self.lifter.record.unreached |= {(self.path, line) for line in lines}
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, guard: Guard, tree: ast.Module) -> None:
+        super().__init__(name, guard.path)
+        self.guard, self.tree = guard, tree
+
+    def exec_module(self, module: ModuleType) -> None:
+        setattr(module, guards.GUARD, self.guard)
+        lifter = self.guard.lifter
+        outer, lifter.record = lifter.record, lifter.imports.setdefault(self.path, Record())
+        try:
+            exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))
+        except Exception:
+            if lift := lifter.first_not_live([State.LIVE]):
+                pytest.skip(lift.reason, allow_module_level=True)
+            raise
+        finally:
+            lifter.record = outer
+
+
+class Finder:
+    def __init__(self, lifter: Lifter, config: pytest.Config) -> None:
+        self.lifter, self.config = lifter, config
+        self.stems: set[str] = set()
+
+    def _found(self, tree: ast.Module, rules: Sequence[Rule]) -> list[tuple[syntax.Site, list[Rule]]]:
+        """Every mark, so that none of the file's is taken for another's, and each statement that a rule may cover."""
+        sites = list(syntax.sites(tree, assertions=any(rule.waives for rule in rules)))
+        found: list[tuple[syntax.Site, list[Rule]]] = [(site, []) for site in sites]
+        for rule in rules:
+            of_its_kind = [(site, its) for site, its in found if (site.kind == "assertion") == rule.waives]
+            texts = rule.source.select([site.text for site, _ in of_its_kind])
+            for site, its in of_its_kind:
+                is_named = rule.covers([site.function])
+                if site.text in texts and (is_named or rule.test_ids or site.kind == "mark"):
+                    its.append(rule)
+                    self.lifter.matched |= {rule.name} if is_named and not rule.values else set()
+        return [(site, its) for site, its in found if its or site.kind == "mark"]
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.rpartition(".")[2] in self.stems else None
+        if not spec or not spec.origin or not (rules := self.lifter.rules_for(os.path.abspath(spec.origin))):
+            return None
+        try:
+            with open(spec.origin, "rb") as file:
+                source = file.read()
+            tree = ast.parse(source, spec.origin)
+            found = self._found(tree, rules)
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            return None  # the usual import says what is wrong
+        if not any(its for _, its in found) and (not found or all(rule.is_built_in for rule in rules)):
+            return None
+        ast.fix_missing_locations(guards.Guards([site for site, _ in found]).visit(tree))
+        if self.config.getoption("assertmode") == "rewrite":
+            from _pytest.assertion.rewrite import rewrite_asserts
+
+            rewrite_asserts(tree, source, spec.origin, self.config)
+        spec.loader = _Loader(name, Guard(self.lifter, spec.origin, source, found), tree)
+        return spec

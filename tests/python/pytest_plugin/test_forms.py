@@ -1,0 +1,176 @@
+"""The ways in which people write a skip."""
+
+import pytest
+
+from tests.python.pytest_plugin import suite
+
+PRELUDE = """
+import unittest, pytest
+from helpers import from_elsewhere
+SMALL = True
+named = pytest.mark.skipif(SMALL, reason="too little LDS")
+named_for_unittest = unittest.skipIf(SMALL, "too little LDS")
+def made(): return pytest.mark.skipif(SMALL, reason="too little LDS")
+def forgetful(function): return lambda: function()
+def skipIf(condition, reason):
+    return lambda function: (lambda: pytest.skip("by its own means")) if condition else function
+def require():
+    name = str("Radeon")
+    if name == "Radeon":
+        pytest.skip("too little LDS")
+@pytest.fixture(scope="module")
+def device():
+    if SMALL:
+        pytest.skip("too little LDS")
+"""
+HELPERS = 'import pytest\nfrom_elsewhere = pytest.mark.skipif(True, reason="there is too little LDS")'
+DECORATORS = [
+    'pytest.mark.skipif(SMALL, reason="too little LDS")',
+    'pytest.mark.skipif(condition=SMALL, reason="too little LDS")',
+    'pytest.mark.skipif("SMALL", reason="too little LDS")',
+    'pytest.mark.skipif(False, SMALL, reason="too little LDS")',
+    'pytest.mark.skip(reason="too little LDS")',
+    'unittest.skipIf(SMALL, "too little LDS")',
+    'unittest.skipIf(condition=SMALL, reason="too little LDS")',
+    'unittest.skipUnless(not SMALL, "too little LDS")',
+    'unittest.skip("too little LDS")',
+    "named",
+    "named_for_unittest",
+    "made()",
+    "from_elsewhere",
+]
+BODIES = [
+    'pytest.skip("too little LDS")\n    BODY',
+    'if SMALL:\n        raise unittest.SkipTest("too little LDS")\n    BODY',
+    'if SMALL:\n        return pytest.skip("too little LDS")\n    BODY',
+    'if SMALL:\n        pytest.skip("too little LDS")\n        return\n    BODY',
+    'if SMALL:\n        pytest.skip("too little LDS")\n    else:\n        BODY',
+    'if not SMALL:\n        BODY\n    else:\n        pytest.skip("too little LDS")',
+    'name = str("Radeon")\n    if name:\n        pytest.skip("too little LDS")\n    BODY',
+    "require()\n    BODY",
+    'try:\n        if SMALL:\n            pytest.skip("too little LDS")\n'
+    "        BODY\n    except OSError:\n        pass",
+]
+FORMS = [
+    *(f"@{each}\ndef test_NAME():\n    BODY" for each in DECORATORS),
+    *(f"@{each}\nasync def test_NAME():\n    BODY" for each in DECORATORS),
+    *(f"@{each}\nclass TestNAME:\n    def test(self):\n        BODY" for each in DECORATORS if "unittest" not in each),
+    *(
+        f"@{each}\nclass CaseNAME(unittest.TestCase):\n    def setUp(self):\n        self.x = 1\n"
+        "    def test(self):\n        self.x\n        BODY"
+        for each in DECORATORS
+    ),
+    *(f"{kind}def test_NAME():\n    {body}" for body in BODIES for kind in ("", "async ")),
+    '@pytest.mark.parametrize("n", [pytest.param(1, marks=named)])\ndef test_NAME(n):\n    BODY',
+    '@pytest.mark.parametrize("n", [pytest.param(1, marks=[pytest.mark.skip("too little LDS")])])\n'
+    "def test_NAME(n):\n    BODY",
+    "@forgetful\n@named_for_unittest\ndef test_NAME():\n    BODY",
+    '@skipIf(SMALL, "too little LDS")\ndef test_NAME():\n    BODY',
+    "def test_NAME(device):\n    BODY",
+    "class CaseNAME(unittest.TestCase):\n    def setUp(self):\n        super().setUp()\n"
+    '        if SMALL:\n            self.skipTest("too little LDS")\n'
+    "    def test(self):\n        BODY",
+    "class CaseNAME(unittest.IsolatedAsyncioTestCase):\n"
+    "    @named_for_unittest\n    async def test(self):\n        BODY",
+]
+WHOLE_FILES = [
+    'pytestmark = pytest.mark.skipif(SMALL, reason="too little LDS")',
+    "pytestmark = [named, from_elsewhere]",
+    'if SMALL:\n    pytest.skip("too little LDS", allow_module_level=True)',
+]
+
+
+def twice(form, number):
+    """Lifted, one passes and one fails."""
+    bodies = {"right": "assert 1 + 1 == 2", "wrong": "assert 1 + 1 == 3"}
+    return "".join(f"\n{form}\n".replace("NAME", f"{key}{number}").replace("BODY", bodies[key]) for key in bodies)
+
+
+FILES = {
+    "helpers.py": HELPERS,
+    "test_forms.py": PRELUDE + "".join(twice(form, number) for number, form in enumerate(FORMS)),
+    **{
+        f"test_whole{number}.py": PRELUDE + top + twice("def test_NAME():\n    BODY", f"_whole{number}")
+        for number, top in enumerate(WHOLE_FILES)
+    },
+}
+COUNT = len(FORMS) + len(WHOLE_FILES)
+
+
+def test_each_form_is_lifted(tmp_path):
+    run = suite.run(tmp_path, FILES, suite.rule(needs="ROCSHIM_LDS"), "--tb=no", conftest=suite.STARTS_HIP)
+    assert {test: its for test, its in run.outcomes.items() if its != ("passed" if "right" in test else "failed")} == {}
+    assert len(run.outcomes) == 2 * COUNT
+    assert f"lifted the skip: tiles ({2 * COUNT})" in run.output
+
+
+@pytest.mark.parametrize("settings", [{"ROCSHIM_LDS": "off"}, {}], ids=["switched off", "ROCm is never started"])
+def test_each_form_stays_where_its_emulation_is_not_live(settings, tmp_path):
+    run = suite.run(tmp_path, FILES, suite.rule(needs="ROCSHIM_LDS"), "--tb=no", **settings)
+    assert set(run.outcomes.values()) == {"skipped"}
+    assert len(run.outcomes) >= 2 * COUNT - 1
+    assert "kept the skip: tiles: ROCSHIM_LDS is not live" in run.output
+    assert "lifted" not in run.output
+
+
+LEFT_ALONE = """
+import io, pytest, unittest
+from tests.support import compiler, hip, rig
+import numpy as np
+
+class Reader:
+    position = 0
+    def skip(self, why):
+        self.position += 1
+
+def test_a_method_that_is_no_skip():
+    reader = Reader()
+    if True:
+        reader.skip("too little LDS")
+    else:
+        assert False
+    assert reader.position == 1
+
+@pytest.mark.skipif("False", reason="too little LDS")
+def test_a_false_string():
+    pass
+
+@pytest.mark.skipif("undefined", reason="too little LDS")
+def test_a_broken_condition():
+    pass
+
+@pytest.mark.skipif(True, reason="too little LDS")
+@pytest.mark.skipif(True, reason="flaky")
+def test_a_second_reason():
+    assert False
+
+def test_checks_only_elsewhere():
+    fits = False
+    if not fits:
+        pytest.skip("too little LDS")
+    if fits:
+        assert False
+    io.StringIO()
+
+def launch_too_much():
+    source = "KERNEL both(int *x) { __shared__ volatile int a[9000]; extern __shared__ int b[]; a[*x] = b[*x]; }"
+    try:
+        hip.run(compiler.kernel(source, rig.CHIP), "both", 1, 1, [np.zeros(1, np.int32)], 150000)
+    except hip.HipError:
+        return True
+
+def test_a_refused_launch():
+    if launch_too_much():
+        pytest.skip("too little LDS")
+    io.StringIO()
+"""
+
+
+def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
+    run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule())
+    assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
+    assert run.named("failed") == {"test_a_broken_condition"}
+    assert len(run.named("skipped")) == 3
+    assert "the test then reached none of its assertions (1)\n    test_others.py::test_checks_only" in run.output
+    assert "a launch was refused, and the test did not fail (1)\n    test_others.py::test_a_refused" in run.output
+    assert "lifted" not in run.output

@@ -1,0 +1,133 @@
+"""A skip is lifted only where its emulation is live in the process."""
+
+import pytest
+
+from tests.python.pytest_plugin import suite
+from tests.support.rig import Gpu
+
+SETTINGS = ("LDS", "GPUS", "ATOMICS", "TF32")
+TABLE = "".join(suite.rule(name, skip=f"no {name}", needs=f"ROCSHIM_{name}") for name in SETTINGS)
+TESTS = "import pytest\n" + "".join(
+    f'\ndef test_{name}():\n    pytest.skip("no {name}")\n    open("{name}", "w").close()\n' for name in SETTINGS
+)
+UNKNOWN_TRITON = {"triton/__init__.py": "__version__ = '99.0'", "triton/language/semantic.py": ""}
+
+
+@pytest.mark.parametrize(
+    ("settings", "live", "why_not"),
+    [
+        ({}, "LDS GPUS ATOMICS TF32", ""),
+        ({"ROCSHIM_ATOMICS": "NO", "ROCSHIM_LDS": "32k"}, "GPUS TF32", "no more LDS than the GPU has"),
+        ({"HIP_VISIBLE_DEVICES": 0, "ROCSHIM_TF32": "off"}, "LDS ATOMICS", "sees no further GPUs"),
+        ({"DEBUG_CLR_DIRECT_DOORBELL": 1}, "GPUS", "HIP rings its doorbells past the shim"),
+        ({"HIP_VISIBLE_DEVICES": -1}, "", "HIP has no GPU"),
+    ],
+    ids=["all", "settings", "one GPU", "launches unseen", "no GPU"],
+)
+@pytest.mark.simulator("it counts on one real GPU")
+def test_the_shim_reports_what_took_hold(settings, live, why_not, tmp_path):
+    conftest = "import ctypes, os\nctypes.CDLL(os.environ['HIP_LIBRARY']).hipInit(0)\n"
+    run = suite.run(tmp_path, {"test_needs.py": TESTS}, TABLE, conftest=conftest, **settings)
+    assert run.named("passed") == {f"test_{name}" for name in live.split()}
+    assert len(run.named("passed") | run.named("skipped")) == len(SETTINGS)
+    assert {name for name in SETTINGS if (tmp_path / name).exists()} == set(live.split())
+    assert why_not in run.output
+
+
+def test_a_library_that_is_left_unpatched_keeps_its_skips(tmp_path):
+    conftest = suite.STARTS_HIP + "import triton.language.semantic\n"
+    run = suite.run(tmp_path, {"test_needs.py": TESTS, **UNKNOWN_TRITON}, TABLE, conftest=conftest)
+    assert run.named("skipped") == {"test_TF32"}
+    assert "the patch triton.tf32 has stepped aside" in run.output
+
+
+LATE = """
+import ctypes, os, subprocess, sys, pytest
+from tests.support import hip
+shim = ctypes.CDLL(None)
+
+if True:
+    pytest.skip("no LDS", allow_module_level=True)
+
+def count():
+    return hip.get("hipGetDeviceCount", kind=ctypes.c_int).value
+
+def test_a_child_uses_the_gpu():
+    assert not shim.rocshim_active()
+    subprocess.run([sys.executable, "-c", "import test_child"], check=True)
+
+def test_settings_can_still_be_chosen():
+    assert not shim.rocshim_active()
+    os.environ.update(ROCSHIM_GPUS="3", ROCSIM_GPUS="gfx1100,gfx1100")
+    assert count() == 3
+
+@pytest.mark.skipif(True, reason="no TF32")
+def test_a_patch_steps_aside_within_the_test():
+    import triton.language.semantic
+    assert False
+
+def test_a_real_failure():
+    assert False
+"""
+
+
+@pytest.mark.simulator("it chooses the simulator's GPUs")
+def test_before_rocm_has_started_nothing_is_started_or_fixed(tmp_path):
+    files = {"test_late.py": LATE, "test_child.py": suite.STARTS_HIP, **UNKNOWN_TRITON}
+    assert suite.run(tmp_path, files, TABLE, "test_late.py").outcomes == {
+        "test_a_child_uses_the_gpu": "passed",
+        "test_settings_can_still_be_chosen": "passed",
+        "test_a_patch_steps_aside_within_the_test": "skipped",
+        "test_a_real_failure": "failed",
+    }
+
+
+def test_a_file_that_cannot_be_imported_without_its_emulation_is_skipped_again(tmp_path):
+    source = 'import pytest\npytest.skip("no LDS", allow_module_level=True)\nimport needs_a_gpu\n'
+    run = suite.run(tmp_path, {"test_top.py": source}, TABLE)
+    assert run.outcomes == {"test_top.py": "skipped"}
+    assert "kept the skip: LDS: ROCSHIM_LDS is not live: ROCm has not been started (1)" in run.output
+
+
+LIKE_JAX = {
+    "nn_test.py": """
+import unittest
+def _check_cudnn_backend(): return False
+
+class Test(unittest.TestCase):
+    def testDotProductAttention(self):
+        self.assertTrue(_check_cudnn_backend())
+
+    def testScaledMatmul(self):
+        raise unittest.SkipTest("Needs compute capability 10.0 or higher.")
+        open("ran", "w")
+""",
+    "pallas/gpu_ops_test.py": """
+import pytest
+def test_fused_attention_fwd():
+    if "Radeon":
+        pytest.skip("too little LDS")
+    open("attention", "w")
+""",
+}
+
+
+@pytest.mark.parametrize("starts_hip", [False, True])
+def test_built_in_rules_need_rocm_and_their_patches(starts_hip, tmp_path):
+    jax = {"jax/__init__.py": "from . import version", "jax/version.py": "__version__ = '99.0'"}
+    run = suite.run(tmp_path, LIKE_JAX | jax, conftest="import jax\n" + suite.STARTS_HIP * starts_hip)
+    assert run.outcomes == {
+        "Test::testDotProductAttention": "failed",
+        "Test::testScaledMatmul": "skipped",
+        "test_fused_attention_fwd": "passed" if starts_hip else "skipped",
+    }
+    assert not (tmp_path / "ran").exists()
+    assert (tmp_path / "attention").exists() == ("= rocshim =" in run.output) == starts_hip
+
+
+@pytest.mark.simulator("its settings")
+def test_a_mistyped_chip_fails_a_test_that_falls_back_to_the_cpu(tmp_path):
+    source = "import os\ndef test_before(): pass\ndef test_falls_back(): os.path.exists('/dev/kfd')\n"
+    run = suite.run(tmp_path, {"test_cpu.py": source}, gpu=Gpu(ROCSIM_GPUS="mi300x"))
+    assert run.outcomes == {"test_before": "passed", "test_falls_back": "failed"}
+    assert 'ROCSIM_GPUS: "mi300x" is not one of' in run.output

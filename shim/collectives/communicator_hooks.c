@@ -1,5 +1,6 @@
 // The nccl calls that make, set up and end communicators, and the group calls.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "shim/collectives/founding.h"
@@ -40,6 +41,7 @@ static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_re
                           const ncclConfig_t *config) {
     REQUIRE_CONFIG(config);
     memcpy(request->ids, ids, request->id_count * sizeof *ids);
+    request->has_fixed_root = getenv("NCCL_COMM_ID");
     if ((request->has_config = config))
         memcpy(request->config_bytes, config, config->header.size);
     if (request->config.netName)

@@ -97,6 +97,8 @@ ncclResult_t found_by_shrink(struct communicator *parent, const int *excluded, i
 // RCCL is spared the start of a rank if all of the group have first seen each other. Another process may be slow to let
 // them in, though, and a non-blocking call must not hang on that.
 void foundings_launch(struct communicator *first) {
+    if (!first)
+        return;
     struct timespec end = deadline_in(NANOSECONDS_PER_SECOND);
     pthread_mutex_lock(&collectives_lock);
     for (struct communicator *each = first; each && first->founding->next; each = each->founding->next)

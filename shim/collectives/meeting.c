@@ -8,7 +8,6 @@
 // decides what a start costs, and never who serves.
 #include "shim/collectives/meeting.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -195,15 +194,15 @@ static void act_on(struct meeting *meeting, enum verdict verdict) {
         communicator_fail(self, ncclRemoteError, "another rank died or gave up before all had joined");
 }
 
-// With NCCL_COMM_ID the address is the user's, and RCCL does not listen there until it makes rank 0.
+// A fixed root's address is the user's, and RCCL does not listen there until it makes rank 0.
 static void dismiss_rccl(struct meeting *meeting, enum verdict verdict) {
     const struct communicator *self = meeting->self;
     const struct rccl_request *request = &self->founding->request;
     if (meeting->init)
-        rccl_init_withdraw(meeting->init);
+        rccl_init_withdraw(meeting->init, self->blocks);
     if (meeting->made)
         REAL(rccl, ncclCommAbort)(meeting->made);
-    bool listens = getenv("NCCL_COMM_ID") ? meeting->asked_rccl && self->founding->seat == 0 : true;
+    bool listens = !request->has_fixed_root || (meeting->asked_rccl && self->founding->seat == 0);
     for (int i = 0; i < request->id_count && listens && verdict == VERDICT_SHIM; i++)
         rccl_dismiss_root(&request->ids[i]);
 }

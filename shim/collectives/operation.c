@@ -65,7 +65,9 @@ static struct transfer transfer_of(const struct operation *operation, int peer, 
         envelope.root = operation->root;
     }
     if (operation_reduces(operation->kind)) {
-        envelope.type = operation->type;
+        // On chips of two kinds, one name of an 8-bit float is two types.
+        bool is_fnuz = operation->type >= ncclFloat8e4m3 && operation->communicator->place.fnuz;
+        envelope.type = (int16_t)(operation->type + is_fnuz * ncclNumTypes);
         envelope.op = operation->op < ncclNumOps ? operation->op : ncclSum;
     }
     return (struct transfer){.peer = peer, .sending = sending, .envelope = envelope, .bytes = bytes};

@@ -151,8 +151,8 @@ static void interrupt(struct rccl_init *init) {
 }
 
 // A non-blocking call is given time to return. Not for ever, because RCCL 2.27 and 2.30 block in it all the same.
-void rccl_init_withdraw(struct rccl_init *init) {
-    int polls = rccl_blocks(init->request.has_config ? &init->request.config : NULL) ? 0 : RETURN_POLLS;
+void rccl_init_withdraw(struct rccl_init *init, bool blocks) {
+    int polls = blocks ? 0 : RETURN_POLLS;
     while (init->state == INIT_STARTING || (init->state == INIT_WAITING && (!init->made || polls-- > 0)))
         usleep(POLL_US);
     if (advance(init, INIT_WAITING, INIT_INTERRUPTED)) {

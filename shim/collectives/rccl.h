@@ -11,6 +11,7 @@ struct rccl_request {
     enum { INIT_PLAIN, INIT_CONFIG, INIT_SCALABLE } call;
     int id_count;
     ncclUniqueId ids[MOST_RANKS];
+    bool has_fixed_root; // by NCCL_COMM_ID
     bool has_config;
     union {
         ncclConfig_t config;
@@ -37,7 +38,7 @@ bool rccl_init_has_ended(const struct rccl_init *init);
 
 // Each frees `init`. The first is for one that has ended; the second stops it, and drops what it has made.
 ncclResult_t rccl_init_take(struct rccl_init *init, ncclComm_t *made);
-void rccl_init_withdraw(struct rccl_init *init);
+void rccl_init_withdraw(struct rccl_init *init, bool blocks);
 
 // RCCL listens for the ranks of each id that it makes. This closes that socket, if it is this process's.
 void rccl_dismiss_root(const ncclUniqueId *id);

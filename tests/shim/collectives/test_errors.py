@@ -58,6 +58,17 @@ def test_each_rank_that_disagrees_gets_one_error_and_no_number():
     assert "another kind, root, type or operator" in outcome.log
 
 
+def reduce_8_bits():
+    ranks = Rank.all(range(3))
+    for rank, buffer in [(rank, rank.buffer(np.zeros(8, np.uint8))) for rank in ranks]:
+        rank.issue("AllReduce", buffer, buffer, count(8), nccl.TYPES.index("e4m3"), 0)
+    return {rank.wait_for_failure()[0] for rank in ranks}
+
+
+def test_chips_with_two_formats_of_8_bit_floats_do_not_mix_them():
+    assert nccl.gpu("gfx1100,gfx1201").call_fresh(reduce_8_bits).value == {FAILED}
+
+
 def many_threads():
     ranks, values = disagree()
     ranks[1].select()

@@ -34,8 +34,8 @@ class Hold:
         ctypes.c_int.from_address(self.flag.value).value = 1
 
 
-def run(function, *arguments):
-    return nccl.gpu().call_fresh(function, compiler.kernel(KERNELS, nccl.TARGET), *arguments).value
+def run(function, *arguments, rocm=ROCM_VERSIONS[-1]):
+    return nccl.gpu(rocm=rocm).call_fresh(function, compiler.kernel(KERNELS, nccl.TARGET), *arguments).value
 
 
 def add_up(rank, buffer, stream):
@@ -298,5 +298,6 @@ def replay_derived(kernels, how):
 
 
 @pytest.mark.parametrize("how", ["clone", "child", "update", "updated child"])
-def test_a_graph_made_from_others_waits_for_its_own_collective(how):
-    np.testing.assert_array_equal(run(replay_derived, how), [[RAMP * 2 + 1, RAMP * 200 + 1]] * 2)
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_a_graph_made_from_others_waits_for_its_own_collective(how, rocm):
+    np.testing.assert_array_equal(run(replay_derived, how, rocm=rocm), [[RAMP * 2 + 1, RAMP * 200 + 1]] * 2)

@@ -162,8 +162,9 @@ def test_a_rank_that_comes_after_rccl_was_asked(tmp_path, targets, by_shim, bloc
 
 def die_while_meeting(folder, device):
     identifier = shared_id(folder, device == 0)
+    before = connections()
     rank = Rank.begin(identifier, 3, device, device)
-    eventually(lambda: nccl.boards()[0] and not connections())
+    eventually(lambda: nccl.boards()[0] and connections() == before)
     (folder / str(device)).touch()
     if device == 0:
         eventually((folder / "1").exists)

@@ -145,13 +145,15 @@ def test_abort_ends_a_blocking_split_on_another_thread():
 
 
 def get_stuck(ranks, absent):
-    """After one sum in which all take part, so that RCCL has made its connections."""
-    buffers = [rank.buffer(RAMP) for rank in ranks]
+    """After one sum in which all take part, so that RCCL has made its connections.
+
+    RCCL's shrink overlooks a group that is on only one stream, so each rank has two."""
+    work = [(rank, rank.buffer(RAMP)) for parent in ranks for rank in (parent, Rank(parent.handle, parent.device))]
     for taking_part in (len(ranks), len(ranks) - absent):
-        for rank in ranks:
+        for rank, _ in work:
             hip.call("hipStreamSynchronize", rank.stream)
         with Group():
-            for rank, buffer in list(zip(ranks, buffers, strict=True))[:taking_part]:
+            for rank, buffer in work[: 2 * taking_part]:
                 add_up(rank, buffer)
     time.sleep(0.1)  # it only makes a flaw show
     return hip.status("hipStreamQuery", ranks[0].stream)

@@ -1,5 +1,6 @@
 """librocshim.so, as the companion sees it through `rocshim.h`."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -85,4 +86,5 @@ def path_setting(name: str) -> str:
 def warn(message: str) -> None:
     # Not through `setting`, which would fix the settings before the program has had its chance to choose them.
     if os.environ.get("ROCSHIM_LOG", "").strip(" \t\r\n'\"").lower() not in LOG_OFF:
-        print(f"rocshim: {message}", file=sys.stderr)
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # there may be no stderr, or a closed one
+            sys.stderr.write(f"rocshim: {message}\n")

@@ -69,3 +69,9 @@ def test_a_patch_that_does_not_fit_lets_the_import_succeed(tmp_path):
     output, log = python("import triton.language.semantic; print('imported')", tmp_path)
     assert output == "imported"
     assert "left triton.language.semantic unchanged" in log
+
+
+@pytest.mark.parametrize("loss", ["sys.stderr = None", "sys.stderr.close()"])
+def test_a_warning_needs_no_stderr(loss, tmp_path):
+    package(tmp_path, {"triton/__init__.py": "__version__ = '3.9.0'", "triton/language/semantic.py": ""})
+    assert python(f"import sys; {loss}; import triton.language.semantic; print('imported')", tmp_path)[0] == "imported"

@@ -24,7 +24,7 @@ class Children:
         self.counters: dict[str, dict[str, int]] = {}  # of those that still run, by file
         self.before = os.environ.get(SETTING)
         # By this path, a child that outlives pytest cannot make the folder again.
-        os.environ[SETTING] = f"/proc/{getpid()}/root{self.folder.replace('%', '%%')}/%p.json"
+        os.environ[SETTING] = f"{os.path.realpath('/proc/self')}/root{self.folder.replace('%', '%%')}/%p.json"
 
     def take(self) -> tuple[set[str], bool]:
         """The emulations that have run since the last call, and whether the shim was live in any child."""
@@ -35,7 +35,7 @@ class Children:
                     earlier, self.counters[name] = self.counters.get(name, {}), report["counters"]
                     risen = [each for each, count in self.counters[name].items() if count > earlier.get(each, 0)]
                     emulations |= {shim.EMULATIONS[each] for each in risen if each in shim.EMULATIONS}
-                    was_live |= not report["launches_unseen"]
+                    was_live |= bool(risen or not earlier) and not report["launches_unseen"]
                     if report["complete"]:
                         del self.counters[name]
                         unlink(f"{self.folder}/{name}")

@@ -31,6 +31,7 @@ class _Skip:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self.is_lifted = isinstance(error, SKIPPED) and self.lifts(str(error))
+        del self.lifts  # it holds the frame that holds this, and so the test's buffers
         return self.is_lifted
 
 
@@ -38,6 +39,10 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def _variables(rules: Sequence[Rule], frame: FrameType) -> dict[str, object]:
+    return {name: frame.f_locals[name] for rule in rules for name in rule.values if name in frame.f_locals}
 
 
 class Guard:
@@ -54,7 +59,7 @@ class Guard:
 
     def _rules(self, number: int, frame: FrameType) -> list[Rule]:
         site, rules = self.found[number]
-        return self.lifter.candidates(rules, [site.function], frame.f_locals)
+        return self.lifter.candidates(rules, [site.function], _variables(rules, frame))
 
     def skip(self, number: int) -> _Skip:
         frame, is_handling = sys._getframe(1), sys.exc_info()[0] is not None
@@ -75,7 +80,7 @@ class Guard:
 
     def mark(self, number: int, make: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         site, rules = self.found[number]
-        origin = marks.Origin(rules, site.function, dict(sys._getframe(1).f_locals), self.path, site.node.lineno)
+        origin = marks.Origin(rules, site.function, _variables(rules, sys._getframe(1)), self.path, site.node.lineno)
         return marks.made(self.lifter, origin, syntax.MARKS[site.called], make, args, keywords)
 
     def reach(self, line: int) -> None:
@@ -94,11 +99,11 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         setattr(module, guards.GUARD, self.guard)
         lifter = self.guard.lifter
-        outer, lifter.record = lifter.record, lifter.imports.setdefault(self.path, Record())
+        outer, lifter.record = lifter.record, lifter.imports.setdefault(os.path.realpath(self.path), Record())
         try:
             exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))
         except Exception:
-            if lift := lifter.first_not_live([State.LIVE]):
+            if lift := lifter.doubt_liveness([State.LIVE]):
                 pytest.skip(lift.reason, allow_module_level=True)
             raise
         finally:

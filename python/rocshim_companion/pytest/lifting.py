@@ -32,10 +32,15 @@ class Record:
     notes: set[str] = field(default_factory=set)
     unreached: set[tuple[str, int]] = field(default_factory=set)  # assertions, by file and line
     has_checked: bool = False  # since the last lift
+    doubt: str | None = None  # the note that says why the lifts were taken back
 
     def take_over(self, other: "Record") -> None:
         self.lifts += other.lifts
         self.notes |= other.notes
+
+    def summary(self, has_run: bool) -> set[str]:
+        lifted = {f"lifted the skip: {lift.rule.name}" for lift in self.lifts if has_run}
+        return self.notes | ({self.doubt} if self.doubt else lifted)
 
 
 def _test_id(item: pytest.Item | None) -> str:
@@ -48,7 +53,7 @@ class Lifter:
         self.by_path: dict[str, list[Rule]] = {}
         self.item: pytest.Item | None = None
         self.record = Record()
-        self.imports: dict[str, Record] = {}  # by path
+        self.imports: dict[str, Record] = {}  # by real path
         self.origins: dict[int, Any] = {}  # of pytest's marks, by their `id`
         self.with_file: set[str] = set()  # the names of rules
         self.matched: set[str] = set()
@@ -94,23 +99,23 @@ class Lifter:
             self.record.notes.add(f"waived the assertion: {rule.name}")
         return rule is not None
 
-    def first_not_live(self, enough: Collection[State]) -> Lift | None:
-        """Takes back the lifts, if the needs of one are in none of those states."""
+    def doubt_liveness(self, enough: Collection[State]) -> Lift | None:
+        """The first lift whose needs are in none of those states."""
+        self.record.doubt = None
         for lift in self.record.lifts:
             state, why_not = liveness.state(lift.rule.needs)
             if state not in enough:
-                return self._take_back(lift, why_not)
+                return self._doubt(lift, why_not)
         return None
 
-    def first_unearned(self, was_refused: bool) -> Lift | None:
-        """Takes back the lifts of a test that has passed, if it may have done so by not checking."""
-        if self.record.lifts and was_refused:
-            return self._take_back(self.record.lifts[0], "a launch was refused, and the test did not fail")
-        if self.record.lifts and not self.record.has_checked and self.record.unreached:
-            return self._take_back(self.record.lifts[0], "the test then reached none of its assertions")
+    def doubt_pass(self, was_refused: bool) -> Lift | None:
+        """The first lift, if the test may have passed by not checking."""
+        if was_refused:
+            return self._doubt(self.record.lifts[0], "a launch was refused, and the test did not fail")
+        if self.record.unreached and not self.record.has_checked:
+            return self._doubt(self.record.lifts[0], "the test then reached none of its assertions")
         return None
 
-    def _take_back(self, lift: Lift, why: str) -> Lift:
-        self.keep(lift.rule, why)
-        self.record.lifts = []
+    def _doubt(self, lift: Lift, why: str) -> Lift:
+        self.record.doubt = f"kept the skip: {lift.rule.name}: {why}"
         return lift

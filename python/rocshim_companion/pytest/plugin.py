@@ -36,7 +36,18 @@ class Lifting:
         self.lifter, self.lift_marks = lifter, marks.lifted
         self.finder = importing.Finder(lifter, config)
         self.fixtures: dict[tuple[str, object], Record] = {}  # that outlast a test, by name and node
+        self.files: dict[object, Record] = {}  # by node
         sys.meta_path.insert(0, self.finder)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        outcome = yield
+        if isinstance(collector, pytest.Module) and (
+            record := self.lifter.imports.get(os.path.realpath(collector.path))
+        ):
+            self.files[collector] = record
+            if not outcome.excinfo and not outcome.get_result().passed:
+                outcome.get_result().rocshim = sorted(record.summary(has_run=False))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
@@ -46,11 +57,11 @@ class Lifting:
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_setup")
     def pytest_inherit_lifts(self, item: pytest.Item) -> None:
         """The file's and the fixtures' lifts were made for this test too."""
-        self.lifter.record.take_over(self.lifter.imports.get(str(item.path), Record()))
+        self.lifter.record.take_over(self.files.get(item.getparent(pytest.Module), Record()))
         for (name, node), record in self.fixtures.items():
             if name in getattr(item, "fixturenames", ()) and node in item.listchain():
                 self.lifter.record.take_over(record)
-        if lift := self.lifter.first_not_live(set(State) - {State.DEAD}):
+        if lift := self.lifter.doubt_liveness(set(State) - {State.DEAD}):
             pytest.skip(lift.reason)
 
     @pytest.hookimpl(hookwrapper=True)
@@ -74,7 +85,7 @@ class Plugin:
         self.children = Children() if liveness.has_gpu() else None
         self.counts, self.refusals = shim.counts(), 0
         self.emulations: set[str] = set()  # of the running test and its children
-        self.was_live_in_child = False
+        self.was_live_in_child = self.has_run = False
         self.tests: dict[str, dict[str, None]] = collections.defaultdict(dict)  # by note, in order
 
     @pytest.hookimpl(tryfirst=True)
@@ -88,30 +99,23 @@ class Plugin:
             self.lifting.finder.stems.add(module_path.stem)
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
-        outcome = yield
-        record = self.lifter.imports.get(str(collector.path)) if isinstance(collector, pytest.Module) else None
-        if record and record.notes and not outcome.excinfo and not outcome.get_result().passed:
-            outcome.get_result().rocshim = sorted(record.notes)
-
-    @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.lifter.item, self.lifter.record = item, Record()
         self.counts, self.refusals = shim.counts(), shim.counter("refused_launches")
-        self.emulations, self.was_live_in_child = set(), False
+        self.emulations, self.was_live_in_child, self.has_run = set(), False, False
         yield
         self.lifter.item = None
 
     def _judge(self, report: pytest.TestReport) -> None:
-        """A lifted test's outcome stands only if it is earned."""
+        """A lifted test's outcome stands only if it is earned. Each subtest comes here too, before the test does."""
         if report.when == "teardown" or (report.when == "setup" and report.passed):
             return
-        if report.skipped and not hasattr(report, "wasxfail"):
-            self.lifter.record.lifts = []  # by another skip
+        self.has_run = not report.skipped or hasattr(report, "wasxfail")
+        if not self.has_run:
             return
-        lift = self.lifter.first_not_live([State.LIVE, *([State.UNSTARTED] if self.was_live_in_child else [])])
+        lift = self.lifter.doubt_liveness([State.LIVE, *([State.UNSTARTED] if self.was_live_in_child else [])])
         if not lift and report.passed:
-            lift = self.lifter.first_unearned(shim.counter("refused_launches") > self.refusals)
+            lift = self.lifter.doubt_pass(shim.counter("refused_launches") > self.refusals)
         if lift:
             _restore_skip(report, lift)
 
@@ -131,9 +135,8 @@ class Plugin:
             report.outcome, report.longrepr = "failed", f"rocsim: {problem}; no GPU is simulated"
             vars(report).pop("wasxfail", None)
         self.emulations |= {each for each, count in shim.counts().items() if count > self.counts.get(each, 0)}
-        notes = {*record.notes, *(f"ran through {each}" for each in self.emulations)}
-        if report.when == "teardown":
-            notes |= {f"lifted the skip: {lift.rule.name}" for lift in record.lifts}
+        notes = {f"ran through {each}" for each in self.emulations}
+        notes |= record.summary(self.has_run) if report.when == "teardown" else record.notes
         if notes:
             report.rocshim = sorted(notes)
 

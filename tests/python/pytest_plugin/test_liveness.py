@@ -1,8 +1,11 @@
 """A skip is lifted only where its emulation is live in the process."""
 
+import ctypes
+
 import pytest
 
 from tests.python.pytest_plugin import suite
+from tests.support import hip, paths
 from tests.support.rig import Gpu
 
 SETTINGS = ("LDS", "GPUS", "ATOMICS", "TF32")
@@ -20,9 +23,10 @@ UNKNOWN_TRITON = {"triton/__init__.py": "__version__ = '99.0'", "triton/language
         ({"ROCSHIM_ATOMICS": "NO", "ROCSHIM_LDS": "32k"}, "GPUS TF32", "no more LDS than the GPU has"),
         ({"HIP_VISIBLE_DEVICES": 0, "ROCSHIM_TF32": "off"}, "LDS ATOMICS", "sees no further GPUs"),
         ({"DEBUG_CLR_DIRECT_DOORBELL": 1}, "GPUS", "HIP rings its doorbells past the shim"),
+        ({"ROCSIM_GPUS": "gfx90a", "HSA_OVERRIDE_GFX_VERSION": "9.0.8"}, "", "the GPU is not supported"),
         ({"HIP_VISIBLE_DEVICES": -1}, "", "HIP has no GPU"),
     ],
-    ids=["all", "settings", "one GPU", "launches unseen", "no GPU"],
+    ids=["all", "settings", "one GPU", "launches unseen", "unknown chip", "no GPU"],
 )
 @pytest.mark.simulator("it counts on one real GPU")
 def test_the_shim_reports_what_took_hold(settings, live, why_not, tmp_path):
@@ -32,6 +36,17 @@ def test_the_shim_reports_what_took_hold(settings, live, why_not, tmp_path):
     assert len(run.named("passed") | run.named("skipped")) == len(SETTINGS)
     assert {name for name in SETTINGS if (tmp_path / name).exists()} == set(live.split())
     assert why_not in run.output
+
+
+def ask_a_shim_that_came_too_late():
+    hip.synchronize()
+    shim, why_not = ctypes.CDLL(str(paths.SHIM)), ctypes.c_char_p()
+    return shim.rocshim_live(b"ROCSHIM_LDS", ctypes.byref(why_not)), why_not.value
+
+
+def test_a_rocm_that_runs_without_the_shim_is_not_waited_for():
+    outcome = Gpu(shim=False).call_fresh(ask_a_shim_that_came_too_late)
+    assert outcome.value == (0, b"this ROCm has not started the shim")
 
 
 def test_a_library_that_is_left_unpatched_keeps_its_skips(tmp_path):
@@ -87,6 +102,24 @@ def test_a_file_that_cannot_be_imported_without_its_emulation_is_skipped_again(t
     run = suite.run(tmp_path, {"test_top.py": source}, TABLE)
     assert run.outcomes == {"test_top.py": "skipped"}
     assert "kept the skip: LDS: ROCSHIM_LDS is not live: ROCm has not been started (1)" in run.output
+
+
+SUBTESTS = """
+import unittest
+
+class Case(unittest.TestCase):
+    def test(self):
+        self.skipTest("no LDS")
+        for fails in (True, False):
+            with self.subTest():
+                assert not fails
+        assert False
+"""
+
+
+def test_each_subtest_of_a_trial_is_skipped_again(tmp_path):
+    run = suite.run(tmp_path, {"test_parts.py": SUBTESTS}, TABLE)
+    assert (run.outcomes, run.status) == ({"Case::test": "skipped"}, 0), run.output
 
 
 LIKE_JAX = {

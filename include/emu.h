@@ -113,6 +113,9 @@ static inline unsigned emu_droppable_atomics(const struct emu_object *object, co
     return emu_survey(object, kernel, NULL).atomics & EMU_DROPPABLE_ATOMICS;
 }
 
+// As in `struct emu_survey`, on any target.
+bool emu_calls_out(const struct emu_object *object, const struct emu_kernel *kernel);
+
 struct emu_scan {
     unsigned atomics;       // the kinds that the kernel may run
     bool may_load_pointers; // if not, it reaches only what the first `kernarg_size` bytes of its arguments point to
@@ -374,3 +377,6 @@ void *emu_retarget(const void *image, size_t size, struct emu_refusal *refusal);
 
 // Whether an object, as a file or as loaded segments, is such a copy. It reads only the ELF header.
 bool emu_is_retargeted(const void *image, size_t size);
+
+// Whether such a copy has an instruction that gfx950 would run wrongly.
+bool emu_differs_on_target(const struct emu_object *object);

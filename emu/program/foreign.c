@@ -158,3 +158,10 @@ bool foreign_pass(struct program *program) {
     }
     return !program->failed;
 }
+
+bool emu_calls_out(const struct emu_object *object, const struct emu_kernel *kernel) {
+    struct program program = {0};
+    bool calls_out = program_read(&program, object, kernel, &(struct emu_refusal){0}) && program.calls_out;
+    program_free(&program);
+    return calls_out;
+}

@@ -127,6 +127,21 @@ bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_
     return !emu_needs_rewrite(&recipe) || (*rewrite = rewrite_for(kernel, &recipe, NULL));
 }
 
+bool calls_may_reach_gfx942(const struct chip *chip, struct kernel *kernel) {
+    if (!modules_unfit_for_gfx950 || kernel->retargeted || strcmp(chip->name, "gfx950") != 0 ||
+        !kernel_metadata(kernel, NULL))
+        return false;
+    if (!kernel->calls.reach_out && !kernel->calls.stays_within) {
+        if (emu_calls_out(kernel->object->parsed, kernel->metadata))
+            watch(chip, kernel, false);
+        else
+            kernel->calls.stays_within = true;
+    }
+    if (kernel->calls.reach_out)
+        kernel->code_is_sound = false;
+    return kernel->calls.reach_out;
+}
+
 // Nothing tells the shim when a launch has ended, so this may warn of one that has.
 static bool warn_of_load(struct kernel *kernel, const struct emu_modules *loaded) {
     if (!kernel->calls.stops) {

@@ -173,6 +173,10 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct kernel *kernel = launch->kernel;
     struct queue *queue = launch->queue;
     barriers_examine(kernel);
+    if (calls_may_reach_gfx942(queue->chip, kernel))
+        return REFUSE(launch, REFUSED_CODE,
+                      "it calls through pointers, and a gfx942 code object with xf32 or fp8 instructions hands out its "
+                      "functions; only gfx942 kernels get them emulated");
     unsigned atomics = kernel_atomics_at_risk(queue->chip, kernel, at_risk);
     bool runs_as_asked = kernel->code_is_sound && !launch->disguised && launch->lds_size <= queue->plain_lds;
     if (runs_as_asked && !atomics)

@@ -8,9 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "isa.h"
 #include "shim/hip_library.h"
-#include "shim/hsa/calls.h"
 #include "shim/hsa/guards.h"
 #include "shim/log.h"
 
@@ -278,48 +276,14 @@ HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
     return status;
 }
 
-// Threads that race to scan write the same values.
-static const struct emu_scan *scan_of(const struct chip *chip, struct kernel *kernel) {
-    const struct code_object *object = kernel->object;
-    if (!kernel->is_scanned)
-        kernel->scan = emu_scan_loaded(chip->name, object->segments, object->size, kernel->handle - object->base);
-    kernel->is_scanned = true;
-    return &kernel->scan;
-}
-
-unsigned kernel_survey_atomics(const struct chip *chip, struct kernel *kernel) {
-    uint64_t generation = modules_generation;
-    unsigned kinds = 0;
-    if (chip->supported && emu_drops_atomics(chip->name)) {
-        kinds = kernel_metadata(kernel, NULL) ? calls_survey_atomics(chip, kernel) : scan_of(chip, kernel)->atomics;
-        if (chip->target->features & ISA_IS_APU)
-            kinds &= ~EMU_INTEGER_ATOMICS;
-        if (!guards_are_needed_on(chip))
-            kinds &= ~EMU_ANY_ATOMICS;
-    }
-    kernel->droppable_atomics = generation << 32 | kinds;
-    return kinds;
-}
-
 // ROCr knows nothing of managed memory, or of what XNACK reaches. But that is mapped in this process, and a number is
 // not.
-static bool may_be_fine_grained(void *pointer) {
+bool fine_grained_may_lie_at(void *pointer) {
     hsa_amd_pointer_info_t info;
     if (describe(pointer, &info))
         return is_fine(info.global_flags);
     return for_good &&
            !mincore((char *)pointer - (uintptr_t)pointer % (uintptr_t)getpagesize(), 1, &(unsigned char){0});
-}
-
-bool kernel_may_reach_fine_grained(const struct chip *chip, struct kernel *kernel, const void *arguments) {
-    const struct emu_scan *scan = scan_of(chip, kernel);
-    bool may_reach = scan->may_load_pointers;
-    void *word;
-    for (uint32_t at = 0; arguments && !may_reach && at + sizeof word <= scan->kernarg_size; at += sizeof(uint32_t)) {
-        memcpy((void *)&word, (const char *)arguments + at, sizeof word);
-        may_reach = word && may_be_fine_grained(word);
-    }
-    return may_reach;
 }
 
 void fine_grained_start(void) {

@@ -32,6 +32,9 @@ static inline bool kernel_is_known_safe(const struct kernel *kernel, unsigned at
     return kinds >> 32 == modules_generation && !(kinds & at_risk);
 }
 
+// `pointer` may be any number.
+bool fine_grained_may_lie_at(void *pointer);
+
 // The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.
 void fine_grained_note(const void *pointer);
 

@@ -172,9 +172,21 @@ HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
     return HSA_NEXT(hsa_executable_destroy)(executable);
 }
 
+// Each kernel's next launch then asks calls_may_reach_gfx942().
+static void note_load(hsa_executable_t executable) {
+    if (modules_unfit_for_gfx950) {
+        pthread_mutex_lock(&lock);
+        for (const struct code_object *object = objects; object; object = object->next)
+            for (struct kernel *kernel = object->kernels; kernel; kernel = kernel->next)
+                kernel->code_is_sound = false;
+        pthread_mutex_unlock(&lock);
+    }
+    calls_note_load(executable);
+}
+
 void kernels_start(void) {
     HSA_INSTALL(hsa_executable_destroy);
-    modules_start(calls_note_load, calls_note_unload);
+    modules_start(note_load, calls_note_unload);
     dump_start();
     faults_start();
 }

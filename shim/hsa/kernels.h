@@ -25,7 +25,7 @@ struct code_object {
 // It belongs to calls.c.
 struct kernel_calls {
     _Atomic uint8_t own_atomics;
-    _Atomic bool is_surveyed, reach_out;
+    _Atomic bool is_surveyed, reach_out, stays_within; // the last two are both false until it is known
     atomic_flag atomics_logged, spill_logged;
     bool stops;          // some launch would trap at a function that was not rewritten
     bool load_logged[2]; // by `stops`
@@ -43,7 +43,7 @@ struct kernel {
     atomic_flag spill_logged;
     _Atomic uint8_t refusals_logged; // a bit for each `enum refusal_kind`
     atomic_bool was_rewritten, is_scanned;
-    struct emu_scan scan;               // see fine_grained.c
+    struct emu_scan scan;               // see kernel_atomics.c
     _Atomic uint64_t droppable_atomics; // see fine_grained.h
     struct kernel_calls calls;
     uint64_t handle;

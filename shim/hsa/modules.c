@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shim/log.h"
-
 struct module_record {
     hsa_executable_t executable;
     const struct chip *chip;
@@ -14,11 +12,13 @@ struct module_record {
     unsigned holders;
     bool is_xlas;
     bool is_read, matters; // one that offers no function does not
+    bool is_hazard;        // it counts in `modules_unfit_for_gfx950`
     struct emu_module module;
     struct module_record *next;
 };
 
 _Atomic uint32_t modules_generation = 1;
+atomic_uint modules_unfit_for_gfx950;
 THREAD_LOCAL bool loading_for_xla;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -150,15 +150,12 @@ static hsa_status_t make_record(hsa_executable_t executable, hsa_loaded_code_obj
     return HSA_STATUS_SUCCESS;
 }
 
-// A native kernel on gfx950 is never read, so nothing would notice its call.
-static void warn_if_retargeted(struct module_record *record) {
+static bool is_hazard(struct module_record *record) {
     const void *segments = strcmp(record->chip->name, "gfx950") ? NULL : host_copy(record);
     if (!segments || !emu_is_retargeted(segments, record->size))
-        return;
+        return false;
     read_module(record);
-    if (record->matters)
-        log_warn_once("a gfx942 code object hands out pointers to its functions. They are emulated for gfx942 kernels, "
-                      "but a gfx950 kernel that calls one would run its xf32 and fp8 instructions wrongly");
+    return record->matters && (!record->module.object || emu_differs_on_target(record->module.object));
 }
 
 HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, const char *options)) {
@@ -169,7 +166,8 @@ HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, cons
     hsa_status_t listed =
         hsa_loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, make_record, (void *)&made);
     for (struct module_record *record = made; record; record = record->next)
-        warn_if_retargeted(record);
+        if ((record->is_hazard = is_hazard(record)))
+            modules_unfit_for_gfx950++;
     pthread_mutex_lock(&lock);
     some_are_lost |= listed != HSA_STATUS_SUCCESS;
     for (struct module_record *record; (record = made); record_count++) {
@@ -197,6 +195,7 @@ static bool forget(const hsa_executable_t *executable) {
         record->next = gone;
         gone = record;
         record_count--;
+        modules_unfit_for_gfx950 -= record->is_hazard;
         modules_generation++;
     }
     for (struct module_record *record; (record = gone); free(record)) {

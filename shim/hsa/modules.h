@@ -13,6 +13,9 @@ extern _Atomic uint32_t modules_generation;
 extern THREAD_LOCAL bool loading_for_xla;
 bool module_is_xlas(const struct code_object *object);
 
+// How many gfx942 modules on gfx950 offer functions, and have code that is wrong there unless it is rewritten.
+extern atomic_uint modules_unfit_for_gfx950;
+
 // The words of a list's name: the serials of the kernel's own module and of the list's newest, and its length.
 enum { NAME_OWN, NAME_NEWEST, NAME_COUNT };
 

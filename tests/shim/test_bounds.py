@@ -157,3 +157,26 @@ def launch_on_a_full_card(image):
 def test_a_kernels_lack_of_memory_is_logged_once():
     outcome = Gpu("gfx1100", ROCSIM_MEMORY="256M").call_fresh(launch_on_a_full_card, code())
     assert (outcome.value, outcome.log.count("refused kernel")) == ({"hipErrorOutOfMemory"}, 1)
+
+
+def racing_sizes(image):
+    """Each thread's sizes push out the others' forms, and their pools, on queues that they share."""
+    function, wrong = hip.Module(image).function("mirror"), []
+
+    def work(number):
+        stream, outs = hip.get("hipStreamCreateWithFlags", 1), [mirror.output() for _ in range(KEPT)]
+        for seed, out in enumerate(outs):
+            launch(function, out, 65 * K + (4 * seed + number) * 512, seed, stream)
+        hip.call("hipStreamSynchronize", stream)
+        wrong.append([seed for seed, out in enumerate(outs) if (out.read() != mirror.expected(1, seed)).any()])
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return wrong
+
+
+def test_threads_that_push_out_each_others_forms():
+    assert Gpu("gfx1100", GPU_MAX_HW_QUEUES=2).call_fresh(racing_sizes, code()).value == [[]] * 4

@@ -161,7 +161,29 @@ def test_gfx942_code_on_gfx950_calls_xf32_in_another_such_module():
     images = [image("gfx942", 1), image("gfx942", 2, "-DXF32")]
     log = check(gpu("gfx950", ROCSHIM_LOG="info"), images, "use", [kind], SMALL, pinned=False)
     assert "kernel use: 1 xf32 instructions are emulated" in log
-    assert "a gfx950 kernel that calls one" in log
+
+
+def use_natively_beside(own, other):
+    """The kernel's own function, before, while and after the other module is loaded."""
+    modules, kind = [Loaded(own, OWN).offer()], [*[(OWN, "plain")] * 3, OWN]
+    results = [use(modules, "use", kind, SMALL, False)]
+    loaded = Loaded(other, OTHER).offer()
+    try:
+        results.append(use(modules, "use", kind, SMALL, False))
+    except hip.HipError as error:
+        results.append(str(error))
+    modules[OWN].offer()
+    loaded.module.unload()
+    results.append(use(modules, "use", kind, SMALL, False))
+    modules[OWN].module.unload()
+    return results
+
+
+@pytest.mark.parametrize("flags", [[], ["-DXF32"]])
+def test_a_gfx950_kernel_is_refused_while_it_could_call_gfx942_code_that_differs(flags):
+    outcome = gpu("gfx950").call(use_natively_beside, image("gfx950", 1), image("gfx942", 2, *flags))
+    right = expected("gfx950", [*[(OWN, "plain")] * 3, OWN], (1, 2), False)
+    assert outcome.value == [right, "hipModuleLaunchKernel: hipErrorNotSupported" if flags else right, right]
 
 
 def use_copy_on_second_device(code, kinds):

@@ -16,7 +16,7 @@
 
 #include "common/output.h"
 #include "sim/driver/machine.h"
-#include "sim/log.h"
+#include "sim/settings.h"
 
 _Static_assert(PCI_DOMAIN == 0xa0, "the prefixes spell it out");
 
@@ -123,7 +123,7 @@ static void write_tree(void) {
     topology_describe(&listing);
     if (listing.truncated || !(write_tree_in(getenv("TMPDIR"), &listing) || write_tree_in("/tmp", &listing) ||
                                write_tree_in("/dev/shm", &listing)))
-        sim_log("cannot write a private folder rocsim-%u in TMPDIR, /tmp or /dev/shm; no GPU is simulated", geteuid());
+        sim_refuse_setting("cannot write a private folder rocsim-%u in TMPDIR, /tmp or /dev/shm", geteuid());
     text_free(&listing);
 }
 

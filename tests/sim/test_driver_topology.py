@@ -59,6 +59,12 @@ def test_program_that_goes_on_without_its_gpu_cannot_succeed():
     assert 'its exit status is 2: ROCSIM_GPUS: "mi300x"' in outcome.log
 
 
+def test_a_process_whose_gpu_files_cannot_be_written_does_not_succeed():
+    code = "import os, resource; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); os.path.exists('/dev/kfd')"
+    outcome = Gpu(shim=False).run(sys.executable, "-c", code, check=False)
+    assert outcome.status == 2 and "cannot write a private folder" in outcome.log
+
+
 def test_misspelt_setting_gets_a_warning():
     code = "import os; os.stat('/dev/kfd')"
     assert "the nearest is ROCSIM_STRICT" in Gpu(shim=False, ROCSIM_STRIKT=0).run(sys.executable, "-c", code).log

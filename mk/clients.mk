@@ -3,5 +3,6 @@
 .PHONY: test-clients
 test-clients: setup
 	@scripts/setup libraries clients
+	@scripts/setup-jax 0.9.1
 	@$(SUBMAKE) all
 	$(PYTEST) -n $(JOBS) -rP tests/clients $(PYTEST_FLAGS)

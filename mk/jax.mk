@@ -5,7 +5,7 @@ JAX_GPUS ?= $(or $(CARD),gfx1201 gfx1100 gfx942)
 CARD = $(if $(TEST_HARDWARE),$(shell TEST_HARDWARE="$(TEST_HARDWARE)" TEST_ROCM="$(TEST_ROCM)" $(PYTHON) -m tests.support.hardware))
 WITH_JAX = scripts/with-jax $(JAX_VERSION)
 
-.PHONY: test-jax
+.PHONY: test-jax test-jax-quick
 test-jax: setup
 	@scripts/setup-jax $(JAX_VERSION)
 	@$(SUBMAKE) all
@@ -16,3 +16,10 @@ ifdef JAX_SRC
 		$(PYTHON) scripts/jax_suite.py $(JAX_VERSION) '$(JAX_SRC)' $$gpus $(JAX_GROUPS) || exit; \
 	done
 endif
+
+# CI's part: one chip, and of the eight fused attention kernels the smallest.
+test-jax-quick: setup
+	@scripts/setup-jax $(JAX_VERSION)
+	@$(SUBMAKE) all
+	$(WITH_JAX) ROCSIM_GPUS=$(firstword $(JAX_GPUS)) -m pytest -q --capture=sys tests/jax \
+		-k 'not test_fused_attention or bwd4' $(PYTEST_FLAGS)

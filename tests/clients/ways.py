@@ -32,7 +32,7 @@ class Run:
         return f"exit status {self.status}\n{self.output[-3000:]}\n{self.log[-3000:]}"
 
 
-def run(way, target, *command, **variables):
+def run(way, target, *command, through=(paths.ROOT / "scripts/in-sid",), **variables):
     environment = rig.Gpu(target, rocm=7, shim=WAYS[way] is not None, SID_BIND=paths.BUILD).environment()
     with tempfile.TemporaryDirectory() as folder:
         inside = {
@@ -44,7 +44,7 @@ def run(way, target, *command, **variables):
             **variables,
         }
         done = subprocess.run(
-            [paths.ROOT / "scripts/in-sid", *(f"{name}={value}" for name, value in inside.items()), *map(str, command)],
+            [*through, *(f"{name}={value}" for name, value in inside.items()), *map(str, command)],
             env=environment,
             capture_output=True,
             text=True,
@@ -58,9 +58,12 @@ def run(way, target, *command, **variables):
         return Run(done.returncode, done.stdout, done.stderr, dispatches, reports)
 
 
-def compare(target, *command, results, **variables):
-    """`results` takes a Run, checks it against the CPU, and returns what must not differ. Returns the three Runs."""
-    runs = {way: run(way, target, *command, **variables) for way in WAYS}
+def compare(target, *command, results, bare=None, **variables):
+    """`results` takes a Run, checks it against the CPU, and returns what must not differ. Returns the three Runs.
+
+    `bare` holds further variables for the run without the shim.
+    """
+    runs = {way: run(way, target, *command, **variables, **(way == "bare" and bare or {})) for way in WAYS}
     bare, default, spilled = runs.values()
     for way, each in runs.items():
         assert each.status == 0, f"{way}: {each}"

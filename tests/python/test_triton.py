@@ -1,7 +1,5 @@
 """The companion's Triton patches, through Triton's own AMD driver."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -13,7 +11,7 @@ VALUES = np.random.default_rng(0).standard_normal(32768, np.float32)
 
 
 def gpu(**options):
-    return Gpu(like("gfx1201"), PYTHONPATH=f"{paths.ROOT}{os.pathsep}{paths.ROOT / 'demo/stand_in'}", **options)
+    return Gpu(like("gfx1201"), PYTHONPATH=paths.python_path(paths.ROOT / "demo/stand_in"), **options)
 
 
 @pytest.mark.parametrize(

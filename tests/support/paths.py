@@ -29,12 +29,19 @@ SIM = preloadable(BUILD) / "librocsim.so"
 CLI = BUILD / "rocshim"
 
 CACHE = DEPS / "compiled"
-OLD_TRITON = DEPS / "old-triton"
+OLD_TRITON = DEPS / "triton/3.6.0"
 ROCM_INCLUDE = DEPS / "include"
 ROCM6_LIB = DEPS / "rocm6/lib"
 DEVICE_LIBS = ROCM6_LIB / "amdgcn/bitcode"
 SID = DEPS / "sid"
 SID_LIB = SID / "usr/lib/x86_64-linux-gnu"
+
+
+def python_path(*folders, triton=None):
+    """For a test's child. `triton`, or else TEST_TRITON, is a version that set-up has put beside the usual one."""
+    triton = triton or os.environ.get("TEST_TRITON")
+    return os.pathsep.join(map(str, [*([DEPS / "triton" / triton] if triton else []), ROOT, *folders]))
+
 
 if __name__ == "__main__":
     print(preloadable(Path(sys.argv[1])))

@@ -137,6 +137,7 @@ class Gpu:
     def environment(self):
         self.skip_unless_possible()
         hip_library = str(self.runtime.hip)
+        plain_name = self.runtime.hip.with_name("libamdhip64.so")  # Triton 3.6 takes no other
         below, variables = self._machine()
         preload = [*os.environ.get("TEST_PRELOAD", "").split(), *([paths.SHIM] if self.shim else []), *below]
         return {
@@ -144,9 +145,9 @@ class Gpu:
             **runtimes.started(self.runtime).environment(),
             "LD_PRELOAD": " ".join(map(str, preload)),
             "HIP_LIBRARY": hip_library,
-            "TRITON_LIBHIP_PATH": hip_library,
+            "TRITON_LIBHIP_PATH": str(plain_name if plain_name.exists() else hip_library),
             "TRITON_CACHE_DIR": str(paths.CACHE / "triton"),
-            "PYTHONPATH": str(paths.ROOT),
+            "PYTHONPATH": paths.python_path(),
             "TRITON_DEFAULT_FP_FUSION": "1",
             "OPENBLAS_NUM_THREADS": "1",
             **self.settings,

@@ -68,6 +68,26 @@ static uint16_t narrow(const struct small_float *format, double value) {
     return code == 0 && format->nan == format->sign ? 0 : sign | code;
 }
 
+bool elements_are_fnuz(const char *chip, int version) {
+    static const struct {
+        int since;
+        bool others;          // on a chip that is not listed
+        const char *chips[7]; // on which it is the reverse
+    } releases[] = {
+        {22804, true, {"gfx950", "gfx1200", "gfx1201", "gfx1250"}},
+        {22800, false, {"gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1151"}},
+        {22600, false, {"gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102"}},
+        {INT_MIN, true, {NULL}},
+    };
+    __auto_type release = releases;
+    while (version < release->since)
+        release++;
+    const char *const *listed = release->chips;
+    while (*listed && strcmp(*listed, chip) != 0)
+        listed++;
+    return *listed ? !release->others : release->others;
+}
+
 size_t element_bytes(ncclDataType_t type) {
     static const uint8_t bytes[ncclNumTypes] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
     return bytes[type];

@@ -11,6 +11,9 @@ struct element_type {
     bool fnuz; // the 8-bit floats are the FNUZ formats: another bias, one NaN, no infinity and no negative zero
 };
 
+// Whether they are in RCCL of this version, on a chip such as "gfx1100".
+bool elements_are_fnuz(const char *chip, int version);
+
 size_t element_bytes(ncclDataType_t type);
 bool element_is_float(ncclDataType_t type);
 

@@ -10,11 +10,6 @@ bool collectives_are_on(void) {
            gpu_count > chip_count;
 }
 
-// RCCL has the OCP formats only on the chips with instructions for them.
-static bool has_fnuz_floats(const char *chip) {
-    return strncmp(chip, "gfx95", strlen("gfx95")) != 0 && strncmp(chip, "gfx12", strlen("gfx12")) != 0;
-}
-
 ncclResult_t placement_of(int device, struct placement *place) {
     if (device < 0 && HIP(hipGetDevice)(&device) != hipSuccess)
         return refuse_call(ncclUnhandledCudaError, "HIP has no current device");
@@ -28,7 +23,7 @@ ncclResult_t placement_of(int device, struct placement *place) {
     *place = (struct placement){
         .device = device,
         .agent = gpu->chip->agent,
-        .fnuz = has_fnuz_floats(gpu->chip->name),
+        .fnuz = elements_are_fnuz(gpu->chip->name, rccl_version()),
         .facts = {.host = rccl_host(),
                   .card = card.words[1],
                   .virtual_gpu = gpu->index,

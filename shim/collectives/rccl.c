@@ -37,6 +37,12 @@ struct rccl_init {
 
 bool rccl_is_loaded(void) { return (void *)REAL(rccl, ncclGroupEnd) != (void *)rccl_absent; }
 
+int rccl_version(void) {
+    int version = 22707;
+    REAL(rccl, ncclGetVersion)(&version);
+    return version;
+}
+
 ncclUniqueId random_id(void) {
     ncclUniqueId id = {0};
     while (getrandom(id.internal, 32, 0) != 32)
@@ -137,9 +143,7 @@ ncclResult_t rccl_init_take(struct rccl_init *init, ncclComm_t *made) {
 // An abort in a group raises the flag that ends the thread's wait, and frees nothing until the group ends. An RCCL that
 // would free at once keeps its thread for good.
 static void interrupt(struct rccl_init *init) {
-    int version = 0;
-    REAL(rccl, ncclGetVersion)(&version);
-    if (version < ABORTS_IN_GROUPS_SINCE) {
+    if (rccl_version() < ABORTS_IN_GROUPS_SINCE) {
         pthread_detach(init->thread);
         return;
     }

@@ -21,6 +21,8 @@ struct rccl_request {
 };
 
 bool rccl_is_loaded(void);
+int rccl_version(
+    void); // as ncclGetVersion gives it; without RCCL, that of the release whose ways the shim then follows
 ncclUniqueId random_id(void);
 
 // The `host` of struct rank_facts.

@@ -47,6 +47,16 @@ Test(verdict, course_while_ranks_are_missing) {
     }
 }
 
+Test(elements, format_of_8_bit_floats_follows_rccls_release) {
+    static const int versions[] = {22105, 22707, 22803, 23004};
+    static const char *const expected[][2] = {
+        {"gfx90a", "FooF"}, {"gfx942", "FFFF"}, {"gfx1100", "FFFF"}, {"gfx1151", "FoFF"}, {"gfx1201", "Fooo"}};
+    for (size_t chip = 0; chip < sizeof expected / sizeof *expected; chip++)
+        for (size_t at = 0; at < sizeof versions / sizeof *versions; at++)
+            cr_expect_eq(elements_are_fnuz(expected[chip][0], versions[at]), expected[chip][1][at] == 'F', "%s in %d",
+                         expected[chip][0], versions[at]);
+}
+
 Test(elements, rounding_at_the_ends_of_each_format) {
     static const struct {
         struct element_type type;

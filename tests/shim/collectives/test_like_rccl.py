@@ -224,7 +224,7 @@ def square_in_8_bits(ranks):
 
 
 @pytest.mark.parametrize("server", SERVERS)
-@pytest.mark.parametrize("chip", ["gfx1030", "gfx1100", "gfx1151", "gfx1201", "gfx90a", "gfx942"])
+@pytest.mark.parametrize("chip", ["gfx1030", "gfx1100", "gfx1201", "gfx90a", "gfx942"])
 def test_format_of_8_bit_floats(server, chip):
     squares = node(server, chip, cards=2).call_fresh(with_ranks, square_in_8_bits, size=2).value
-    assert squares == ([{0x48}, {0x44}] if chip == "gfx1201" else [{0x40}] * 2)
+    assert squares == ([{0x48}, {0x44}] if chip in ("gfx1201", "gfx90a") else [{0x40}] * 2)

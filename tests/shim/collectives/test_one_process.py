@@ -106,7 +106,10 @@ def reduce_each_way(ranks, cases):
 
 @pytest.mark.parametrize("target", dict.fromkeys([nccl.TARGET, "gfx1100"]))
 def test_every_type_and_operator(target):
-    cases = [reduction_case(name, fnuz=not target.startswith(("gfx95", "gfx12"))) for name in nccl.TYPES]
+    cases = [
+        reduction_case(name, fnuz=target in ("gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102"))
+        for name in nccl.TYPES
+    ]
     results = nccl.gpu(target).call(with_ranks, reduce_each_way, [case[0] for case in cases]).value
     for name, (_, decode, expected), result in zip(nccl.TYPES, cases, results, strict=True):
         assert np.array_equal(decode(result), expected), name

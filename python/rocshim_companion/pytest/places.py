@@ -57,6 +57,14 @@ def _checks(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Assert) for node in ast.walk(statement)) or any(map(CHECKS.search, calls))
 
 
+def _is_way_out(node: ast.AST) -> bool:
+    return isinstance(node, ast.Return | ast.Continue | ast.Break) and not syntax.is_skip(node)
+
+
+def _condition(choice: ast.AST) -> str:
+    return ast.unparse(choice.test).removeprefix("not ") if isinstance(choice, ast.If) else ""
+
+
 def _context(node: ast.AST, names: str) -> str:
     """The source of those of a `with`'s managers that have such a name."""
     managers = [item.context_expr for item in getattr(node, "items", ())]
@@ -126,10 +134,19 @@ class Place:
                 return True
             if is_branch and any(isinstance(later, syntax.JUMPS) for later in step.later):
                 return True
-        ways_past = (
-            node for node in syntax.own_nodes(self.scope) if isinstance(node, ast.Return | ast.Continue | ast.Break)
+        return any(
+            _is_way_out(node) and getattr(node, "lineno", 0) < self.line for node in syntax.own_nodes(self.scope)
         )
-        return any(node.lineno < self.line and not syntax.is_skip(node) for node in ways_past)
+
+    def follows_a_way_out(self) -> bool:
+        """For a skip that ends a branch: whether a GPU that can would have left before it, in that branch or under the
+        opposite condition."""
+        choices = [step for step in self.steps if isinstance(step.parent, ast.If)]
+        conditions = {_condition(step.parent) for step in choices}
+        earlier: list[ast.AST] = [node for step in choices for node in step.block[: step.index]]
+        twins = (node for node in self._earlier() if isinstance(node, ast.If) and _condition(node) in conditions)
+        earlier += [node for node in twins if not _holds(node, self.line)]
+        return any(_is_way_out(each) for node in earlier for each in syntax.own_nodes(node))
 
     def later(self) -> Iterator[ast.stmt]:
         """What its function would go on with."""
@@ -165,10 +182,9 @@ def obstacle(stack: Sequence[Place]) -> str:
         return "it follows a caught exception"
     if any(place.is_caught() for place in stack):
         return "the test catches it"
-    if skip.other_branch() is None:
-        is_helper = len(stack) > 1 and not skip.name.lower().startswith(("test", "setup"))
-        if is_helper or skip.is_alternative():
-            return "it is not clear what would run in its place"
+    is_helper = len(stack) > 1 and not skip.name.lower().startswith(("test", "setup"))
+    if (is_helper or skip.is_alternative()) if skip.other_branch() is None else skip.follows_a_way_out():
+        return "it is not clear what would run in its place"
     if not outermost.name.lower().startswith(("test", "teardown")):
         return ""
     later = [statement for place in stack for statement in place.later()]

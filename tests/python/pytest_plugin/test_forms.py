@@ -152,6 +152,14 @@ def test_checks_only_elsewhere():
         assert False
     io.StringIO()
 
+def test_after_a_way_out():
+    if True:
+        if False:
+            assert False
+            return
+        pytest.skip("too little LDS")
+    assert True
+
 def launch_too_much():
     source = "KERNEL both(int *x) { __shared__ volatile int a[9000]; extern __shared__ int b[]; a[*x] = b[*x]; }"
     try:
@@ -170,7 +178,7 @@ def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
     run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule())
     assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
     assert run.named("failed") == {"test_a_broken_condition"}
-    assert len(run.named("skipped")) == 3
+    assert len(run.named("skipped")) == 4
     assert "the test then reached none of its assertions (1)\n    test_others.py::test_checks_only" in run.output
     assert "a launch was refused, and the test did not fail (1)\n    test_others.py::test_a_refused" in run.output
     assert "lifted" not in run.output

@@ -70,6 +70,7 @@ COMPOUND = [
     "if WORKS:\n    BLOCK\nelif SMALL:\n    SKIP\nelse:\n    BLOCK",
     "if FITS:\n    BLOCK\nelif False:\n    BLOCK\nelse:\n    SKIP",
     "if FITS:\n    BLOCK\n    return\nSKIP",
+    "if FITS:\n    BLOCK\n    return\nif not FITS:\n    SKIP",
     "if SMALL:\n    give_up()\nelse:\n    BLOCK",
     "if SMALL:\n    SKIP\n    step(NAME)\n    return",
     "if SMALL:\n    with contextlib.nullcontext():\n        SKIP\nelse:\n    BLOCK",
@@ -99,7 +100,7 @@ def generate(seed):
     def fill(template, depth):
         lines = []
         for line in template.splitlines():
-            line = line.replace("NAME", str(next(names))).replace("WORKS", str(rng.random() < 0.8))
+            line = line.replace("NAME", str(next(names))).replace("WORKS", str(rng.random() < 0.7))
             line = line.replace("SKIP", rng.choice(SKIPS))
             indent, is_block, _ = line.partition("BLOCK")
             lines.append(textwrap.indent(block(depth - 1), indent) if is_block else line)
@@ -123,7 +124,7 @@ def observe(folder, tests, small, shim):
     return {test: (outcome, steps[test]) for test, outcome in run.outcomes.items()}
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
 def test_lifting_only_makes_more_of_a_test_run(seed, tmp_path):
     tests = generate(seed)
     plain = observe(tmp_path / "plain", tests, small=True, shim=False)

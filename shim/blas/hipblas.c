@@ -1,5 +1,5 @@
-// The two ways of asking hipBLAS for TF32 that it rejects on AMD GPUs: cuBLAS's math mode, and the compute type. Both
-// become requests to rocBLAS, whose hooks do the work.
+// The two ways of asking hipBLAS for TF32 that it rejects on AMD GPUs: cuBLAS's math mode, and the compute type. Once
+// it has, both become requests to rocBLAS, whose hooks do the work.
 #include "shim/blas/hipblas.h"
 
 #include "shim/blas/marks.h"
@@ -13,9 +13,19 @@ DEFINE_HOOKED_LIBRARY(hipblas, "libhipblas", HIPBLAS_NOT_SUPPORTED);
 
 static struct marks in_tensor_mode;
 
+// Both refusals come before the library has done anything.
+static bool is_to_be_served(int status) {
+    return (status == HIPBLAS_NOT_SUPPORTED || status == HIPBLAS_INVALID_ENUM) && settings()->tf32 != TF32_SETTING_OFF;
+}
+
 HOOK(hipblas, int, hipblasSetMathMode, (void *handle, int mode), (handle, mode)) {
-    bool renamed = mode == TF32_TENSOR_OP_MATH && settings()->tf32 != TF32_SETTING_OFF;
-    int status = NEXT(hipblasSetMathMode)(handle, renamed ? XF32_XDL_MATH : mode);
+    int status = NEXT(hipblasSetMathMode)(handle, mode);
+    bool renamed = mode == TF32_TENSOR_OP_MATH && is_to_be_served(status);
+    if (renamed) {
+        tf32_is_requested = true;
+        status = NEXT(hipblasSetMathMode)(handle, XF32_XDL_MATH);
+        tf32_is_requested = false;
+    }
     return status == HIPBLAS_SUCCESS && !set_mark(&in_tensor_mode, handle, renamed) ? HIPBLAS_ALLOC_FAILED : status;
 }
 
@@ -31,13 +41,8 @@ HOOK(hipblas, int, hipblasDestroy, (void *handle), (handle)) {
     return NEXT(hipblasDestroy)(handle);
 }
 
-static int begin_request(int compute_type) {
-    tf32_is_requested = compute_type == COMPUTE_32F_FAST_TF32 && settings()->tf32 != TF32_SETTING_OFF;
-    return tf32_is_requested ? COMPUTE_32F : compute_type;
-}
-
 static int end_request(const char *name, int status) {
-    if (tf32_is_requested && status == HIPBLAS_SUCCESS && settings()->tf32 == TF32_SETTING_ON)
+    if (tf32_is_requested && status == HIPBLAS_SUCCESS && tf32_rounds())
         log_info_once("%s asks for TF32, but no real fp32 product reached rocBLAS: its inputs were not rounded", name);
     tf32_is_requested = false;
     return status;
@@ -50,7 +55,11 @@ static int end_request(const char *name, int status) {
 
 #define PRODUCT(name, FORM, KIND, size)                                                                                \
     HOOK(hipblas, int, name, (void *handle KIND(FORM, DECLARED, size)), (handle KIND(FORM, PASSED, size))) {           \
-        compute_type = begin_request(compute_type);                                                                    \
+        int status = NEXT(name)(handle KIND(FORM, PASSED, size));                                                      \
+        if (compute_type != COMPUTE_32F_FAST_TF32 || !is_to_be_served(status))                                         \
+            return status;                                                                                             \
+        compute_type = COMPUTE_32F;                                                                                    \
+        tf32_is_requested = true;                                                                                      \
         return end_request(#name, NEXT(name)(handle KIND(FORM, PASSED, size)));                                        \
     }
 

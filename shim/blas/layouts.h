@@ -5,6 +5,8 @@
 
 DECLARE_HOOKED_LIBRARY(hipblaslt);
 
-// Completes `rounding`'s inputs from their layouts. False for anything but sound batches of floats that the shim
-// understands in full.
-bool layouts_describe(const void *a_layout, const void *b_layout, struct rounding *rounding);
+enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_D, OPERANDS };
+
+// Completes `rounding`'s inputs from the product's layouts. False for anything but sound batches of floats that the
+// shim understands in full.
+bool layouts_describe(void *const given[OPERANDS], const bool transposed[2], struct rounding *rounding);

@@ -1,12 +1,13 @@
-// rocBLAS's xf32 math mode. On a GPU without it the library accepts the mode and forgets it, so the shim remembers it
-// and rounds the inputs of that handle's fp32 products. The declarations are rocBLAS 4's and 5's.
+// rocBLAS's xf32 math mode. On a GPU without it the library accepts the mode and forgets it. Where the mode stands for
+// a request that hipBLAS refused, or with ROCSHIM_TF32=always, the shim remembers it and rounds the inputs of that
+// handle's fp32 products. The declarations are rocBLAS 4's and 5's.
 #include <sys/param.h>
 
 #include "shim/blas/marks.h"
 #include "shim/blas/parameters.h"
 #include "shim/blas/rounding.h"
 
-enum { SUCCESS = 0, NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5, INTERNAL_ERROR = 6 };
+enum { SUCCESS = 0, NOT_IMPLEMENTED = 2, MEMORY_ERROR = 5 };
 enum { XF32_MATH = 1, POINTERS_ON_DEVICE = 1, TYPE_F32 = 151 };
 enum { OPERATION_NONE = 111, OPERATION_CONJUGATE_TRANSPOSE = 113 };
 
@@ -28,10 +29,11 @@ HOOK(rocblas, int, rocblas_get_math_mode, (void *handle, int *mode), (handle, mo
 
 HOOK(rocblas, int, rocblas_set_math_mode, (void *handle, int mode), (handle, mode)) {
     int status = NEXT(rocblas_set_math_mode)(handle, mode), kept = mode;
-    if (status != SUCCESS || settings()->tf32 == TF32_SETTING_OFF)
+    if (status != SUCCESS)
         return status;
-    NEXT(rocblas_get_math_mode)(handle, &kept);
-    return set_mark(&emulating, handle, mode == XF32_MATH && kept != mode) ? SUCCESS : MEMORY_ERROR;
+    if (mode == XF32_MATH && (tf32_is_requested || settings()->tf32 == TF32_SETTING_ALWAYS))
+        NEXT(rocblas_get_math_mode)(handle, &kept);
+    return set_mark(&emulating, handle, kept != mode) ? SUCCESS : MEMORY_ERROR;
 }
 
 HOOK(rocblas, int, rocblas_destroy_handle, (void *handle), (handle)) {
@@ -65,26 +67,21 @@ static bool has_alpha_per_batch(void *handle) {
 }
 
 // Leaves `rounding` as it is for a call that reads no input, or that rocBLAS will reject.
-static int round_inputs(void *handle, struct product product, struct rounding *rounding) {
+static void round_inputs(void *handle, struct product product, struct rounding *rounding) {
     int pointer_mode;
     tf32_is_requested = false;
-    if (settings()->tf32 != TF32_SETTING_ON || !product.alpha ||
-        !shape(&rounding->inputs[0], product.a_operation, product.m, product.k) ||
+    if (!tf32_rounds() || !product.alpha || !shape(&rounding->inputs[0], product.a_operation, product.m, product.k) ||
         !shape(&rounding->inputs[1], product.b_operation, product.k, product.n) ||
         REAL(rocblas, rocblas_get_stream)(handle, &rounding->stream) != SUCCESS ||
         REAL(rocblas, rocblas_get_pointer_mode)(handle, &pointer_mode) != SUCCESS ||
         REAL(rocblas, rocblas_is_device_memory_size_query)(handle))
-        return SUCCESS;
-    if (pointer_mode == POINTERS_ON_DEVICE && rounding->inputs[0].batches > 1 && has_alpha_per_batch(handle)) {
-        rounding_forgo(rounding->caller, "an alpha for each batch");
-        return SUCCESS;
-    }
+        return;
     if (pointer_mode == POINTERS_ON_DEVICE)
         rounding->device_alpha = product.alpha;
-    else if (*product.alpha == 0)
-        return SUCCESS;
-    hipError_t error = rounding_begin(rounding);
-    return error == hipSuccess ? SUCCESS : error == hipErrorOutOfMemory ? MEMORY_ERROR : INTERNAL_ERROR;
+    if (rounding->device_alpha && rounding->inputs[0].batches > 1 && has_alpha_per_batch(handle))
+        rounding_forgo(rounding->caller, "an alpha for each batch");
+    else if (rounding->device_alpha || *product.alpha != 0)
+        rounding_begin(rounding);
 }
 
 #define SGEMM(X, STRIDED, BATCHED, size)                                                                               \
@@ -110,12 +107,10 @@ static int round_inputs(void *handle, struct product product, struct rounding *r
         struct rounding rounding = {.caller = #name,                                                                   \
                                     .inputs = {{.data = a, .leading = a_leading, KIND##_BATCH(a)},                     \
                                                {.data = b, .leading = b_leading, KIND##_BATCH(b)}}};                   \
-        int status = SUCCESS;                                                                                          \
         if (wants_tf32(handle) && FORM##_IS_FP32)                                                                      \
-            status = round_inputs(handle, (struct product){a_operation, b_operation, m, n, k, alpha}, &rounding);      \
+            round_inputs(handle, (struct product){a_operation, b_operation, m, n, k, alpha}, &rounding);               \
         KIND##_COPY(a, rounding.inputs[0]), KIND##_COPY(b, rounding.inputs[1]);                                        \
-        if (status == SUCCESS)                                                                                         \
-            status = NEXT(name)(handle KIND(FORM, PASSED, size));                                                      \
+        int status = NEXT(name)(handle KIND(FORM, PASSED, size));                                                      \
         rounding_end(&rounding);                                                                                       \
         return status;                                                                                                 \
     }
@@ -158,7 +153,7 @@ static bool group_is_valid(struct product product, int64_t a_leading, int64_t b_
 // has written anything.
 #define GROUPED_PRODUCT(name, FORM, size, is_fp32, output)                                                             \
     HOOK(rocblas, int, name, (void *handle FORM(DECLARED, size)), (handle FORM(PASSED, size))) {                       \
-        bool splits = wants_tf32(handle) && settings()->tf32 == TF32_SETTING_ON && is_fp32 && groups > 0 &&            \
+        bool splits = wants_tf32(handle) && tf32_rounds() && is_fp32 && groups > 0 &&                                  \
                       batches GROUPS_OPERANDS(PRESENT, OMITTED, size) GROUPS_MATRIX(PRESENT, OMITTED, size, output);   \
         for (size at = 0; splits && at < groups; at++)                                                                 \
             splits = batches[at] >= 0 && group_is_valid(GROUP_PRODUCT, a_leading[at], b_leading[at],                   \
@@ -168,9 +163,8 @@ static bool group_is_valid(struct product product, int64_t a_leading, int64_t b_
         int status = SUCCESS;                                                                                          \
         for (int64_t at = 0, first = 0; at < groups && status == SUCCESS; first += batches[at++]) {                    \
             struct rounding rounding = {.caller = #name, .inputs = {GROUP_INPUT(a), GROUP_INPUT(b)}};                  \
-            status = round_inputs(handle, GROUP_PRODUCT, &rounding);                                                   \
-            if (status == SUCCESS)                                                                                     \
-                status = NEXT(name)(handle, FORM##_ONE(size));                                                         \
+            round_inputs(handle, GROUP_PRODUCT, &rounding);                                                            \
+            status = NEXT(name)(handle, FORM##_ONE(size));                                                             \
             rounding_end(&rounding);                                                                                   \
         }                                                                                                              \
         return status;                                                                                                 \

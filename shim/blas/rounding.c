@@ -32,7 +32,7 @@ static bool place(const struct matrices *input, bool keeps_layout, struct placem
     struct matrices *copy = &placement->copy;
     *copy = *input;
     copy->leading = keeps_layout ? input->leading : input->rows;
-    __int128 each = (__int128)copy->leading * copy->columns;
+    __int128 each = (__int128)copy->leading * (copy->columns - 1) + copy->rows;
     if (each > MOST_FLOATS || copy->batches > MOST_FLOATS)
         return false;
     if (input->indirect || (!keeps_layout && !is_shared(input)))
@@ -48,8 +48,8 @@ static bool place(const struct matrices *input, bool keeps_layout, struct placem
     return true;
 }
 
-static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, struct matrices *input,
-                         const struct placement *placement) {
+static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, const struct matrices *input,
+                         struct placement *placement) {
     char *memory = rounding->workspace.memory;
     struct round_request request = {
         .source = input->indirect ? NULL : input->data,
@@ -65,6 +65,7 @@ static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, 
         .copy_column = placement->copy.leading,
         .copy_batch = placement->copy.stride,
         .offset = input->offset,
+        .graph_memory = rounding->workspace.graph_memory,
     };
     if (input->leading == input->rows) {
         request.rows *= request.columns;
@@ -73,52 +74,63 @@ static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, 
     long long wanted[3] = {(request.rows - 1) / ROUND_WORKGROUP + 1, request.columns, request.batches};
     for (long long axis = 0, left = MOST_GROUPS; axis < 3; left /= request.groups[axis++])
         request.groups[axis] = wanted[axis] < left ? wanted[axis] : left;
-    *input = placement->copy;
-    input->data = input->indirect ? (void *)request.copies : request.copy;
+    placement->copy.data = input->indirect ? (void *)request.copies : request.copy;
     return HIP(hipModuleLaunchKernel)(kernel, request.groups[0], request.groups[1], request.groups[2], ROUND_WORKGROUP,
                                       1, 1, 0, rounding->stream, (void *[]){&request}, NULL);
 }
 
+// Changes the inputs only if both have their copy.
 static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     struct placement placements[2];
     hipFunction_t kernel;
     for (unsigned i = 0; i < 2; i++)
         if (!place(&rounding->inputs[i], rounding->keeps_layout, &placements[i], size))
             return hipErrorOutOfMemory;
-    hipError_t error = find_own_kernel(KERNEL_ROUND_TF32, &kernel);
+    hipError_t error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
     if (error == hipSuccess)
-        error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
+        error = find_own_kernel(KERNEL_ROUND_TF32, &kernel);
+    for (unsigned i = 0; i < 2 && error == hipSuccess; i++)
+        error = launch(rounding, kernel, &rounding->inputs[i], &placements[i]);
     for (unsigned i = 0; i < 2 && error == hipSuccess; i++) {
         rounding->first_copies[i] = (float *)((char *)rounding->workspace.memory + placements[i].first_at);
-        error = launch(rounding, kernel, &rounding->inputs[i], &placements[i]);
+        rounding->inputs[i] = placements[i].copy;
     }
     return error;
 }
 
 void rounding_forgo(const char *caller, const char *obstacle) {
-    log_warn_once("%s asks for TF32 with %s, which the shim cannot copy: such products keep full fp32 precision",
+    log_warn_once("%s asks for TF32, but the shim cannot copy its inputs (%s): such products keep full fp32 precision",
                   caller, obstacle);
 }
 
-hipError_t rounding_begin(struct rounding *rounding) {
+static void explain_failure(const char *caller, hipError_t error, size_t size) {
+    if (error != hipErrorOutOfMemory)
+        rounding_forgo(caller, HIP(hipGetErrorName)(error));
+    else
+        log_warn_once(
+            "%s asks for TF32, but there is no memory for rounded copies of its inputs (at least %zu bytes; "
+            "one product may take 1/%d of the card, and all together 1/%d): such products keep full fp32 precision",
+            caller, size, CARD_PER_WORKSPACE, CARD_PER_ALL_WORKSPACES);
+}
+
+void rounding_begin(struct rounding *rounding) {
     // Loading and allocating would otherwise break a capture, this stream's or another thread's.
     hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    hipError_t earlier = hip_last_error();
     size_t size = 0;
     HIP(hipThreadExchangeStreamCaptureMode)(&mode);
     hipError_t error = copy_inputs(rounding, &size);
     HIP(hipThreadExchangeStreamCaptureMode)(&mode);
     if (error != hipSuccess) {
         rounding_end(rounding);
-        log_warn("refused a TF32 product in %s: its inputs could not be copied and rounded (%s; at least %zu bytes). "
-                 "ROCSHIM_TF32=fp32 needs no copies",
-                 rounding->caller, HIP(hipGetErrorName)(error), size);
-        return error;
+        explain_failure(rounding->caller, error, size);
+        hip_restore_last_error(earlier);
+        return;
     }
     begun = rounding;
     counter_add(COUNTER_TF32_LAUNCHES, 1);
     log_info_once("%s asks for TF32, which the library lacks here: multiplying rounded copies in fp32",
                   rounding->caller);
-    return hipSuccess;
 }
 
 void rounding_end(struct rounding *rounding) {

@@ -26,8 +26,9 @@ struct rounding {
     const float *first_copies[2]; // the others follow by the stride, also in an indirect batch
 };
 
-// Puts the copying into the stream, and makes `inputs` describe the copies. It logs a failure, which needs no end.
-hipError_t rounding_begin(struct rounding *rounding);
+// Puts the copying into the stream, and makes `inputs` describe the copies. Where it cannot, it says so once and leaves
+// them.
+void rounding_begin(struct rounding *rounding);
 
 // Says, once in a process, that inputs go to the library as they are, because a copy might not be what it reads.
 void rounding_forgo(const char *caller, const char *obstacle);
@@ -35,5 +36,10 @@ void rounding_forgo(const char *caller, const char *obstacle);
 // To be called once the product is in the stream.
 void rounding_end(struct rounding *rounding);
 
-// While set, this thread's fp32 products in rocBLAS are TF32 requests. The first of them clears it.
+// Whether a request that the library refuses gets rounded inputs.
+static inline bool tf32_rounds(void) {
+    return settings()->tf32 == TF32_SETTING_ON || settings()->tf32 == TF32_SETTING_ALWAYS;
+}
+
+// While set, this thread's call to rocBLAS stands for a TF32 request that hipBLAS has refused. A product clears it.
 extern THREAD_LOCAL bool tf32_is_requested;

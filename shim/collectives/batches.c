@@ -11,7 +11,7 @@
 #include "shim/collectives/errors.h"
 #include "shim/collectives/group.h"
 #include "shim/hip/failures.h"
-#include "shim/hip/graph_updates.h"
+#include "shim/hip/graph_holdings.h"
 
 // HIP may call a host function after its batch has gone, so it is given a token: a count, times MOST_CHIPS, plus the
 // device. This tree has the gates by their tokens.

@@ -2,6 +2,7 @@
 #include "shim/collectives/flags.h"
 
 #include "shim/collectives/communicator.h"
+#include "shim/hip/workspace.h"
 #include "shim/hsa/fine_grained.h"
 
 enum { FLAGS_AT_ONCE = 512 };
@@ -72,5 +73,6 @@ HIP_HOOK(hipDeviceReset, (void), ()) {
     spare = NULL;
     generation++;
     pthread_mutex_unlock(&lock);
+    workspaces_forget_device();
     return NEXT(hipDeviceReset)();
 }

@@ -20,6 +20,14 @@ static hipError_t last_error(hipError_t recorded, bool clears) {
     return recorded == hipErrorInvalidValue ? ours : recorded;
 }
 
+hipError_t hip_last_error(void) { return last_error(HIP(hipPeekAtLastError)(), false); }
+
+void hip_restore_last_error(hipError_t earlier) {
+    last_error(HIP(hipGetLastError)(), true);
+    if (earlier != hipSuccess)
+        hip_fail(earlier);
+}
+
 HIP_HOOK(hipGetLastError, (void), ()) { return last_error(NEXT(hipGetLastError)(), true); }
 HIP_HOOK(hipExtGetLastError, (void), ()) { return last_error(NEXT(hipExtGetLastError)(), true); }
 HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastError)(), false); }

@@ -1,14 +1,36 @@
-// Keeps the workspaces of a graph from which another one has taken its parameters.
+// Keeps a graph's memory for the other graphs and instances that take over its nodes' parameters.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
 
-// Counts the other things of the shim's that graphs own through user objects, which an update must keep too.
-void graph_holdings_add(int change);
+// On the memory that some parameters point into.
+struct holds {
+    struct hold *first;
+    struct hold *present; // on what they replace in a node of a plain graph
+    hipGraph_t source;    // if the parameters are a whole graph
+    hipError_t error;
+};
 
-// Rises when it can no longer be told which graphs use the present ones.
-unsigned graph_keepings(void);
+struct holds hold_for_kernel(const hipKernelNodeParams *given);
+struct holds hold_for_node(const hipGraphNodeParams *given);
 
-// Takes and returns the result of setting a node's parameters. `executable` is NULL for a node of a plain graph.
-hipError_t node_was_updated(hipError_t result, hipGraphExec_t executable, hipGraphNode_t node,
-                            const hipGraphNodeParams *parameters);
+// What receives the parameters: a graph, an instance or one node of it, or just a node.
+struct recipient {
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    hipGraphNode_t node;
+};
+
+struct holds with_present_memory(struct holds holds, struct recipient recipient);
+
+// Takes and returns the result of the call that was given the parameters.
+hipError_t hand_over(struct holds holds, struct recipient recipient, hipError_t result);
+
+#define HOLDING(found, recipient, call)                                                                                \
+    ({                                                                                                                 \
+        struct holds holds = with_present_memory(found, recipient);                                                    \
+        hand_over(holds, recipient, holds.error ? holds.error : (call));                                               \
+    })
+
+// To be called with the parameters that the program has read from a node.
+void note_kernel_was_read(const hipKernelNodeParams *found);

@@ -28,45 +28,38 @@ static bool admits_node(const hipGraphNodeParams *given) {
     return !given || given->type != hipGraphNodeTypeKernel || admits_kernel(&given->kernel);
 }
 
-#define NODE(kind, type, name, parameters, arguments)                                                                  \
+// The last arguments are the fields of the `struct recipient`.
+#define NODE(kind, type, name, parameters, arguments, ...)                                                             \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         type copy;                                                                                                     \
         if (!admits_##kind(given))                                                                                     \
             return hip_fail(hipErrorNotSupported);                                                                     \
         given = marked_##kind(given, &copy);                                                                           \
-        return NEXT(name) arguments;                                                                                   \
+        return HOLDING(hold_for_##kind(given), ((struct recipient){__VA_ARGS__}), NEXT(name) arguments);               \
     }
 #define KERNEL_NODE(...) NODE(kernel, hipKernelNodeParams, __VA_ARGS__)
 #define ANY_NODE(...) NODE(node, hipGraphNodeParams, __VA_ARGS__)
 
 #define ADDED hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *after, size_t count
+#define UPDATED hipGraphExec_t executable, hipGraphNode_t node
 
-KERNEL_NODE(hipGraphAddKernelNode, (ADDED, const hipKernelNodeParams *given), (node, graph, after, count, given))
-KERNEL_NODE(hipGraphKernelNodeSetParams, (hipGraphNode_t node, const hipKernelNodeParams *given), (node, given))
-KERNEL_NODE(hipGraphExecKernelNodeSetParams,
-            (hipGraphExec_t graph, hipGraphNode_t node, const hipKernelNodeParams *given), (graph, node, given))
-ANY_NODE(hipGraphAddNode, (ADDED, hipGraphNodeParams *given), (node, graph, after, count, given))
-
-HIP_HOOK(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given)) {
-    hipGraphNodeParams copy;
-    if (!admits_node(given))
-        return hip_fail(hipErrorNotSupported);
-    return node_was_updated(NEXT(hipGraphNodeSetParams)(node, marked_node(given, &copy)), NULL, node, given);
-}
-
-HIP_HOOK(hipGraphExecNodeSetParams, (hipGraphExec_t graph, hipGraphNode_t node, hipGraphNodeParams *given),
-         (graph, node, given)) {
-    hipGraphNodeParams copy;
-    if (!admits_node(given))
-        return hip_fail(hipErrorNotSupported);
-    return node_was_updated(NEXT(hipGraphExecNodeSetParams)(graph, node, marked_node(given, &copy)), graph, node,
-                            given);
-}
+KERNEL_NODE(hipGraphAddKernelNode, (ADDED, const hipKernelNodeParams *given), (node, graph, after, count, given),
+            .graph = graph)
+KERNEL_NODE(hipGraphKernelNodeSetParams, (hipGraphNode_t node, const hipKernelNodeParams *given), (node, given),
+            .node = node)
+KERNEL_NODE(hipGraphExecKernelNodeSetParams, (UPDATED, const hipKernelNodeParams *given), (executable, node, given),
+            .executable = executable, .node = node)
+ANY_NODE(hipGraphAddNode, (ADDED, hipGraphNodeParams *given), (node, graph, after, count, given), .graph = graph)
+ANY_NODE(hipGraphNodeSetParams, (hipGraphNode_t node, hipGraphNodeParams *given), (node, given), .node = node)
+ANY_NODE(hipGraphExecNodeSetParams, (UPDATED, hipGraphNodeParams *given), (executable, node, given),
+         .executable = executable, .node = node)
 
 HIP_HOOK(hipGraphKernelNodeGetParams, (hipGraphNode_t node, hipKernelNodeParams *found), (node, found)) {
     hipError_t result = NEXT(hipGraphKernelNodeGetParams)(node, found);
-    if (result == hipSuccess)
+    if (result == hipSuccess) {
         found->sharedMemBytes = marker_size(found->sharedMemBytes);
+        note_kernel_was_read(found);
+    }
     return result;
 }
 

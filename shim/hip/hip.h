@@ -121,6 +121,10 @@ void static_lds_forget_module(hipModule_t module);
 // Makes `error` this thread's last error, and returns it.
 hipError_t hip_fail(hipError_t error);
 
+// Around calls of the shim's own whose failure is none of the program's.
+hipError_t hip_last_error(void);
+void hip_restore_last_error(hipError_t earlier);
+
 // The result of a call that waits for the GPU, or else a refusal or failure that this thread has yet to hear of.
 hipError_t hip_waited(hipError_t result, struct waited waited);
 

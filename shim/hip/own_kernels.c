@@ -9,6 +9,15 @@
 
 extern const char own_bundle[];
 
+static _Atomic hipFunction_t kernels[MOST_CHIPS][OWN_KERNELS];
+
+bool is_own_kernel(enum own_kernel which, const void *function) {
+    for (unsigned device = 0; function && device < MOST_CHIPS; device++)
+        if (kernels[device][which] == function)
+            return true;
+    return false;
+}
+
 // HIP 6 reopens the file that an image is mapped from, and fails if that has gone or has a space in its path. It may
 // read the image for as long as the module is loaded.
 static hipError_t load(hipModule_t *module) {
@@ -27,7 +36,6 @@ hipError_t find_own_kernel(enum own_kernel which, hipFunction_t *kernel) {
                                         [KERNEL_AWAIT_FLAG] = "rocshim_await_flag",
                                         [KERNEL_PROBE] = PROBE_KERNEL};
     static _Atomic hipModule_t modules[MOST_CHIPS];
-    static _Atomic hipFunction_t kernels[MOST_CHIPS][OWN_KERNELS];
     int device;
     hipError_t error = HIP(hipGetDevice)(&device);
     if (error != hipSuccess || device >= MOST_CHIPS)

@@ -7,3 +7,5 @@ enum own_kernel { KERNEL_ROUND_TF32, KERNEL_AWAIT_FLAG, KERNEL_PROBE, OWN_KERNEL
 
 // For the current device, on which the first call loads them. The calling thread's capture mode must be relaxed.
 hipError_t find_own_kernel(enum own_kernel which, hipFunction_t *kernel);
+
+bool is_own_kernel(enum own_kernel which, const void *function);

@@ -1,164 +1,71 @@
-// A running stream gets memory from HIP's stream-ordered pool. A capturing one gets an ordinary allocation that its
-// graph owns, because a graph with allocation nodes cannot be cloned, nested or instantiated twice.
+// Sizes are powers of two, so work in one order holds less than four times the most that it needs at once.
 #include "shim/hip/workspace.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-#include <unistd.h>
+enum { LEAST_SIZE = 4096 };
+enum { LEFT_FREE = 64 << 20 }; // for what the work itself then loads and allocates
 
-#include "common/clock.h"
-#include "shim/thread.h"
-
-enum { PRODUCT_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000 };
-
-// Later work of the same capture and stream is ordered after the earlier, and so shares its memory.
-struct graph_memory {
-    struct graph_memory *next;
-    void *memory;
-    size_t size;
-    unsigned long long capture;
-    hipStream_t stream;
-    atomic_bool orphaned;
-    bool is_kept;
-};
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct graph_memory *owned;
-static atomic_uint owned_count;
-static atomic_uint orphans;
-static pthread_cond_t freed = PTHREAD_COND_INITIALIZER;
-static bool freeing;
-static _Atomic pid_t freeing_process;
-
-// HIP calls this when the graph and its instances are gone. It may call no HIP function.
-static void orphan(void *memory) {
-    ((struct graph_memory *)memory)->orphaned = true;
-    orphans++;
+// It asks the card, since a virtual GPU tells of only a part of what is free.
+static bool has_room(const struct chip *chip, size_t total, size_t size) {
+    uint64_t available = 0;
+    HSA(hsa_agent_get_info)(chip->agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &available);
+    return available >= size + LEFT_FREE && held_memory_on(chip) + size <= total / CARD_PER_ALL_WORKSPACES;
 }
 
-// The caller holds the lock.
-static struct graph_memory *take_orphan(void) {
-    struct graph_memory **link = &owned;
-    while (*link && !(*link)->orphaned)
-        link = &(*link)->next;
-    struct graph_memory *entry = *link;
-    if (entry) {
-        *link = entry->next;
-        orphans--;
-        owned_count--;
-    }
-    return entry;
-}
-
-static void *free_orphans(void *unused) {
-    HIP(hipThreadExchangeStreamCaptureMode)(&(hipStreamCaptureMode){hipStreamCaptureModeRelaxed});
+static hipError_t allocate(const struct position *position, size_t needed, struct held_memory **held) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const struct gpu *gpu = hip_device_gpu(position->device);
+    if (!gpu)
+        return hipErrorInvalidDevice;
+    size_t size = LEAST_SIZE, total = 0;
+    while (size < needed)
+        size *= 2;
+    HSA(hsa_amd_memory_pool_get_info)(gpu->chip->memory, HSA_AMD_MEMORY_POOL_INFO_SIZE, &total);
+    if (size > total / CARD_PER_WORKSPACE)
+        return hipErrorOutOfMemory;
+    if (!has_room(gpu->chip, total, size))
+        held_memory_trim();
     pthread_mutex_lock(&lock);
-    for (struct graph_memory *entry; (entry = take_orphan()); free(entry)) {
-        pthread_mutex_unlock(&lock);
-        if (!entry->is_kept)
-            HIP(hipFree)(entry->memory);
-        pthread_mutex_lock(&lock);
-    }
-    freeing = false;
-    pthread_cond_broadcast(&freed);
-    pthread_mutex_unlock(&lock);
-    return unused;
-}
-
-// The caller holds the lock.
-static void await_freeing(long milliseconds) {
-    struct timespec end = deadline_in(milliseconds * 1000000);
-    while (freeing && pthread_cond_clockwait(&freed, &lock, CLOCK_MONOTONIC, &end) == 0)
-        continue;
-}
-
-// Registered while HIP runs, it comes before HIP's own destructors.
-static void finish_freeing(void) {
-    if (freeing_process != getpid())
-        return;
-    pthread_mutex_lock(&lock);
-    await_freeing(EXIT_PATIENCE_MS);
-    pthread_mutex_unlock(&lock);
-}
-
-// hipFree waits for every stream of the memory's device, and one of those may be waiting for the caller's next call.
-// So another thread frees, and the caller gives it a moment, in which an idle device has its memory back.
-static void start_freeing(void) {
-    pthread_t thread;
-    pthread_mutex_lock(&lock);
-    if (!freeing && start_quiet_thread(&thread, free_orphans, NULL) == 0) {
-        pthread_detach(thread);
-        freeing = true;
-        if (!atomic_exchange(&freeing_process, getpid()))
-            atexit(finish_freeing);
-        await_freeing(PRODUCT_PATIENCE_MS);
-    }
-    pthread_mutex_unlock(&lock);
-}
-
-bool any_graph_owns_a_workspace(void) { return owned_count > 0; }
-
-void keep_graph_workspaces_for_ever(void) {
-    pthread_mutex_lock(&lock);
-    for (struct graph_memory *entry = owned; entry; entry = entry->next)
-        entry->is_kept |= !entry->orphaned;
-    pthread_mutex_unlock(&lock);
-}
-
-static hipError_t give_to_graph(hipGraph_t graph, struct graph_memory *entry) {
-    hipUserObject_t object;
-    hipError_t error = HIP(hipUserObjectCreate)(&object, entry, orphan, 1, hipUserObjectNoDestructorSync);
-    if (error != hipSuccess) {
-        orphan(entry);
-        return error;
-    }
-    error = HIP(hipGraphRetainUserObject)(graph, object, 1, hipGraphUserObjectMove);
-    if (error != hipSuccess)
-        HIP(hipUserObjectRelease)(object, 1);
-    return error;
-}
-
-static hipError_t acquire_for_graph(hipGraph_t graph, struct graph_memory wanted, void **memory) {
-    hipError_t error = hipSuccess;
-    pthread_mutex_lock(&lock);
-    struct graph_memory *entry = owned;
-    while (entry && (entry->capture != wanted.capture || entry->stream != wanted.stream || entry->size < wanted.size))
-        entry = entry->next;
-    if (!entry) {
-        entry = calloc(1, sizeof *entry);
-        error = entry ? HIP(hipMalloc)(&wanted.memory, wanted.size) : hipErrorOutOfMemory;
-        if (error == hipSuccess) {
-            *entry = wanted;
-            entry->next = owned;
-            owned = entry;
-            owned_count++;
-            error = give_to_graph(graph, entry);
-        } else {
-            free(entry);
-        }
-    }
-    *memory = error == hipSuccess ? entry->memory : NULL;
+    hipError_t error = has_room(gpu->chip, total, size) ? held_memory_make(position, size, held) : hipErrorOutOfMemory;
     pthread_mutex_unlock(&lock);
     return error;
+}
+
+static hipError_t find_position(hipStream_t stream, struct position *position) {
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    *position = (struct position){.stream = stream, .thread = pthread_self()};
+    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(stream, &status, &position->capture, &position->graph,
+                                                       &position->last_nodes, &position->last_count);
+    if (error == hipSuccess && status == hipStreamCaptureStatusInvalidated)
+        return hipErrorStreamCaptureInvalidated;
+    return error == hipSuccess ? HIP(hipGetDevice)(&position->device) : error;
 }
 
 hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *workspace) {
-    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
-    struct graph_memory wanted = {.size = size, .stream = stream};
-    hipGraph_t graph = NULL;
-    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(stream, &status, &wanted.capture, &graph, NULL, NULL);
-    *workspace = (struct workspace){.stream = stream, .is_captured = status != hipStreamCaptureStatusNone};
-    if (error != hipSuccess)
-        return error;
-    if (orphans)
-        start_freeing();
-    if (workspace->is_captured)
-        return acquire_for_graph(graph, wanted, &workspace->memory);
-    return HIP(hipMallocAsync)(&workspace->memory, size, stream);
+    struct position position;
+    *workspace = (struct workspace){.stream = stream};
+    held_memory_collect();
+    hipError_t error = find_position(stream, &position);
+    if (error == hipSuccess && !(workspace->held = held_memory_reuse(&position, size)))
+        error = allocate(&position, size, &workspace->held);
+    if (workspace->held) {
+        workspace->memory = workspace->held->memory;
+        workspace->graph_memory = position.graph ? workspace->held->serial : 0;
+    }
+    return error;
 }
 
 void workspace_release(struct workspace *workspace) {
-    if (workspace->memory && !workspace->is_captured)
-        HIP(hipFreeAsync)(workspace->memory, workspace->stream);
-    workspace->memory = NULL;
+    struct position position;
+    if (!workspace->held)
+        return;
+    bool has_last = workspace->graph_memory && find_position(workspace->stream, &position) == hipSuccess &&
+                    position.last_count == 1;
+    held_memory_put_back(workspace->held, has_last ? position.last_nodes[0] : NULL);
+    *workspace = (struct workspace){0};
+}
+
+void workspaces_forget_device(void) {
+    int device;
+    if (any_held_memory() && HIP(hipGetDevice)(&device) == hipSuccess)
+        held_memory_forget(device);
 }

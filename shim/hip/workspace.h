@@ -1,21 +1,24 @@
 // Device memory for work that one stream does next, whether it runs that work or captures it.
 #pragma once
 
-#include "shim/hip/hip.h"
+#include "shim/hip/held_memory.h"
+
+// One workspace takes at most 1/16 of its card's memory, and all of a process's together 1/8.
+enum { CARD_PER_WORKSPACE = 16, CARD_PER_ALL_WORKSPACES = 8 };
 
 struct workspace {
     void *memory;
     hipStream_t stream;
-    bool is_captured;
+    struct held_memory *held;
+    uint64_t graph_memory; // its serial number, in a capture
 };
 
-// The calling thread's capture mode must be relaxed.
+// hipErrorOutOfMemory also past those bounds, or if it would leave the card nearly full. The calling thread's capture
+// mode must be relaxed.
 hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *workspace);
 
 // To be called once the work is in the stream.
 void workspace_release(struct workspace *workspace);
 
-bool any_graph_owns_a_workspace(void);
-
-// For when it can no longer be told which graphs use the present ones.
-void keep_graph_workspaces_for_ever(void);
+// To be called before hipDeviceReset, which destroys the current device's allocations.
+void workspaces_forget_device(void);

@@ -152,8 +152,10 @@ static bool check_residency(struct launch *launch) {
 
 static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsigned atomics,
                  struct emu_recipe *recipe) {
-    static const enum emu_tf32 tf32_modes[] = {
-        [TF32_SETTING_OFF] = EMU_TF32_OFF, [TF32_SETTING_ON] = EMU_TF32_ROUNDED, [TF32_SETTING_FP32] = EMU_TF32_FP32};
+    static const enum emu_tf32 tf32_modes[] = {[TF32_SETTING_OFF] = EMU_TF32_OFF,
+                                               [TF32_SETTING_ON] = EMU_TF32_ROUNDED,
+                                               [TF32_SETTING_ALWAYS] = EMU_TF32_ROUNDED,
+                                               [TF32_SETTING_FP32] = EMU_TF32_FP32};
     const struct chip *chip = launch->queue->chip;
     struct emu_launch asked = {.lds_size = launch->lds_size,
                                .private_size = launch->packet->private_segment_size,

@@ -8,9 +8,10 @@ struct round_request {
     const unsigned *const *sources; // in place of `source` and its stride, or NULL
     unsigned *copy;
     unsigned **copies;  // with `sources`: receives the address of each copy
-    const float *alpha; // NULL, or a factor that makes the source unreadable when it is zero
+    const float *alpha; // NULL, or a factor; when it is zero the source is not read, and the copy is zeros
     long long rows, columns, batches;
     long long source_column, source_batch, copy_column, copy_batch;
-    long long groups[3]; // of the grid
-    long long offset;    // with `sources`: from each of those addresses, and of the copies', to its matrix
+    long long groups[3];             // of the grid
+    long long offset;                // with `sources`: from each of those addresses, and of the copies', to its matrix
+    unsigned long long graph_memory; // for the host: the serial number of what a graph's copy lies in
 };

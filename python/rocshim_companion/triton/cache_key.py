@@ -1,6 +1,7 @@
 """Keeps a kernel that was compiled under one ROCSHIM_TF32 from being found in Triton's cache under another.
 
-The default shares the cache of runs without the shim, so turning the shim on recompiles nothing.
+The default shares the cache of runs without the shim, so turning the shim on recompiles nothing. `always` compiles
+as the default does.
 """
 
 from types import ModuleType
@@ -14,4 +15,4 @@ def install(module: ModuleType, patch: Patch) -> None:
     @patch.wrap(module.HIPBackend, "hash")
     def backend_hash(call: Call) -> Any:
         mode = shim.setting("ROCSHIM_TF32")
-        return call() + ("" if mode == "on" else f"-rocshim-tf32-{mode}")
+        return call() + ("" if mode in ("on", "always") else f"-rocshim-tf32-{mode}")

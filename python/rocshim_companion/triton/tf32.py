@@ -38,6 +38,6 @@ def install(module: ModuleType, patch: Patch) -> None:
         if not refused or options.backend_name != "hip" or (mode := shim.setting("ROCSHIM_TF32")) == "off":
             return call()
         shim.companion_counts["TF32"] += 1
-        if mode == "on" and a.dtype.is_fp32() and b.dtype.is_fp32():
+        if mode != "fp32" and a.dtype.is_fp32() and b.dtype.is_fp32():
             a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
         return call(lhs=a, rhs=b, input_precision="ieee")

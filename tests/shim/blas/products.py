@@ -49,6 +49,15 @@ def _library(prefix):
     return ctypes.CDLL(str(file))
 
 
+@functools.cache
+def load_stand_ins():
+    kernel = hip.Module(Path(os.environ["BLAS_FOLDER"], "kernel")).function("multiply")
+    launch, copy = (ctypes.cast(hip.library()[name], c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy"))
+    for library in map(_library, FILES):
+        for name, pointer in (("kernel", kernel), ("launch", launch), ("copy", copy)):
+            c_void_p.in_dll(library, name).value = pointer.value
+
+
 def call(name, *arguments):
     if status := getattr(_library(next(filter(name.startswith, FILES))), name)(*arguments):
         raise Failed(f"{name}: {status}")
@@ -132,7 +141,20 @@ def _as_pointer_array(operand, layout, batches, offset):
     return hip.Buffer(np.roll(operand.addresses(batches), 1) - 4 * offset).pointer, layout
 
 
-def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, alphas=None, offsets=None, then_set=None):
+def _matmul(
+    _name,
+    a,
+    b,
+    d,
+    _depth,
+    stream,
+    compute=COMPUTE_32F,
+    bias=None,
+    alphas=None,
+    offsets=None,
+    then_set=None,
+    asks_heuristic=True,
+):
     """With `offsets`, for A, B, C and D, batches are arrays of pointers. `then_set` is (whose, attribute, value)."""
     handle, descriptor = create("hipblasLtCreate"), create("hipblasLtMatmulDescCreate", compute, HIP_F32)
     attributes = {0: c_int32(a.operation), 1: c_int32(b.operation)}
@@ -144,9 +166,12 @@ def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, alph
         _set("hipblasLtMatmulDescSetAttribute", descriptor, attribute, value)
     layouts = [_layout(operand, d.batches) for operand in (a, b, d, d)]
     algorithm, found, preference = (c_int64 * 16)(), c_int32(), create("hipblasLtMatmulPreferenceCreate")
-    call("hipblasLtMatmulAlgoGetHeuristic", handle, descriptor, *layouts, preference, 1, algorithm, byref(found))
-    if not found.value:
-        raise Failed("hipblasLtMatmulAlgoGetHeuristic: no algorithm")
+    if asks_heuristic:
+        call("hipblasLtMatmulAlgoGetHeuristic", handle, descriptor, *layouts, preference, 1, algorithm, byref(found))
+        if not found.value:
+            raise Failed("hipblasLtMatmulAlgoGetHeuristic: no algorithm")
+    else:
+        algorithm = None
     pairs = [(operand.buffer.pointer, layout) for operand, layout in zip((a, b, d, d), layouts, strict=True)]
     if offsets:
         operands = zip((a, b, d, d), layouts, offsets, strict=True)
@@ -156,7 +181,7 @@ def _matmul(_name, a, b, d, _depth, stream, compute=COMPUTE_32F, bias=None, alph
         kind, target = (
             ("MatmulDesc", descriptor) if whose == "product" else ("MatrixLayout", layouts["AB".index(whose)])
         )
-        _set(f"hipblasLt{kind}SetAttribute", target, attribute, c_int32(value))
+        _set(f"hipblasLt{kind}SetAttribute", target, attribute, (c_int64 if attribute in (4, 5) else c_int32)(value))
     alpha = byref(c_float(1)) if alphas is None else hip.Buffer(alphas).pointer
     arguments = [alpha, *pairs[0], *pairs[1], byref(c_float(0)), *pairs[2], *pairs[3]]
     return lambda: call("hipblasLtMatmul", handle, descriptor, *arguments, algorithm, None, c_size_t(0), stream)
@@ -216,14 +241,3 @@ def mode_read_back(mode):
     call("hipblasGetMathMode", handle, byref(kept))
     call("hipblasDestroy", handle)
     return kept.value
-
-
-def oversized_product():
-    """Copies of these inputs would take 8 TB. They are never read."""
-    handle, one, nowhere, size = create("rocblas_create_handle"), byref(c_float(1)), c_void_p(256), 1 << 20
-    call("rocblas_set_math_mode", handle, XF32_MODE)
-    try:
-        matrix = (nowhere, size)
-        call("rocblas_sgemm", handle, PLAIN, PLAIN, size, size, size, one, *matrix, *matrix, one, *matrix)
-    except Failed as failure:
-        return str(failure)

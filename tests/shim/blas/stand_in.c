@@ -1,5 +1,6 @@
 // Stands in for the parts of hipBLASLt, rocBLAS and hipBLAS that no package has: arrays of pointers, and
-// grouped products. It multiplies in fp32 on the GPU, in stream order, and has no TF32. It checks next to nothing.
+// grouped products; and for the libraries in quick tests. It multiplies in fp32 on the GPU, in stream order, and has no
+// TF32. It checks next to nothing.
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,15 +32,28 @@ static int set(int64_t *object, int attribute, const void *value, size_t size) {
 
 #if defined(hipblasLt)
 enum { BATCHES, STRIDE, ROWS = 4, COLUMNS, LEADING, MODE, OFFSET, SKIPPED_FLOATS = 200 /* of a later release */ };
+enum { COMPUTE_TYPE = 255 };
 
+int falls_back; // from TF32 to fp32, as the library does on some chips
+
+static int destroy(void *object) {
+    free(object);
+    return 0;
+}
+
+ALIAS(hipblasLtMatmulDescDestroy, destroy);
+ALIAS(hipblasLtMatmulPreferenceDestroy, destroy);
+ALIAS(hipblasLtMatmulPreferenceSetAttribute, set);
 ALIAS(hipblasLtCreate, create);
 ALIAS(hipblasLtMatmulPreferenceCreate, create);
 ALIAS(hipblasLtMatmulDescSetAttribute, set);
 ALIAS(hipblasLtMatrixLayoutSetAttribute, set);
 
 int hipblasLtMatmulDescCreate(int64_t **descriptor, int compute_type, int scale_type) {
-    return compute_type == COMPUTE_32F ? create(descriptor) : NOT_SUPPORTED;
+    return create(descriptor) || set(*descriptor, COMPUTE_TYPE, &compute_type, sizeof compute_type);
 }
+
+static int has_algorithm(const int64_t *descriptor) { return falls_back || descriptor[COMPUTE_TYPE] == COMPUTE_32F; }
 
 int hipblasLtMatmulDescGetAttribute(int64_t *descriptor, int attribute, void *value, size_t size, size_t *written) {
     memcpy(value, &descriptor[attribute], *written = size);
@@ -55,7 +69,7 @@ int hipblasLtMatrixLayoutCreate(int64_t **layout, int type, int64_t rows, int64_
 
 int hipblasLtMatmulAlgoGetHeuristic(void *handle, void *descriptor, void *a, void *b, void *c, void *d,
                                     void *preference, int wanted, void *algorithms, int *found) {
-    *found = 1;
+    *found = has_algorithm(descriptor);
     return 0;
 }
 
@@ -82,7 +96,7 @@ int hipblasLtMatmul(void *handle, int64_t *descriptor, const float *alpha, void 
                               (int)k,
                               *alpha,
                               *beta};
-    return multiply(product, (int)a_layout[BATCHES], stream);
+    return has_algorithm(descriptor) ? multiply(product, (int)a_layout[BATCHES], stream) : NOT_SUPPORTED;
 }
 #else
 #define SHAPES(size) int *a_operation, int *b_operation, size *m, size *n, size *k, float *alpha

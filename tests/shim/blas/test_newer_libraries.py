@@ -2,40 +2,21 @@
 
 import ctypes
 import functools
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.shim.blas import products
-from tests.shim.blas.products import BATCH_MODE, COMPUTE_TF32, Operand, error, random_inputs, rounded
-from tests.support import compiler, hip
-from tests.support.rig import Gpu, like
+from tests.shim.blas.products import BATCH_MODE, COMPUTE_TF32, Operand, error, load_stand_ins, random_inputs, rounded
+from tests.support import hip
 
-HERE = Path(__file__).parent
 NO_OFFSETS = (0, 0, 0, 0)
+ORDER, ROWS, COLUMNS = 3, 4, 5
 
 
-@pytest.fixture(scope="module")
-def gpu(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("blas")
-    for prefix, file in products.FILES.items():
-        flags = ("-x", "c", "-shared", "-fPIC", "-fuse-ld=lld", "-Wl,-Bsymbolic", f"-D{prefix}")
-        (folder / file).symlink_to(compiler.clang(HERE / "stand_in.c", flags, ".so"))
-    (folder / "kernel").symlink_to(compiler.kernel(HERE / "stand_in.hip", like("gfx1100")))
-    return Gpu(like("gfx1100"), BLAS_FOLDER=folder)
-
-
-@functools.cache
-def load_stand_ins():
-    kernel = hip.Module(Path(os.environ["BLAS_FOLDER"], "kernel")).function("multiply")
-    launch, copy = (
-        ctypes.cast(hip.library()[name], ctypes.c_void_p) for name in ("hipModuleLaunchKernel", "hipMemcpy")
-    )
-    for library in map(products._library, products.FILES):
-        for name, pointer in (("kernel", kernel), ("launch", launch), ("copy", copy)):
-            ctypes.c_void_p.in_dll(library, name).value = pointer.value
+@pytest.fixture
+def gpu(with_stand_ins):
+    return with_stand_ins(ROCSHIM_TF32="always")
 
 
 def matmul(a, b, **options):
@@ -62,6 +43,32 @@ def test_hipblaslt_rounds_the_matrices_behind_the_pointers(gpu, batches, options
     assert error(gpu.call(matmul, a, b, **options).value, rounded(a) @ rounded(b), a, b) < 1e-6
 
 
+def on_a_chip_that(falls_back, a, b, **options):
+    load_stand_ins()
+    ctypes.c_int.in_dll(products._library("hipblasLt"), "falls_back").value = falls_back
+    return matmul(a, b, **options)
+
+
+@pytest.mark.parametrize("asks_heuristic", [True, False])
+@pytest.mark.parametrize("falls_back", [False, True])
+@pytest.mark.parametrize("mode", ["on", "always", "fp32"])
+def test_hipblaslt_gets_rounded_inputs_only_if_it_refuses(with_stand_ins, mode, falls_back, asks_heuristic):
+    a, b = random_inputs(1, 1)
+    result = with_stand_ins(ROCSHIM_TF32=mode).call(on_a_chip_that, falls_back, a, b, asks_heuristic=asks_heuristic)
+    convert = rounded if mode == "always" or (mode == "on" and not falls_back) else np.float64
+    assert error(result.value, convert(a) @ convert(b), a, b) < 1e-6
+
+
+@pytest.mark.parametrize("transposed", [(False, False), (True, True)], ids=str)
+@pytest.mark.parametrize("size", [1, 1 << 20])
+@pytest.mark.parametrize("field", ["m of A", "rows of B", "columns of B"])
+def test_sizes_that_hipblaslt_ignores_do_not_shape_the_copies(gpu, field, size, transposed):
+    a, b = random_inputs(1, 1)
+    attribute = COLUMNS if field == "columns of B" or (field == "m of A" and transposed[0]) else ROWS
+    outcome = gpu.call(matmul, a, b, transposed=transposed, then_set=(field[-1], attribute, size))
+    assert error(outcome.value, rounded(a) @ rounded(b), a, b) < 1e-6
+
+
 def test_a_product_that_asks_for_no_tf32_is_left_alone(gpu):
     a, b = random_inputs(3, 3)
     outcome = gpu.call(matmul, a, b, offsets=NO_OFFSETS, compute=products.COMPUTE_32F)
@@ -74,6 +81,7 @@ def test_a_product_that_asks_for_no_tf32_is_left_alone(gpu):
         ({"offsets": NO_OFFSETS, "then_set": ("A", BATCH_MODE, 3)}, "an unknown batch mode"),
         ({"offsets": NO_OFFSETS, "then_set": ("B", BATCH_MODE, 0)}, "different batch modes"),
         ({"offsets": NO_OFFSETS, "then_set": ("B", 0, 1)}, "different batch counts"),
+        ({"then_set": ("B", ORDER, 1)}, "an order other than by columns"),
         ({"then_set": ("product", 200, 1)}, "an unknown descriptor attribute"),
     ],
 )
@@ -88,7 +96,10 @@ def test_an_unknown_attribute_may_move_the_matrix(gpu):
     a, b = random_inputs(1, 2)
     outcome = gpu.call_fresh(skip_a_batch, a, b)
     assert error(outcome.value, a.astype(np.float64) @ b[1:], a, b[1:]) < 1e-6
-    assert "hipblasLtMatmul asks for TF32 with an unknown layout attribute" in outcome.log
+    assert (
+        "hipblasLtMatmul asks for TF32, but the shim cannot copy its inputs (an unknown layout attribute)"
+        in outcome.log
+    )
 
 
 def skip_a_batch(left, right):
@@ -178,6 +189,11 @@ def check_groups(outcome, convert):
 @pytest.mark.parametrize("name", [*GROUPED, *(f"{name}_64" for name in GROUPED)])
 def test_grouped_products(gpu, name, tf32):
     check_groups(gpu.call(grouped, name, tf32), rounded if tf32 else np.float64)
+
+
+@pytest.mark.parametrize("name", GROUPED)
+def test_by_default_only_what_hipblas_refuses_is_rounded(with_stand_ins, name):
+    check_groups(with_stand_ins(ROCSHIM_TF32="on").call(grouped, name), rounded if "hipblas" in name else np.float64)
 
 
 def test_a_bad_group_fails_before_any_is_written(gpu):

@@ -25,7 +25,11 @@ FORMS = [
 
 
 def multiply(name, a, b, target="gfx1100", settings=None, **options):
-    return Gpu(target, rocm=7, **(settings or {})).call(products.product, name, a, b, **options).value
+    return (
+        Gpu(target, rocm=7, **({"ROCSHIM_TF32": "always"} if settings is None else settings))
+        .call(products.product, name, a, b, **options)
+        .value
+    )
 
 
 def tf32(name):
@@ -50,6 +54,26 @@ def test_the_libraries_alone_fail_or_ignore_it(settings, request_name):
 
 
 @pytest.mark.parametrize("request_name", REQUESTS)
+@pytest.mark.parametrize("target", ["gfx1151", "gfx1100"])
+def test_by_default_only_what_the_library_refuses_is_rounded(target, request_name):
+    name, options = REQUESTS[request_name]
+    alone = multiply(name, A, B, target, {"shim": False}, **options)
+    result = multiply(name, A, B, target, {}, **options)
+    assert error(result, RECORDED, A, B) < 1e-6 if isinstance(alone, str) else np.array_equal(result, alone)
+
+
+def test_hipblaslt_is_served_without_a_heuristic_too():
+    result = multiply("hipblasLtMatmul", A, B, "gfx1151", {}, compute=COMPUTE_TF32, asks_heuristic=False)
+    assert error(result, RECORDED, A, B) < 1e-6
+
+
+@pytest.mark.parametrize(("whose", "attribute"), [("A", 4), ("B", 4), ("B", 5)])
+def test_hipblaslt_ignores_some_sizes_of_the_inputs(whose, attribute):
+    result = multiply("hipblasLtMatmul", A, B, compute=COMPUTE_TF32, then_set=(whose, attribute, 1))
+    assert error(result, RECORDED, A, B) < 1e-6
+
+
+@pytest.mark.parametrize("request_name", REQUESTS)
 def test_fp32_accepts_it_at_full_precision(request_name):
     name, options = REQUESTS[request_name]
     result = multiply(name, A, B, settings={"ROCSHIM_TF32": "fp32"}, **options)
@@ -62,7 +86,7 @@ def test_other_products_keep_their_precision(name):
 
 
 def test_gfx942_keeps_its_own_kernels():
-    outcome = Gpu("gfx942", rocm=7).call(products.product, "rocblas_sgemm", A, B, mode=XF32_MODE)
+    outcome = Gpu("gfx942", rocm=7, ROCSHIM_TF32="always").call(products.product, "rocblas_sgemm", A, B, mode=XF32_MODE)
     assert not outcome.dispatches("rocshim_round_tf32")
     assert 1e-5 < error(outcome.value, A.astype(np.float64) @ B, A, B) < 2e-3
 
@@ -99,8 +123,8 @@ def test_hipblaslt_takes_an_alpha_on_the_device_for_one_of_each_row():
     assert error(result, alphas[:, None] * (rounded(a) @ rounded(b)), a, b) < 1e-6
 
 
-def test_special_values_round_as_on_nvidia():
-    bits = {0x3F801000: 0x3F802000, 0xBF801000: 0xBF802000, 0x3F800FFF: 0x3F800000, 0x7F7FFFFF: 0x7F800000}
+def test_ties_round_away_from_zero_and_nothing_becomes_infinite():
+    bits = {0x3F801000: 0x3F802000, 0xBF801000: 0xBF802000, 0x3F800FFF: 0x3F800000, 0x7F7FFFFF: 0x7F7FE000}
     a = np.uint32([*bits, 0xFF800000, 0x7F800001, 0xFFFFFFFF]).view(np.float32).reshape(1, -1, 1)
     result = multiply("rocblas_sgemm", a, np.ones((1, 1, 1), np.float32), mode=XF32_MODE).ravel()
     assert list(result[:5].view(np.uint32)) == [*bits.values(), 0xFF800000] and np.isnan(result[5:]).all()
@@ -108,10 +132,4 @@ def test_special_values_round_as_on_nvidia():
 
 @pytest.mark.parametrize("mode", [0, XF32_MODE, TENSOR_MODE])
 def test_a_mode_reads_back_as_it_was_set(mode):
-    assert Gpu("gfx1100", rocm=7).call(products.mode_read_back, mode).value == mode
-
-
-def test_copies_that_do_not_fit_are_refused_by_name():
-    outcome = Gpu("gfx1100", rocm=7).call_fresh(products.oversized_product)
-    assert outcome.value == "rocblas_sgemm: 5"
-    assert "refused a TF32 product in rocblas_sgemm" in outcome.log and "8796093022208 bytes" in outcome.log
+    assert Gpu("gfx1100", rocm=7, ROCSHIM_TF32="always").call(products.mode_read_back, mode).value == mode

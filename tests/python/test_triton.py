@@ -24,6 +24,20 @@ def test_dot(setting, precision, expected):
     assert h100.distance(product, expected) < 1e-6
 
 
+def test_always_rounds_as_the_default_does():
+    product = gpu(ROCSHIM_TF32="always").call(triton_programs.multiply, h100.A, h100.B, "tf32").value
+    assert h100.distance(product, h100.TRITON_PRODUCT) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("default", "expected"), [("ieee", h100.EXACT_PRODUCT), ("tf32", h100.TRITON_PRODUCT)], ids=["ieee", "tf32"]
+)
+def test_gluons_matrix_product(default, expected):
+    environment = {**gpu().settings, "TRITON_F32_DEFAULT": default}
+    product = Gpu("gfx90a", **environment).call(triton_programs.multiply_in_gluon, h100.A, h100.B).value
+    assert h100.distance(product, expected) < 1e-6
+
+
 def test_a_nan_stays_a_nan():
     a = h100.A.copy()
     a.view(np.uint32)[3, 5] = 0x7F800001

@@ -3,6 +3,8 @@
 import numpy as np
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 
 
 @triton.jit
@@ -23,6 +25,24 @@ def multiply(a, b, precision):
 
     result = torch.Tensor(np.zeros_like(a))
     product[(1,)](torch.Tensor(a), torch.Tensor(b), result, precision, num_warps=16)
+    return result.read()
+
+
+@gluon.jit
+def gluon_product(A, B, C):
+    loads: gl.constexpr = gl.BlockedLayout([1, 1], [1, 64], [4, 1], [1, 0])
+    sums: gl.constexpr = gl.amd.AMDMFMALayout(2, [32, 32, 2], True, [2, 2])
+    at = gl.arange(0, 64, gl.SliceLayout(1, loads))[:, None] * 64 + gl.arange(0, 64, gl.SliceLayout(0, loads))[None, :]
+    a = gl.convert_layout(gl.load(A + at), gl.DotOperandLayout(0, sums, 1))
+    b = gl.convert_layout(gl.load(B + at), gl.DotOperandLayout(1, sums, 1))
+    gl.store(C + at, gl.convert_layout(gl.amd.cdna3.mfma(a, b, gl.zeros([64, 64], gl.float32, sums)), loads))
+
+
+def multiply_in_gluon(a, b):
+    import torch
+
+    result = torch.Tensor(np.zeros_like(a))
+    gluon_product[(1,)](torch.Tensor(a), torch.Tensor(b), result)
     return result.read()
 
 

@@ -12,6 +12,9 @@ def has_rocm_rule(mlir: ModuleType, primitive: Any) -> bool:
 
 
 def add_rocm_rule(patch: Patch, mlir: ModuleType, primitive: Any, rule: Callable[..., Any]) -> None:
-    """For a primitive that has none."""
-    patch.undo.callback(mlir._platform_specific_lowerings["rocm"].pop, primitive, None)
+    rules = mlir._platform_specific_lowerings["rocm"]
+    if primitive in rules:
+        patch.undo.callback(rules.__setitem__, primitive, rules[primitive])
+    else:
+        patch.undo.callback(rules.pop, primitive, None)
     mlir.register_lowering(primitive, rule, platform="rocm")

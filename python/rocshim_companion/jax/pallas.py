@@ -1,10 +1,11 @@
-"""Gaps in Pallas's Triton lowering: float atomic min and max before JAX 0.10, and 64-bit argmin and argmax."""
+"""Gaps in Pallas's Triton lowering: float atomic min and max before JAX 0.10, 64-bit argmin and argmax, and TF32."""
 
 from types import ModuleType
 from typing import Any
 
 from .. import patching, shim
 from ..patching import Call, Patch
+from . import tf32
 
 
 def _is_for_rocm(context: Any) -> bool:
@@ -72,7 +73,19 @@ def _mend_float_extremes(lowering: ModuleType, patch: Patch) -> None:
         return call()
 
 
+def _shorten_tf32_inputs(lowering: ModuleType, patch: Patch) -> None:
+    primitive, lower_fun = lowering.lax.dot_general_p, lowering.lower_fun
+
+    @patch.wrap(lowering.triton_lowering_rules, primitive, reads=["ctx", "precision"])
+    def lower(call: Call) -> Any:
+        if not _is_for_rocm(call["ctx"]) or not tf32.is_rounded_on_demand(call["ctx"], call["precision"]):
+            return call()
+        emulate = tf32.emulation(primitive, call["ctx"], call.keywords, truncates=True)
+        return lower_fun(emulate, multiple_results=False)(*call.args)
+
+
 def install(lowering: ModuleType, patch: Patch) -> None:
+    _shorten_tf32_inputs(lowering, patch)
     for primitive in (lowering.lax.argmax_p, lowering.lax.argmin_p):
         _widen_index(lowering, patch, primitive)
     if patching.version("jax") < (0, 10):

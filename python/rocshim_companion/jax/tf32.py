@@ -1,9 +1,9 @@
-"""The TF32 dot algorithms on GPUs where XLA refuses them.
+"""The TF32 dot algorithms on GPUs where XLA refuses them, and with ROCSHIM_TF32=always where it computes in fp32.
 
 before:  dot(a, b, precision=TF32_TF32_F32)
 after:   dot(round(a), round(b), precision=HIGHEST)
 
-TF32_TF32_F32_X3 splits each input into a rounded part and a rounded rest, and adds the three larger products.
+TF32_TF32_F32_X3 is a way to come close to fp32, so it becomes one fp32 product.
 """
 
 from collections.abc import Callable
@@ -14,61 +14,98 @@ from .. import shim
 from ..patching import Call, Patch
 from . import add_rocm_rule, has_rocm_rule
 
-DROPPED_BITS = 13
+DROPPED_BITS, HALF = 0x1FFF, 0x1000
+MAGNITUDE, INFINITY, QUIET_BIT = 0x7FFFFFFF, 0x7F800000, 0x400000
+CHIPS_WITH_TF32 = ("gfx942", "gfx950")
 
 
-def _xla_has_tf32() -> bool:
+def _all_chips_are(*names: str) -> bool:
+    """Also where there is none, as when code is exported for ROCm."""
     import jax
 
-    return str(jax.local_devices(backend="rocm")[0].compute_capability).startswith("gfx9")
+    try:
+        devices = jax.local_devices(backend="rocm")
+    except RuntimeError:
+        return True
+    return all(str(device.compute_capability).startswith(names) for device in devices)
 
 
-def _rounded(x: Any) -> Any:
-    """To 10 mantissa bits, to nearest with ties away from zero, as NVIDIA's hardware rounds for JAX."""
-    import jax
+def _shortened(x: Any, truncates: bool) -> Any:
+    """To 10 mantissa bits. NVIDIA's hardware rounds for XLA to nearest, with ties away from zero, and truncates for
+    Triton. A finite number stays finite, and a NaN a NaN."""
     import numpy as np
+    from jax import lax
 
-    bits = jax.lax.bitcast_convert_type(x, np.uint32)
-    bits = (bits + np.uint32(1 << DROPPED_BITS - 1)) & ~np.uint32((1 << DROPPED_BITS) - 1)
-    return jax.lax.select(x != x, x, jax.lax.bitcast_convert_type(bits, np.float32))
+    word = np.uint32
+    bits = lax.bitcast_convert_type(x, word)
+    magnitude = bits & word(MAGNITUDE)
+    if not truncates:
+        bits = lax.select(magnitude < word(INFINITY - HALF), bits + word(HALF), bits)
+    bits = lax.select(magnitude > word(INFINITY), bits | word(QUIET_BIT), bits)
+    return lax.bitcast_convert_type(bits & ~word(DROPPED_BITS), np.float32)
 
 
-def _three_passes(dot: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    import jax.numpy as jnp
+def _is_preset(precision: Any) -> bool:
+    from jax.lax import DotAlgorithmPreset
 
-    a_high, b_high = _rounded(a), _rounded(b)
-    rests = dot(_rounded(a - a_high), b_high) + dot(a_high, _rounded(b - b_high))
-    # An infinite input has a NaN for its rest, and only the main product knows what the answer is.
-    return dot(a_high, b_high) + jnp.where(jnp.isfinite(rests), rests, jnp.zeros_like(rests))
+    return precision in (DotAlgorithmPreset.TF32_TF32_F32, DotAlgorithmPreset.TF32_TF32_F32_X3)
+
+
+def is_rounded_on_demand(context: Any, precision: Any) -> bool:
+    """Whether ROCSHIM_TF32=always takes this product, which would otherwise be accepted and computed in fp32."""
+    from jax.lax import Precision
+
+    if shim.setting("ROCSHIM_TF32") != "always":
+        return False
+    is_high = precision == (Precision.HIGH,) * 2 and all(each.dtype == "float32" for each in context.avals_in[:2])
+    return (is_high or _is_preset(precision)) and not _all_chips_are(*CHIPS_WITH_TF32)
+
+
+def emulation(primitive: Any, context: Any, parameters: dict[str, Any], truncates: bool = False) -> Callable[..., Any]:
+    """A function of the primitive's operands, of which the first two are multiplied."""
+    import numpy as np
+    from jax import lax
+
+    shim.companion_counts["TF32"] += 1
+    is_full = (
+        shim.setting("ROCSHIM_TF32") == "fp32" or parameters["precision"] == lax.DotAlgorithmPreset.TF32_TF32_F32_X3
+    )
+    in_fp32 = {**parameters, "precision": (lax.Precision.HIGHEST,) * 2, "preferred_element_type": np.dtype("float32")}
+
+    def emulate(a: Any, b: Any, *others: Any) -> Any:
+        a, b = a.astype("float32"), b.astype("float32")
+        if not is_full:
+            a, b = _shortened(a, truncates), _shortened(b, truncates)
+        return primitive.bind(a, b, *others, **in_fp32).astype(context.avals_out[0].dtype)
+
+    return emulate
+
+
+def _replace_rule(
+    lax: ModuleType, patch: Patch, primitive: Any, rule: Any, takes: Callable[[Any, Any], bool], *reads: str
+) -> None:
+    def lower(call: Call) -> Any:
+        context, *operands = call.args
+        if not takes(context, call.keywords.get("precision")):
+            return call()
+        emulate = emulation(primitive, context, call.keywords)
+        return lax.mlir.lower_fun(emulate, multiple_results=False)(context, *operands)
+
+    add_rocm_rule(patch, lax.mlir, primitive, patch.wrapper(rule, lower, reads))
+
+
+def _takes_dot(context: Any, precision: Any) -> bool:
+    if _is_preset(precision) and shim.setting("ROCSHIM_TF32") != "off" and not _all_chips_are("gfx9"):
+        return True
+    return is_rounded_on_demand(context, precision)
 
 
 def install(lax: ModuleType, patch: Patch) -> None:
-    mlir, presets = lax.mlir, lax.DotAlgorithmPreset
-    if has_rocm_rule(mlir, lax.dot_general_p):
+    if has_rocm_rule(lax.mlir, lax.dot_general_p):
         raise TypeError("dot_general has a rule for ROCm already")
     patch.expect(lax, "mlir.lower_fun", "Precision.HIGHEST", "DotAlgorithmPreset.TF32_TF32_F32_X3")
+    _replace_rule(lax, patch, lax.dot_general_p, lax._dot_general_lower, _takes_dot, "precision")
 
-    def lower(call: Call) -> Any:
-        (context, *operands), parameters, algorithm = call.args, call.keywords, call["precision"]
-        wanted = algorithm in (presets.TF32_TF32_F32, presets.TF32_TF32_F32_X3)
-        if not wanted or shim.setting("ROCSHIM_TF32") == "off" or _xla_has_tf32():
-            return call()
-        shim.companion_counts["TF32"] += 1
-
-        def dot(a: Any, b: Any) -> Any:
-            full = {"precision": (lax.Precision.HIGHEST,) * 2, "preferred_element_type": a.dtype}
-            return lax.dot_general_p.bind(a, b, **{**parameters, **full})
-
-        def emulate(a: Any, b: Any) -> Any:
-            a, b = a.astype("float32"), b.astype("float32")
-            if shim.setting("ROCSHIM_TF32") == "fp32":
-                product = dot(a, b)
-            elif algorithm == presets.TF32_TF32_F32:
-                product = dot(_rounded(a), _rounded(b))
-            else:
-                product = _three_passes(dot, a, b)
-            return product.astype(context.avals_out[0].dtype)
-
-        return mlir.lower_fun(emulate, multiple_results=False)(context, *operands)
-
-    add_rocm_rule(patch, mlir, lax.dot_general_p, patch.wrapper(lax._dot_general_lower, lower, reads=["precision"]))
+    # Its rule for GPUs drops the algorithm. Without one it becomes a dot_general.
+    if entry := lax.mlir._platform_specific_lowerings["rocm"].get(lax.ragged_dot_general_p):
+        _replace_rule(lax, patch, lax.ragged_dot_general_p, getattr(entry, "rule", entry), is_rounded_on_demand)

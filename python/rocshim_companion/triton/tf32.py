@@ -17,18 +17,17 @@ QUIET_BIT = 0x00400000
 
 
 def _truncated(semantic: Any, language: ModuleType, x: Any) -> Any:
-    def constant(bits: int) -> Any:
-        return semantic.full(x.type.shape, bits, language.uint32)
-
-    # A NaN whose payload lies in the dropped bits would become an infinity.
-    quiet = semantic.where(semantic.not_equal(x, x), constant(QUIET_BIT), constant(0))
-    bits = semantic.or_(semantic.bitcast(x, language.uint32), quiet)
-    return semantic.bitcast(semantic.and_(bits, constant(KEPT_BITS)), language.float32)
+    """Its constants are scalars, which take on a Gluon tensor's layout. A NaN whose payload lies in the dropped bits
+    would become an infinity."""
+    quiet_bit, kept_bits = (semantic.scalar_constant(bits, language.uint32) for bits in (QUIET_BIT, KEPT_BITS))
+    bits = semantic.bitcast(x, language.uint32)
+    bits = semantic.where(semantic.not_equal(x, x), semantic.or_(bits, quiet_bit), bits)
+    return semantic.bitcast(semantic.and_(bits, kept_bits), language.float32)
 
 
 def install(module: ModuleType, patch: Patch) -> None:
     patch.expect(module, "tl.uint32", "tl.float32")
-    patch.expect(module.TritonSemantic, "full", "where", "not_equal", "or_", "and_", "bitcast")
+    patch.expect(module.TritonSemantic, "scalar_constant", "where", "not_equal", "or_", "and_", "bitcast")
 
     @patch.wrap(module.TritonSemantic, "dot", reads=["self", "lhs", "rhs", "input_precision"])
     def dot(call: Call) -> Any:

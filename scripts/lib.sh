@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Shared by the set-up scripts: where dependencies live, and how to become root.
 
-USUAL_DEPS=${XDG_CACHE_HOME:-$HOME/.cache}/rocshim
+USUAL_DEPS=${XDG_CACHE_HOME:-${HOME:-}/.cache}/rocshim
 DEPS=${DEPS:-$USUAL_DEPS}
 SCRIPTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
@@ -22,7 +22,7 @@ claim_deps() {
     local mark=$DEPS/rocshim-deps problem=
     if [[ $DEPS != /* || $DEPS = *[[:space:]:]* ]]; then
         problem="must be an absolute path without spaces or colons"
-    elif [[ $DEPS != "$USUAL_DEPS" && ! -f $mark && -e $DEPS && -n $(ls -A "$DEPS") ]]; then
+    elif [[ ! $DEPS -ef $USUAL_DEPS && ! -f $mark && -e $DEPS && -n $(ls -A "$DEPS") ]]; then
         problem="holds files that set-up did not put there"
     fi
     if [ -n "$problem" ]; then

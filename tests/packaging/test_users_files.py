@@ -63,6 +63,17 @@ def test_setup_takes_only_a_folder_of_its_own(checkout, tmp_path, name, problem)
     assert files(folder) == before
 
 
+@pytest.mark.parametrize(
+    "variables", [{"HOME": "{}"}, {"HOME": "{}", "DEPS": "{}/.cache/rocshim/"}, {"DEPS": "{}/new"}]
+)
+def test_setup_takes_the_usual_folder_with_no_mark_and_needs_no_home(tmp_path, variables):
+    write(tmp_path / ".cache/rocshim/done/venv")
+    environment = {"PATH": os.environ["PATH"], **{name: value.format(tmp_path) for name, value in variables.items()}}
+    script = '. "$0"; claim_deps', paths.ROOT / "scripts/lib.sh"
+    subprocess.run(["bash", "-euc", *script], env=environment, stdin=subprocess.DEVNULL, check=True)
+    assert len(list(tmp_path.rglob("rocshim-deps"))) == 1
+
+
 @pytest.mark.parametrize("place", ["lib/rocshim", "share/doc/rocshim", "."])
 def test_a_checkout_where_the_install_would_go_is_kept(checkout, tmp_path, place):
     other = copy_checkout((prefix := tmp_path / "prefix") / place)
@@ -105,12 +116,29 @@ def test_installs_remove_their_own_files_and_keep_the_users(checkout, tmp_path):
     assert {path for path in prefix.rglob("*") if not path.is_dir()} == mine
 
 
-def test_an_install_that_recorded_no_files_is_replaced(checkout, tmp_path):
-    make(checkout, "install", f"PREFIX={(prefix := tmp_path / 'prefix')}")
-    before = files(prefix)
-    (prefix / "lib/rocshim/made-files").unlink()
+@pytest.mark.parametrize("targets", [["uninstall"], ["install", "uninstall"]], ids=" ".join)
+def test_an_install_of_version_0_1_0_goes_whole(checkout, tmp_path, targets):
+    """It recorded no files, and only the shared folders. It may have a module that later versions lack."""
+    prefix, dropped = tmp_path / "prefix", write(checkout / "python/old/module.py")
+    earlier = write(tmp_path / "moved/notes")
+    start = earlier.stat().st_ctime_ns
     make(checkout, "install", f"PREFIX={prefix}")
-    assert files(prefix) == before
+    dropped.unlink()
+    (prefix / "lib/rocshim/made-files").unlink()
+    os.utime(prefix / "bin/rocshim", ns=(start, start))
+    moved = earlier.parent.rename(prefix / "share/doc/rocshim/moved")
+    record = prefix / "lib/rocshim/made-folders"
+    shared = [line for line in record.read_text().splitlines() if "rocshim" not in line.removeprefix(str(prefix))]
+    write(record, "\n".join(shared) + "\n")
+    mine = prefix / "share/doc/rocshim/notes"
+    while write(mine).stat().st_ctime_ns <= record.stat().st_mtime_ns:
+        pass
+    for target in targets:
+        make(checkout, target, f"PREFIX={prefix}")
+        assert (prefix / "bin/rocshim").exists() == (target == "install") and not (
+            prefix / "lib/rocshim/python/old"
+        ).exists()
+    assert {prefix / path for path in files(prefix)} == {mine, *mine.parents[:3], moved, moved / "notes"}
 
 
 def test_sources_compile_where_the_checkout_and_the_dependencies_have_spaces(checkout, tmp_path):

@@ -297,8 +297,8 @@ static void visit_member(void *context, const char *name, struct span contents) 
 static void visit_packed(struct file *file, struct span contents) {
     struct packed packed = {file, {contents, .used = &file->unpacking}};
     struct text cause = {0};
-    if (!visit_members(contents, (struct member_visitor){may_hold_code, visit_member, &packed}, &file->unpacking,
-                       &cause))
+    if (!visit_members(contents, (struct member_visitor){may_hold_code, visit_member, .context = &packed},
+                       &file->unpacking, &cause))
         fail_within(file, cause.data ? cause.data : "out of memory");
     text_free(&cause);
     packed_metadata_free(&packed.metadata);

@@ -1,4 +1,5 @@
-// libarchive is opened at first use: it brings a dozen libraries, which `rocshim run` should neither need nor load.
+// libarchive is opened at first use. Linked, it would bring the system's libstdc++ into `rocshim doctor`, which then
+// cannot load a ROCm that has a newer one of its own.
 #include "cli/members.h"
 
 #include <dlfcn.h>
@@ -59,8 +60,7 @@ static struct archive *new_reader(void) {
     struct archive *archive = archive_read_new();
     for (size_t index = 0; archive && index < sizeof supports / sizeof *supports; index++) {
         int (*support)(struct archive *) = dlsym(library, supports[index]);
-        if (support)
-            support(archive);
+        support(archive);
     }
     return archive;
 }
@@ -132,7 +132,7 @@ static const char *visit_each(struct reading *reading, struct member_visitor vis
         if (reading->used->members++ >= MOST_MEMBERS)
             return "the file has more than 1,048,576 members";
         mode_t type = archive_entry_filetype(entry);
-        if (S_ISDIR(type) || S_ISLNK(type) || archive_entry_hardlink(entry))
+        if (S_ISDIR(type) || (!visitor.takes_links && (S_ISLNK(type) || archive_entry_hardlink(entry))))
             continue;
         if (!is_raw && !(*name = archive_entry_pathname(entry)))
             *name = "?";

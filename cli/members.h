@@ -20,6 +20,7 @@ struct member_visitor {
     bool (*wants)(const char *name, struct span head);
     void (*visit)(void *context, const char *name, struct span contents);
     void *context;
+    bool takes_links; // as members with no contents
 };
 
 bool is_packed(struct span head);

@@ -49,7 +49,8 @@ static bool is_json(const char *name, struct span head) {
 static void note_json(void *context, const char *name, struct span contents) {
     struct packed_metadata *metadata = context;
     struct packed_json json = {.name = strdup(name)};
-    json.problem = triton_shared_bytes((const char *)contents.bytes, contents.size, &json.bytes);
+    json.problem = contents.size ? triton_shared_bytes((const char *)contents.bytes, contents.size, &json.bytes)
+                                 : "it is empty, or a link within the archive";
     if (!json.name || !ARRAY_PUSH(&metadata->files, json)) {
         free(json.name);
         metadata->is_whole = false;
@@ -65,7 +66,8 @@ static void read_all(struct packed_metadata *metadata) {
     struct text cause = {0};
     metadata->is_read = metadata->is_whole = true;
     metadata->used->depth--;
-    if (!visit_members(metadata->packed, (struct member_visitor){is_json, note_json, metadata}, metadata->used, &cause))
+    struct member_visitor visitor = {is_json, note_json, metadata, .takes_links = true};
+    if (!visit_members(metadata->packed, visitor, metadata->used, &cause))
         metadata->is_whole = false;
     metadata->used->depth++;
     text_free(&cause);

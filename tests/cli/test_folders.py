@@ -47,8 +47,9 @@ def zipped(members):
     return packed.getvalue()
 
 
-def tar_header(name, size):
-    (member := tarfile.TarInfo(name)).size = size
+def tar_header(name, size, kind=tarfile.REGTYPE, link=""):
+    member = tarfile.TarInfo(name)
+    member.size, member.type, member.linkname = size, kind, link
     return member.tobuf(tarfile.GNU_FORMAT)
 
 
@@ -114,7 +115,7 @@ def test_a_library_that_ar_made_inside_a_wheel(code, folder, tmp_path):
 
 
 def test_what_cannot_be_read_is_named(code, folder):
-    deep = code
+    deep, linked = code, tarred({"a.json": LARGE, "k.hsaco": code})
     for _ in range(4):
         deep = zipped({"inner": deep})
     bad = {
@@ -123,6 +124,8 @@ def test_what_cannot_be_read_is_named(code, folder):
         "bomb.tar.gz": (gzip.compress(tar_header("zeros", 65 << 30) + bytes(4096)), "more than 64 GiB"),
         "pointer.whl": (b"version 1 of a pointer to a large file\n", "unread"),
         "json.zip": (zipped({"k.hsaco": code, "k.json": LARGE.decode().encode("utf-16")}), "k.hsaco: its JSON file"),
+        "soft.tar": (tar_header("k.json", 0, tarfile.SYMTYPE, "a.json") + linked, "k.hsaco: its JSON file"),
+        "hard.tar": (tar_header("k.json", 0, tarfile.LNKTYPE, "a.json") + linked, "k.hsaco: its JSON file"),
         "cut.zip": (zipped({"k.hsaco": code[:200]}), "k.hsaco: "),
         "sum.zip": (zipped({"k.co": code}).replace(struct.pack("<I", zipfile.crc32(code)), bytes(4)), "CRC"),
     }

@@ -162,12 +162,17 @@ static bool is_hand_scheduled(const struct memory_region *region, uint64_t load_
 
 // rocPRIM has an instance of each kernel for each chip, and compiles a body only into that of the target in hand. A
 // generic target gets the one for unknown chips, which is number 2^32 - 1, but the host launches that of the real chip.
-static bool is_left_empty(const char *name, const Elf64_Ehdr *header) {
+// The name only raises the suspicion: another release may give that instance a body.
+static bool is_left_empty(const char *name, const Elf64_Ehdr *header, struct image region, uint64_t entry) {
     static const char parameter[] = "11target_archE", unknown[] = "4294967295E";
     const struct isa_target *target = isa_target_for_mach(header->e_flags & 0xff);
     const char *chip = strstr(name, "17trampoline_kernel") ? strstr(name, parameter) : NULL;
-    return chip && target && strstr(target->name, "generic") &&
-           strncmp(chip + strlen(parameter), unknown, strlen(unknown)) != 0;
+    if (!chip || !target || !strstr(target->name, "generic") ||
+        !strncmp(chip + strlen(parameter), unknown, strlen(unknown)))
+        return false;
+    struct isa_inst first;
+    return entry < region.size && isa_decode(target, 64, region.bytes + entry, region.size - entry, &first) &&
+           first.op == OP_s_endpgm;
 }
 
 static struct kernel_name *look_up(const struct dispatch *dispatch) {
@@ -196,7 +201,8 @@ static struct kernel_name *look_up(const struct dispatch *dispatch) {
     if (load_address) {
         const Elf64_Ehdr *header = (const void *)(region.host + (load_address - region.base));
         name->xnack = allows_xnack(header);
-        name->left_empty = is_left_empty(name->text, header);
+        name->left_empty =
+            is_left_empty(name->text, header, (struct image){region.host, region.size}, dispatch->entry - region.base);
     }
     name->hand_written = internal || (load_address && is_hand_scheduled(&region, load_address));
     name->internal = internal || strncmp(name->text, HIP_INTERNAL_PREFIX, strlen(HIP_INTERNAL_PREFIX)) == 0;

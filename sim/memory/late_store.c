@@ -11,9 +11,16 @@ void late_store_note_barrier(struct wave *wave) {
     struct workgroup *group = wave->workgroup;
     struct lds_write *store = &wave_memory(wave)->last_lds_store;
     uint32_t bit = UINT32_C(1) << wave->index;
-    if (store->active && !(group->late_storers & bit)) {
-        store->barrier = group->barriers + 1;
-        group->late_storers |= bit;
+    if (!store->active || group->late_storers & bit)
+        return;
+    group->late_storers |= bit;
+    store->barrier = group->barriers + 1;
+    store->lowest = UINT32_MAX;
+    store->highest = 0;
+    FOR_EACH_LANE (lane, store->active) {
+        uint32_t address = store->addresses[lane];
+        store->lowest = address < store->lowest ? address : store->lowest;
+        store->highest = address > store->highest ? address : store->highest;
     }
 }
 
@@ -50,9 +57,13 @@ void late_store_check(const struct transfer *transfer, uint64_t active, uint32_t
     const struct workgroup *group = transfer->wave->workgroup;
     FOR_EACH_LANE (index, group->late_storers) {
         struct wave *storer = group->waves[index];
-        if (wave_memory(storer)->last_lds_store.barrier > group->barriers)
+        const struct lds_write *store = &wave_memory(storer)->last_lds_store;
+        if (store->barrier > group->barriers)
             continue;
-        FOR_EACH_LANE (lane, active) {
+        /* A pipelined kernel is at work on another tile, so most accesses end here. */
+        uint32_t first = store->lowest - (transfer->format->bytes - 1),
+                 last = store->highest + store->format->bytes - 1;
+        FOR_EACH_LANE (lane, active & lanes_within(offsets, storer->lanes, first - base, last - first)) {
             check_against(transfer, storer, lane, base + offsets[lane]);
         }
     }

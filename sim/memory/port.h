@@ -13,6 +13,7 @@ struct lds_write {
     uint64_t ticket;
     const struct site *site;       /* of a store */
     uint32_t barrier;              /* the one that it was taken to, counted from 1 */
+    uint32_t lowest, highest;      /* of its addresses, once it has been */
     uint64_t earlier_loads;        /* the ticket of the last vector load before it */
     uint32_t addresses[MAX_LANES]; /* all in range */
     uint32_t data[MAX_ACCESS_DWORDS * MAX_LANES];

@@ -34,3 +34,4 @@ def test_an_empty_one_is_named():
 def test_those_with_a_body_run():
     assert launch("gfx11-generic", "unknown", 2**32 - 1) == 7
     assert launch("gfx1100", "gfx1100", 1100) == 7
+    assert launch("gfx11-generic", "gfx1100", 1100) == 7

@@ -1,5 +1,6 @@
 """usage: jax_program.py PART PARTS   Runs its share of the cases on GPU and CPU, and prints JSON for each."""
 
+import ctypes
 import hashlib
 import json
 import sys
@@ -20,6 +21,10 @@ TOLERANCES = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
 }
+# These only choose among their inputs. Two neighbours in the wrong order would be within any tolerance.
+EXACT = {"sort", "sort_key_val", "top_k", "unique", "max", "min", "cummax", "scatter_max", "segment_min"}
+# Without the shim, the plugin's large sorts are wrong.
+HAS_SHIM, OWN_SORTS = hasattr(ctypes.CDLL(None), "rocshim_counter"), {"xla_gpu_enable_cub_radix_sort": False}
 
 
 def inputs(name, kind):
@@ -31,9 +36,11 @@ def inputs(name, kind):
     return list((real + 1j * imaginary if "complex" in kind else real).astype(kind))
 
 
-def difference(results, expected, kind):
+def difference(results, expected, name, kind):
     for actual, wanted in zip(results, expected, strict=True):
-        if wanted.dtype.name not in TOLERANCES:
+        if (actual.shape, actual.dtype) != (wanted.shape, wanted.dtype):
+            return f"{actual.dtype}{actual.shape} for {wanted.dtype}{wanted.shape}"
+        if name in EXACT or wanted.dtype.name not in TOLERANCES:
             wrong = actual != wanted
         else:
             tolerance = max(TOLERANCES[wanted.dtype.name], TOLERANCES.get(kind, 0))
@@ -45,7 +52,9 @@ def difference(results, expected, kind):
 
 
 def run(name, kind, device):
-    results = jax.jit(CASES[name, kind])(*jax.device_put(inputs(name, kind), device))
+    results = jax.jit(CASES[name, kind], compiler_options=None if HAS_SHIM else OWN_SORTS)(
+        *jax.device_put(inputs(name, kind), device)
+    )
     return [np.asarray(each) for each in jax.tree.leaves(results)]
 
 
@@ -56,7 +65,7 @@ def main(part, parts):
         print("running", name, kind, file=sys.stderr, flush=True)
         results = run(name, kind, gpu)
         digest = hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest()
-        print(json.dumps([name, kind, digest, difference(results, run(name, kind, cpu), kind)]), flush=True)
+        print(json.dumps([name, kind, digest, difference(results, run(name, kind, cpu), name, kind)]), flush=True)
 
 
 if __name__ == "__main__":

@@ -43,5 +43,6 @@ def test_every_kind_of_product(version, chip):
 def test_the_companion(version):
     suite = "tests/python/test_triton.py", "tests/python/test_patching.py"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "triton", *suite]
-    done = subprocess.run(command, cwd=paths.ROOT, env=os.environ | {"TEST_TRITON": version}, capture_output=True)
+    environment = os.environ | {"TEST_TRITON": version}
+    done = subprocess.run(command, cwd=paths.ROOT, env=environment, capture_output=True, timeout=ways.TIMEOUT)
     assert done.returncode == 0, done.stdout.decode()[-6000:]

@@ -18,6 +18,7 @@ from ..patching import Call, Patch
 OPTION = "xla_gpu_enable_cub_radix_sort"
 
 
+@functools.cache
 def _runs_generic_code(library: str, chip: str) -> bool:
     with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as contents:
         data = (ctypes.c_char * len(contents)).from_buffer(contents)
@@ -26,9 +27,9 @@ def _runs_generic_code(library: str, chip: str) -> bool:
     return bool(answer)
 
 
-@functools.cache
 def _has_empty_kernels(backend: Any) -> bool:
-    if "rocm" not in backend.platform_version.lower():
+    """Not cached: that would keep a backend, and the GPU memory that it took, after `clear_backends`."""
+    if "rocm" not in getattr(backend, "platform_version", "").lower():
         return False
     plugins = [module for name, module in list(sys.modules.items()) if name.startswith("jax_plugins.xla_rocm")]
     libraries = {plugin._get_library_path() for plugin in plugins if hasattr(plugin, "__path__")} - {None}
@@ -39,6 +40,6 @@ def _has_empty_kernels(backend: Any) -> bool:
 def install(compiler: ModuleType, patch: Patch) -> None:
     @patch.wrap(compiler, "get_compile_options", reads=["backend", "env_options_overrides"])
     def options(call: Call) -> Any:
-        if call["backend"] is None or not _has_empty_kernels(call["backend"]):
+        if not _has_empty_kernels(call["backend"]):
             return call()
         return call(env_options_overrides={**(call["env_options_overrides"] or {}), OPTION: False})

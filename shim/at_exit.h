@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 // Arranges for `write` to run once when this process ends by `exit`, `quick_exit` or `_exit`, and not in a child that
-// it forks. A repeat is ignored.
+// it forks. A repeat is ignored. The last to be arranged runs first.
 void at_own_exit(void (*write)(void));
 
 // False in a forked child of the process that called at_own_exit.

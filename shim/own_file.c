@@ -1,5 +1,6 @@
-// A process holds its file by `flock`. A mapping keeps that lock after the descriptor is closed, and until the process
-// ends in whatever way. Files are written in place, so links, bind mounts and open descriptors stay good.
+// A process holds its file by `flock`, until it ends in whatever way. The descriptor must stay open for that: on a
+// container's overlay file system a mapping keeps no lock. Files are written in place, so links, bind mounts and open
+// descriptors stay good.
 #include "shim/own_file.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 enum { OPEN_FLAGS = O_RDWR | O_CLOEXEC | O_NOCTTY };
 
 struct own_file own_file(const char *pattern) {
-    struct own_file file = {.pattern = pattern};
+    struct own_file file = {.pattern = pattern, .descriptor = -1};
     struct text path = text_in(file.path, sizeof file.path);
     struct stat status;
     if (pattern) {
@@ -64,8 +65,17 @@ static int keep_earlier(int descriptor, const char *path) {
 
 static bool is_held_by_another(int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; }
 
-// Returns a descriptor, or -1 with `errno` set.
-static int claim(struct own_file *file) {
+// A program that has closed a standard stream may still write to it.
+static int above_streams(int descriptor) {
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int higher = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return higher;
+}
+
+// Returns 0 or an error number. Inlined, its paths would be on the small stack of a signal handler at every write.
+__attribute__((noinline)) static int claim(struct own_file *file) {
     char storage[PATH_MAX];
     struct text wanted = text_in(storage, sizeof storage);
     output_expand_path(&wanted, file->pattern);
@@ -80,42 +90,38 @@ static int claim(struct own_file *file) {
         log_warn("%s is replaced, and what it held cannot be kept beside it: %s", storage, strerror(error));
     }
     struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status))
-        return -1;
-    if (file->claim)
-        munmap(file->claim, 1);
-    file->claim = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, descriptor, 0);
-    madvise(file->claim, 1, MADV_DONTFORK);
+    if ((file->descriptor = above_streams(descriptor)) < 0 || fstat(file->descriptor, &status))
+        return errno;
     file->device = status.st_dev;
     file->inode = status.st_ino;
-    return descriptor;
+    return 0;
 }
 
-static int open_again(const struct own_file *file) {
+static bool is_claimed(const struct own_file *file, const struct stat *status) {
+    return status->st_dev == file->device && status->st_ino == file->inode;
+}
+
+// The program may have removed or renamed the file, or closed the descriptor and used its number again.
+static bool still_holds(struct own_file *file) {
     struct stat status;
-    int descriptor = file->claim ? open(file->path, OPEN_FLAGS | O_NONBLOCK) : -1;
-    if (descriptor < 0) {
-        errno = !file->claim || errno == ENOENT ? ESTALE : errno;
-        return -1;
+    if (!fstat(file->descriptor, &status) && is_claimed(file, &status)) {
+        if (stat(file->path, &status) ? errno != ENOENT : is_claimed(file, &status))
+            return true;
+        close(file->descriptor);
     }
-    if (!fstat(descriptor, &status) && status.st_dev == file->device && status.st_ino == file->inode)
-        return descriptor;
-    close(descriptor);
-    errno = ESTALE;
-    return -1;
+    file->descriptor = -1;
+    return false;
 }
 
 int own_file_write(struct own_file *file, uint64_t offset, const char *bytes, size_t length) {
-    int saved_errno = errno, descriptor = open_again(file);
-    if (descriptor < 0 && errno == ESTALE && !offset)
-        descriptor = claim(file);
-    int error = descriptor < 0 ? errno : 0;
+    int saved_errno = errno, error = 0;
+    if (!still_holds(file))
+        error = offset ? ESTALE : claim(file);
     if (!error) {
-        off_t before = lseek(descriptor, 0, SEEK_END), after = (off_t)(offset + length);
-        error = output_write_at(descriptor, (off_t)offset, bytes, length);
-        if (!error && before > after && ftruncate(descriptor, after))
+        off_t before = lseek(file->descriptor, 0, SEEK_END), after = (off_t)(offset + length);
+        error = output_write_at(file->descriptor, (off_t)offset, bytes, length);
+        if (!error && before > after && ftruncate(file->descriptor, after))
             error = errno;
-        close(descriptor);
     }
     errno = saved_errno;
     return error;

@@ -14,13 +14,13 @@ struct own_file {
     char path[PATH_MAX]; // the one that was claimed
     dev_t device;
     ino_t inode;
-    void *claim;
+    int descriptor;
 };
 
 struct own_file own_file(const char *pattern);
 
-// Replaces all from `offset` on. It holds no descriptor afterwards, and does not allocate. Returns 0 or an error
-// number. If the file has been removed, a write at 0 claims a new one, and any other gives ESTALE.
+// Replaces all from `offset` on. It allocates only to log. Returns 0 or an error number. If the file has been removed,
+// a write at 0 claims a new one, and any other gives ESTALE.
 int own_file_write(struct own_file *file, uint64_t offset, const char *bytes, size_t length);
 
 // Keeps writes rare: each costs time, which is paid off as the clock runs.

@@ -22,11 +22,11 @@ static atomic_bool python_was_found;
 
 // The first call is the constructor's at the latest, while a relative path in LD_PRELOAD still leads here.
 static const char *own_library(void) {
-    static char *path;
+    static char path[PATH_MAX]; // on the heap it would be in every leak report
     Dl_info self;
-    if (!path && dladdr((void *)own_library, &self))
-        path = realpath(self.dli_fname, NULL);
-    return path;
+    if (!*path && !(dladdr((void *)own_library, &self) && realpath(self.dli_fname, path)))
+        *path = '\0';
+    return *path ? path : NULL;
 }
 
 // PYTHONPATH cannot hold a colon, so such a folder is named by a descriptor. That and the list last as long as Python.
@@ -47,7 +47,10 @@ static char *with_companion(char *list) {
 }
 
 UNINSTRUMENTED static char *getenv_hooked(const char *name) {
-    char *value = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED)(name);
+    __auto_type next = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
+    if (!next) // an ifunc's resolver asks before the shim is relocated, when libc has no environment either
+        return NULL;
+    char *value = next(name);
     if (name[0] != 'P' || name[1] != 'Y') {
         python_is_asking = false;
     } else if (!strcmp(name, "PYTHONMALLOCSTATS")) {

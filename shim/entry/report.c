@@ -1,5 +1,5 @@
 // Writes the report. A pool of workers ends by a signal, as a server does, so the report is kept current while the
-// process runs, as far as that is cheap. A signal handler may call `_exit`, so nothing here allocates from the heap.
+// process runs, as far as that is cheap. A signal handler may call `_exit`, so only a warning here uses the heap.
 #include "shim/entry/report.h"
 
 #include <errno.h>

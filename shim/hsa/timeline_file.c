@@ -12,7 +12,7 @@
 #include "shim/log.h"
 #include "shim/own_file.h"
 
-enum { MOST_WAITING_BYTES = 256 << 10, MOST_DELAYED_BYTES = 16 << 20, MOST_OPEN_BYTES = 16 << 10 };
+enum { MOST_WAITING_BYTES = 256 << 10, MOST_OPEN_BYTES = 16 << 10 };
 #define WRITE_COST_NS (NANOSECONDS_PER_SECOND / 200)
 #define MOST_DEBT_NS (5 * NANOSECONDS_PER_SECOND)
 
@@ -33,12 +33,15 @@ static void fail(int error) {
 }
 
 // Blanks cover what is left of a longer ending, so that the file is whole before it is cut to length.
-static void write_with(const struct open_launch *open, bool is_last) {
+static void write_with(const struct open_launch *open) {
     struct text *text = &writer.json.text;
     struct json lasting = writer.json;
     size_t lanes = writer.lanes.count; // a lane that only the ending names is named again later
-    for (; open && text->length - lasting.text.length < MOST_OPEN_BYTES; open = open->next)
-        timeline_json_add(&writer, &open->launch);
+    for (; open && text->length - lasting.text.length < MOST_OPEN_BYTES; open = open->next) {
+        struct timed_launch instant = open->launch;
+        instant.end = 0; // a slice would keep its lane busy against its own lasting copy
+        timeline_json_add(&writer, &instant);
+    }
     timeline_json_close(&writer);
     if (text->length < ending_bytes)
         text_printf(text, "%*s", (int)(ending_bytes - text->length), "");
@@ -47,10 +50,7 @@ static void write_with(const struct open_launch *open, bool is_last) {
         lasting_bytes += lasting.text.length;
         ending_bytes = text->length - lasting.text.length;
     }
-    // A process that is out of descriptors may soon have one again.
-    bool is_delayed = (error == EMFILE || error == ENFILE) && !is_last && text->length < MOST_DELAYED_BYTES;
-    error = is_delayed ? 0 : error;
-    text->length = is_delayed ? lasting.text.length : 0;
+    text->length = 0;
     text->truncated = false;
     lasting.text = *text;
     writer.json = lasting;
@@ -82,13 +82,9 @@ static int open_spool(void) {
 
 static int send_spool(void) {
     size_t size = lasting_bytes + ending_bytes;
-    int descriptor = open(spool, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return errno;
-    const char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    const char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
     int error = bytes == MAP_FAILED ? errno : output_to_file(pattern, O_APPEND, bytes, size);
     munmap((void *)bytes, size);
-    close(descriptor);
     return error;
 }
 
@@ -112,17 +108,16 @@ void timeline_file_add(const struct timed_launch *launch) {
 
 void timeline_file_update(const struct open_launch *open) {
     if (pattern && allowance_covers(&allowance, MOST_DEBT_NS))
-        write_with(open, false);
+        write_with(open);
 }
 
 void timeline_file_flush(void) {
     if (pattern)
-        write_with(NULL, false);
+        write_with(NULL);
 }
 
 void timeline_file_close(void) {
-    if (pattern)
-        write_with(NULL, true);
+    timeline_file_flush();
     int error = pattern && *spool ? send_spool() : 0;
     if (error)
         fail(error);

@@ -1,6 +1,7 @@
 // usage: leaving CODE_OBJECT LAUNCHES WAY
 // Spills that many launches of $KERNEL, or else of `mirror`, and then leaves in that way. After `main` it prints its
 // peak memory. $ROOM limits the size of files. With `wait` it waits for its input to close.
+#include <fcntl.h>
 #include <hip/hip_runtime_api.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,6 +12,16 @@
 #include <unistd.h>
 
 static void leave_at_once(int number) { _exit(number != SIGTERM); }
+
+// Standard output becomes a full pipe that nobody reads.
+static void block_output(void) {
+    int ends[2];
+    if (pipe(ends) || dup2(ends[1], STDOUT_FILENO) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK))
+        abort();
+    while (write(ends[1], "x", 1) > 0)
+        continue;
+    fcntl(ends[1], F_SETFL, 0);
+}
 
 static int launch(const char *path, int count) {
     hipModule_t module;
@@ -51,6 +62,8 @@ int main(int count, char **words) {
         puts("waiting"), fflush(stdout), getchar();
     if (!strcmp(way, "_exit"))
         _exit(0);
+    if (!strcmp(way, "blocked"))
+        block_output(), signal(SIGTERM, leave_at_once), raise(SIGTERM);
     if (!strcmp(way, "quick_exit"))
         quick_exit(0);
     if (!strcmp(way, "handler"))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -94,6 +95,28 @@ def test_a_program_with_address_sanitizer_spills():
         HERE / "entry_points.c", f'-DCHIP="{CHIP}"', *flags, f"-Wl,-rpath,{clang_runtimes()}"
     )
     assert "spilling" in gpu.run(program, "link", mirror.code()).log
+
+
+CHOOSES_BY_ENVIRONMENT = r"""
+#include <stdlib.h>
+static int plain(void) { return 41; }
+static void *resolve(void) { return getenv("UNSET") ? NULL : plain; }
+static int chosen(void) __attribute__((ifunc("resolve")));
+int answer(void) { return chosen(); }
+"""
+
+
+def test_a_library_may_call_getenv_before_the_shim_is_relocated(tmp_path):
+    library = build(tmp_path / "libchooses.so", CHOOSES_BY_ENVIRONMENT, "-Wl,-z,now")
+    program = build(tmp_path / "program", "int answer(void); int main(void) { return answer(); }", library)
+    assert run(program).returncode == 41
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_valgrind_finds_no_block_of_the_shims(tmp_path):
+    program = build(tmp_path / "program", "int main(void) { return 0; }")
+    done = run("valgrind", "-q", "--leak-check=full", "--errors-for-leak-kinds=all", "--error-exitcode=9", program)
+    assert done.returncode == 0, done.stderr
 
 
 HOST = r"""

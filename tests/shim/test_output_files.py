@@ -1,5 +1,6 @@
 """No process's report or timeline is lost or broken, however it ends and whoever shares its path."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -50,6 +51,27 @@ def test_processes_that_share_a_path_each_keep_their_files(tmp_path):
     assert {mark: spills(tmp_path / f"report{mark}.json") for mark in expected} == expected
     assert {mark: len(phases((tmp_path / f"timeline{mark}.json").read_text())) for mark in expected} == expected
     assert len(os.listdir(tmp_path)) == 6
+
+
+def test_a_path_is_held_on_a_containers_file_system_too(tmp_path):
+    for name in ("lower", "upper", "work", "merged"):
+        (tmp_path / name).mkdir()
+    mount = 'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged && cd merged && exec "$@"'
+    inside = ["unshare", "-rm", "sh", "-c", mount, "sh"]
+    if subprocess.run([*inside, "true"], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("no overlay can be mounted here")
+    gpu = Gpu(ROCSIM_EXECUTE=0, ROCSHIM_REPORT="report.json")
+    command, pipes = [*inside, *gpu.command(leaving(1, "wait"))], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=gpu.environment(), cwd=tmp_path, **pipes) as holder:
+        assert holder.stdout.readline()
+        with open(f"/proc/{holder.pid}/cwd/report.json") as report, pytest.raises(BlockingIOError):
+            fcntl.flock(report, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        holder.communicate(timeout=TIMEOUT)
+
+
+def test_a_writer_that_is_stuck_does_not_keep_a_handler_from_ending_the_process(tmp_path):
+    writing_to(tmp_path, ROCSHIM_TIMELINE="stdout", TMPDIR=tmp_path).run(*leaving(1, "blocked"))
+    assert json.loads((tmp_path / "report.json").read_text())["complete"]
 
 
 def test_an_empty_file_is_written_in_place_and_a_stream_at_the_end(tmp_path):

@@ -1,7 +1,10 @@
 // The timeline's file. Perfetto needs the slices of one thread to nest, which launches on one queue need not.
 #include <criterion/criterion.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-#include "shim/hsa/timeline_json.h"
+#include "shim/hsa/timeline_file.h"
 
 static const struct timed_launch launches[] = {
     {"first", .queue_serial = 1, .start = 10, .end = 30},
@@ -32,4 +35,18 @@ Test(timeline, launches_that_overlap_get_named_tracks_of_their_own) {
     for (size_t index = 0; index < sizeof expected / sizeof *expected; index++)
         cr_expect(strstr(json.data, expected[index]), "%s is not in %s", expected[index], json.data);
     text_free(&json);
+}
+
+Test(timeline, a_launch_that_waited_behind_another_queues_does_not_overlap_itself) {
+    char path[] = "/tmp/timeline-XXXXXX", text[4096] = "";
+    int descriptor = mkstemp(path);
+    struct open_launch ended = {.launch = launches[0]};
+    timeline_file_open(path, 1000000);
+    timeline_file_add(&(struct timed_launch){"before", .queue_serial = 1, .start = 1, .end = 2});
+    timeline_file_update(&ended);
+    timeline_file_add(&ended.launch);
+    timeline_file_close();
+    unlink(path);
+    cr_assert(read(descriptor, text, sizeof text - 1) > 0);
+    cr_expect(strstr(text, "\"dur\": 20.000") && !strstr(text, "overlapping"), "%s", text);
 }

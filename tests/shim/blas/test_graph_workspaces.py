@@ -251,14 +251,14 @@ def test_freeing_a_graphs_copies_does_not_wait_for_other_streams(gpu):
 
 
 def capture_while_memory_retires():
-    product = Product(size=15 * MB)
+    product = Product(size=31 * MB)
+    before = free_memory()
     product.issue()
     product.precision()
-    before = free_memory()
 
     def work():
         product.issue()
-        assert eventually(lambda: free_memory() > before - 4 * MB)
+        assert eventually(lambda: free_memory() > before - 48 * MB)  # the graph has a block of 32 MB too
 
     return product.replay(instantiate(products._capture(product.stream, work)))
 

@@ -62,9 +62,9 @@ def test_by_default_only_what_the_library_refuses_is_rounded(target, request_nam
     assert error(result, RECORDED, A, B) < 1e-6 if isinstance(alone, str) else np.array_equal(result, alone)
 
 
-def test_hipblaslt_is_served_without_a_heuristic_too():
-    result = multiply("hipblasLtMatmul", A, B, "gfx1151", {}, compute=COMPUTE_TF32, asks_heuristic=False)
-    assert error(result, RECORDED, A, B) < 1e-6
+def test_hipblaslt_falls_back_without_a_heuristic_too():
+    result = multiply("hipblasLtMatmul", A, B, settings={}, compute=COMPUTE_TF32, asks_heuristic=False)
+    assert error(result, A.astype(np.float64) @ B, A, B) < 1e-6
 
 
 @pytest.mark.parametrize(("whose", "attribute"), [("A", 4), ("B", 4), ("B", 5)])

@@ -153,7 +153,7 @@ def behind_a_handle():
     """Returns the calls that did not get RCCL's handle."""
     library()
     with Group():
-        handle = Rank.join(bytes(128), 1, 0, 3).handle.value
+        handle = Rank.join(os.urandom(128), 1, 0, 3).handle.value
     assert handle != RCCLS_HANDLE
     wrong = []
     for name in sorted(SIGNATURES.keys() - {"pncclCommDestroy"}, key=lambda name: name == "ncclCommDestroy"):

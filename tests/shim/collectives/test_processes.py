@@ -50,13 +50,16 @@ def join(folder, devices, size):
         return [Rank.join(identifier, size, device, device) for device in devices]
 
 
-def take_part(folder, share):
-    devices, size = share
+def run_all(folder, devices, size):
     ranks = join(folder, devices, size)
     outputs = nccl.run_collectives(ranks, devices, size, N)
     for rank in ranks:
         rank.destroy()
-    return outputs, nccl.served_by_shim()
+    return outputs
+
+
+def take_part(folder, share):
+    return run_all(folder, *share), nccl.served_by_shim()
 
 
 def check_job(gpu, folder, layout, by_shim):
@@ -84,6 +87,16 @@ def test_every_collective(tmp_path, layout):
 )
 def test_rccl_serves_only_ranks_with_cards_of_their_own(tmp_path, targets, layout, settings, by_shim):
     check_job(nccl.gpu(targets, rccl=True, **settings), tmp_path, layout, by_shim)
+
+
+@pytest.mark.external
+def test_rccl_finds_a_rank_that_never_comes_to_the_meeting(tmp_path):
+    """As one on another machine would not."""
+    gpus = nccl.gpu(nccl.TWO, rccl=True, ROCSHIM_LOG="info"), nccl.gpu(nccl.TWO, rccl=True, shim=False)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda index: gpus[index].call_fresh(run_all, tmp_path, [index], 2), range(2))
+    nccl.check_collectives(first.value | second.value, 2, N)
+    assert "the wait has run out" in first.log
 
 
 def listening_sockets():

@@ -27,8 +27,7 @@ def check_output(output):
 @pytest.mark.parametrize("targets", [nccl.TARGET, nccl.TWO])
 def test_basic_collectives(targets, processes):
     limits = {"UT_MIN_GPUS": 4, "UT_MAX_GPUS": 4, "UT_PROCESS_MASK": processes, "UT_TIMEOUT_US": 600_000_000}
-    huge_pages = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # each process unpacks a gigabyte of RCCL's kernels
-    gpu = Gpu(targets, rocm=7, NCCL_SOCKET_IFNAME="lo", ROCSIM_STATS="", **limits, **huge_pages)
+    gpu = Gpu(targets, rocm=7, NCCL_SOCKET_IFNAME="lo", ROCSIM_STATS="", **limits)
     cases = check_output(gpu.run(PROGRAM, f"--gtest_filter={':'.join(BASIC)}", timeout=7200).value)
     print(f"{cases} executed cases in {len(BASIC)} tests")
     assert cases >= len(BASIC)

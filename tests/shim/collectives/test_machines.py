@@ -39,6 +39,7 @@ struct id { char bytes[128]; };
 int ncclCommInitRankConfig(struct communicator **self, int size, struct id id, int rank, int *config) {
     in_group = *self = &communicators[made++];
     in_group->blocking = config[4];
+    in_group->aborted = 0;
     return 0;
 }
 int ncclCommGetAsyncError(struct communicator *self, int *error) { return *error = state(self), 0; }

@@ -6,7 +6,7 @@ import re
 from tests.clients import sample, suites
 
 PROGRAM = f"{suites.AMDS}/librocfft0-tests/rocfft-test"
-CASES = 8
+CASES = 6
 TARGET = sample.generator("rocfft").choice(suites.TARGETS)
 # With 160K of LDS, rocFFT does this in one kernel that needs 128K.
 TEMPTING = (

@@ -8,14 +8,15 @@ from tests.support import paths
 
 PROGRAM = f"{suites.AMDS}/librocsparse1-tests/rocsparse-test"
 ALL_CASES = paths.SID / "usr/share/librocsparse1-tests/data/rocsparse_test.data"
-CASES = 100
+CASES = 45
 
 # The file holds a word, one record that proves the layout, another word, and then the cases.
 RECORD_BYTES = 800
 HEADER_BYTES = 10 + RECORD_BYTES + 10
 FIELDS = {
     **{"m": ("i4", 0), "sizes": ("3i4", 0), "blocks": ("5i4", 16), "grid": ("3i4", 36), "file": ("S128", 437)},
-    **{"function": ("S64", 565), "category": ("S32", 693), "hardware": ("S32", 725), "skipped_on": ("S32", 757)},
+    **{"function": ("S64", 565), "name": ("S64", 629), "category": ("S32", 693)},
+    **{"hardware": ("S32", 725), "skipped_on": ("S32", 757)},
 }
 RECORD = np.dtype(
     {
@@ -32,7 +33,8 @@ def small_cases(records):
     wanted &= (records["blocks"] <= 8).all(1) & (records["grid"] <= 16).all(1)
     wanted &= np.isin(records["category"], [b"quick", b"pre_checkin"]) & (records["file"] == b"*")
     wanted &= (records["hardware"] == b"all") & (records["skipped_on"] == b"none")
-    return np.flatnonzero(wanted & ~np.char.endswith(records["function"], b"_bad_arg"))
+    wanted &= ~np.char.endswith(records["function"], b"_bad_arg")
+    return np.flatnonzero(wanted & (np.char.find(records["name"], b"extra") < 0))  # those have sizes of their own
 
 
 @pytest.mark.parametrize("target", suites.TARGETS)

@@ -174,9 +174,21 @@ void *hook_find_own(struct hook *hook) {
     return own ? own : (void *)hook->library->absent;
 }
 
+// Another version of the library may have been opened with RTLD_GLOBAL since the caller was bound to the first one.
+static bool is_latecomer(const struct hook *hook, const void *next) {
+    const void *own = library_symbol(hook->library, hook->name);
+    if (!own || own == next || !address_is_in(next, (const char *const[]){hook->library->stem, NULL}))
+        return false;
+    int saved_errno = errno;
+    const char *caller = file_holding(hook->library->caller());
+    bool links_first = caller && namesake_in(caller, hook->name) == own;
+    errno = saved_errno;
+    return links_first;
+}
+
 void *hook_find_next(struct hook *hook) {
     void *next = look_up(RTLD_NEXT, hook->name);
-    if (next)
+    if (next && !is_latecomer(hook, next))
         return hook->next = next;
     next = hook_own(hook);
     hook->next = hook->own;

@@ -1,4 +1,4 @@
-"""rocFFT's own test program, which compares with FFTW. Most of the time goes into compiling each transform's kernels."""
+"""rocFFT's own test program, which compares with FFTW. Most of the time goes into compiling kernels."""
 
 import math
 import re

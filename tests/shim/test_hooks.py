@@ -1,6 +1,7 @@
 """Whom the hooks serve, and what they cost those who need nothing."""
 
 import ctypes
+import os
 import subprocess
 
 import pytest
@@ -51,3 +52,22 @@ def test_nothing_is_advertised_unless_rocr_loaded_the_shim():
 def test_a_process_without_rocm_reads_no_setting():
     done = Gpu(ROCSHIM_LSD="1").run("/bin/bash", "-c", "echo $HSA_TOOLS_ROCPROFILER_V1_TOOLS")
     assert (done.value, done.log) == ("1\n", "")
+
+
+OTHER_HIP = "int hipStreamQuery(void *stream) { return 999; }"
+QUERIES = "int hipStreamQuery(void *); int query(void) { return hipStreamQuery(0); }"
+
+
+def query_after_another_hip_has_come(client, other):
+    bound = ctypes.CDLL(client, os.RTLD_NOW)
+    ctypes.CDLL(other, os.RTLD_GLOBAL)
+    return bound.query()
+
+
+@pytest.mark.parametrize("shim", [False, True])
+def test_a_library_keeps_its_hip_when_another_is_opened_globally(shim, tmp_path):
+    """Debian's hipBLAS opens whichever rocSOLVER there is that way, and with it that one's HIP."""
+    gpu = Gpu(shim=shim)
+    client = mirror.library(QUERIES, f"-Wl,{gpu.runtime.hip}")
+    (other := tmp_path / "libamdhip64.so.99").write_bytes(mirror.library(OTHER_HIP).read_bytes())
+    assert gpu.call_fresh(query_after_another_hip_has_come, str(client), str(other)).value == 0

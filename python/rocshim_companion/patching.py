@@ -38,21 +38,34 @@ took_hold: dict[str, bool] = {}
 
 class Call:
     """One call of a wrapped function. `call[NAME]` is an argument, however it was passed. `call()` runs the original
-    with all of them, and `call(NAME=VALUE)` with that one changed."""
+    with all of them as they were passed, and `call(NAME=VALUE)` with that one changed.
 
-    def __init__(self, original: Callable[..., Any], bound: inspect.BoundArguments, keywords: dict[str, Any]) -> None:
-        self.original, self.bound = original, bound
-        self.args, self.keywords = bound.args, keywords
-        self.was_forwarded = False
+    A handler that misses a name has met another version of its target, and its patch steps aside. That holds only while
+    the call can still end as it would without us: not once it is emulated or changed, or the original has raised.
+    """
+
+    def __init__(self, original: Callable[..., Any], signature: inspect.Signature, args: Any, keywords: Any) -> None:
+        self.original, self.bound = original, signature.bind(*args, **keywords)
+        self.args, self.keywords = args, keywords
+        self.unpatched: Callable[[], Any] | None = functools.partial(original, *args, **keywords)
 
     def __getitem__(self, name: str) -> Any:
         return self.bound.arguments.get(name, self.bound.signature.parameters[name].default)
 
-    def __call__(self, **changes: Any) -> Any:
-        self.was_forwarded = True
-        changed = self.bound.signature.bind_partial()
-        changed.arguments.update(self.bound.arguments, **changes)
-        return self.original(*changed.args, **changed.kwargs)
+    def emulates(self, emulation: str) -> None:
+        """Counts it. An error from here on is the caller's to see: the original may be silently wrong."""
+        shim.companion_counts[emulation] += 1
+        self.unpatched = None
+
+    def __call__(self, /, **changes: Any) -> Any:
+        is_as_without_us, self.unpatched = self.unpatched and not changes, None
+        args, parameters = list(self.args), self.bound.signature.parameters.values()
+        positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        for index, name in enumerate(positional[: len(args)]):
+            args[index] = changes.pop(name, args[index])
+        result = self.original(*args, **{**self.keywords, **changes})
+        self.unpatched = (lambda: result) if is_as_without_us else None
+        return result
 
 
 Handler = Callable[[Call], Any]
@@ -89,16 +102,17 @@ class Patch:
         @functools.wraps(original)
         def forward(*args: Any, **keywords: Any) -> Any:
             try:
-                call = Call(original, signature.bind(*args, **keywords), keywords)
+                call = Call(original, signature, args, keywords)
             except TypeError:
                 call = None  # the original says best what is wrong with its arguments
             if call and took_hold[self.name]:
                 try:
                     return handler(call)
                 except (AttributeError, ImportError) as error:
-                    if call.was_forwarded:
+                    if not call.unpatched:
                         raise
                     self.step_aside(error)
+                return call.unpatched()
             return original(*args, **keywords)
 
         return forward

@@ -9,7 +9,6 @@ after:   tanh(x), in fp32
 from types import ModuleType
 from typing import Any
 
-from .. import shim
 from ..patching import Call, Patch
 
 
@@ -23,5 +22,5 @@ def install(primitives: ModuleType, patch: Patch) -> None:
         is_tanh = call["asm"] in (f"tanh.approx.{kind} $0, $1;" for kind in ("f16", "bf16", "f32"))
         if not is_tanh or call["ctx"].context.platform != "rocm":
             return call()
-        shim.companion_counts["approx_tanh"] += 1
+        call.emulates("approx_tanh")
         return tanh(*call.args)

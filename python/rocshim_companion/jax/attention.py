@@ -8,7 +8,6 @@ import inspect
 from types import ModuleType
 from typing import Any
 
-from .. import shim
 from ..patching import Call, Patch
 
 TENSORS = ("query", "key", "value", "bias", "mask")
@@ -32,7 +31,7 @@ def install(functions: ModuleType, patch: Patch) -> None:
         unserved = call.bound.arguments.keys() - {*TENSORS, *OPTIONS, "return_residual"}
         if unserved or not _runs_on_rocm():
             return call()
-        shim.companion_counts["cuDNN attention"] += 1
+        call.emulates("cuDNN attention")
         window = call["sliding_window_length"]
         residual = {"return_residual": True} if call.keywords.get("return_residual") else {}
         result = in_xla(

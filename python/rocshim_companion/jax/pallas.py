@@ -20,7 +20,7 @@ def _widen_index(lowering: ModuleType, patch: Patch, primitive: Any) -> None:
     def lower(call: Call) -> Any:
         if call["index_dtype"] == int32 or not _is_for_rocm(call["ctx"]):
             return call()
-        shim.companion_counts["64-bit Pallas"] += 1
+        call.emulates("64-bit Pallas")
         return cast(call(index_dtype=int32), int32, call["index_dtype"])
 
 
@@ -47,7 +47,7 @@ def _mend_float_extremes(lowering: ModuleType, patch: Patch) -> None:
         floating = lowering._element_type(value.type)
         if operation not in for_negative or not isinstance(floating, ir.FloatType):
             return call()
-        shim.companion_counts["atomics"] += 1
+        call.emulates("atomics")
         integer = ir.IntegerType.get_signless(floating.width)
         space = triton.PointerType(lowering._element_type(pointer.type)).address_space
         pointer, bits = reinterpret(pointer, triton.PointerType.get(integer, space)), reinterpret(value, integer)
@@ -80,6 +80,7 @@ def _shorten_tf32_inputs(lowering: ModuleType, patch: Patch) -> None:
     def lower(call: Call) -> Any:
         if not _is_for_rocm(call["ctx"]) or not tf32.is_rounded_on_demand(call["ctx"], call["precision"]):
             return call()
+        call.emulates("TF32")
         emulate = tf32.emulation(primitive, call["ctx"], call.keywords, truncates=True)
         return lower_fun(emulate, multiple_results=False)(*call.args)
 

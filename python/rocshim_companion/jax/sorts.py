@@ -32,8 +32,11 @@ def _has_empty_kernels(backend: Any) -> bool:
     if "rocm" not in getattr(backend, "platform_version", "").lower():
         return False
     plugins = [module for name, module in list(sys.modules.items()) if name.startswith("jax_plugins.xla_rocm")]
-    libraries = {plugin._get_library_path() for plugin in plugins if hasattr(plugin, "__path__")} - {None}
-    chips = {device.compute_capability for device in backend.local_devices()}
+    try:
+        libraries = {plugin._get_library_path() for plugin in plugins if hasattr(plugin, "__path__")} - {None}
+        chips = {device.compute_capability for device in backend.local_devices()}
+    except AttributeError:
+        return True  # XLA's own kernel is right on every GPU
     return any(_runs_generic_code(library, chip) for library in libraries for chip in chips)
 
 

@@ -66,7 +66,6 @@ def emulation(primitive: Any, context: Any, parameters: dict[str, Any], truncate
     import numpy as np
     from jax import lax
 
-    shim.companion_counts["TF32"] += 1
     is_full = (
         shim.setting("ROCSHIM_TF32") == "fp32" or parameters["precision"] == lax.DotAlgorithmPreset.TF32_TF32_F32_X3
     )
@@ -88,6 +87,7 @@ def _replace_rule(
         context, *operands = call.args
         if not takes(context, call.keywords.get("precision")):
             return call()
+        call.emulates("TF32")
         emulate = emulation(primitive, context, call.keywords)
         return lax.mlir.lower_fun(emulate, multiple_results=False)(context, *operands)
 

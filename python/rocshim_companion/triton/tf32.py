@@ -36,7 +36,7 @@ def install(module: ModuleType, patch: Patch) -> None:
         refused = str(call["input_precision"]).lower() == "tf32" and "tf32" not in options.allowed_dot_input_precisions
         if not refused or options.backend_name != "hip" or (mode := shim.setting("ROCSHIM_TF32")) == "off":
             return call()
-        shim.companion_counts["TF32"] += 1
+        call.emulates("TF32")
         if mode != "fp32" and a.dtype.is_fp32() and b.dtype.is_fp32():
             a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
         return call(lhs=a, rhs=b, input_precision="ieee")

@@ -27,19 +27,19 @@ class Children:
         os.environ[SETTING] = f"{os.path.realpath('/proc/self')}/root{self.folder.replace('%', '%%')}/%p.json"
 
     def take(self) -> tuple[set[str], bool]:
-        """The emulations that have run since the last call, and whether the shim was live in any child."""
-        emulations, was_live = set(), False
+        """The emulations that have run since the last call, and whether the shim has refused a child's launch."""
+        emulations, was_refused = set(), False
         with contextlib.suppress(Exception):
             for name in listdir(self.folder) if access(self.folder, F_OK) else ():
                 if report := self._read(name):
                     earlier, self.counters[name] = self.counters.get(name, {}), report["counters"]
                     risen = [each for each, count in self.counters[name].items() if count > earlier.get(each, 0)]
                     emulations |= {shim.EMULATIONS[each] for each in risen if each in shim.EMULATIONS}
-                    was_live |= bool(risen or not earlier) and not report["launches_unseen"]
+                    was_refused |= "refused_launches" in risen
                     if report["complete"]:
                         del self.counters[name]
                         unlink(f"{self.folder}/{name}")
-        return emulations, was_live
+        return emulations, was_refused
 
     def _read(self, name: str) -> Any:
         """None for this process's own, and for one that is just being written."""

@@ -1,4 +1,4 @@
-"""Imports a test file with guards, if a rule finds something in it. The file and its bytecode cache stay as is."""
+"""Imports a file with guards, if a rule finds something in it. The file and its bytecode cache stay as is."""
 
 import ast
 import functools
@@ -14,7 +14,6 @@ import pytest
 
 from . import guards, marks, places, syntax
 from .lifting import Lifter, Record
-from .liveness import State
 from .rules import Rule
 
 SKIPPED = (pytest.skip.Exception, unittest.SkipTest)
@@ -45,17 +44,19 @@ def _variables(rules: Sequence[Rule], frame: FrameType) -> dict[str, object]:
     return {name: frame.f_locals[name] for rule in rules for name in rule.values if name in frame.f_locals}
 
 
+@functools.cache
+def _obstacle(stack: tuple[tuple[str, int], ...]) -> str:
+    try:
+        return places.obstacle([places.Place(places.parsed(path), line) for path, line in stack])
+    except (OSError, SyntaxError, ValueError):
+        return "the source of its caller cannot be read"
+
+
 class Guard:
     """What the guards of one file call, each with the number of its site."""
 
-    def __init__(
-        self, lifter: Lifter, path: str, source: bytes, found: Sequence[tuple[syntax.Site, list[Rule]]]
-    ) -> None:
-        self.lifter, self.path, self.source, self.found = lifter, path, source, found
-
-    @functools.cached_property
-    def tree(self) -> ast.Module:
-        return ast.parse(self.source)
+    def __init__(self, lifter: Lifter, path: str, found: Sequence[tuple[syntax.Site, list[Rule]]]) -> None:
+        self.lifter, self.path, self.found = lifter, path, found
 
     def _rules(self, number: int, frame: FrameType) -> list[Rule]:
         site, rules = self.found[number]
@@ -68,8 +69,9 @@ class Guard:
         def lifts(reason: str) -> bool:
             if not (rules := self._rules(number, frame)):
                 return False
-            callers = [each.f_lineno for each in _frames(frame.f_back) if each.f_code.co_filename == self.path]
-            obstacle = places.obstacle([places.Place(self.tree, each) for each in (line, *callers)])
+            files = {self.path, *self.lifter.imports, *([str(self.lifter.item.path)] if self.lifter.item else [])}
+            callers = [(each.f_code.co_filename, each.f_lineno) for each in _frames(frame.f_back)]
+            obstacle = _obstacle(((self.path, line), *(each for each in callers if each[0] in files)))
             obstacle = "it follows a caught exception" if is_handling else obstacle
             return self.lifter.lifts(rules, reason, self.path, line, obstacle)
 
@@ -103,7 +105,7 @@ class _Loader(SourceFileLoader):
         try:
             exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))
         except Exception:
-            if lift := lifter.doubt_liveness([State.LIVE]):
+            if lift := lifter.doubt_liveness():
                 pytest.skip(lift.reason, allow_module_level=True)
             raise
         finally:
@@ -134,8 +136,7 @@ class Finder:
         if not spec or not spec.origin or not (rules := self.lifter.rules_for(os.path.abspath(spec.origin))):
             return None
         try:
-            with open(spec.origin, "rb") as file:
-                source = file.read()
+            source = places.source(spec.origin)
             tree = ast.parse(source, spec.origin)
             found = self._found(tree, rules)
         except (OSError, SyntaxError, ValueError, RecursionError):
@@ -143,9 +144,9 @@ class Finder:
         if not any(its for _, its in found) and (not found or all(rule.is_built_in for rule in rules)):
             return None
         ast.fix_missing_locations(guards.Guards([site for site, _ in found]).visit(tree))
-        if self.config.getoption("assertmode") == "rewrite":
+        if self.config.known_args_namespace.assertmode == "rewrite":
             from _pytest.assertion.rewrite import rewrite_asserts
 
             rewrite_asserts(tree, source, spec.origin, self.config)
-        spec.loader = _Loader(name, Guard(self.lifter, spec.origin, source, found), tree)
+        spec.loader = _Loader(name, Guard(self.lifter, spec.origin, found), tree)
         return spec

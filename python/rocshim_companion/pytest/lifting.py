@@ -1,18 +1,14 @@
-"""Decides each lift, and at the end of a test takes back those that it cannot stand by.
+"""Decides each lift, and at the end of a test takes back those that it cannot stand by."""
 
-A rule's needs are judged when a skip is met. If ROCm has not been started by then, a user's rule lifts on trial: asking
-would start it, which a suite that forks or chooses its GPU later cannot bear. The test's outcome stands only if the
-emulation is live afterwards.
-"""
-
+import contextlib
+import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
-from . import liveness
-from .liveness import State
+from . import liveness, places
 from .rules import Rule
 
 
@@ -47,6 +43,15 @@ def _test_id(item: pytest.Item | None) -> str:
     return f"{item.path}::{item.nodeid.partition('::')[2]}" if item else ""
 
 
+def _is_stand_in(item: pytest.Item | None) -> bool:
+    with contextlib.suppress(AttributeError, OSError, SyntaxError, ValueError):
+        if isinstance(item, pytest.Function):
+            code = inspect.unwrap(item.function).__code__
+            overrides = sum(code.co_name in vars(each) for each in getattr(item.cls, "__mro__", ())) > 1
+            return places.is_stand_in(places.parsed(code.co_filename), code.co_name, code.co_firstlineno, overrides)
+    return False
+
+
 class Lifter:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
@@ -61,6 +66,7 @@ class Lifter:
     def rules_for(self, path: str) -> list[Rule]:
         if path not in self.by_path:
             self.by_path[path] = [rule for rule in self.rules if rule.covers_file(path)]
+            self.with_file |= {rule.name for rule in self.by_path[path]}
         return self.by_path[path]
 
     def candidates(self, rules: Iterable[Rule], names: Collection[str], variables: Mapping[str, object]) -> list[Rule]:
@@ -68,20 +74,13 @@ class Lifter:
         self.matched |= {rule.name for rule in found}
         return found
 
-    def state(self, rule: Rule) -> tuple[State, str]:
-        state, why_not = liveness.state(rule.needs)
-        # What the built-in rules name has started ROCm by the time that it skips. A waiver cannot be taken back.
-        is_too_early = (rule.is_built_in and not liveness.has_started()) or (rule.waives and state != State.LIVE)
-        return State.DEAD if is_too_early else state, why_not
-
     def choose(self, rules: Sequence[Rule], obstacle: str = "") -> Rule | None:
         """The one of `rules` that lifts or waives now. If none does, the summary says why."""
-        judged = [(rule, *self.state(rule)) for rule in rules]
-        rule, state, _ = max(judged, key=lambda each: each[1], default=(None, State.DEAD, ""))
-        if state != State.DEAD and not obstacle:
-            return rule
-        for rule, state, why_not in judged:
-            self.keep(rule, why_not if state == State.DEAD else obstacle)
+        judged = [(rule, liveness.obstacle(rule.needs) or obstacle) for rule in rules]
+        if chosen := next((rule for rule, why_not in judged if not why_not), None):
+            return chosen
+        for rule, why_not in judged:
+            self.keep(rule, why_not)
         return None
 
     def keep(self, rule: Rule, why: str) -> None:
@@ -89,6 +88,8 @@ class Lifter:
             self.record.notes.add(f"kept the {'assertion' if rule.waives else 'skip'}: {rule.name}: {why}")
 
     def lifts(self, rules: Sequence[Rule], reason: str, path: str, line: int, obstacle: str = "") -> bool:
+        if _is_stand_in(self.item):
+            obstacle = "the test is an empty stand-in for another"
         if rule := self.choose(rules, obstacle):
             self.record.lifts.append(Lift(rule, reason, path, line))
             self.record.has_checked = False
@@ -99,12 +100,11 @@ class Lifter:
             self.record.notes.add(f"waived the assertion: {rule.name}")
         return rule is not None
 
-    def doubt_liveness(self, enough: Collection[State]) -> Lift | None:
-        """The first lift whose needs are in none of those states."""
+    def doubt_liveness(self) -> Lift | None:
+        """The first lift whose needs are live no longer: a patch may step aside at its first use."""
         self.record.doubt = None
         for lift in self.record.lifts:
-            state, why_not = liveness.state(lift.rule.needs)
-            if state not in enough:
+            if why_not := liveness.obstacle(lift.rule.needs):
                 return self._doubt(lift, why_not)
         return None
 

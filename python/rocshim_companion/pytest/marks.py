@@ -14,8 +14,8 @@ from typing import Any
 
 import pytest
 
+from . import liveness
 from .lifting import Lifter
-from .liveness import State
 from .rules import Rule
 
 
@@ -78,7 +78,7 @@ def made(
         return _deferred(lifter, origin, reason, result, lambda target: target)
     if skips_on is None or not values or callable(values[0]) or bool(values[0]) != skips_on:
         return result
-    if all(rule.is_built_in and lifter.state(rule)[0] == State.DEAD for rule in origin.rules):
+    if all(rule.is_built_in and liveness.obstacle(rule.needs) for rule in origin.rules):
         return result
     running = make(not skips_on, *args[1:], **keywords) if args else make(**{**keywords, "condition": not skips_on})
     return _deferred(lifter, origin, reason, result, running)
@@ -113,7 +113,8 @@ def _origin(lifter: Lifter, item: pytest.Item, mark: pytest.Mark) -> Origin:
     if id(mark) in lifter.origins:
         return lifter.origins[id(mark)][1]  # type: ignore[no-any-return]
     rules = [rule for rule in lifter.rules_for(str(item.path)) if not rule.waives and not rule.is_built_in]
-    rules = [rule for rule in rules if rule.source.select([_reason(mark)])]
+    has_no_case = _reason(mark).startswith("got empty parameter set")  # pytest's own mark
+    rules = [rule for rule in rules if not has_no_case and rule.source.select([_reason(mark)])]
     return Origin(rules, "", {}, str(item.path), (item.location[1] or 0) + 1)
 
 

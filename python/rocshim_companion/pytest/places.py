@@ -1,18 +1,19 @@
 """Tells a skip that only keeps a test from running from one that reports how it went. Only the first may be lifted.
 
-A skip is judged with its callers in the file, so the same holds for one in a helper.
+A skip is judged with its callers in the test's file and in covered ones, so the same holds for one in a helper.
 """
 
 import ast
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
 
-from . import syntax
+from . import statuses, syntax
 from .syntax import Function
 
 LOOPS = ast.For | ast.AsyncFor | ast.While
-ASSIGNMENTS = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr
 CHECKS = re.compile("assert|check|compar|verif|expect|valid|allclose|equal|raises", re.IGNORECASE)
 CATCHES_SKIPS = re.compile(r"\b(Base)?Exception\b|Skip")
 ENDS_THE_TEST = (*syntax.SKIPS, "fail", "xfail")
@@ -52,6 +53,13 @@ def _does_work(node: ast.AST) -> bool:
     return isinstance(node, ast.Call | ast.Assert | ast.Raise) or any(map(_does_work, ast.iter_child_nodes(node)))
 
 
+def _acts(statement: ast.stmt) -> bool:
+    """Whether it does more than ask about the GPU and skip."""
+    if not isinstance(statement, ast.If):
+        return _does_work(statement)
+    return statuses.are_read([statement.test], statement, {}) or any(map(_acts, statement.body + statement.orelse))
+
+
 def _checks(statement: ast.stmt) -> bool:
     calls = (syntax.called_name(node) for node in ast.walk(statement) if isinstance(node, ast.Call))
     return any(isinstance(node, ast.Assert) for node in ast.walk(statement)) or any(map(CHECKS.search, calls))
@@ -78,6 +86,25 @@ def _swallows(node: ast.AST) -> bool:
     return (goes_on or bool(_context(node, "suppress"))) and any(map(_does_work, getattr(node, "body", ())))
 
 
+def source(path: str) -> bytes:
+    """Not by `open`, which a test may have mocked."""
+    return SourceFileLoader("", path).get_data(path)
+
+
+@functools.cache
+def parsed(path: str) -> ast.Module:
+    return ast.parse(source(path))
+
+
+@functools.cache
+def _functions(tree: ast.Module) -> dict[str, list[Function]]:
+    found: dict[str, list[Function]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, Function):
+            found.setdefault(node.name, []).append(node)
+    return found
+
+
 class Place:
     """The statement at a line."""
 
@@ -86,6 +113,7 @@ class Place:
         starts = [index for index, step in enumerate(steps) if isinstance(step.parent, Function)]
         self.tree, self.line, self.steps = tree, line, steps[starts[-1] if starts else 0 :]
         self.scope: ast.AST = self.steps[0].parent if starts else tree
+        self.is_nested = len(starts) > 1
         self.name: str = getattr(self.scope, "name", "")
 
     def _earlier(self) -> Iterator[ast.AST]:
@@ -113,9 +141,26 @@ class Place:
         if any(_swallows(node) and (in_loop or node not in around) for node in self._earlier()):
             return True
         called = {syntax.called_name(node) for node in self._earlier() if isinstance(node, ast.Call)}
-        helpers = (node for node in ast.walk(self.tree) if isinstance(node, Function) and node.name in called)
+        helpers = (helper for name in called for helper in _functions(self.tree).get(name, ()))
         attempts = (node for helper in helpers for node in ast.walk(helper) if _swallows(node))
         return any(syntax.is_assertion(node) for attempt in attempts for node in ast.walk(attempt))
+
+    def reads_a_status(self) -> bool:
+        conditions = [step.parent.test for step in self.steps if isinstance(step.parent, ast.If)]
+        return statuses.are_read(conditions, self.scope, _functions(self.tree))
+
+    def passes_over_work(self) -> bool:
+        """Whether a GPU that can may have taken another branch that does work: of an outer `if` whose branch here only
+        skips, or of another `if` with the skip's own condition."""
+        for step in reversed(self.steps[:-1]):
+            if not isinstance(choice := step.parent, ast.If) or any(map(_acts, step.block[: step.index] + step.later)):
+                break
+            body_acts, else_acts = any(map(_acts, choice.body)), any(map(_acts, choice.orelse))
+            if body_acts if step.field == "orelse" else else_acts and not body_acts:
+                return True
+        condition = _condition(self.steps[-1].parent) if self.steps and self.name else ""
+        twins = (node for node in ast.walk(self.scope) if isinstance(node, ast.If) and _condition(node) == condition)
+        return any(_acts(node) for node in twins if not _holds(node, self.line))
 
     def other_branch(self) -> list[ast.stmt] | None:
         """What runs in place of a skip that ends a branch. None for any other statement."""
@@ -162,7 +207,7 @@ class Place:
         """Whether a condition around it reads a variable that its function has set by a call."""
         tests = (step.parent.test for step in self.steps if isinstance(step.parent, ast.If))
         read = {node.id for test in tests for node in ast.walk(test) if isinstance(node, ast.Name)}
-        settings = (node for node in self._earlier() if isinstance(node, ASSIGNMENTS) and _does_work(node))
+        settings = (node for node in self._earlier() if isinstance(node, syntax.Assignment) and _does_work(node))
         names = (name for node in settings for name in ast.walk(node) if isinstance(name, ast.Name))
         return any(isinstance(name.ctx, ast.Store) and name.id in read for name in names)
 
@@ -175,6 +220,15 @@ class Place:
         return any(_does_work(node) for node in nodes if node is not itself)
 
 
+def is_stand_in(tree: ast.Module, name: str, first_line: int, overrides: bool) -> bool:
+    """Whether the test that starts at that line does nothing, in place of one in a base class or in another branch."""
+    for node in _functions(tree).get(name, ()):
+        if min(each.lineno for each in (node, *node.decorator_list)) == first_line:
+            is_chosen = any(isinstance(step.parent, ast.If) for step in _steps(tree, node.lineno))
+            return (overrides or is_chosen) and not any(map(_does_work, node.body))
+    return False
+
+
 def obstacle(stack: Sequence[Place]) -> str:
     """Why the skip at the first place, called from the others, must stay; "" if it need not."""
     skip, outermost = stack[0], stack[-1]
@@ -182,8 +236,11 @@ def obstacle(stack: Sequence[Place]) -> str:
         return "it follows a caught exception"
     if any(place.is_caught() for place in stack):
         return "the test catches it"
-    is_helper = len(stack) > 1 and not skip.name.lower().startswith(("test", "setup"))
-    if (is_helper or skip.is_alternative()) if skip.other_branch() is None else skip.follows_a_way_out():
+    if any(place.reads_a_status() for place in stack):
+        return "its condition reads how something went"
+    is_helper = skip.is_nested or (len(stack) > 1 and not skip.name.lower().startswith(("test", "setup")))
+    is_unclear = (is_helper or skip.is_alternative()) if skip.other_branch() is None else skip.follows_a_way_out()
+    if is_unclear or skip.passes_over_work():
         return "it is not clear what would run in its place"
     if not outermost.name.lower().startswith(("test", "teardown")):
         return ""

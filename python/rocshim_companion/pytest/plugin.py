@@ -16,9 +16,9 @@ from .. import shim
 from . import liveness, rules
 from .children import Children
 from .lifting import Lift, Lifter, Record
-from .liveness import State
 
 USER_TABLE = "rocshim-skips.ini"
+LIFTING = "rocshim-lifting"
 Wrapper = Generator[None, Any, None]
 
 
@@ -38,6 +38,8 @@ class Lifting:
         self.fixtures: dict[tuple[str, object], Record] = {}  # that outlast a test, by name and node
         self.files: dict[object, Record] = {}  # by node
         sys.meta_path.insert(0, self.finder)
+        config.add_cleanup(self._stop_finding)
+        config.pluginmanager.register(self, LIFTING)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
@@ -56,12 +58,15 @@ class Lifting:
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_setup")
     def pytest_inherit_lifts(self, item: pytest.Item) -> None:
-        """The file's and the fixtures' lifts were made for this test too."""
+        """The lifts of its file, conftest.py and fixtures were made for this test too."""
+        for path, record in self.lifter.imports.items():
+            if path.endswith(f"/{rules.CONFTEST}") and item.path.resolve().is_relative_to(os.path.dirname(path)):
+                self.lifter.record.take_over(record)
         self.lifter.record.take_over(self.files.get(item.getparent(pytest.Module), Record()))
         for (name, node), record in self.fixtures.items():
             if name in getattr(item, "fixturenames", ()) and node in item.listchain():
                 self.lifter.record.take_over(record)
-        if lift := self.lifter.doubt_liveness(set(State) - {State.DEAD}):
+        if lift := self.lifter.doubt_liveness():
             pytest.skip(lift.reason)
 
     @pytest.hookimpl(hookwrapper=True)
@@ -73,28 +78,27 @@ class Lifting:
         if request.scope != "function" and (inner.lifts or inner.notes):
             self.fixtures[str(request.fixturename), request.node] = inner
 
-    def pytest_unconfigure(self) -> None:
+    def _stop_finding(self) -> None:
         with contextlib.suppress(ValueError):
             sys.meta_path.remove(self.finder)
 
 
 class Plugin:
     def __init__(self, table: list[rules.Rule], config: pytest.Config) -> None:
-        self.config, self.lifter = config, Lifter(table)
-        self.lifting: Lifting | None = None
+        self.lifting: Lifting | None = config.pluginmanager.get_plugin(LIFTING)
+        self.config, self.lifter = config, self.lifting.lifter if self.lifting else Lifter(table)
+        self.lifter.rules, self.lifter.by_path = table, {}  # a conftest.py may have set ROCSHIM_SKIPS
         self.children = Children() if liveness.has_gpu() else None
         self.counts, self.refusals = shim.counts(), 0
         self.emulations: set[str] = set()  # of the running test and its children
-        self.was_live_in_child = self.has_run = False
+        self.was_child_refused = self.has_run = False
         self.tests: dict[str, dict[str, None]] = collections.defaultdict(dict)  # by note, in order
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Any) -> None:
         covering = self.lifter.rules_for(str(module_path))
-        self.lifter.with_file |= {rule.name for rule in covering}
         if covering and not self.lifting:
             self.lifting = Lifting(self.lifter, self.config)
-            self.config.pluginmanager.register(self.lifting, "rocshim-lifting")
         if covering and self.lifting:
             self.lifting.finder.stems.add(module_path.stem)
 
@@ -102,7 +106,7 @@ class Plugin:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.lifter.item, self.lifter.record = item, Record()
         self.counts, self.refusals = shim.counts(), shim.counter("refused_launches")
-        self.emulations, self.was_live_in_child, self.has_run = set(), False, False
+        self.emulations, self.was_child_refused, self.has_run = set(), False, False
         yield
         self.lifter.item = None
 
@@ -113,9 +117,9 @@ class Plugin:
         self.has_run = not report.skipped or hasattr(report, "wasxfail")
         if not self.has_run:
             return
-        lift = self.lifter.doubt_liveness([State.LIVE, *([State.UNSTARTED] if self.was_live_in_child else [])])
+        lift = self.lifter.doubt_liveness()
         if not lift and report.passed:
-            lift = self.lifter.doubt_pass(shim.counter("refused_launches") > self.refusals)
+            lift = self.lifter.doubt_pass(self.was_child_refused or shim.counter("refused_launches") > self.refusals)
         if lift:
             _restore_skip(report, lift)
 
@@ -126,9 +130,9 @@ class Plugin:
             return
         report, record = outcome.get_result(), self.lifter.record
         if self.children:
-            emulations, was_live = self.children.take()
+            emulations, was_refused = self.children.take()
             self.emulations |= emulations
-            self.was_live_in_child |= was_live
+            self.was_child_refused |= was_refused
         if record.lifts:
             self._judge(report)
         if (problem := shim.simulator_problem()) and report.when != "teardown" and not report.failed:
@@ -173,12 +177,22 @@ class Plugin:
             self.children.close()
 
 
-def pytest_configure(config: pytest.Config) -> None:
+def _read_rules(config: pytest.Config) -> list[rules.Rule]:
     tables = [rules.BUILT_IN, *filter(os.path.exists, [os.path.join(config.rootpath, USER_TABLE)])]
     if extra := shim.path_setting("ROCSHIM_SKIPS"):
         tables.append(os.path.expanduser(extra))
+    return rules.read(tables)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    with contextlib.suppress(rules.TableError):  # a conftest.py may yet write the table, or name another
+        if table := [rule for rule in _read_rules(early_config) if rule.conftests]:
+            Lifting(Lifter(table), early_config).finder.stems.add("conftest")
+
+
+def pytest_configure(config: pytest.Config) -> None:
     try:
-        table = [rule for rule in rules.read(tables) if liveness.has_gpu() or not rule.is_built_in]
+        table = [rule for rule in _read_rules(config) if liveness.has_gpu() or not rule.is_built_in]
     except rules.TableError as error:
         raise pytest.UsageError(f"rocshim: {error}") from error
     config.pluginmanager.register(Plugin(table, config), "rocshim")

@@ -11,6 +11,7 @@ from .. import PATCHES
 from . import spelling
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "skips.ini")
+CONFTEST = "conftest.py"
 KEYS = ("files", "tests", "skip", "waive", "values", "needs")
 SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32")
 NEEDS = {need.lower(): need for need in (*SETTINGS, *(patch for patch in PATCHES.values() if "." in patch))}
@@ -36,8 +37,14 @@ class Rule:
     def is_built_in(self) -> bool:
         return self.table == BUILT_IN
 
+    @property
+    def conftests(self) -> list[str]:
+        return [pattern for pattern in self.files if pattern.endswith(CONFTEST)]
+
     def covers_file(self, path: str) -> bool:
-        return any(fnmatch.fnmatchcase(path, f"*/{pattern}") for pattern in self.files)
+        """A conftest.py serves tests that a pattern for test files does not name, so it must be named itself."""
+        patterns = self.conftests if os.path.basename(path) == CONFTEST else self.files
+        return any(fnmatch.fnmatchcase(path, f"*/{pattern}") for pattern in patterns)
 
     def covers(self, functions: Iterable[str], test_id: str = "") -> bool:
         by_name = any(fnmatch.fnmatchcase(name, pattern) for name in functions for pattern in self.functions)

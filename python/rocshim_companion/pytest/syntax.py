@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Assignment = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr
 SKIPS = ("skipTest", "SkipTest", "skip")
 MARKS = {"skipIf": True, "skipif": True, "skipUnless": False, "skip": None}  # the value of the condition that skips
 JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)

@@ -47,6 +47,10 @@ BODIES = [
     'if SMALL:\n        pytest.skip("too little LDS")\n    else:\n        BODY',
     'if not SMALL:\n        BODY\n    else:\n        pytest.skip("too little LDS")',
     'name = str("Radeon")\n    if name:\n        pytest.skip("too little LDS")\n    BODY',
+    "return_residual = bool(1)\n    if return_residual and 5 % 4 != 0:\n"
+    '        pytest.skip("too little LDS")\n    BODY',
+    'if False:\n        n = int(0)\n    elif True:\n        if SMALL:\n            pytest.skip("too little LDS")\n'
+    "        n = int(1)\n    BODY",
     "require()\n    BODY",
     'try:\n        if SMALL:\n            pytest.skip("too little LDS")\n'
     "        BODY\n    except OSError:\n        pass",
@@ -114,7 +118,7 @@ def test_each_form_stays_where_its_emulation_is_not_live(settings, tmp_path):
 
 
 LEFT_ALONE = """
-import io, pytest, unittest
+import io, pytest, subprocess, sys, unittest
 from tests.support import compiler, hip, rig
 import numpy as np
 
@@ -148,7 +152,7 @@ def test_checks_only_elsewhere():
     fits = False
     if not fits:
         pytest.skip("too little LDS")
-    if fits:
+    if fits and io:
         assert False
     io.StringIO()
 
@@ -160,7 +164,7 @@ def test_after_a_way_out():
         pytest.skip("too little LDS")
     assert True
 
-def launch_too_much():
+def is_too_much():
     source = "KERNEL both(int *x) { __shared__ volatile int a[9000]; extern __shared__ int b[]; a[*x] = b[*x]; }"
     try:
         hip.run(compiler.kernel(source, rig.CHIP), "both", 1, 1, [np.zeros(1, np.int32)], 150000)
@@ -168,7 +172,13 @@ def launch_too_much():
         return True
 
 def test_a_refused_launch():
-    if launch_too_much():
+    if is_too_much():
+        pytest.skip("too little LDS")
+    io.StringIO()
+
+def test_a_refused_launch_in_a_child():
+    subprocess.check_call([sys.executable, "-c", "import test_others; test_others.is_too_much()"])
+    if True:
         pytest.skip("too little LDS")
     io.StringIO()
 """
@@ -178,7 +188,98 @@ def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
     run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule())
     assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
     assert run.named("failed") == {"test_a_broken_condition"}
-    assert len(run.named("skipped")) == 4
+    assert len(run.named("skipped")) == 5
     assert "the test then reached none of its assertions (1)\n    test_others.py::test_checks_only" in run.output
-    assert "a launch was refused, and the test did not fail (1)\n    test_others.py::test_a_refused" in run.output
+    assert "a launch was refused, and the test did not fail (2)\n    test_others.py::test_a_refused" in run.output
     assert "lifted" not in run.output
+
+
+STAND_INS = """
+import functools, pytest, unittest
+SMALL = True
+
+def replaced(function):
+    @functools.wraps(function)
+    def skipping():
+        pytest.skip("too little LDS")
+    return skipping if SMALL else function
+
+@replaced
+def test_replaced(): assert False
+
+if SMALL:
+    def test_chosen(): pytest.skip("too little LDS")
+else:
+    def test_chosen(): assert False
+
+class Shared:
+    def test_statement(self): assert False
+    def test_decorator(self): assert False
+    def test_mark(self): assert False
+    def test_delegating(self): assert False
+
+class Case(Shared, unittest.TestCase):
+    def test_statement(self): self.skipTest("too little LDS")
+    @unittest.skip("too little LDS")
+    def test_decorator(self): pass
+    @pytest.mark.skipif(SMALL, reason="too little LDS")
+    def test_mark(self): ...
+    @unittest.skip("too little LDS")
+    def test_delegating(self): super().test_delegating()
+
+@pytest.mark.parametrize("LDS", [])
+def test_no_case(LDS): assert False
+"""
+
+
+def test_a_stand_in_does_not_pass_for_the_test_that_it_replaces(tmp_path):
+    run = suite.run(tmp_path, {"test_stand_ins.py": STAND_INS}, suite.rule(skip="LDS"))
+    assert (run.named("failed"), len(run.named("skipped"))) == ({"Case::test_delegating"}, 6), run.output
+    assert "the test is an empty stand-in for another (4)" in run.output
+
+
+CONFTEST = """
+def give_up():
+    pytest.skip("too little LDS")
+
+@pytest.fixture(scope="session")
+def device():
+    if "Radeon":
+        pytest.skip("too little LDS")
+    return 96
+
+@pytest.fixture
+def helper():
+    return give_up
+
+def pytest_runtest_setup(item):
+    if "hooked" in item.name:
+        pytest.skip("too little LDS")
+"""
+USES_CONFTEST = """
+def test_right(device): assert device == 96
+def test_wrong(device): assert device == 64
+def test_hooked(): pass
+def test_gives_up(helper):
+    if True:
+        helper()
+    else:
+        assert False
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("--import-mode=importlib", "-n", "1")], ids=" ".join)
+def test_a_rule_that_names_conftest_lifts_its_skips(flags, tmp_path):
+    table = suite.rule(files="./conftest.py")
+    run = suite.run(tmp_path, {"test_user.py": USES_CONFTEST}, table, *flags, conftest=CONFTEST)
+    assert run.named("passed") == {"test_right", "test_hooked"}, run.output + run.log
+    assert (run.named("failed"), run.named("skipped")) == ({"test_wrong"}, {"test_gives_up"})
+    assert "lifted the skip: tiles (3)" in run.output
+    assert "matched no" not in run.output
+
+
+def test_a_pattern_for_test_files_leaves_conftest_alone(tmp_path):
+    table = suite.rule(files="*.py") + suite.rule("other", files="conftest.py", skip="flaky")
+    run = suite.run(tmp_path, {"test_user.py": USES_CONFTEST}, table, conftest=CONFTEST)
+    assert len(run.named("skipped")) == 4
+    assert "matched no skip: [other]" in run.output

@@ -57,59 +57,62 @@ def test_a_library_that_is_left_unpatched_keeps_its_skips(tmp_path):
 
 
 LATE = """
-import ctypes, os, subprocess, sys, pytest
+import ctypes, os, pytest, unittest
 from tests.support import hip
-shim = ctypes.CDLL(None)
 
-if True:
-    pytest.skip("no LDS", allow_module_level=True)
+@pytest.mark.skipif(True, reason="no LDS")
+def test_too_early():
+    open("early", "w")
 
-def count():
-    return hip.get("hipGetDeviceCount", kind=ctypes.c_int).value
-
-def test_a_child_uses_the_gpu():
-    assert not shim.rocshim_active()
-    subprocess.run([sys.executable, "-c", "import test_child"], check=True)
+class Case(unittest.TestCase):
+    def test_a_failure_beside_a_skip(self):
+        with self.subTest():
+            self.skipTest("no LDS")
+            open("early", "w")
+        assert False
 
 def test_settings_can_still_be_chosen():
-    assert not shim.rocshim_active()
+    assert not ctypes.CDLL(None).rocshim_active()
     os.environ.update(ROCSHIM_GPUS="3", ROCSIM_GPUS="gfx1100,gfx1100")
-    assert count() == 3
+    assert hip.get("hipGetDeviceCount", kind=ctypes.c_int).value == 3
 
 @pytest.mark.skipif(True, reason="no TF32")
 def test_a_patch_steps_aside_within_the_test():
     import triton.language.semantic
     assert False
 
+@pytest.mark.skipif(True, reason="no LDS")
 def test_a_real_failure():
     assert False
 """
 
 
 @pytest.mark.simulator("it chooses the simulator's GPUs")
-def test_before_rocm_has_started_nothing_is_started_or_fixed(tmp_path):
-    files = {"test_late.py": LATE, "test_child.py": suite.STARTS_HIP, **UNKNOWN_TRITON}
-    assert suite.run(tmp_path, files, TABLE, "test_late.py").outcomes == {
-        "test_a_child_uses_the_gpu": "passed",
+def test_before_rocm_has_started_nothing_is_lifted_started_or_fixed(tmp_path):
+    run = suite.run(tmp_path, {"test_late.py": LATE, **UNKNOWN_TRITON}, TABLE)
+    assert run.outcomes == {
+        "test_too_early": "skipped",
+        "Case::test_a_failure_beside_a_skip": "failed",
         "test_settings_can_still_be_chosen": "passed",
         "test_a_patch_steps_aside_within_the_test": "skipped",
         "test_a_real_failure": "failed",
     }
+    assert not (tmp_path / "early").exists()
+    assert "ROCSHIM_LDS is not live: ROCm has not been started; start it in conftest.py" in run.output
 
 
-def test_a_file_that_cannot_be_imported_without_its_emulation_is_skipped_again(tmp_path):
-    source = 'import pytest\npytest.skip("no LDS", allow_module_level=True)\nimport needs_a_gpu\n'
-    run = suite.run(tmp_path, {"test_top.py": source}, TABLE)
-    assert run.outcomes == {"test_top.py": "skipped"}
-    assert "kept the skip: LDS: ROCSHIM_LDS is not live: ROCm has not been started (1)" in run.output
-
-
+AT_THE_TOP = """
+import pytest
+pytest.skip("no TF32", allow_module_level=True)
+import triton.language.semantic, needs_tf32
+"""
 SUBTESTS = """
 import unittest
 
 class Case(unittest.TestCase):
     def test(self):
-        self.skipTest("no LDS")
+        self.skipTest("no TF32")
+        import triton.language.semantic
         for fails in (True, False):
             with self.subTest():
                 assert not fails
@@ -117,9 +120,22 @@ class Case(unittest.TestCase):
 """
 
 
-def test_each_subtest_of_a_trial_is_skipped_again(tmp_path):
-    run = suite.run(tmp_path, {"test_parts.py": SUBTESTS}, TABLE)
-    assert (run.outcomes, run.status) == ({"Case::test": "skipped"}, 0), run.output
+@pytest.mark.parametrize(
+    ("source", "name"), [(AT_THE_TOP, "test_it.py"), (SUBTESTS, "Case::test")], ids=["file", "subtests"]
+)
+def test_a_skip_comes_back_when_a_patch_steps_aside_after_it(source, name, tmp_path):
+    run = suite.run(tmp_path, {"test_it.py": source, **UNKNOWN_TRITON}, TABLE, conftest=suite.STARTS_HIP)
+    assert run.outcomes == {name: "skipped"}, run.output
+    assert "kept the skip: TF32: ROCSHIM_TF32 is not live: the patch triton.tf32 has stepped aside (1)" in run.output
+    assert run.status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+def test_a_patch_is_tried_before_a_skip_that_needs_it_is_lifted(tmp_path):
+    files = {**UNKNOWN_TRITON, "triton/__init__.py": "__version__ = '3.9'", "test_it.py": TESTS}
+    table = suite.rule(skip="no TF32", needs="triton.tf32")
+    run = suite.run(tmp_path, files, table, conftest=suite.STARTS_HIP + "import triton\n")
+    assert "the patch triton.tf32 has stepped aside" in run.output
+    assert not (tmp_path / "TF32").exists()
 
 
 LIKE_JAX = {

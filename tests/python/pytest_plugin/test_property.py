@@ -12,7 +12,7 @@ from tests.python.pytest_plugin import suite
 
 TESTS = 250
 PRELUDE = """
-import contextlib, os, unittest, pytest
+import contextlib, os, subprocess, unittest, pytest
 SMALL, FITS = {small}, not {small}
 needs_lds = pytest.mark.skipif(SMALL, reason="too little LDS")
 
@@ -24,6 +24,16 @@ def step(name, works=True):
 def launch(name, works):
     if not step(name, works):
         raise RuntimeError(name)
+
+def child(name, works):
+    return subprocess.CompletedProcess([], int(not step(name, works)), "", "" if works else "out of LDS")
+
+def goes_well(name, works):
+    return not child(name, works).returncode
+
+def judge(done):
+    if done.returncode:
+        pytest.skip("too little LDS")
 
 def require_lds():
     if SMALL:
@@ -69,6 +79,9 @@ COMPOUND = [
     "if SMALL:\n    SKIP\nelif WORKS:\n    BLOCK\nelse:\n    BLOCK",
     "if WORKS:\n    BLOCK\nelif SMALL:\n    SKIP\nelse:\n    BLOCK",
     "if FITS:\n    BLOCK\nelif False:\n    BLOCK\nelse:\n    SKIP",
+    "if FITS:\n    BLOCK\nelif SMALL:\n    SKIP",
+    "if SMALL:\n    if True:\n        SKIP\nelse:\n    assert step(NAME, WORKS)",
+    "if not SMALL:\n    step(NAME)\nif SMALL:\n    SKIP",
     "if FITS:\n    BLOCK\n    return\nSKIP",
     "if FITS:\n    BLOCK\n    return\nif not FITS:\n    SKIP",
     "if SMALL:\n    give_up()\nelse:\n    BLOCK",
@@ -85,6 +98,11 @@ COMPOUND = [
     "try:\n    launch(NAME, WORKS)\n    ok = True\nexcept RuntimeError:\n    ok = False\nif not ok:\n    SKIP",
     "ok = False\nwith contextlib.suppress(RuntimeError):\n    ok = launch(NAME, WORKS) is None\nif not ok:\n    SKIP",
     "if not attempt(NAME, WORKS):\n    SKIP",
+    "done = child(NAME, WORKS)\nif done.returncode:\n    SKIP",
+    "done = child(NAME, WORKS)\nbad = 'LDS' in done.stderr\nif bad:\n    SKIP",
+    "if int(not step(NAME, WORKS)) != 0:\n    SKIP",
+    "if not goes_well(NAME, WORKS):\n    SKIP",
+    "judge(child(NAME, WORKS))",
     "with pytest.raises((unittest.SkipTest, pytest.skip.Exception)):\n    if True:\n        SKIP",
 ]
 ENDS = [*[""] * 6, "if not step(NAME, WORKS):\n    SKIP", "ok = step(NAME, WORKS)\nif not ok:\n    SKIP\nstep(NAME)"]

@@ -9,6 +9,7 @@
 #include "shim/collectives/errors.h"
 #include "shim/collectives/meeting.h"
 #include "shim/hip/failures.h"
+#include "shim/hsa/copies.h"
 #include "shim/thread.h"
 
 pthread_mutex_t collectives_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -89,6 +90,7 @@ static void *work(void *argument) {
 }
 
 struct communicator *communicator_start(const struct placement *place, struct founding *founding, bool blocks) {
+    copy_engines_share();
     struct communicator *self = malloc(sizeof *self), *parent = founding->parent;
     if (!self) {
         report_error("no memory for a communicator");

@@ -29,6 +29,9 @@ const struct gpu *hip_current_gpu(void);
 // Whether a device may say that it supports cooperative launches on several devices.
 bool hip_joins_multi_device_launches(int device);
 
+// Comes before each cooperative launch on the current device.
+void hip_note_cooperative_launch(void);
+
 // The most dynamic LDS that HIP itself accepts on a device, which comes from a table built into it.
 uint32_t hip_own_lds(int device);
 

@@ -19,6 +19,7 @@ static hipError_t unless_still_in_hand(hipError_t result) {
 // too, by a number that fits beside the static part. Few markers do, so they are kept for launches that outlast the
 // call. HIP then sizes the grid by that number, and the packet hook must hold it to what the true size allows.
 static size_t cooperative_lds_for_hip(struct function function, size_t size, hipStream_t stream) {
+    hip_note_cooperative_launch();
     struct function_lds lds;
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
         lds.fixed + size > lds.usable)

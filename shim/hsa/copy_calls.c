@@ -55,6 +55,8 @@ hsa_status_t copy_submit(const struct copy *copy, uint32_t count, const hsa_sign
 }
 
 void copy_calls_start(void) {
+    held_copies_start();
+    copy_signals_start();
     HSA_INSTALL(hsa_amd_memory_async_copy);
     HSA_INSTALL(hsa_amd_memory_async_copy_on_engine);
     HSA_INSTALL(hsa_amd_memory_async_copy_rect);

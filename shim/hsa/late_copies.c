@@ -2,6 +2,7 @@
 //
 // ROCr turns down a copy that no engine can serve, and HIP then makes it in another way. A caller that was told of
 // success cannot, so here such a copy is made as plain linear pieces, for which ROCr falls back on a kernel.
+#include <hsa/amd_hsa_signal.h>
 #include <string.h>
 
 #include "shim/hip_library.h"
@@ -14,19 +15,14 @@ static atomic_bool lacks_engines[MOST_CHIPS];
 
 static bool has_pieces(const struct copy_operation *operation) {
     static const struct copy_operation blank;
-    return !memcmp(operation->rest, blank.rest, sizeof blank.rest) && operation->dst_list && operation->src_list &&
-           operation->size_list && operation->dst_agent_list && (operation->num_entries || !operation->type);
+    return operation->type <= COPY_BROADCAST && !memcmp(operation->rest, blank.rest, sizeof blank.rest);
 }
 
-bool copy_may_be_late(const struct copy *copy) {
-    if (copy->kind == COPY_RECTANGLE) {
-        const struct chip *chip = chip_of_agent(copy->to_agent);
-        return chip && !lacks_engines[chip->index] && copy->range.x && copy->range.y && copy->range.z;
-    }
-    if (copy->kind != COPY_BATCH)
-        return copy->size;
-    bool possible = batch_is_readable(copy->batch, copy->size, COPY_BROADCAST);
-    for (size_t index = 0; possible && index < copy->size; index++)
+bool copy_has_pieces(const struct copy *copy) {
+    if (copy->kind == COPY_RECTANGLE)
+        return !lacks_engines[chip_of_agent(copy->to_agent)->index];
+    bool possible = true;
+    for (size_t index = 0; possible && copy->kind == COPY_BATCH && index < copy->size; index++)
         possible = has_pieces(&copy->batch[index]);
     return possible;
 }
@@ -71,15 +67,44 @@ static struct copy piece_of(const struct copy *part, size_t index) {
     return piece;
 }
 
-// ROCr checks a copy of no bytes like any other, and leaves its signal alone.
-hsa_status_t copy_check(const struct copy *copy, uint32_t count, const hsa_signal_t *dependencies) {
-    hsa_status_t status = HSA_STATUS_SUCCESS;
-    for (size_t index = 0; index < part_count(copy) && status == HSA_STATUS_SUCCESS; index++) {
-        struct copy part = part_of(copy, index), empty = piece_of(&part, 0);
-        empty.size = 0;
-        status = copy_submit(&empty, count, dependencies);
+bool copy_completes(const struct copy *copy, hsa_signal_t signal) {
+    for (size_t index = 0; index < part_count(copy); index++)
+        if (part_of(copy, index).done.handle == signal.handle)
+            return true;
+    return false;
+}
+
+static bool is_signal(hsa_signal_t signal) {
+    return signal.handle && ((const amd_signal_t *)signal.handle)->kind == AMD_SIGNAL_KIND_USER;
+}
+
+static bool is_agent(hsa_agent_t agent) {
+    hsa_device_type_t type;
+    return chip_of_agent(agent) || HSA(hsa_agent_get_info)(agent, HSA_AGENT_INFO_DEVICE, &type) == HSA_STATUS_SUCCESS;
+}
+
+static bool is_sound_part(const struct copy *part) {
+    const struct copy_operation *operation = part->batch;
+    if (operation && !(operation->dst_list && operation->src_list && operation->size_list &&
+                       operation->dst_agent_list && (operation->num_entries || operation->type != COPY_BROADCAST)))
+        return false;
+    if (!part->batch && !(part->to.base && part->from.base && piece_count(part)))
+        return false;
+    struct copy piece = piece_of(part, 0);
+    return piece.size && is_signal(piece.done) && is_agent(piece.to_agent) && is_agent(piece.from_agent) &&
+           (chip_of_agent(piece.to_agent) || chip_of_agent(piece.from_agent));
+}
+
+// ROCr cannot be asked by a copy of no bytes: a profiler below the shim would wait for that one's signal.
+bool copy_is_sound(const struct copy *copy, uint32_t count, const hsa_signal_t *dependencies) {
+    bool is_sound = copy->kind != COPY_BATCH || batch_is_readable(copy->batch, copy->size, COPY_LAST_LINEAR);
+    for (size_t index = 0; is_sound && index < part_count(copy); index++) {
+        struct copy part = part_of(copy, index);
+        is_sound = is_sound_part(&part);
     }
-    return status;
+    while (is_sound && count--)
+        is_sound = is_signal(dependencies[count]);
+    return is_sound;
 }
 
 static hsa_status_t copy_and_wait(struct copy piece, hsa_signal_t done) {
@@ -118,13 +143,18 @@ static void report_failure(const struct copy *part, hsa_status_t status) {
     }
 }
 
-void copy_submit_late(const struct copy *copy) {
+bool copy_submit_late(const struct copy *copy) {
+    bool is_made = true;
     for (size_t index = 0; index < part_count(copy); index++) {
         struct copy part = part_of(copy, index);
         hsa_status_t status = copy_submit(&part, 0, NULL);
         if (part.kind == COPY_RECTANGLE && status == HSA_STATUS_ERROR_OUT_OF_RESOURCES)
             lacks_engines[chip_of_agent(part.to_agent)->index] = true;
-        if (status != HSA_STATUS_SUCCESS && (status = submit_pieces(&part)) != HSA_STATUS_SUCCESS)
+        if (status != HSA_STATUS_SUCCESS && (!part.batch || has_pieces(part.batch)))
+            status = submit_pieces(&part);
+        if (status != HSA_STATUS_SUCCESS)
             report_failure(&part, status);
+        is_made &= status == HSA_STATUS_SUCCESS;
     }
+    return is_made;
 }

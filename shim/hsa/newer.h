@@ -34,7 +34,7 @@ struct __attribute__((may_alias)) extended_dispatch {
 
 // hsa_amd_memory_copy_op_t. With `num_entries`, the destination's agent and address are lists. Unless it is a
 // broadcast, so are the source's address and the size.
-enum { COPY_OPERATION_VERSION = 1, COPY_BROADCAST = 1, COPY_RECTANGLES = 6 };
+enum { COPY_OPERATION_VERSION = 1, COPY_BROADCAST = 1, COPY_LAST_LINEAR = 5, COPY_RECTANGLES = 6 };
 struct copy_operation {
     uint16_t version, type, num_entries, traffic_class;
     hsa_signal_t completion_signal;

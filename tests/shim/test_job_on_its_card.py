@@ -1,6 +1,7 @@
 """The variables with which a job is given its card, and its part of that card."""
 
 import ctypes
+import os
 
 import pytest
 
@@ -73,3 +74,18 @@ def test_a_card_takes_the_mask_of_its_first_gpu_that_has_one():
     outcome = spied(None, HSA_CU_MASK="2,3:0-7;0:0-3").call_fresh(units_of_each_gpu)
     assert outcome.value == [4, 8, 4, 8]
     assert "different masks for its GPUs 0 and 2, which share a card; both get 0-3" in outcome.log
+
+
+def units_after_a_deep_bound_start(plugin):
+    ctypes.CDLL("libhsa-runtime64.so.1")  # bound as usual, or it would miss the software GPU
+    assert ctypes.CDLL(str(plugin), os.RTLD_DEEPBIND).start() == 0
+    return units_of_each_gpu()
+
+
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_rocr_applies_the_variables_itself_when_it_is_started_past_the_shim(rocm, tmp_path):
+    source = tmp_path / "starter.c"
+    source.write_text("int hsa_init(void);\nint start(void) { return hsa_init(); }\n")
+    gpu = spied(rocm, ROCR_VISIBLE_DEVICES="1,0", HSA_CU_MASK="0:0-15")
+    plugin = mirror.library(source, f"-Wl,--no-as-needed,{gpu.runtime.hip.with_name('libhsa-runtime64.so.1')}")
+    assert gpu.call_fresh(units_after_a_deep_bound_start, plugin).value == [16, 0]

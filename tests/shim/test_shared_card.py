@@ -1,14 +1,18 @@
 """What a program that spreads over every device is told about GPUs that share a card."""
 
 import ctypes
+import threading
+from pathlib import Path
 
 import pytest
 
+from tests.shim import mirror
 from tests.shim.mirror import HERE
 from tests.shim.test_virtual_gpus import TARGET, TWO, both, memory_of
 from tests.sim import hsa
 from tests.support import compiler, hip
 from tests.support.rig import Gpu
+from tests.support.waiting import PATIENCE, eventually
 
 M, AVAILABLE = 1 << 20, 0xA015
 
@@ -104,3 +108,34 @@ def test_multi_device_launches_are_offered_only_by_devices_that_can_all_join_one
         .value.split()
     )
     assert lines == [digit * 15 for digit in offered]
+
+
+def launch_behind_a_waiting_launch(image):
+    go, streams = threading.Event(), []
+    gate = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: go.wait(2 * PATIENCE) and None)
+    for device in (0, 2):
+        hip.call("hipSetDevice", device)
+        streams.append((device, hip.get("hipStreamCreateWithFlags", 1), hip.Module(image).function("idle")))
+
+    def launch_on_both():
+        for device, stream, function in streams:
+            hip.call("hipSetDevice", device)
+            hip.call("hipModuleLaunchCooperativeKernel", function, *[1] * 6, 0, stream, hip.parameters([0]))
+
+    launch_on_both()
+    for _, stream, _ in streams:
+        hip.call("hipStreamSynchronize", stream)
+    hip.call("hipLaunchHostFunc", streams[0][1], gate, None)
+    try:
+        launch_on_both()
+        eventually(lambda: "cooperative" in Path("/proc/self/fd/2").read_text())
+    finally:
+        go.set()
+    for _, stream, _ in streams:
+        hip.call("hipStreamSynchronize", stream)
+
+
+def test_a_cooperative_launch_that_is_stuck_behind_another_gpus_is_named():
+    image = mirror.code(TARGET, "KERNEL idle(int unused) {}")
+    (line,) = shims_lines(Gpu(TARGET, 7).call_fresh(launch_behind_a_waiting_launch, image))
+    assert "a cooperative launch on GPU 2 has stood for 5 s behind one of another GPU" in line

@@ -8,9 +8,9 @@ from tests.clients import sample, suites
 PROGRAM = f"{suites.AMDS}/librocfft0-tests/rocfft-test"
 CASES = 6
 TARGET = sample.generator("rocfft").choice(suites.TARGETS)
-# With 160K of LDS, rocFFT does this in one kernel that needs 128K.
+# Shown 160K, and with a transform for each of gfx1100's 48 multiprocessors, rocFFT takes one kernel that needs 72K.
 TEMPTING = (
-    "complex_forward_len_16384_single_ip_batch_1_istride_1_CI_ostride_1_CI_idist_16384_odist_16384"
+    "complex_forward_len_9216_double_ip_batch_48_istride_1_CI_ostride_1_CI_idist_9216_odist_9216"
     "_ioffset_0_0_ooffset_0_0"
 )
 
@@ -26,5 +26,11 @@ def test_rocfft(tmp_path):
     chosen = sample.pick("rocfft", cases, CASES, lambda case: case.partition("/")[0])
     suite, cache = suites.Suite(TARGET), {"ROCFFT_RTC_CACHE_PATH": tmp_path / "kernels.db"}
     suite.compare(len(chosen), *command, suites.gtest_filter(chosen), **cache)
-    suite.compare(1, *command, suites.gtest_filter(["manual.vs_fftw"]), "--token", TEMPTING, **cache)
+    suite.conclude()
+
+
+def test_a_transform_that_could_use_a_larger_lds(tmp_path):
+    suite = suites.Suite("gfx1100")
+    command = PROGRAM, "--test_prob", 0, suites.gtest_filter(["manual.vs_fftw"]), "--token", TEMPTING
+    suite.compare(1, *command, ROCFFT_RTC_CACHE_PATH=tmp_path / "kernels.db")
     suite.conclude()

@@ -45,3 +45,11 @@ def test_the_chosen_gemm(candidates, rng, tmp_path):
         assert at_start < after_tuning == spilled_launches()
     else:
         assert spilled_launches() > after_tuning
+
+
+def test_a_sort_of_many_operands_takes_a_tile_that_fits(rng):
+    operands = [rng.permutation(2048).astype(np.float32) for _ in range(12)]
+    at_start = spilled_launches()
+    results = np.asarray(jax.lax.sort(operands, is_stable=False))
+    np.testing.assert_array_equal(results, np.asarray(operands)[:, np.argsort(operands[0])])
+    assert spilled_launches() == at_start

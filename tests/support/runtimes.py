@@ -181,7 +181,7 @@ def unversioned_links(runtime):
     links = paths.CACHE / "links" / runtime.folder.relative_to("/")
     links.mkdir(parents=True, exist_ok=True)
     for name in ("libamdhip64.so", "libhsa-runtime64.so", "libhiprtc.so"):
-        for library in sorted(runtime.folder.glob(f"{name}.*"))[:1]:
+        for library in sorted(runtime.folder.glob(f"{name}.*"))[-1:]:
             (draft := links / f"{name}.{os.getpid()}").symlink_to(library)
             draft.replace(links / name)
     return links

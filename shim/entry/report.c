@@ -44,7 +44,8 @@ static void describe_gpu(struct json *json, const struct gpu *gpu) {
     json_put_string(json, "uuid", gpu->uuid);
     json_put_bool(json, "supported", gpu->chip->supported);
     json_put_number(json, "real_lds", gpu->chip->lds);
-    json_put_number(json, "lds", gpu->chip->shown_lds ? gpu->chip->shown_lds : gpu->chip->lds);
+    bool is_hidden = settings()->shows_real_lds && gpu->chip->shown_lds > gpu->chip->lds;
+    json_put_number(json, "lds", gpu->chip->shown_lds && !is_hidden ? gpu->chip->shown_lds : gpu->chip->lds);
     json_close(json);
 }
 

@@ -52,6 +52,8 @@ class Suite:
         self.cases, self.spilled = [], set()
 
     def compare(self, at_least, *command, **variables):
+        assert at_least, f"no case was chosen, so all would run: {command}"
+
         def results(run):
             found = verdicts(run, self.pattern)
             assert len(found) >= at_least and all(each[1] in PASSED | SKIPPED for each in found), str(run)

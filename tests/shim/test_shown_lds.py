@@ -1,6 +1,7 @@
 """Who is shown the larger LDS, and that a launch may use it all the same."""
 
 import ctypes
+import json
 import shutil
 
 import numpy as np
@@ -91,10 +92,11 @@ def launch_beyond_what_is_shown(libraries, image):
 
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 def test_the_setting_shows_everyone_the_real_size_and_launches_still_spill(rocm, tmp_path):
-    gpu = Gpu(rocm=rocm, ROCSHIM_LDS_SHOWN="Real")
+    gpu = Gpu(rocm=rocm, ROCSHIM_LDS_SHOWN="Real", ROCSHIM_REPORT=tmp_path / "report.json")
     outcome = gpu.call_fresh(launch_beyond_what_is_shown, askers(tmp_path, ["libother.so"]), mirror.code())
     assert outcome.value == ((REAL, 64 * K), ["hipSuccess", "hipErrorCooperativeLaunchTooLarge"], 2)
     assert "run slower" in outcome.log and "ROCSHIM_LDS_SHOWN" not in outcome.log
+    assert json.loads((tmp_path / "report.json").read_text())["gpus"][0]["lds"] == 64 * K
 
 
 def opt_in(image, sizes):

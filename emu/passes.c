@@ -24,6 +24,16 @@ static bool run_read(struct program *program, const struct emu_recipe *recipe, s
            program_refuse(program, ring_reader, "it looks for packets in its queue's ring, where its own is edited");
 }
 
+bool emu_may_read_lds_size(const struct emu_object *object, const struct emu_kernel *kernel) {
+    struct program program = {0};
+    int32_t offset = kernel->dynamic_lds_size_offset;
+    bool may_read = !program_read(&program, object, kernel, &(struct emu_refusal){0}) ||
+                    may_read_edited_fields(&program) ||
+                    (offset >= 0 && may_read_argument(&program, offset, sizeof(uint32_t)));
+    program_free(&program);
+    return may_read;
+}
+
 // A callee that was not read may look at all that the kernel is given.
 static bool run_foreign(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     if (!program->calls_out || !emu_calls_may_leave(recipe))
@@ -38,6 +48,9 @@ static bool run_tf32(struct program *program, const struct emu_recipe *recipe, s
 }
 
 static bool run_atomics(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    result->needs_guard = recipe->guards || result->leaves_atomics;
+    if (result->leaves_atomics && program->calls_out && !(report_foreign_calls(program) && program_commit(program)))
+        return false;
     if (recipe->guards && !(guard_pass(program) && program_commit(program)))
         return false;
     return !recipe->atomics || atomics_pass(program, &result->counts[EMU_PASS_ATOMICS]);

@@ -17,7 +17,8 @@ bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten)
 
 // emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
 bool atomics_pass(struct program *program, uint32_t *rewritten);
-bool guard_pass(struct program *program); // makes a kernel report the atomics that a bus without any drops
+bool guard_pass(struct program *program);           // makes a kernel report the atomics that a bus without any drops
+bool report_foreign_calls(struct program *program); // after foreign_pass()
 unsigned atomics_kinds_of(const struct isa_inst *inst); // enum emu_atomics
 unsigned atomics_kinds_in(const struct isa_target *target, unsigned wave_size, struct span code);
 bool atomics_is_droppable(const struct isa_inst *inst);

@@ -49,7 +49,7 @@ static bool rewrite(const struct emu_object *object, const struct emu_kernel *ke
                     const struct emu_modules *others, const struct emu_inspector *inspector, struct emu_result *result,
                     struct emu_refusal *refusal) {
     struct program program;
-    *result = (struct emu_result){0};
+    *result = (struct emu_result){.leaves_atomics = others && others->lacks_some_with_atomics};
     bool done = program_read_with(&program, object, kernel, others, refusal) && follow(&program, recipe) &&
                 run_passes(&program, recipe, inspector, result) && write_result(&program, result);
     bool may_need_more = !done && program.met_budget;
@@ -84,14 +84,19 @@ struct choice {
 };
 
 static bool try_choice(struct choice *choice) {
-    struct emu_modules taken = {choice->all->name, choice->items, 0};
+    struct emu_modules taken = {choice->all->name, .items = choice->items};
+    unsigned kinds = emu_emulated_atomics(choice->recipe);
     size_t number = 0, used = 0;
     for (const struct emu_module *module = choice->all->items; module < choice->all->items + choice->all->count;
          module++) {
         size_t first = used;
+        taken.lacks_some_with_atomics |= kinds && !module->object;
         for (size_t i = 0; i < module->function_count; i++)
             if (choice->is_taken[number++])
                 choice->functions[used++] = module->functions[i];
+            else if (kinds && !taken.lacks_some_with_atomics)
+                taken.lacks_some_with_atomics =
+                    emu_function_atomics(module->object, choice->kernel->wave_size, module->functions[i]) & kinds;
         if (used > first)
             taken.items[taken.count++] =
                 (struct emu_module){module->object, module->loaded_base, choice->functions + first, used - first};
@@ -130,7 +135,6 @@ static bool rewrite_with_some(struct choice choice, struct emu_result *result) {
     if (done) {
         take_what_fits(&choice, 0, count);
         *result = choice.best;
-        result->leaves_functions = true;
     }
     free(choice.is_taken);
     free(choice.functions);

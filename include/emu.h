@@ -82,6 +82,7 @@ struct emu_modules {
     struct emu_modules_name name;
     struct emu_module *items;
     size_t count;
+    bool lacks_some_with_atomics; // functions were left out that may run some which the recipe emulates
 };
 
 // The functions that a pointer made in this object can lead to. It reads all the code. The caller frees `*functions`.
@@ -99,10 +100,8 @@ enum emu_atomics {
 };
 
 struct emu_survey {
-    bool followed;               // if not, `atomics` are those anywhere in the objects, and the rest is false
-    unsigned atomics;            // the kinds that the kernel may run
-    bool calls_out;              // it jumps or calls through a pointer that may come from another module
-    bool others_lead_to_atomics; // the other modules' functions have some, or may call back to some
+    unsigned atomics; // the kinds that the kernel may run; if it cannot be read, those anywhere in the objects
+    bool calls_out;   // it jumps or calls through a pointer that may come from another module
 };
 
 // `others` may be NULL.
@@ -113,12 +112,18 @@ static inline unsigned emu_droppable_atomics(const struct emu_object *object, co
     return emu_survey(object, kernel, NULL).atomics & EMU_DROPPABLE_ATOMICS;
 }
 
+// The kinds that an offered function may run. If it calls or cannot be read, that is all.
+unsigned emu_function_atomics(const struct emu_object *object, unsigned wave_size, uint32_t address);
+
+// Whether a kernel may look at its launch's LDS size. True for code that cannot be read.
+bool emu_may_read_lds_size(const struct emu_object *object, const struct emu_kernel *kernel);
+
 // As in `struct emu_survey`, on any target.
 bool emu_calls_out(const struct emu_object *object, const struct emu_kernel *kernel);
 
 struct emu_scan {
     unsigned atomics;       // the kinds that the kernel may run
-    bool may_load_pointers; // if not, it reaches only what the first `kernarg_size` bytes of its arguments point to
+    bool may_load_pointers; // if not, its atomics reach only what `kernarg_size` bytes of arguments point to
     uint32_t kernarg_size;
 };
 
@@ -127,7 +132,8 @@ struct emu_scan emu_scan_loaded(const char *target, const void *segments, size_t
 
 // Host memory that guarded kernels share with the host. It lists the addresses at which the bus drops every atomic.
 struct emu_guard {
-    uint32_t loser; // a kernel that aims an atomic there stores the low half of its original's kernel_object, plus 1
+    uint32_t loser;  // a kernel that aims an atomic there stores the low half of its original's kernel_object, plus 1
+    uint32_t caller; // and so does one that calls a function whose atomics were left as they are
     _Alignas(64) struct emu_range {
         uint64_t start, end; // the first with an `end` of 0 is the last
     } ranges[];
@@ -220,6 +226,11 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
 // False if the original can run as it is.
 bool emu_needs_rewrite(const struct emu_recipe *recipe);
 
+// The kinds (enum emu_atomics) that a rewrite makes right, or reports.
+static inline unsigned emu_emulated_atomics(const struct emu_recipe *recipe) {
+    return (recipe->atomics ? EMU_DROPPABLE_ATOMICS : 0) | (recipe->guards ? EMU_ANY_ATOMICS : 0);
+}
+
 // Whether a call to a function that was not rewritten goes ahead. If not, the wave traps.
 static inline bool emu_calls_may_leave(const struct emu_recipe *recipe) {
     return !recipe->spill.lds_size && recipe->source == recipe->target;
@@ -303,7 +314,8 @@ struct emu_result {
     uint32_t instructions_before, instructions_after;
     uint32_t counts[EMU_PASSES];    // see struct emu_pass
     bool calls_out;                 // as in struct emu_survey
-    bool leaves_functions;          // some of the other modules' could not be rewritten, and are called as they are
+    bool leaves_atomics;            // in some functions of the other modules, which could not be rewritten
+    bool needs_guard;               // it refers to EMU_GUARD
     bool may_read_dynamic_lds_size; // the hidden argument, which most kernels with dynamic LDS have and few read
 
     // The launch's kernarg_address must lead to a copy of its packet as the program meant it. The kernel takes that for

@@ -4,6 +4,9 @@
 // threads is late: nobody knows whose launch it was, so each thread that has launched gets it from its next wait.
 #include "shim/hip_library.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 DEFINE_HOOKED_LIBRARY(hip, "libamdhip64", hipErrorNotSupported);
 
 THREAD_LOCAL struct hip_thread_errors hip_errors;
@@ -33,4 +36,9 @@ hipError_t hip_take_late_error(void) {
     late_error_unreported = false;
     hip_watch_late_refusals();
     return late_error;
+}
+
+bool streams_have_threads(void) {
+    const char *direct = getenv("AMD_DIRECT_DISPATCH");
+    return direct && strcmp(direct, "true") != 0 && !strtol(direct, NULL, 10);
 }

@@ -21,3 +21,6 @@ void hip_watch_late_refusals(void);
 
 // The late error that this thread has yet to report, which then counts as reported; or hipSuccess.
 hipError_t hip_take_late_error(void);
+
+// Whether HIP's own threads write the packets, as with AMD_DIRECT_DISPATCH=0.
+bool streams_have_threads(void);

@@ -12,9 +12,11 @@
 //        lost: global_store_b32 the guard's `loser`, the kernel's mark
 //        done: global_atomic_add_u32 v[2:3], v4, off offset:8
 //
-// A buffer atomic goes by its resource's base.
+// A buffer atomic goes by its resource's base. A call that leaves for code with unemulated atomics is reported by the
+// same store, to the guard's `caller`.
 #include "emu/atomics/update.h"
 #include "emu/passes.h"
+#include "emu/program/foreign.h"
 #include "emu/program/registers.h"
 
 struct search {
@@ -68,7 +70,7 @@ static void emit_search(struct search *search, uint32_t lost) {
     emit_branch(builder, OP_s_cbranch_scc1, again);
 }
 
-static void emit_report(struct search *search) {
+static void emit_report(struct search *search, size_t offset) {
     struct builder *builder = &search->builder;
     const struct program *program = builder->program;
     struct isa_inst store = {.target = program->target,
@@ -77,7 +79,7 @@ static void emit_report(struct search *search) {
                              .data = high(search->address),
                              .base = search->next};
     isa_set_scope(&store, ISA_SCOPE_SYSTEM);
-    emit_guard_address(search, offsetof(struct emu_guard, loser));
+    emit_guard_address(search, offset);
     emit_with_address(builder, OP_s_mov_b32, low(search->range), ADDRESS_PART, NO_OPERAND,
                       address_half(EMU_ORIGINAL, (int64_t)program->kernel->descriptor + 1, 0));
     emit(builder, OP_v_mov_b32, store.addr, isa_imm(0));
@@ -107,7 +109,7 @@ static void guard_atomic(struct program *program, uint32_t index) {
     emit_search(&search, lost);
     emit_branch(builder, OP_s_branch, done);
     emit_label(builder, lost);
-    emit_report(&search);
+    emit_report(&search, offsetof(struct emu_guard, loser));
     emit_label(builder, done);
     restore_scc(builder, scc);
     edit_end(builder);
@@ -121,6 +123,19 @@ bool guard_pass(struct program *program) {
         if (isa_info(inst)->op_class == ISA_CLASS_SMEM)
             return program_refuse(program, index, "the address of a scalar atomic cannot be checked");
         guard_atomic(program, index);
+    }
+    return !program->failed;
+}
+
+bool report_foreign_calls(struct program *program) {
+    for (size_t i = 0; i < program->pointer_sites.count && !program->failed; i++) {
+        uint32_t index = program_label_index(program, program->pointer_sites.items[i].no_match);
+        struct search search = {.builder = edit_before(program, index)};
+        search.address = temporary(&search.builder, ISA_VGPR, 2);
+        search.next = temporary(&search.builder, ISA_SGPR, 2);
+        search.range = temporary(&search.builder, ISA_SGPR, 1);
+        emit_report(&search, offsetof(struct emu_guard, caller));
+        edit_end(&search.builder);
     }
     return !program->failed;
 }

@@ -4,6 +4,7 @@
 // the object may run.
 #include "emu/object/object.h"
 #include "emu/passes.h"
+#include "emu/program/trace.h"
 
 struct way {
     uint64_t address;
@@ -16,7 +17,10 @@ struct walk {
     struct span image;
     uint8_t *visited; // by word: a bit for each value of `has_arguments`
     ARRAY(struct way) pending;
-    struct emu_scan found;
+    bool is_function;
+    unsigned atomics;
+    bool loads_scalar_pointer, loads_vector_pointer;
+    bool uses_vector_pointer; // for an atomic, or it may move one to SGPRs
 };
 
 // Data among the code may hide where an instruction starts, so bytes that do not decode are stepped over.
@@ -59,20 +63,30 @@ static bool may_load_pointer(const struct walk *walk, const struct isa_inst *ins
     return inst->dst.dwords >= 2 && !of_arguments;
 }
 
+// An atomic with a scalar base adds only 32 bits to it.
+static void note_pointers(struct walk *walk, const struct isa_inst *inst, bool has_arguments) {
+    bool loads = may_load_pointer(walk, inst, has_arguments), is_scalar = isa_info(inst)->op_class == ISA_CLASS_SMEM;
+    walk->loads_scalar_pointer |= loads && is_scalar;
+    walk->loads_vector_pointer |= loads && !is_scalar;
+    walk->uses_vector_pointer |= (atomics_kinds_of(inst) && inst->base.file == ISA_NONE) ||
+                                 inst->op == OP_v_readlane_b32 || inst->op == OP_v_readfirstlane_b32;
+}
+
 // False if it cannot tell where the way leads.
 static bool follow(struct walk *walk, struct way way) {
     int arguments = walk->setup.input[ISA_IN_KERNARG_PTR];
     for (struct isa_inst inst;; way.address += inst.size) {
         struct span code = span_from(walk->image, way.address);
-        if (way.address % 4 || !isa_decode(walk->target, walk->setup.wave_size, code.bytes, code.size, &inst) ||
-            isa_is(&inst, ISA_INDIRECT))
+        if (way.address % 4 || !isa_decode(walk->target, walk->setup.wave_size, code.bytes, code.size, &inst))
             return false;
+        if (isa_is(&inst, ISA_INDIRECT))
+            return walk->is_function && inst.op == OP_s_setpc_b64 && inst.src[0].index == ABI_RETURN_ADDRESS;
         uint8_t *visited = &walk->visited[way.address / 4], bit = 1 << way.has_arguments;
         if (*visited & bit)
             return true;
         *visited |= bit;
-        walk->found.atomics |= atomics_kinds_of(&inst);
-        walk->found.may_load_pointers |= may_load_pointer(walk, &inst, way.has_arguments);
+        walk->atomics |= atomics_kinds_of(&inst);
+        note_pointers(walk, &inst, way.has_arguments);
         struct isa_regs reads, writes;
         isa_registers(&inst, &reads, &writes);
         way.has_arguments =
@@ -85,6 +99,22 @@ static bool follow(struct walk *walk, struct way way) {
     }
 }
 
+static bool follow_all(struct walk *walk, struct way entry) {
+    bool followed = (walk->visited = calloc(walk->image.size / 4 + 1, 1)) && follow(walk, entry);
+    if (followed && walk->setup.preload_dwords)
+        followed = follow(walk, (struct way){entry.address + ISA_PRELOAD_ENTRY_BYTES, entry.has_arguments});
+    while (followed && walk->pending.count)
+        followed = follow(walk, walk->pending.items[--walk->pending.count]);
+    free(walk->visited);
+    free(walk->pending.items);
+    return followed;
+}
+
+unsigned emu_function_atomics(const struct emu_object *object, unsigned wave_size, uint32_t address) {
+    struct walk walk = {object->target, {.wave_size = wave_size}, object_code(object, address), .is_function = true};
+    return follow_all(&walk, (struct way){0}) ? walk.atomics : EMU_DROPPABLE_ATOMICS | EMU_ANY_ATOMICS;
+}
+
 struct emu_scan emu_scan_loaded(const char *target, const void *segments, size_t size, uint64_t descriptor) {
     struct walk walk = {isa_target_named(target), .image = {segments, size}};
     struct isa_descriptor fields;
@@ -92,16 +122,9 @@ struct emu_scan emu_scan_loaded(const char *target, const void *segments, size_t
         return (struct emu_scan){.atomics = EMU_DROPPABLE_ATOMICS | EMU_ANY_ATOMICS, .may_load_pointers = true};
     isa_descriptor_read(walk.target, &fields, &walk.setup);
     struct way entry = {descriptor + fields.entry_offset, walk.setup.input[ISA_IN_KERNARG_PTR] >= 0};
-    bool followed = (walk.visited = calloc(size / 4, 1)) && follow(&walk, entry);
-    if (followed && walk.setup.preload_dwords)
-        followed = follow(&walk, (struct way){entry.address + ISA_PRELOAD_ENTRY_BYTES, entry.has_arguments});
-    while (followed && walk.pending.count)
-        followed = follow(&walk, walk.pending.items[--walk.pending.count]);
-    free(walk.visited);
-    free(walk.pending.items);
-    if (!followed)
-        return (struct emu_scan){.atomics = walk.found.atomics | kinds_anywhere(&walk), .may_load_pointers = true};
-    walk.found.kernarg_size = fields.kernarg_size;
-    walk.found.may_load_pointers |= entry.has_arguments && !fields.kernarg_size;
-    return walk.found;
+    if (!follow_all(&walk, entry))
+        return (struct emu_scan){walk.atomics | kinds_anywhere(&walk), true, fields.kernarg_size};
+    bool may_load = walk.loads_scalar_pointer || (walk.loads_vector_pointer && walk.uses_vector_pointer);
+    return (struct emu_scan){walk.atomics, may_load || (entry.has_arguments && !fields.kernarg_size),
+                             fields.kernarg_size};
 }

@@ -1,8 +1,6 @@
 // Finds out which kinds of droppable atomic a kernel may run.
 #include "emu/object/object.h"
 #include "emu/passes.h"
-#include "emu/program/foreign.h"
-#include "emu/program/modules.h"
 
 unsigned atomics_kinds_of(const struct isa_inst *inst) {
     if (!isa_is(inst, ISA_ATOMIC) || isa_info(inst)->op_class == ISA_CLASS_DS)
@@ -14,20 +12,6 @@ unsigned atomics_kinds_of(const struct isa_inst *inst) {
 bool emu_drops_atomics(const char *target) {
     const struct isa_target *known = isa_target_named(target);
     return known && atomics_are_dropped_on(known);
-}
-
-static void survey_program(const struct program *program, struct emu_survey *survey) {
-    *survey = (struct emu_survey){.followed = true, .calls_out = program->calls_out};
-    for (uint32_t index = 0; index < program->count; index++) {
-        const struct instruction *instruction = &program->instructions[index];
-        unsigned kind = atomics_kinds_of(&instruction->isa);
-        survey->atomics |= kind;
-        survey->others_lead_to_atomics |= kind & EMU_DROPPABLE_ATOMICS && module_at(program, instruction->origin).other;
-    }
-    for (size_t i = 0; i < program->pointer_sites.count && survey->atomics & EMU_DROPPABLE_ATOMICS; i++) {
-        uint32_t index = program_label_index(program, program->pointer_sites.items[i].start);
-        survey->others_lead_to_atomics |= module_at(program, program->instructions[index].origin).other != NULL;
-    }
 }
 
 // One that cannot be read may hold any.
@@ -49,8 +33,11 @@ struct emu_survey emu_survey(const struct emu_object *object, const struct emu_k
     struct program program = {0};
     struct emu_refusal refusal;
     if (program_read_with(&program, object, kernel, others, &refusal)) {
-        survey_program(&program, &survey);
+        survey.calls_out = program.calls_out;
+        for (uint32_t index = 0; index < program.count; index++)
+            survey.atomics |= atomics_kinds_of(&program.instructions[index].isa);
     } else {
+        survey.calls_out = program.setup.dynamic_stack;
         survey.atomics = kinds_in_object(object, kernel->wave_size);
         for (size_t index = 0; others && index < others->count; index++)
             survey.atomics |= kinds_in_object(others->items[index].object, kernel->wave_size);

@@ -1,6 +1,7 @@
 // Brings refusals to the program.
 #include "shim/hip/hip.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/under_way.h"
 #include "shim/hsa/variants.h"
 
 // HIP knows when its last error is cleared or replaced, and that differs by version. So it is made to record an
@@ -35,6 +36,7 @@ HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastE
 hipError_t hip_waited(hipError_t result, struct waited waited) {
     variants_reclaim();
     guards_collect();
+    under_way_judge();
     if (result != hipSuccess || hip_errors.refusal)
         return hip_unless_refused(result);
     hipError_t late = hip_take_late_error();

@@ -93,9 +93,6 @@ bool hip_prove_hook(int device);
 // The same for a call that would fail otherwise. This one tries in a library's constructor too.
 bool hip_need_hook(void);
 
-// Whether HIP's own threads write the packets, as with AMD_DIRECT_DISPATCH=0.
-bool streams_have_threads(void);
-
 // False for a kernel that must not be launched, or enter a graph, while that is not proven. A graph has no `handle`.
 bool hip_may_launch_unproven(struct function function, hipStream_t stream);
 

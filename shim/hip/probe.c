@@ -17,6 +17,25 @@ enum { LOW_PRIORITY = 1 };
 
 static atomic_bool given_up;
 
+// Destroying a stream waits for the thread that runs the program's callbacks, and one of those may wait for the
+// program.
+static atomic_bool may_have_callbacks;
+
+#define CALLBACK(name, parameters, arguments)                                                                          \
+    HIP_HOOK(name, parameters, arguments) {                                                                            \
+        may_have_callbacks = true;                                                                                     \
+        return NEXT(name) arguments;                                                                                   \
+    }
+#define HOST_FUNCTION(name) CALLBACK(name, (hipStream_t stream, hipHostFn_t call, void *data), (stream, call, data))
+#define STREAM_CALLBACK(name)                                                                                          \
+    CALLBACK(name, (hipStream_t stream, hipStreamCallback_t call, void *data, unsigned flags),                         \
+             (stream, call, data, flags))
+
+HOST_FUNCTION(hipLaunchHostFunc)
+HOST_FUNCTION(hipLaunchHostFunc_spt)
+STREAM_CALLBACK(hipStreamAddCallback)
+STREAM_CALLBACK(hipStreamAddCallback_spt)
+
 static bool is_idle(hipStream_t stream) { return HIP(hipStreamQuery)(stream) != hipErrorNotReady; }
 
 static hipError_t await_verdict(hipStream_t stream) {
@@ -92,11 +111,6 @@ static int choose_device(int concerned, int current) {
     return -1;
 }
 
-bool streams_have_threads(void) {
-    const char *direct = getenv("AMD_DIRECT_DISPATCH");
-    return direct && strcmp(direct, "true") != 0 && !strtol(direct, NULL, 10);
-}
-
 // The runtime and its threads take the loader's lock, so work on a GPU under that lock can deadlock. Only a program
 // that fails without the shim is put at that risk, and even then nothing waits for another thread: destroying a stream
 // would, and so would any launch where streams have threads of their own.
@@ -107,7 +121,7 @@ static bool prove(int concerned, bool is_needed) {
     int device = HIP(hipGetDevice)(&current) == hipSuccess ? choose_device(concerned, current) : -1;
     bool is_held = loader_is_held();
     if (device >= 0 && (!is_held || (is_needed && !streams_have_threads())))
-        probe_on(device, current, is_held);
+        probe_on(device, current, is_held || may_have_callbacks);
     errno = saved_errno;
     return packet_hook_is_proven();
 }
@@ -123,6 +137,8 @@ bool hip_may_launch_unproven(struct function function, hipStream_t stream) {
         hip_load_function(function, stream);
     if (atomic_exchange(&came_before, true))
         hip_prove_hook(0);
+    if (!function.handle) // a graph may have host nodes
+        may_have_callbacks = true;
     if (!function.handle || !hip_may_hide_static_lds(function) || hip_need_hook())
         return true;
     log_warn_once("refused a launch that may have more static LDS than the GPU, since the shim does not see launches");

@@ -3,13 +3,15 @@
 //
 //     they can be rewritten                    they are, again after each change among them
 //     they cannot, and the kernel must spill   the launch is refused
-//     they cannot, and it need not             a warning; it does not spill, and those that cannot run as they are
+//     they cannot, and it need not             it does not spill, and those that cannot run as they are; the call is an
+//                                              error if they may have atomics at risk
 #include "shim/hsa/calls.h"
 
 #include <pthread.h>
 #include <string.h>
 
 #include "shim/hsa/modules.h"
+#include "shim/hsa/under_way.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
 
@@ -38,14 +40,6 @@ void calls_drop_kernel(struct kernel *kernel) {
         link = &(*link)->calls.next_watched;
     *link = kernel->calls.next_watched;
     pthread_mutex_unlock(&lock);
-}
-
-static void warn_of_atomics(struct kernel *kernel) {
-    if (!atomic_flag_test_and_set(&kernel->calls.atomics_logged))
-        log_warn(
-            "kernel %s calls through pointers, and some functions of other code objects cannot be rewritten with it: "
-            "if it calls one, that runs as it is, and its atomics on fine-grained memory may be dropped",
-            kernel->metadata->name);
 }
 
 // Most loads leave the list as it was, so the last answer is kept.
@@ -95,8 +89,8 @@ static struct rewrite *rewrite_with_modules(const struct chip *chip, struct kern
     return rewrite;
 }
 
-bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, unsigned atomics_at_risk,
-                   struct emu_recipe recipe, struct rewrite **rewrite) {
+bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, struct emu_recipe recipe,
+                   struct rewrite **rewrite) {
     *rewrite = NULL;
     if (!emu_needs_rewrite(&recipe))
         return true;
@@ -107,24 +101,15 @@ bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_
         rewrite_release(*rewrite);
     }
     struct rewrite *whole = *rewrite = rewrite_with_modules(chip, kernel, recipe);
-    if (whole && !whole->refused && whole->result.leaves_functions)
-        warn_of_atomics(kernel);
-    if (!whole || !whole->refused || !names_modules(&whole->recipe) || lds_size > chip->lds || kernel->retargeted)
+    if (!whole || !whole->refused || !names_modules(&whole->recipe) || lds_size > chip->lds || kernel->retargeted ||
+        !recipe.spill.lds_size)
         return whole;
-    if (recipe.spill.lds_size && !atomic_flag_test_and_set(&kernel->calls.spill_logged))
+    if (!atomic_flag_test_and_set(&kernel->calls.spill_logged))
         log_warn("kernel %s is not spilled, despite ROCSHIM_LDS_RESIDENT: %s", kernel->metadata->name,
                  whole->refusal.cause);
     rewrite_release(whole);
-    if (recipe.spill.lds_size) {
-        recipe.spill = (struct emu_spill){0};
-        return calls_rewrite(chip, kernel, lds_size, atomics_at_risk, recipe, rewrite);
-    }
-    warn_of_atomics(kernel);
-    unsigned own = kernel->calls.own_atomics & atomics_at_risk;
-    recipe.atomics &= (own & EMU_DROPPABLE_ATOMICS) != 0;
-    recipe.guards &= (own & EMU_ANY_ATOMICS) != 0;
-    *rewrite = NULL;
-    return !emu_needs_rewrite(&recipe) || (*rewrite = rewrite_for(kernel, &recipe, NULL));
+    recipe.spill = (struct emu_spill){0};
+    return calls_rewrite(chip, kernel, lds_size, recipe, rewrite);
 }
 
 bool calls_may_reach_gfx942(const struct chip *chip, struct kernel *kernel) {
@@ -142,31 +127,28 @@ bool calls_may_reach_gfx942(const struct chip *chip, struct kernel *kernel) {
     return kernel->calls.reach_out;
 }
 
-// Nothing tells the shim when a launch has ended, so this may warn of one that has.
-static bool warn_of_load(struct kernel *kernel, const struct emu_modules *loaded) {
-    if (!kernel->calls.stops) {
-        struct emu_survey survey = emu_survey(kernel->object->parsed, kernel->metadata, loaded);
-        if (survey.followed && !survey.others_lead_to_atomics)
-            return false;
-    }
-    log_warn("kernel %s calls through pointers, and another code object was loaded after its launch. New launches can "
-             "call that object's functions; if one that is still under way does, %s",
-             kernel->metadata->name,
-             kernel->calls.stops ? "it stops with a trap" : "their atomics on fine-grained memory may be dropped");
-    return true;
-}
-
+// This may warn of a launch that has ended.
 void calls_note_load(hsa_executable_t executable) {
     pthread_mutex_lock(&lock);
+    bool any_calls_out = watched;
     for (struct kernel *kernel = watched; kernel; kernel = kernel->calls.next_watched) {
-        if (kernel->calls.load_logged[kernel->calls.stops])
+        if (!kernel->calls.stops || kernel->calls.load_logged)
             continue;
         struct held_modules held;
-        if (modules_hold(kernel->calls.chip, kernel->object, &executable, &held) && held.list.count)
-            kernel->calls.load_logged[kernel->calls.stops] = warn_of_load(kernel, &held.list);
+        kernel->calls.load_logged =
+            modules_hold(kernel->calls.chip, kernel->object, &executable, &held) && held.list.count;
         modules_release(&held);
+        if (kernel->calls.load_logged)
+            log_warn(
+                "kernel %s calls through pointers, and another code object was loaded after its launch. New "
+                "launches can call that object's functions; if one that is still under way does, it stops with a trap",
+                kernel->metadata->name);
     }
     pthread_mutex_unlock(&lock);
+    if (any_calls_out) {
+        under_way_note_load(executable);
+        under_way_await();
+    }
 }
 
 void calls_note_unload(void) {

@@ -83,6 +83,24 @@ static bool check_size(struct launch *launch) {
                   chip->supported ? "; ROCSHIM_LDS sets it" : "");
 }
 
+// Outside HIP's hooks an odd size may be the caller's own, or a marker that a graph holds. The larger serves both,
+// unless the kernel can tell.
+static bool check_marker(struct launch *launch) {
+    struct kernel *kernel = launch->kernel;
+    if (!launch->disguised || HOOK_CALLER(hip) || !kernel_metadata(kernel, NULL) || streams_have_threads() ||
+        launch->packet->group_segment_size - kernel->static_lds == launch->dynamic_size ||
+        launch->packet->group_segment_size < kernel->static_lds)
+        return true;
+    if (kernel->lds_size_use == NOT_ASKED)
+        kernel->lds_size_use =
+            emu_may_read_lds_size(kernel->object->parsed, kernel->metadata) ? READS_LDS_SIZE : IGNORES_LDS_SIZE;
+    return kernel->lds_size_use == IGNORES_LDS_SIZE ||
+           REFUSE(launch, REFUSED_CODE,
+                  "it reads its LDS size, and was launched past the shim's hooks with an odd one that also stands for "
+                  "%u bytes. Use an even size",
+                  launch->dynamic_size);
+}
+
 static uint64_t along(uint32_t grid, uint16_t size) { return size ? ((uint64_t)grid + size - 1) / size : 0; }
 
 static unsigned cluster_size(const struct extended_dispatch *packet) {
@@ -116,7 +134,7 @@ static bool check_cooperative_grid(struct launch *launch) {
 // look.
 static void mend_dynamic_size(const struct launch *launch, const struct emu_kernel *metadata) {
     if (metadata->dynamic_lds_size_offset < 0 || !launch->packet->kernarg_address ||
-        (launch->variant && !launch->variant->rewrite->result.may_read_dynamic_lds_size))
+        (launch->variant && launch->variant->handle && !launch->variant->rewrite->result.may_read_dynamic_lds_size))
         return;
     volatile uint32_t *argument =
         (volatile uint32_t *)((char *)launch->packet->kernarg_address + metadata->dynamic_lds_size_offset);
@@ -190,7 +208,7 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct emu_recipe recipe;
     if (!plan(launch, metadata, atomics, &recipe))
         return false;
-    if (!calls_rewrite(queue->chip, kernel, launch->lds_size, at_risk, recipe, &needs.rewrite))
+    if (!calls_rewrite(queue->chip, kernel, launch->lds_size, recipe, &needs.rewrite))
         return REFUSE(launch, REFUSED_MEMORY, "out of memory");
     if (!needs.rewrite)
         return true;
@@ -256,9 +274,9 @@ static bool use_variant(struct launch *launch) {
         return (!spill->lds_size && launch->kernel->code_is_sound && atomics_are_safe(launch)) ||
                refuse(launch, REFUSED_CODE);
     }
-    if (recipe->guards && !guard_of(launch->queue->chip))
+    if (result->needs_guard && !guard_of(launch->queue->chip))
         return REFUSE(launch, REFUSED_MEMORY,
-                      "its GPU has no PCIe atomics, and there is no room to list the memory that would drop its own");
+                      "there is no room for the list by which it checks that its atomics arrive");
     if (spill->lds_size && cluster_size(as_extended(launch->packet)) > 1)
         return REFUSE(launch, REFUSED_CODE, "its workgroups form clusters, which may reach into each other's LDS");
     if (launch->queue->has_metadata_ring)
@@ -280,7 +298,7 @@ static bool use_variant(struct launch *launch) {
 // Returns whether the launch will run.
 static bool emulate(struct launch *launch) {
     read_sizes(launch);
-    if (!check_size(launch) || !check_cooperative_grid(launch) || !choose_variant(launch))
+    if (!check_size(launch) || !check_marker(launch) || !check_cooperative_grid(launch) || !choose_variant(launch))
         return false;
     if (launch->disguised) {
         launch->packet->group_segment_size = launch->lds_size;

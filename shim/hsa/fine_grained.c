@@ -10,6 +10,8 @@
 
 #include "shim/hip_library.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/under_way.h"
+#include "shim/hsa/virtual_memory.h"
 #include "shim/log.h"
 
 enum place { ON_DEVICE, ON_HOST, PLACES };
@@ -27,13 +29,21 @@ static struct address_map held; // an allocation's base, to its place's entry in
 static struct address_map pins; // a host address, to its `struct pin`
 static size_t counts[PLACES];
 static atomic_bool for_good, hip_has_started;
+static _Atomic unsigned newly_at_risk;
 static bool watching, guarding;
 
 // Only PCIe drops integer atomics, and it lies between a GPU and all memory but its own.
 static void publish(void) {
     bool behind_pcie = for_good || counts[ON_HOST] || (counts[ON_DEVICE] && chip_count > 1);
     unsigned kinds = behind_pcie ? EMU_DROPPABLE_ATOMICS : counts[ON_DEVICE] ? EMU_FLOAT_ATOMICS : 0;
-    atomics_at_risk = watching ? kinds | (behind_pcie && guarding ? EMU_ANY_ATOMICS : 0) : 0;
+    kinds = watching ? kinds | (behind_pcie && guarding ? EMU_ANY_ATOMICS : 0) : 0;
+    newly_at_risk |= kinds & ~atomic_exchange(&atomics_at_risk, kinds);
+}
+
+// Before the program can hand the memory to a launch that was planned without it.
+static void await_earlier_launches(void) {
+    under_way_note_risk(&newly_at_risk);
+    under_way_await();
 }
 
 static bool describe(const void *pointer, hsa_amd_pointer_info_t *info) {
@@ -65,14 +75,7 @@ void fine_grained_note_for_good(void) {
     for_good = true;
     publish();
     pthread_mutex_unlock(&lock);
-}
-
-static void note_unlisted(void) {
-    fine_grained_note_for_good();
-    if (guarding)
-        log_warn_once(
-            "a GPU has no PCIe atomics, and drops those on host memory. That is an error on pinned and managed "
-            "memory, but goes unseen on virtual memory and on what only XNACK reaches");
+    await_earlier_launches();
 }
 
 void fine_grained_note(const void *pointer) {
@@ -97,6 +100,7 @@ void fine_grained_note(const void *pointer) {
     }
     publish();
     pthread_mutex_unlock(&lock);
+    await_earlier_launches();
 }
 
 static void drop(const void *pointer) {
@@ -205,6 +209,7 @@ HSA_HOOK(hsa_status_t, hsa_amd_memory_lock,
 }
 
 HSA_HOOK(hsa_status_t, hsa_amd_memory_unlock, (void *host)) {
+    under_way_judge();
     unpin(host);
     return HSA_NEXT(hsa_amd_memory_unlock)(host);
 }
@@ -222,8 +227,11 @@ HSA_HOOK(hsa_status_t, hsa_amd_ipc_memory_attach,
 
 #define FORGETTING_HOOK(name)                                                                                          \
     HSA_HOOK(hsa_status_t, name, (void *pointer)) {                                                                    \
+        bool is_held = under_way_hold();                                                                               \
         forget(pointer);                                                                                               \
-        return HSA_NEXT(name)(pointer);                                                                                \
+        hsa_status_t status = HSA_NEXT(name)(pointer);                                                                 \
+        under_way_release(is_held);                                                                                    \
+        return status;                                                                                                 \
     }
 FORGETTING_HOOK(hsa_amd_memory_pool_free)
 FORGETTING_HOOK(hsa_memory_free)
@@ -242,30 +250,6 @@ HSA_HOOK(hsa_status_t, hsa_amd_svm_attributes_set,
     return status;
 }
 
-HSA_HOOK(hsa_status_t, hsa_amd_vmem_handle_create,
-         (hsa_amd_memory_pool_t pool, size_t size, hsa_amd_memory_type_t type, uint64_t flags,
-          hsa_amd_vmem_alloc_handle_t *handle)) {
-    if (is_fine(flags_of(pool)))
-        note_unlisted();
-    return HSA_NEXT(hsa_amd_vmem_handle_create)(pool, size, type, flags, handle);
-}
-
-// Nothing tells what an imported handle stands for.
-HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_shareable_handle, (int descriptor, hsa_amd_vmem_alloc_handle_t *handle)) {
-    note_unlisted();
-    return HSA_NEXT(hsa_amd_vmem_import_shareable_handle)(descriptor, handle);
-}
-
-struct fabric_handle {
-    uint8_t bytes[16];
-};
-
-HSA_HOOK(hsa_status_t, hsa_amd_vmem_import_fabric_handle,
-         (struct fabric_handle fabric, hsa_amd_vmem_alloc_handle_t *handle)) {
-    note_unlisted();
-    return HSA_NEXT(hsa_amd_vmem_import_fabric_handle)(fabric, handle);
-}
-
 // HIP gives each `__managed__` variable of a module its memory as it loads it, and reads the first value from here.
 HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
          (hsa_executable_t executable, const char *name, const hsa_agent_t *agent, hsa_executable_symbol_t *symbol)) {
@@ -276,12 +260,21 @@ HSA_HOOK(hsa_status_t, hsa_executable_get_symbol_by_name,
     return status;
 }
 
-// ROCr knows nothing of managed memory, or of what XNACK reaches. But that is mapped in this process, and a number is
-// not.
-bool fine_grained_may_lie_at(void *pointer) {
+// HIP's own buffers are among a launch's hidden arguments, and are not counted. ROCr knows nothing of managed memory,
+// or of what XNACK reaches. But that is mapped in this process, and a number is not.
+bool fine_grained_may_lie_at(void *pointer, struct emu_range *allocation) {
+    bool is_fine_mapping;
+    if (virtual_memory_holds((uintptr_t)pointer, &is_fine_mapping))
+        return is_fine_mapping;
     hsa_amd_pointer_info_t info;
-    if (describe(pointer, &info))
-        return is_fine(info.global_flags);
+    if (describe(pointer, &info)) {
+        uint64_t base = (uintptr_t)info.agentBaseAddress;
+        bool is_fine_grained = is_fine(info.global_flags), is_allocated = info.type == HSA_EXT_POINTER_TYPE_HSA;
+        bool counts_as_held = for_good || !is_allocated || address_map_get(&held, base);
+        if (allocation && is_allocated && (!is_fine_grained || address_map_get(&held, base)))
+            *allocation = (struct emu_range){base, base + info.sizeInBytes};
+        return is_fine_grained && counts_as_held;
+    }
     return for_good &&
            !mincore((char *)pointer - (uintptr_t)pointer % (uintptr_t)getpagesize(), 1, &(unsigned char){0});
 }
@@ -304,9 +297,7 @@ void fine_grained_start(void) {
     HSA_INSTALL(hsa_amd_memory_unlock);
     HSA_INSTALL(hsa_amd_ipc_memory_detach);
     HSA_INSTALL(hsa_amd_svm_attributes_set);
-    HSA_INSTALL(hsa_amd_vmem_handle_create);
-    HSA_INSTALL(hsa_amd_vmem_import_shareable_handle);
-    HSA_INSTALL(hsa_amd_vmem_import_fabric_handle);
+    virtual_memory_start();
     HSA_INSTALL(hsa_executable_get_symbol_by_name);
 
     // With XNACK on, kernels reach all that malloc returns.
@@ -317,11 +308,15 @@ void fine_grained_start(void) {
     publish();
     pthread_mutex_unlock(&lock);
     if (reaches_all)
-        note_unlisted();
+        fine_grained_note_for_good();
+    if (reaches_all && guarding)
+        log_warn("a GPU has no PCIe atomics, and XNACK is on: an atomic on memory from malloc is dropped unseen if the "
+                 "driver cannot move that page to the GPU. HSA_XNACK=0 makes that an error");
 }
 
 // What is still held stays counted, which errs on the safe side if ROCr starts again.
 void fine_grained_stop(void) {
+    under_way_stop();
     guards_stop();
     pthread_mutex_lock(&lock);
     watching = guarding = hip_has_started = false;

@@ -21,7 +21,9 @@ static inline unsigned kernel_atomics_at_risk(const struct chip *chip, struct ke
     return (kinds >> 32 != modules_generation ? kernel_survey_atomics(chip, kernel) : kinds) & at_risk;
 }
 
-// False only if the kernel loads no pointer, and none of these arguments leads to such memory.
+const struct emu_scan *kernel_scan(const struct chip *chip, struct kernel *kernel);
+
+// False only if the kernel's atomics use no loaded pointer, and none of these arguments leads to such memory.
 bool kernel_may_reach_fine_grained(const struct chip *chip, struct kernel *kernel, const void *arguments);
 
 // True only if that is known without reading the kernel.
@@ -32,10 +34,12 @@ static inline bool kernel_is_known_safe(const struct kernel *kernel, unsigned at
     return kinds >> 32 == modules_generation && !(kinds & at_risk);
 }
 
-// `pointer` may be any number.
-bool fine_grained_may_lie_at(void *pointer);
+// `pointer` may be any number. If it lies in an allocation that can be copied from, that goes to `allocation`, which
+// may be NULL.
+bool fine_grained_may_lie_at(void *pointer, struct emu_range *allocation);
 
-// The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it.
+// The program has been given this memory. If it is fine-grained, it counts until ROCr frees or unlocks it. It may
+// wait for launches: see under_way.h.
 void fine_grained_note(const void *pointer);
 
 // While this is set, what the thread allocates through HIP is the shim's own, and does not count.

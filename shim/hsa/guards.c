@@ -3,10 +3,8 @@
 #include "shim/hsa/guards.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "shim/hip_library.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/refusals.h"
 #include "shim/hsa/sight.h"
@@ -14,7 +12,7 @@
 enum { MOST_RANGES = 1 << 16, VACANT = 1 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool any_is_needed;
+static atomic_bool any_is_needed, any_is_made;
 static struct bus {
     bool lacks_atomics, has_failed;
     struct emu_guard *_Atomic guard;
@@ -52,7 +50,7 @@ bool guards_start(void) {
 // ROCr frees the guards itself.
 void guards_stop(void) {
     guards_collect();
-    any_is_needed = false;
+    any_is_needed = any_is_made = false;
     memset(buses, 0, sizeof buses);
 }
 
@@ -66,6 +64,7 @@ static bool make_guard(const struct chip *chip, struct bus *bus) {
     bus->has_failed = allocate_like_arguments(chip, bytes, &memory) != HSA_STATUS_SUCCESS;
     if (!bus->has_failed)
         bus->guard = memset(memory, 0, bytes);
+    any_is_made = true;
     return !bus->has_failed;
 }
 
@@ -119,21 +118,25 @@ const struct emu_guard *guard_of(const struct chip *chip) {
     return is_whole ? bus->guard : NULL;
 }
 
+static void collect(const struct chip *chip, uint32_t *report, const char *cause) {
+    uint32_t mark = __atomic_exchange_n(report, 0, __ATOMIC_ACQUIRE);
+    if (mark)
+        refuse_afterwards(chip, kernel_by_low_half(mark - 1), cause);
+}
+
 // Also at the exit, since most programs never shut ROCr down. A forked child has no such memory.
 __attribute__((destructor)) void guards_collect(void) {
-    if (!any_is_needed || sight_is_inherited())
+    if (!any_is_made || sight_is_inherited())
         return;
     for (const struct chip *chip = chips; chip < chips + chip_count; chip++) {
         struct emu_guard *guard = buses[chip->index].guard;
-        uint32_t loser = guard ? __atomic_exchange_n(&guard->loser, 0, __ATOMIC_ACQUIRE) : 0;
-        if (!loser)
+        if (!guard)
             continue;
-        struct emu_refusal refusal = {0};
-        snprintf(refusal.cause, sizeof refusal.cause,
-                 "it ran, and its results are wrong: %s has no PCIe atomics, and dropped an atomic on fine-grained "
-                 "memory behind PCIe. Keep that data in device memory",
-                 chip->name);
-        ledger_count(refusal_record(chip, kernel_by_low_half(loser - 1), 0, REFUSED_CODE, &refusal));
-        hip_note_late_error(hipErrorNotSupported);
+        collect(chip, &guard->loser,
+                "it ran, and its results are wrong: its GPU has no PCIe atomics, and dropped an atomic on fine-grained "
+                "memory behind PCIe. Keep that data in device memory");
+        collect(chip, &guard->caller,
+                "it ran, and called a function of another code object that cannot be rewritten, whose atomics on "
+                "fine-grained memory are dropped. If they touch none, set ROCSHIM_ATOMICS=off");
     }
 }

@@ -1,5 +1,6 @@
 // For GPUs whose bus to the host has no atomics: the memory on which they drop every atomic, and the kernels' reports
-// of having aimed one there. See emu/atomics/guard.c.
+// of having aimed one there. On any GPU a guard also takes the reports of calls that leave the emulation. See
+// emu/atomics/guard.c.
 #pragma once
 
 #include "shim/hsa/chips.h"

@@ -11,6 +11,7 @@
 #include "shim/hsa/guards.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/rewrites.h"
+#include "shim/hsa/under_way.h"
 #include "shim/hsa/variants.h"
 
 struct address_map launched_kernels;
@@ -167,9 +168,12 @@ static void free_objects(struct code_object *object) {
 // The records go first: once the executable is gone, another thread may load a new one at the same address.
 HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
     guards_collect(); // while its kernels have names
+    bool is_held = under_way_hold();
     free_objects(detach_objects(&executable));
     dump_forget(&executable);
-    return HSA_NEXT(hsa_executable_destroy)(executable);
+    hsa_status_t status = HSA_NEXT(hsa_executable_destroy)(executable);
+    under_way_release(is_held);
+    return status;
 }
 
 // Each kernel's next launch then asks calls_may_reach_gfx942().

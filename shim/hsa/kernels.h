@@ -26,9 +26,9 @@ struct code_object {
 struct kernel_calls {
     _Atomic uint8_t own_atomics;
     _Atomic bool is_surveyed, reach_out, stays_within; // the last two are both false until it is known
-    atomic_flag atomics_logged, spill_logged;
-    bool stops;          // some launch would trap at a function that was not rewritten
-    bool load_logged[2]; // by `stops`
+    atomic_flag spill_logged;
+    bool stops; // some launch would trap at a function that was not rewritten
+    bool load_logged;
     struct emu_modules_name surveyed_with;
     uint8_t atomics_with; // the kinds that were found with those modules
     const struct chip *chip;
@@ -40,6 +40,7 @@ struct kernel {
     bool retargeted;            // its code is for another target, so it must never run as it is
     _Atomic bool code_is_sound; // it is known to be neither that nor in need of the next
     _Atomic bool needs_barrier_waits;
+    _Atomic enum { NOT_ASKED, IGNORES_LDS_SIZE, READS_LDS_SIZE } lds_size_use;
     atomic_flag spill_logged;
     _Atomic uint8_t refusals_logged; // a bit for each `enum refusal_kind`
     atomic_bool was_rewritten, is_scanned;

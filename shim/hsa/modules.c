@@ -110,6 +110,11 @@ void modules_release(struct held_modules *held) {
     free((void *)held->records);
 }
 
+struct emu_range modules_range(const struct held_modules *held, size_t index) {
+    uint64_t base = held->list.items[index].loaded_base;
+    return (struct emu_range){base, base + held->records[index]->size};
+}
+
 bool modules_are_gone(const struct emu_recipe *recipe) {
     if (!names_modules(recipe))
         return false;

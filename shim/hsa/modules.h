@@ -30,6 +30,7 @@ struct held_modules {
 bool modules_hold(const struct chip *chip, const struct code_object *own, const hsa_executable_t *only,
                   struct held_modules *held);
 void modules_release(struct held_modules *held);
+struct emu_range modules_range(const struct held_modules *held, size_t index); // as loaded
 
 static inline bool names_modules(const struct emu_recipe *recipe) { return recipe->modules.words[NAME_COUNT]; }
 

@@ -12,6 +12,7 @@
 enum { BUDGET = 1 << 30 };
 
 static struct pool *pools;
+static uint64_t overdrafts[MOST_CHIPS];
 
 static struct pool *find(const struct queue *queue, const struct emu_pool *shape) {
     struct pool *pool = pools;
@@ -65,13 +66,27 @@ static bool can_give_way(const struct pool *pool, const struct queue *asking) {
     return pool->queue->chip == asking->chip && pool->queue != asking && !pool->queue->is_relayed;
 }
 
+static uint64_t bytes_on(const struct chip *chip) {
+    uint64_t bytes = 0;
+    for (const struct pool *pool = pools; pool; pool = pool->next)
+        bytes += pool->queue->chip == chip ? pool->shape.bytes : 0;
+    return bytes;
+}
+
 static bool has_room(const struct queue *queue, uint64_t bytes) {
     bool any_can_give_way = false;
-    for (const struct pool *pool = pools; pool; pool = pool->next) {
-        bytes += pool->queue->chip == queue->chip ? pool->shape.bytes : 0;
+    for (const struct pool *pool = pools; pool; pool = pool->next)
         any_can_give_way |= can_give_way(pool, queue);
-    }
-    return bytes <= BUDGET || !any_can_give_way;
+    return bytes_on(queue->chip) + bytes <= BUDGET + overdrafts[queue->chip->index] || !any_can_give_way;
+}
+
+// The launches that hold the pools may be waiting for this one, or for what its thread does next. A program that does
+// so once will do so again, so the budget stays larger.
+static void overdraw(const struct chip *chip, uint64_t bytes) {
+    overdrafts[chip->index] = bytes_on(chip) + bytes - BUDGET;
+    log_warn("the spill pools of GPU %u may now take %" PRIu64
+             " MiB, since other streams' launches did not end in time",
+             chip->index, (BUDGET + overdrafts[chip->index]) >> 20);
 }
 
 // An idle one is freed at once. False if there is none to retire.
@@ -93,16 +108,16 @@ static bool make_room(const struct queue *queue, uint64_t bytes) {
     return true;
 }
 
-enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, struct pool **held,
+enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, bool may_wait, struct pool **held,
                             struct emu_refusal *refusal) {
     struct pool *pool = find(queue, shape);
     if (!pool || pool->shape.slot_bytes < shape->slot_bytes) {
         if (pool)
             variants_retire_pool(pool);
         if (!make_room(queue, shape->bytes)) {
-            *refusal = (struct emu_refusal){
-                .cause = "a GPU's spill pools may take 1 GiB, and other streams' kernels have not let go of theirs"};
-            return POOL_MUST_WAIT;
+            if (may_wait)
+                return POOL_MUST_WAIT;
+            overdraw(queue->chip, shape->bytes);
         }
         while (!(pool = add(queue, shape, refusal)))
             if (!retire_one(queue, true))

@@ -16,7 +16,7 @@ struct pool {
 
 enum pool_outcome { POOL_FOUND, POOL_FAILED, POOL_MUST_WAIT };
 
-// Adds a user to a pool with slots of at least `shape`'s size. Unless it finds one, it fills the cause of `refusal`.
-enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, struct pool **held,
+// Adds a user to a pool with slots of at least `shape`'s size. If that fails, it fills the cause of `refusal`.
+enum pool_outcome pool_hold(const struct queue *queue, const struct emu_pool *shape, bool may_wait, struct pool **held,
                             struct emu_refusal *refusal);
 void pool_release(struct pool *pool);

@@ -31,6 +31,13 @@ struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kern
     return entry;
 }
 
+void refuse_afterwards(const struct chip *chip, struct kernel *kernel, const char *cause) {
+    struct emu_refusal refusal = {0};
+    snprintf(refusal.cause, sizeof refusal.cause, "%s", cause);
+    ledger_count(refusal_record(chip, kernel, 0, REFUSED_CODE, &refusal));
+    hip_note_late_error(hipErrorNotSupported);
+}
+
 void cancel_packet(hsa_kernel_dispatch_packet_t *packet) {
     const struct extended_dispatch *extended = as_extended(packet);
     union {

@@ -11,6 +11,9 @@ enum refusal_kind { REFUSED_SIZE, REFUSED_CODE, REFUSED_MEMORY, REFUSED_COOPERAT
 struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kernel, uint32_t lds_size,
                                     enum refusal_kind kind, const struct emu_refusal *refusal);
 
+// For a launch that has run, and whose results cannot be trusted. HIP's next wait returns the error.
+void refuse_afterwards(const struct chip *chip, struct kernel *kernel, const char *cause);
+
 // Turns the packet into a barrier that keeps its signals, so that nothing waits for ever or goes ahead too soon.
 void cancel_packet(hsa_kernel_dispatch_packet_t *packet);
 

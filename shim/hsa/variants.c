@@ -13,7 +13,7 @@
 #include "shim/log.h"
 
 enum { KEPT_PER_KERNEL_AND_QUEUE = 32 };
-enum { PAUSE_US = 1000, PAUSES_FOR_POOL = 30 * 1000 };
+enum { PAUSE_US = 1000, PAUSES_FOR_POOL = 10 * 1000 };
 
 _Atomic uint64_t variants_generation;
 
@@ -134,7 +134,7 @@ static bool build(struct variant *variant, const struct needs *needs, struct emu
         [EMU_POOL] = pool ? (uintptr_t)pool->header : 0,
         [EMU_SLOTS] = pool ? (uintptr_t)pool->slots : 0,
         [EMU_SLOT_DOUBLINGS] = pool ? __builtin_ctz(pool->shape.slot_bytes / result->slot_bytes) : 0,
-        [EMU_GUARD] = recipe->guards ? (uintptr_t)guard_of(chip) : 0,
+        [EMU_GUARD] = result->needs_guard ? (uintptr_t)guard_of(chip) : 0,
     };
     variant->image = emu_place(result, addresses);
     hsa_status_t status = variant->image ? load(variant, chip->agent, result->size) : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
@@ -152,7 +152,8 @@ static bool build(struct variant *variant, const struct needs *needs, struct emu
     return true;
 }
 
-static struct variant *make(const struct needs *needs, bool *must_wait, struct emu_refusal *refusal) {
+// `*waits` comes in as whether the launch may wait for a pool, and goes out as whether it must.
+static struct variant *make(const struct needs *needs, bool *waits, struct emu_refusal *refusal) {
     struct variant *variant = malloc(sizeof *variant);
     if (!variant)
         return NULL;
@@ -167,9 +168,9 @@ static struct variant *make(const struct needs *needs, bool *must_wait, struct e
     enum pool_outcome outcome = POOL_FOUND;
     if (rewrite->result.slot_bytes) {
         struct emu_pool shape = emu_least_pool(&rewrite->recipe.spill, &rewrite->result);
-        outcome = pool_hold(needs->queue, &shape, &variant->pool, refusal);
+        outcome = pool_hold(needs->queue, &shape, *waits, &variant->pool, refusal);
     }
-    *must_wait = outcome == POOL_MUST_WAIT;
+    *waits = outcome == POOL_MUST_WAIT;
     if (outcome == POOL_FOUND && build(variant, needs, refusal))
         return variant;
     unload(variant);
@@ -183,7 +184,7 @@ static void retire_surplus(struct kernel *kernel, const struct queue *queue) {
             return retire(variant);
 }
 
-static struct variant *find_or_make(const struct needs *needs, bool *must_wait, struct emu_refusal *refusal) {
+static struct variant *find_or_make(const struct needs *needs, bool *waits, struct emu_refusal *refusal) {
     struct kernel *kernel = needs->kernel;
     unload_retired(NULL, NULL);
     struct variant **link = &kernel->variants, *variant;
@@ -191,7 +192,7 @@ static struct variant *find_or_make(const struct needs *needs, bool *must_wait, 
         link = &variant->next_alike;
     if (variant)
         *link = variant->next_alike;
-    else if (!(variant = make(needs, must_wait, refusal)))
+    else if (!(variant = make(needs, waits, refusal)))
         return NULL;
     variant->next_alike = kernel->variants;
     kernel->variants = variant;
@@ -204,13 +205,13 @@ static struct variant *find_or_make(const struct needs *needs, bool *must_wait, 
 const struct variant *variant_for(const struct needs *needs, uint64_t *generation, struct emu_refusal *refusal) {
     struct variant *variant;
     for (unsigned pauses = 0;; pauses++, usleep(PAUSE_US)) {
-        bool must_wait = false;
+        bool waits = pauses < PAUSES_FOR_POOL;
         *refusal = (struct emu_refusal){.cause = "out of memory"};
         pthread_mutex_lock(&lock);
-        variant = find_or_make(needs, &must_wait, refusal);
+        variant = find_or_make(needs, &waits, refusal);
         *generation = variants_generation;
         pthread_mutex_unlock(&lock);
-        if (!must_wait || pauses == PAUSES_FOR_POOL || needs->queue->is_ending)
+        if (variant || !waits || needs->queue->is_ending)
             break;
     }
     if (variant && !atomic_flag_test_and_set(&needs->rewrite->announced)) {

@@ -132,6 +132,25 @@ def test_the_pools_of_a_card_stay_within_a_gibibyte():
     assert 304 * M < gpu.call_fresh(five_queues, code("gfx942")).value <= K * M
 
 
+def held_up_by_the_caller(image):
+    """The launches that fill the budget start only when the fourth has been submitted."""
+    module, outs, go = hip.Module(image), [mirror.output() for _ in range(4)], threading.Event()
+    streams = [hip.get("hipStreamCreateWithFlags", 1) for _ in outs]
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: go.wait())
+    try:
+        for seed, stream in enumerate(streams):
+            hip.call("hipLaunchHostFunc", stream, callback, None)
+            launch(module.function("mirror"), outs[seed], M, seed, stream)
+    finally:
+        go.set()
+    check(outs)
+
+
+def test_the_bound_gives_way_where_waiting_cannot_make_room():
+    gpu = Gpu("gfx942", ROCSHIM_LDS="1M", ROCSHIM_GPUS="off", GPU_MAX_HW_QUEUES=8)
+    assert gpu.call_fresh(held_up_by_the_caller, code("gfx942")).log.count("may now take 1216 MiB") == 1
+
+
 def cooperative_sizes(image, count):
     function, out = hip.Module(image).function("beside_static"), mirror.output()
     for seed in range(count):

@@ -284,3 +284,22 @@ def test_a_size_that_needs_a_marker_is_refused_once_all_are_taken():
     outcome = Gpu().call_fresh(launch_with_no_marker_left, mirror.code())
     assert outcome.value == ["hipErrorInvalidValue"] * 2 + ["hipSuccess"] * 2
     assert "more than 32768 different LDS sizes" in outcome.log
+
+
+def odd_size_past_the_hooks(image):
+    """The first size above 64K makes 1 a marker. Returns how the wait ends for a launch of each kernel with 1 byte."""
+    module, out, libc = hip.Module(image), mirror.output(), ctypes.CDLL(None)
+    hip.launch(module.function("dynamic_size"), 1, 1, [out], 96 * K)
+    libc.dlvsym.restype = ctypes.c_void_p
+    address = libc.dlvsym(ctypes.c_void_p(hip.library()._handle), b"hipModuleLaunchKernel", b"hip_4.2")
+    unhooked, results = ctypes.CFUNCTYPE(ctypes.c_int)(address), []
+    for name in ("dynamic_size", "mirror"):
+        unhooked(module.function(name), 1, 1, 1, 1, 1, 1, 1, None, hip.parameters([out, SAMPLES, 0]), None)
+        results.append(hip.status("hipDeviceSynchronize"))
+    return results
+
+
+def test_an_odd_size_that_may_be_a_marker_is_refused_only_if_the_kernel_reads_it(image):
+    outcome = Gpu().call_fresh(odd_size_past_the_hooks, image)
+    assert outcome.value == ["hipErrorNotSupported", "hipSuccess"]
+    assert "kernel dynamic_size: it reads its LDS size" in outcome.log

@@ -71,7 +71,8 @@ def beside_pinned_memory(image, launches):
     for name, kind in launches:
         cells = atomics.Memory(kind, np.zeros(3, np.uint32))
         pointer = hip.Buffer(np.uint64([cells.pointer.value])) if name == "through_pointer" else cells.pointer
-        results.append((outcome_of(module.function(name), pointer), cells.take().tolist()))
+        more = [hip.Buffer(np.zeros(32, np.uint64))] if name == "wide_load" else []
+        results.append((outcome_of(module.function(name), pointer, *more), cells.take().tolist()))
     held.take()
     module.unload()
     return results
@@ -95,9 +96,10 @@ OBSTACLES = {
 def test_a_kernel_that_cannot_be_rewritten_is_refused_only_if_it_may_reach_such_memory(obstacle):
     image = GFX11.compile(STUBBORN, f"-DOBSTACLE={OBSTACLES[obstacle]}", "-Xoffload-linker", "-znotext")
     launches = [("direct", "device"), ("direct", "pinned"), ("direct", "device"), ("through_pointer", "pinned")]
-    outcome = shimmed().call(beside_pinned_memory, image, [*launches, ("safe", "pinned")])
+    launches += [("wide_load", "device"), ("wide_load", "pinned"), ("safe", "pinned")]
+    outcome = shimmed().call(beside_pinned_memory, image, launches)
     ran, refused = ("hipSuccess", ALL_BITS), (REFUSED, [0, 0, 0])
-    assert outcome.value == [ran, refused, ran, refused, ("hipSuccess", [11, 11, 10])]
+    assert outcome.value == [ran, refused, ran, refused, ran, refused, ("hipSuccess", [11, 11, 10])]
     assert ("relocation within its code" if "relocation" in obstacle else "s_getreg_b32") in outcome.log
 
 
@@ -133,6 +135,65 @@ def test_without_pcie_atomics_only_the_memory_that_drops_them_is_reported(rocm):
     outcome = without_pcie_atomics(rocm=rocm).call_fresh(beside_pinned_memory, GFX11.compile(HARD), launches)
     assert outcome.value == [(REFUSED, [0, 0, 0])] * 3 + [("hipSuccess", [11, 11, 10])] * 4
     assert outcome.log.count(LOST) == 1
+
+
+MAPPING, HANDLE = ctypes.c_size_t(2 << 20), ctypes.c_uint64
+FINE_GRAINED, COARSE_GRAINED = 2, 4
+
+
+def hsa(name, *arguments):
+    assert getattr(ctypes.CDLL("libhsa-runtime64.so.1"), name)(*arguments) == 0, name
+
+
+def listed(name, *owner):
+    handles = []
+    hsa(
+        name,
+        *owner,
+        ctypes.CFUNCTYPE(ctypes.c_int, HANDLE, HANDLE)(lambda each, _: handles.append(HANDLE(each)) or 0),
+        None,
+    )
+    return handles
+
+
+def reserve():
+    address = ctypes.c_void_p()
+    hsa("hsa_amd_vmem_address_reserve", ctypes.byref(address), MAPPING, HANDLE(0), HANDLE(0))
+    return address
+
+
+def grain_of(pool):
+    flags = ctypes.c_uint()
+    hsa("hsa_amd_memory_pool_get_info", pool, 1, ctypes.byref(flags))
+    return flags.value
+
+
+def map_at(address, gpu, grain):
+    """Maps memory of one of two GPUs, for the first."""
+    gpus, handle = listed("hsa_iterate_agents")[-2:], HANDLE()
+    pool = next(pool for pool in listed("hsa_amd_agent_iterate_memory_pools", gpus[gpu]) if grain_of(pool) == grain)
+    hsa("hsa_amd_vmem_handle_create", pool, MAPPING, 1, HANDLE(0), ctypes.byref(handle))
+    hsa("hsa_amd_vmem_map", address, MAPPING, HANDLE(0), handle, HANDLE(0))
+    hsa("hsa_amd_vmem_set_access", address, MAPPING, (HANDLE * 2)(3, gpus[0].value), HANDLE(1))
+
+
+def two_gpus(**settings):
+    return rig.Gpu("gfx1100,gfx1100", HSA_FORCE_FINE_GRAIN_PCIE=1, ROCSHIM_GPUS="off", **settings)
+
+
+def on_virtual_memory(image):
+    function, address, results = hip.Module(image).function("safe"), reserve(), []
+    for gpu, grain in (1, FINE_GRAINED), (1, COARSE_GRAINED), (0, FINE_GRAINED):
+        map_at(address, gpu, grain)
+        results.append(outcome_of(function, address))
+        hsa("hsa_amd_vmem_unmap", address, MAPPING)
+    return results
+
+
+@pytest.mark.parametrize("rocm", rig.ROCM_VERSIONS)
+def test_without_pcie_atomics_virtual_memory_is_reported_like_any_other(rocm):
+    outcome = two_gpus(ROCSIM_PCIE_ATOMICS="off", rocm=rocm).call_fresh(on_virtual_memory, GFX11.compile(HARD))
+    assert outcome.value == [REFUSED, "hipSuccess", "hipSuccess"]
 
 
 def hard_kernels(image, kind):

@@ -81,6 +81,12 @@ FUNCTION(unreadable) {
     asm volatile(".long 0xffffffff");
     return x;
 }
+#elif defined(STUBBORN)
+// It does what the function of that name does.
+FUNCTION(unreadable) {
+    asm volatile("s_getreg_b32 s4, hwreg(HW_REG_STATUS)" ::: "s4");
+    [[clang::always_inline]] return STUBBORN(x, c);
+}
 #else
 #define unreadable plain
 #endif

@@ -220,13 +220,13 @@ def test_modules_that_come_and_go_after_the_rewrite(lds):
     assert outcome.value == [expected("gfx1100", kind, (1, number), False) for number in (2, 3)]
 
 
-def use_one_loaded_during_the_launch(own, other, kind, lds):
+def use_one_loaded_during_the_launch(own, other, kind, lds, kernel="use_and_raise"):
     modules = [Loaded(own, OWN).offer()]
     waiting, free = (hip.get("hipStreamCreateWithFlags", 1) for _ in range(2))
     out, largest = host_array(np.uint32, THREADS), host_array(np.float32, 3)
     chosen, go = host_array(np.uint64, 4), host_array(np.uint32, 1)
     arguments = [address_of(chosen), address_of(out), address_of(largest), 100, address_of(go)]
-    hip.launch(modules[OWN].module.function("use_and_raise"), 1, THREADS, arguments, lds, waiting)
+    hip.launch(modules[OWN].module.function(kernel), 1, THREADS, arguments, lds, waiting)
     try:
         modules.append(Loaded(other, OTHER).offer(free))
         chosen[:] = choice(modules, kind)
@@ -262,12 +262,19 @@ def test_launches_outlast_a_module_that_they_do_not_call(rocm):
 
 
 def test_a_module_that_is_loaded_during_the_launch_is_called_as_it_is():
-    kind = ((OWN, "tail"), (OTHER, "frames"), (OTHER, "plain"), OWN)
+    kind = ((OWN, "tail"), (OTHER, "flat"), (OTHER, "plain"), OWN)
     images = image("gfx1100", 1), image("gfx1100", 2)
     outcome = gpu("gfx1100").call_fresh(use_one_loaded_during_the_launch, *images, kind, SMALL)
     assert outcome.value == expected("gfx1100", kind, (1, 2), True)
-    assert "kernel use_and_raise calls through pointers" in outcome.log
-    assert "may be dropped" in outcome.log
+
+
+@pytest.mark.parametrize("kernel", ["use", "use_and_raise"])
+def test_its_atomics_make_that_an_error(kernel):
+    kind = (*[(OTHER, "atomic")] * 3, OWN)
+    images = image("gfx1100", 1, "-DEMPTY"), image("gfx1100", 2)
+    with pytest.raises(hip.HipError, match="hipDeviceSynchronize: hipErrorNotSupported") as refused:
+        gpu("gfx1100").call_fresh(use_one_loaded_during_the_launch, *images, kind, SMALL, kernel)
+    assert f"kernel {kernel}: it ran, and was handed a function that was loaded after its launch" in refused.value.log
 
 
 def test_the_trap_of_a_spilled_kernel_that_calls_such_a_module_is_explained():
@@ -282,8 +289,24 @@ def test_the_trap_of_a_spilled_kernel_that_calls_such_a_module_is_explained():
 @pytest.mark.parametrize(("target", "wave"), DROPPING)
 def test_a_function_that_cannot_be_rewritten_costs_the_others_nothing(target, wave):
     images = [image(target, 1, wave=wave), image(target, 2, "-DUNREADABLE", wave=wave)]
-    log = check(gpu(target), images, "use_and_raise", KINDS.values(), SMALL, pinned=True)
-    assert log.count("kernel use_and_raise calls through pointers") == 1
+    check(gpu(target), images, "use_and_raise", KINDS.values(), SMALL, pinned=True)
+
+
+STUBBORN = [*[(OTHER, "unreadable")] * 3, OWN]
+
+
+@pytest.mark.parametrize(("target", "wave"), DROPPING)
+def test_calling_such_a_function_is_an_error_if_it_has_atomics(target, wave):
+    images = [image(target, 1, wave=wave), image(target, 2, "-DSTUBBORN=atomic", wave=wave)]
+    with pytest.raises(hip.HipError, match="hipDeviceSynchronize: hipErrorNotSupported") as refused:
+        check(gpu(target), images, "use", [STUBBORN], SMALL, pinned=True)
+    assert "kernel use: it ran, and called a function of another code object that cannot be" in refused.value.log
+
+
+def test_and_not_if_it_has_none():
+    images = [image("gfx1100", 1), image("gfx1100", 2, "-DSTUBBORN=plain")]
+    outcome = gpu("gfx1100").call(use_all, images, "use_and_raise", [STUBBORN], SMALL, True)
+    assert outcome.value == [expected("gfx1100", [*[(OTHER, "plain")] * 3, OWN], (1, 2), True)]
 
 
 def test_a_kernel_that_must_spill_is_refused_if_its_callees_cannot_be_rewritten():

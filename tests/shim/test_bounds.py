@@ -181,9 +181,10 @@ def test_a_kernels_lack_of_memory_is_logged_once():
 def racing_sizes(image):
     """Each thread's sizes push out the others' forms, and their pools, on queues that they share."""
     function, wrong = hip.Module(image).function("mirror"), []
+    streams = [hip.get("hipStreamCreateWithFlags", 1) for _ in range(4)]  # TSan cannot see HIP pass a queue on
 
     def work(number):
-        stream, outs = hip.get("hipStreamCreateWithFlags", 1), [mirror.output() for _ in range(KEPT)]
+        stream, outs = streams[number], [mirror.output() for _ in range(KEPT)]
         for seed, out in enumerate(outs):
             launch(function, out, 65 * K + (4 * seed + number) * 512, seed, stream)
         hip.call("hipStreamSynchronize", stream)

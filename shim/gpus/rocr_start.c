@@ -73,6 +73,14 @@ static bool must_step_in(void) {
            count_real_gpus(false) < settings()->gpus;
 }
 
+// If ROCr did not load the shim, no GPU was added and nobody has applied the list. If it has passed over a card that
+// it does not support, the shim's numbers are not the user's, since that card counts in the list.
+static bool must_start_again(void) {
+    if (!hsa_is_up())
+        return start.list || start.has_renumbered;
+    return start.list && chip_count != count_real_gpus(false);
+}
+
 HOOK(rocr, hsa_status_t, hsa_init, (void), ()) {
     const void *in_rocr = must_step_in() ? library_symbol(&rocr_library, "hsa_init") : NULL;
     if (in_rocr)
@@ -81,8 +89,7 @@ HOOK(rocr, hsa_status_t, hsa_init, (void), ()) {
     is_starting = in_rocr;
     hsa_status_t status = NEXT(hsa_init)();
     is_starting = false;
-    // If ROCr did not load the shim, no GPU was added and nobody has applied the list.
-    if ((start.list || start.has_renumbered) && status == HSA_STATUS_SUCCESS && !hsa_is_up() &&
+    if (status == HSA_STATUS_SUCCESS && must_start_again() &&
         (status = REAL(rocr, hsa_shut_down)()) == HSA_STATUS_SUCCESS)
         status = NEXT(hsa_init)();
     text_free(&start.masks);

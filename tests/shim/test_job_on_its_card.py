@@ -89,3 +89,14 @@ def test_rocr_applies_the_variables_itself_when_it_is_started_past_the_shim(rocm
     gpu = spied(rocm, ROCR_VISIBLE_DEVICES="1,0", HSA_CU_MASK="0:0-15")
     plugin = mirror.library(source, f"-Wl,--no-as-needed,{gpu.runtime.hip.with_name('libhsa-runtime64.so.1')}")
     assert gpu.call_fresh(units_after_a_deep_bound_start, plugin).value == [16, 0]
+
+
+def uuids():
+    return [uuid_of_gpu(index) for index in range(len(visible_gpus()))]
+
+
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_a_card_that_rocr_does_not_support_still_counts_in_the_list(rocm):
+    settings = {"HSA_OVERRIDE_GFX_VERSION_1": "9.9.9", "ROCR_VISIBLE_DEVICES": 1}
+    without, seen = (Gpu(f"{TWO},{CHIP}", rocm, shim, **settings).call_fresh(uuids).value for shim in (False, True))
+    assert seen == without and len(seen) == 1

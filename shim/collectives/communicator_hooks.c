@@ -1,11 +1,11 @@
 // The nccl calls that make, set up and end communicators, and the group calls.
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "shim/collectives/founding.h"
 #include "shim/collectives/hooks.h"
 #include "shim/collectives/rccl.h"
+#include "shim/collectives/reach.h"
 
 NCCL_HOOK(ncclResult_t, ncclGroupStart, (void), ()) {
     group_start();
@@ -41,7 +41,7 @@ static ncclResult_t found(ncclComm_t *handle, int size, int rank, struct rccl_re
                           const ncclConfig_t *config) {
     REQUIRE_CONFIG(config);
     memcpy(request->ids, ids, request->id_count * sizeof *ids);
-    request->has_fixed_root = getenv("NCCL_COMM_ID");
+    request->has_fixed_root = root_is_fixed(ids);
     if ((request->has_config = config))
         memcpy(request->config_bytes, config, config->header.size);
     if (request->config.netName)

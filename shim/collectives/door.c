@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { MOMENT_MS = 20, ANSWER_MS = 1000 };
+enum { MOMENT_MS = 20, ANSWER_MS = 1000, NOBODY = 65534 };
 
 // One byte, with room for a descriptor.
 struct parcel {
@@ -75,9 +76,12 @@ static bool stirs_within(int socket, int milliseconds) {
     return poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, milliseconds) > 0;
 }
 
+// In a user namespace, all who have no id there seem to be `nobody`. The right to signal goes by the true ids.
 static bool leads_to_this_user(int socket) {
     struct ucred peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.uid == geteuid();
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 || peer.uid != geteuid())
+        return false;
+    return peer.uid != NOBODY || (peer.pid > 0 && kill(peer.pid, 0) == 0);
 }
 
 static int receive_memory(int socket, int *memory) {

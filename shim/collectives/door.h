@@ -2,7 +2,7 @@
 // nameless file to each who connects.
 //
 // The kernel keeps such names apart by network namespace, as it does the addresses in RCCL's ids, and drops one with
-// its process. So two jobs cannot meet by accident, and a killed one leaves nothing behind.
+// its process. So jobs in two of them cannot meet, and a killed one leaves nothing behind.
 #pragma once
 
 #include <stdbool.h>

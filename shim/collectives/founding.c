@@ -30,6 +30,7 @@ ncclResult_t found_by_id(ncclComm_t *handle, int size, int rank, const struct rc
     if (result != ncclSuccess)
         return result;
     place.facts.reach = reach_of(request->ids, request->id_count, size, rank);
+    place.facts.job = request->has_fixed_root ? launched_job() : 0;
     bool blocks = rccl_blocks(request->has_config ? &request->config : NULL);
     struct founding plan = {.key = key_of_ids(request->ids, request->id_count),
                             .seats = size,

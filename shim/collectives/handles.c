@@ -28,6 +28,12 @@ static char *_Atomic decoy;
 static struct communicator *_Atomic communicators[MOST_HANDLES];
 static unsigned next_slot; // Slots are used in turn, so that an ended handle stays so for as long as it can.
 
+static bool inherited;
+
+static void after_fork_in_child(void) { inherited = true; }
+
+bool handles_are_inherited(void) { return inherited; }
+
 static char *make_decoy(void) {
     char *blank = mmap((void *)(UINT64_C(1) << 32), BLANK_BYTES + DECOY_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -36,6 +42,7 @@ static char *make_decoy(void) {
     char **words = (char **)(blank + BLANK_BYTES);
     for (size_t at = 0; at < DECOY_BYTES / sizeof *words; at++)
         words[at] = blank;
+    pthread_atfork(NULL, NULL, after_fork_in_child);
     return (char *)words;
 }
 

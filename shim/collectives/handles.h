@@ -16,3 +16,6 @@ bool handle_is_ours(ncclComm_t handle);
 
 // NULL unless the handle is the shim's, and has not ended.
 struct communicator *communicator_of(ncclComm_t handle);
+
+// Whether this is a forked child of the process that made them. It has neither their workers nor their boards.
+bool handles_are_inherited(void);

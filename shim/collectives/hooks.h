@@ -57,6 +57,13 @@ static inline ncclResult_t look_behind(ncclComm_t *handle, struct communicator *
     static const char *const rccl[] = {"librccl", NULL};
     if (!handle_is_ours(*handle))
         return ncclSuccess;
+    if (handles_are_inherited()) {
+        const struct communicator *parents = communicator_of(*handle); // without the lock, which may be held for good
+        if (!parents || !parents->rccl)
+            return refuse_call(ncclInvalidUsage, "a forked child cannot use its parent's communicator");
+        *handle = parents->rccl;
+        return ncclSuccess;
+    }
     if (!(*self = communicator_behind(*handle)))
         return refuse_call(ncclInvalidArgument, "the communicator has been destroyed or aborted");
     if (address_is_in(HOOK_CALLER(rccl), rccl))

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "shim/collectives/errors.h"
 #include "shim/collectives/flags.h"
+#include "shim/collectives/reach.h"
 #include "shim/log.h"
 
 enum { PATIENCE_SECONDS = 10, RETRY_US = 1000 };
@@ -90,6 +91,11 @@ static const char *reason_to_ask_rccl(struct meeting *meeting, enum course cours
     return meeting->lost_patience ? "the wait has run out" : "an earlier wait ran out";
 }
 
+// RCCL listens at a random id's address until the id has been used, a meeting has failed, or its maker has ended.
+static bool id_is_spent(const struct rccl_request *request) {
+    return request->id_count && !request->has_fixed_root && rccl_is_loaded() && root_is_gone(request->ids);
+}
+
 // Returns the verdict that the absence of some ranks calls for by now.
 static enum verdict manage_without_them(struct meeting *meeting) {
     struct communicator *self = meeting->self;
@@ -101,6 +107,8 @@ static enum verdict manage_without_them(struct meeting *meeting) {
     bool refused = rccl_would_refuse(facts, count);
     if (course == COURSE_REFUSE)
         return VERDICT_SCATTERED;
+    if (course == COURSE_WAIT && !meeting->asked_rccl && id_is_spent(&self->founding->request))
+        return VERDICT_FAILED; // on the other courses, RCCL finds that out
     if (rccl_has_answered(meeting))
         return meeting->made                                       ? VERDICT_RCCL
                : refused && meeting->from_rccl == ncclInvalidUsage ? VERDICT_SCATTERED
@@ -186,6 +194,9 @@ static void act_on(struct meeting *meeting, enum verdict verdict) {
         communicator_fail(self, ncclInvalidUsage,
                           "ranks share a card, and the job is on several machines or in several network namespaces. "
                           "RCCL refuses the first, and the shim cannot serve the second: give each rank a real GPU");
+    else if (verdict == VERDICT_STRANGERS)
+        communicator_fail(self, ncclInvalidUsage,
+                          "ranks of two launches have the same NCCL_COMM_ID. Give each job its own, or unset it");
     else if (meeting->from_rccl)
         self->error = meeting->from_rccl;
     else if (is_given_up(self))
@@ -194,6 +205,9 @@ static void act_on(struct meeting *meeting, enum verdict verdict) {
         communicator_fail(self, ncclRemoteError, "another rank died or gave up before all had joined");
 }
 
+// A rank that comes after a failed meeting learns of it from the closed root. If RCCL itself has failed the call, the
+// id may still be good.
+//
 // A fixed root's address is the user's, and RCCL does not listen there until it makes rank 0.
 static void dismiss_rccl(struct meeting *meeting, enum verdict verdict) {
     const struct communicator *self = meeting->self;
@@ -202,21 +216,26 @@ static void dismiss_rccl(struct meeting *meeting, enum verdict verdict) {
         rccl_init_withdraw(meeting->init, self->blocks);
     if (meeting->made)
         REAL(rccl, ncclCommAbort)(meeting->made);
+    if (verdict == VERDICT_RCCL || (verdict == VERDICT_FAILED && meeting->from_rccl))
+        return;
     bool listens = !request->has_fixed_root || (meeting->asked_rccl && self->founding->seat == 0);
-    for (int i = 0; i < request->id_count && listens && verdict == VERDICT_SHIM; i++)
+    for (int i = 0; i < request->id_count && listens; i++)
         rccl_dismiss_root(&request->ids[i]);
 }
 
+// A rank that is kept out of the meeting is like one without the shim, and RCCL may still serve it.
 void meeting_attend(struct communicator *self) {
     struct meeting meeting = {.self = self, .patience_ends = seconds_now() + PATIENCE_SECONDS};
-    self->error = take_seat(self);
+    ncclResult_t refusal = take_seat(self);
     communicator_raise(self, &self->seated);
-    enum verdict verdict = self->error ? VERDICT_FAILED : await_verdict(&meeting);
+    bool is_kept_out = refusal == ncclSystemError && self->place.facts.reach != REACH_MEETING;
+    enum verdict verdict = is_kept_out ? VERDICT_RCCL : refusal ? VERDICT_FAILED : await_verdict(&meeting);
     board_end_meeting(&self->board);
-    if (self->error)
-        return;
     if (meeting.lost_patience && board_facts(&self->board, (struct rank_facts[MOST_RANKS]){0}) == self->size)
         waited_in_vain = false;
-    act_on(&meeting, verdict);
+    if (refusal && !is_kept_out)
+        self->error = refusal;
+    else
+        act_on(&meeting, verdict);
     dismiss_rccl(&meeting, verdict);
 }

@@ -22,16 +22,45 @@ static bool is_loopback(const union address *address) {
     return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
-// Only an address of this machine can be bound. Nothing is sent.
-static bool is_remote(union address address) {
+static union address root_of(const ncclUniqueId *id) {
+    union address root;
+    memcpy(&root, id->internal + ROOT_ADDRESS_OFFSET, sizeof root);
+    return root;
+}
+
+// Returns the errno of binding the address. Nothing is sent.
+static int try_to_bind(union address address) {
     int family = address.any.sa_family;
-    int probe = family == AF_INET || family == AF_INET6 ? socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    if (family != AF_INET && family != AF_INET6)
+        return EAFNOSUPPORT;
+    int probe = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (probe < 0)
-        return false;
-    address.v4.sin_port = 0; // where the other family has it too
-    bool remote = bind(probe, &address.any, sizeof address) != 0 && errno == EADDRNOTAVAIL;
+        return errno;
+    int error = bind(probe, &address.any, sizeof address) == 0 ? 0 : errno;
     close(probe);
-    return remote;
+    return error;
+}
+
+static bool is_remote(union address address) {
+    address.v4.sin_port = 0; // where the other family has it too
+    return try_to_bind(address) == EADDRNOTAVAIL;
+}
+
+bool root_is_gone(const ncclUniqueId *id) { return try_to_bind(root_of(id)) == 0; }
+
+// The variable may be set only where the id was made. RCCL then gives it a constant in place of a random number.
+bool root_is_fixed(const ncclUniqueId *id) {
+    return getenv("NCCL_COMM_ID") || memcmp(id, &(uint64_t){UINT64_C(0x0280028002800280)}, sizeof(uint64_t)) == 0;
+}
+
+uint64_t launched_job(void) {
+    static const char *const variables[] = {"MASTER_PORT", "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID", NULL};
+    struct board_key job = {0};
+    for (const char *const *variable = variables; *variable; variable++) {
+        const char *text = getenv(*variable);
+        job = board_key_of(job, text ? text : "", text ? strlen(text) + 1 : 1);
+    }
+    return job.words[1] | 1;
 }
 
 static long number_in(const char *variable) {
@@ -61,8 +90,7 @@ enum reach reach_of(const ncclUniqueId *ids, int id_count, int size, int rank) {
     if (!rccl_is_loaded() || settings()->collectives == COLLECTIVES_SHIM)
         return REACH_MEETING;
     for (const ncclUniqueId *id = ids; id < ids + id_count; id++) {
-        union address root;
-        memcpy(&root, id->internal + ROOT_ADDRESS_OFFSET, sizeof root);
+        union address root = root_of(id);
         if (is_loopback(&root))
             return REACH_LOOPBACK;
         if (is_remote(root))

@@ -3,10 +3,12 @@
 
 enum verdict verdict_for(const struct rank_facts *ranks, int count) {
     enum verdict verdict = VERDICT_RCCL;
+    bool strangers = false;
     for (const struct rank_facts *a = ranks; a < ranks + count; a++) {
         if (a->needs_shim)
             verdict = VERDICT_SHIM;
         for (const struct rank_facts *b = ranks; b < a; b++) {
+            strangers |= a->job && b->job && a->job != b->job;
             if (a->card != b->card)
                 continue;
             if (a->virtual_gpu == b->virtual_gpu && a->host == b->host)
@@ -14,7 +16,7 @@ enum verdict verdict_for(const struct rank_facts *ranks, int count) {
             verdict = VERDICT_SHIM;
         }
     }
-    return verdict;
+    return verdict == VERDICT_SHIM && strangers ? VERDICT_STRANGERS : verdict;
 }
 
 bool rccl_would_refuse(const struct rank_facts *ranks, int count) {

@@ -10,6 +10,7 @@ enum verdict {
     VERDICT_SHIM,
     VERDICT_DUPLICATE, // two ranks are on one virtual GPU, which NCCL forbids
     VERDICT_SCATTERED, // ranks share a card, which RCCL refuses, and others are beyond the shim's reach
+    VERDICT_STRANGERS, // the shim would serve ranks that have only NCCL_COMM_ID in common
     VERDICT_FAILED,    // a rank died or gave up
 };
 
@@ -26,6 +27,7 @@ enum reach {
 struct rank_facts {
     uint64_t host;        // RCCL takes two ranks on one card only if this differs
     uint64_t card;        // the real GPU
+    uint64_t job;         // by its launcher, or 0 if the id itself is of one job alone
     uint32_t virtual_gpu; // an index
     enum reach reach;
     bool needs_shim;    // whatever the other ranks are

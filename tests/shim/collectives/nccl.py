@@ -74,10 +74,14 @@ def served_by_shim():
     return counter(b"collectives") > 0
 
 
+def linked_to_shim():
+    linked = "".join(f"void nccl{name}(void); void *linked{name} = nccl{name};\n" for name in FUNCTIONS)
+    return compiler.clang(linked, ("-x", "c", "-shared", "-fPIC"), ".so")
+
+
 def gpu(targets=TARGET, rocm=ROCM_VERSIONS[-1], rccl=False, **settings):
     """A rig whose nccl calls go to the real RCCL, or else to a library that has them linked to the shim alone."""
-    linked = "".join(f"void nccl{name}(void); void *linked{name} = nccl{name};\n" for name in FUNCTIONS)
-    library = RCCL if rccl else compiler.clang(linked, ("-x", "c", "-shared", "-fPIC"), ".so")
+    library = RCCL if rccl else linked_to_shim()
     return Gpu(targets, rocm=rocm, NCCL_LIBRARY=library, NCCL_SOCKET_IFNAME="lo", **settings)
 
 

@@ -27,6 +27,15 @@ Test(verdict, one_virtual_gpu_twice_is_refused_only_where_rccl_would) {
     cr_assert_not(rccl_would_refuse(ranks, 2));
 }
 
+Test(verdict, two_launches_are_refused_only_where_the_shim_would_serve) {
+    struct rank_facts ranks[] = {rank(0, REACH_UNKNOWN), rank(1, REACH_UNKNOWN), rank(2, REACH_UNKNOWN)};
+    ranks[0].job = 1;
+    cr_assert_eq(verdict_for(ranks, 3), VERDICT_SHIM);
+    ranks[1].job = 3;
+    cr_assert_eq(verdict_for(ranks, 3), VERDICT_STRANGERS);
+    cr_assert_eq(verdict_for(ranks, 2), VERDICT_RCCL);
+}
+
 Test(verdict, course_while_ranks_are_missing) {
     static const struct {
         enum reach first, second;

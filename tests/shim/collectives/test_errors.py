@@ -4,10 +4,13 @@ import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from tests.shim.collectives import nccl
 from tests.shim.collectives.nccl import FLOAT32, Group, Rank, count
+from tests.shim.tools import gpu_with
 from tests.support import hip
+from tests.support.rig import ROCM_VERSIONS
 from tests.support.waiting import eventually
 
 FAILED, FINE = "hipErrorLaunchFailure", "hipSuccess"
@@ -85,3 +88,21 @@ def many_threads():
 
 def test_no_thread_takes_anothers_error_away():
     assert nccl.gpu().call_fresh(many_threads).value == [[FAILED, FINE]] * 8
+
+
+def sum_while_copies_fail():
+    ranks = Rank.all(range(2))
+    values = [rank.buffer(np.ones(64, np.float32)) for rank in ranks]
+    hip.synchronize()
+    ctypes.c_bool.in_dll(ctypes.CDLL(None), "plain_copies_fail").value = True
+    with Group():
+        for rank, buffer in zip(ranks, values, strict=True):
+            rank.issue("AllReduce", buffer, buffer, count(64), FLOAT32, 0)
+    return [rank.wait_for_failure() for rank in ranks]
+
+
+@pytest.mark.parametrize("flags", [(), ("-DFAILS_BY_SIGNAL",)], ids=["at once", "by its signal"])
+def test_a_staging_copy_that_fails_is_an_error(flags):
+    gpu = gpu_with("failing_copies", *flags, rocm=ROCM_VERSIONS[-1], NCCL_LIBRARY=nccl.linked_to_shim())
+    outcome = gpu.call_fresh(sum_while_copies_fail)
+    assert outcome.value == [(FAILED, "UnhandledCudaError")] * 2 and "cannot copy 256 bytes" in outcome.log

@@ -6,6 +6,7 @@ import socket
 import struct
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.shim.collectives.test_like_rccl import sums_and_end
 from tests.shim.collectives.test_newer_rccl import last_error, library
 from tests.support import compiler
 from tests.support.rig import Gpu
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 STAND_IN = """
 #include <unistd.h>
@@ -77,8 +78,8 @@ def start(answer="InProgress"):
         in_rccl(name).value = value
 
 
-def identifier(address=None):
-    root = struct.pack("=HH4s", socket.AF_INET, 1, socket.inet_aton(address)) if address else b""
+def identifier(address=None, port=1):
+    root = struct.pack("=HH4s", socket.AF_INET, socket.htons(port), socket.inet_aton(address)) if address else b""
     return (os.urandom(8) + root).ljust(128, b"\0")
 
 
@@ -192,3 +193,84 @@ def fork_while_meeting():
 
 def test_a_forked_child_keeps_no_meeting_open(gpu):
     assert gpu.call(fork_while_meeting).value == [2, 2]
+
+
+def come_after_the_failure(maker_ends):
+    """Ranks 2 and 3 share a card, so they would wait for the others without limit."""
+    start()
+    with socket.create_server(("127.0.0.1", 0)) as root:  # as RCCL's
+        shared = identifier(*root.getsockname())
+        early = [Rank.begin(shared, 4, index, index) for index in range(2)]
+        eventually(lambda: nccl.boards()[0] == 2)
+        states = [{rank.state() for rank in early}]
+        if maker_ends:
+            root.close()
+            states.append({rank.settle(PATIENCE) for rank in early})
+        for rank in early:
+            nccl.call("CommAbort", rank.handle)
+        late = [Rank.begin(shared, 4, index, index) for index in (2, 3)]
+        return *states, {rank.settle(PATIENCE) for rank in late}
+
+
+@pytest.mark.parametrize("maker_ends", [False, True])
+def test_ranks_that_come_after_a_failed_meeting_get_an_error(gpu, maker_ends):
+    waiting, *failed = gpu.call(come_after_the_failure, maker_ends).value
+    assert waiting == {"InProgress"} and failed == [{"RemoteError"}] * (1 + maker_ends)
+
+
+def meet_at_a_fixed_address(variable, jobs):
+    start("Success")
+    fixed, ranks = struct.pack("=Q", 0x0280028002800280) + identifier("127.0.0.1")[8:], []
+    nccl.call("GroupStart")
+    for index, job in enumerate(jobs):
+        os.environ[variable] = job
+        ranks.append(Rank.begin(fixed, 2, index, index, blocking=True))
+    del os.environ[variable]
+    result = nccl.status("GroupEnd")
+    return result, sums_and_end(ranks) if result == "Success" else last_error()
+
+
+@pytest.mark.parametrize("variable", ["MASTER_PORT", "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"])
+def test_two_launches_with_one_fixed_id_do_not_mix(gpu, variable):
+    result, text = gpu.call(meet_at_a_fixed_address, variable, ["1", "2"]).value
+    assert result == "InvalidUsage" and "NCCL_COMM_ID" in text
+    assert gpu.call(meet_at_a_fixed_address, variable, ["1", "1"]).value == ("Success", [2])
+
+
+def door_of(shared):
+    """Its name, from a meeting that is then given up."""
+    rank = Rank.begin(shared, 2, 0, 0)
+    eventually(lambda: nccl.boards()[1])
+    rows = map(str.split, Path("/proc/net/unix").read_text().splitlines())
+    (name,) = [row[-1] for row in rows if row[-1].startswith("@rocshim-") and nccl.own_sockets({row[6]})]
+    nccl.call("CommAbort", rank.handle)
+    return "\0" + name[1:]
+
+
+def find_the_name_taken():
+    start()
+    with socket.socket(socket.AF_UNIX) as theirs:
+        theirs.bind(door_of(shared := identifier()))
+        os.seteuid(1)
+        theirs.listen()  # which settles whose it is
+        os.seteuid(0)
+        start("Success")
+        rank = Rank.begin(shared, 2, 0, 0, blocking=True)
+        return rank.begun, rank.query("CommCount"), nccl.boards()[0]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs the right to be another user")
+def test_a_rank_that_finds_another_users_meeting_goes_to_rccl(gpu):
+    outcome = gpu.call_fresh(find_the_name_taken)
+    assert outcome.value == ("Success", 42, 0) and "another user holds it" in outcome.log
+
+
+def end_in_a_child():
+    ranks = Rank.all(range(2))
+    if not (child := os.fork()):
+        os._exit(sum(nccl.status(name, ranks[0].handle) != "InvalidUsage" for name in ("CommDestroy", "CommAbort")))
+    return os.waitpid(child, 0)[1], sums_and_end(ranks)
+
+
+def test_a_forked_child_is_refused_its_parents_communicator():
+    assert nccl.gpu().call(end_in_a_child).value == (0, [2])

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import shutil
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -221,3 +223,38 @@ def test_jobs_in_two_network_namespaces_with_one_id_stay_apart(tmp_path):
     if sums == [None, None]:
         pytest.skip("it needs the right to make a network namespace")
     assert sums == [[4] * 4, [40] * 4]
+
+
+def ip(words):
+    subprocess.run([shutil.which("ip"), *words.split()], env={}, check=True)
+
+
+def be_a_machine(folder, index):
+    """A network namespace whose only link is to the other rank's. It makes two communicators in turn."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNET):
+        return None
+    os.environ.update(NCCL_SOCKET_IFNAME=f"wire{index}", NCCL_HOSTID=f"machine{index}")
+    if index == 1:
+        (folder / "process").symlink_to(str(os.getpid()))
+        eventually((folder / "wired").exists)
+    else:
+        eventually((folder / "process").is_symlink)
+        ip(f"link add wire0 type veth peer name wire1 netns {(folder / 'process').readlink()}")
+        (folder / "wired").touch()
+    for words in (f"address add 192.0.2.{index + 1}/24 dev wire{index}", f"link set wire{index} up", "link set lo up"):
+        ip(words)
+    (folder / f"up{index}").touch()
+    eventually((folder / f"up{1 - index}").exists)
+    (folder / "again").mkdir(exist_ok=True)
+    return [run_all(each, [index], 2) for each in (folder, folder / "again")]
+
+
+@pytest.mark.external
+@pytest.mark.skipif(not shutil.which("ip"), reason="it needs iproute2")
+def test_two_machines_go_to_rccl_with_one_wait(tmp_path):
+    outcomes = in_processes(nccl.gpu(nccl.TWO, rccl=True, ROCSHIM_LOG="info"), be_a_machine, tmp_path, range(2))
+    if values_of(outcomes) == [None, None]:
+        pytest.skip("it needs the right to make a network namespace")
+    for first, second in zip(*values_of(outcomes), strict=True):
+        nccl.check_collectives(first | second, 2, N)
+    assert [outcome.log.count("the wait has run out") for outcome in outcomes] == [1, 0]

@@ -1,5 +1,6 @@
 // Turns down asynchronous copies, as ROCr does when it has no engine for one or no memory for a queue. It also
 // counts them, and can pretend that an engine has copied a rectangle.
+// With FAILS_BY_SIGNAL, a plain copy is accepted, and its signal goes negative.
 #include "tool.h"
 
 bool engine_copies_fail, plain_copies_fail, has_engines;
@@ -18,6 +19,12 @@ static hsa_status_t plain(void *to, hsa_agent_t to_agent, const void *from, hsa_
                           uint32_t count, const hsa_signal_t *dependencies, hsa_signal_t done) {
     copies_seen++;
     copies_with_dependencies += count && size;
+#ifdef FAILS_BY_SIGNAL
+    if (fails(plain_copies_fail, size)) {
+        BELOW(hsa_signal_store_screlease)(done, -1);
+        return HSA_STATUS_SUCCESS;
+    }
+#endif
     return fails(plain_copies_fail, size)
                ? HSA_STATUS_ERROR_OUT_OF_RESOURCES
                : plain_below(to, to_agent, from, from_agent, size, count, dependencies, done);

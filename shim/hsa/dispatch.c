@@ -192,7 +192,9 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsig
 static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct kernel *kernel = launch->kernel;
     struct queue *queue = launch->queue;
-    barriers_examine(kernel);
+    // Other threads pass a sound kernel unasked, and a module may be loaded in between: hence both questions.
+    if (!calls_may_reach_gfx942(queue->chip, kernel))
+        barriers_examine(kernel);
     if (calls_may_reach_gfx942(queue->chip, kernel))
         return REFUSE(launch, REFUSED_CODE,
                       "it calls through pointers, and a gfx942 code object with xf32 or fp8 instructions hands out its "

@@ -13,6 +13,7 @@
 enum { A_OPERATION = 0, B_OPERATION = 1, POINTER_MODE = 13 };
 enum { OPERATION_NONE = 111, POINTERS_ON_HOST = 0, PREFERRED_WORKSPACE = 1 };
 
+int hipblasLtMatmulDescDestroy(void *descriptor);
 int hipblasLtMatmulDescGetAttribute(void *descriptor, int attribute, void *value, size_t size, size_t *written);
 int hipblasLtMatmulPreferenceCreate(void **preference);
 int hipblasLtMatmulPreferenceSetAttribute(void *preference, int attribute, const void *value, size_t size);
@@ -20,13 +21,16 @@ int hipblasLtMatmulPreferenceDestroy(void *preference);
 
 DEFINE_HOOKED_LIBRARY(hipblaslt, "libhipblaslt", HIPBLAS_NOT_SUPPORTED);
 
+enum answer { TWIN_NOT_ASKED, TWIN_ACCEPTED, TWIN_REFUSED };
+
 struct request {
     void *twin;
-    atomic_bool was_refused; // by the latest heuristic
+    _Atomic enum answer answer; // of the latest heuristic
     bool has_unknown_attribute;
 };
 
 static struct marks requests; // each descriptor with its struct request
+static atomic_bool any_was_refused;
 
 // From ROCm 7 on, the library builds TF32 for gfx950 out of bf16 products.
 static bool library_has_tf32(void) {
@@ -38,13 +42,26 @@ static bool library_has_tf32(void) {
     return target && (target->features & ISA_HAS_XF32 || (target->generation == ISA_GFX950 && version >= ROCM_7));
 }
 
-HOOK(hipblaslt, int, hipblasLtMatmulDescDestroy, (void *descriptor), (descriptor)) {
+static void forget(void *descriptor) {
     struct request *request = note_on(&requests, descriptor);
     set_note(&requests, descriptor, NULL);
     if (request && request->twin)
-        NEXT(hipblasLtMatmulDescDestroy)(request->twin);
+        REAL(hipblaslt, hipblasLtMatmulDescDestroy)(request->twin);
     free(request);
+}
+
+HOOK(hipblaslt, int, hipblasLtMatmulDescDestroy, (void *descriptor), (descriptor)) {
+    forget(descriptor);
     return NEXT(hipblasLtMatmulDescDestroy)(descriptor);
+}
+
+// hipblaslt_ext::copyMatmul replaces the compute type and every attribute, so the earlier request is void.
+HOOK_SYMBOL(hipblaslt, int, copy_descriptor, "_ZN13hipblaslt_ext10copyMatmulEP27hipblasLtMatmulDescOpaque_tS1_",
+            (void *from, void *to), (from, to)) {
+    int status = NEXT(copy_descriptor)(from, to);
+    if (status == HIPBLAS_SUCCESS)
+        forget(to);
+    return status;
 }
 
 HOOK(hipblaslt, int, hipblasLtMatmulDescCreate, (void **descriptor, int compute_type, int scale_type),
@@ -98,9 +115,10 @@ HOOK(hipblaslt, int, hipblasLtMatmulAlgoGetHeuristic,
     if (request && request->twin) {
         int status = NEXT(hipblasLtMatmulAlgoGetHeuristic) HEURISTIC_ARGUMENTS(request->twin);
         bool refused = status != HIPBLAS_SUCCESS || *found == 0;
-        request->was_refused = refused;
+        request->answer = refused ? TWIN_REFUSED : TWIN_ACCEPTED;
         if (!refused)
             return status;
+        any_was_refused = true;
     }
     return NEXT(hipblasLtMatmulAlgoGetHeuristic) HEURISTIC_ARGUMENTS(descriptor);
 }
@@ -118,6 +136,14 @@ static bool has_algorithm(void *handle, void *descriptor, void *const layouts[OP
                                               layouts[OPERAND_C], layouts[OPERAND_D], preference, 1, result, &found);
     REAL(hipblaslt, hipblasLtMatmulPreferenceDestroy)(preference);
     return status == HIPBLAS_SUCCESS && found > 0;
+}
+
+// The library runs a given algorithm unchecked. A program may have kept that from another descriptor's heuristic.
+static bool algorithm_is_for_refusal(void *handle, struct request *request, void *const layouts[OPERANDS],
+                                     uint64_t workspace_size) {
+    if (request->answer == TWIN_NOT_ASKED && any_was_refused)
+        request->answer = has_algorithm(handle, request->twin, layouts, workspace_size) ? TWIN_ACCEPTED : TWIN_REFUSED;
+    return request->answer == TWIN_REFUSED;
 }
 
 // ROCm 6 writes eight bytes of pointer mode, whatever room it is given. The low half is the value.
@@ -151,11 +177,11 @@ HOOK(hipblaslt, int, hipblasLtMatmul,
       const void *beta, const void *c, void *c_layout, void *d, void *d_layout, const void *algorithm, void *workspace,
       size_t workspace_size, hipStream_t stream),
      MATMUL_ARGUMENTS(descriptor, a, b)) {
-    const struct request *request = note_on(&requests, descriptor);
+    struct request *request = note_on(&requests, descriptor);
     if (!request)
         return NEXT(hipblasLtMatmul) MATMUL_ARGUMENTS(descriptor, a, b);
     void *layouts[OPERANDS] = {a_layout, b_layout, c_layout, d_layout};
-    if (request->twin && !(algorithm && request->was_refused)) {
+    if (request->twin && !(algorithm && algorithm_is_for_refusal(handle, request, layouts, workspace_size))) {
         int status = NEXT(hipblasLtMatmul) MATMUL_ARGUMENTS(request->twin, a, b);
         if (status == HIPBLAS_SUCCESS || has_algorithm(handle, request->twin, layouts, workspace_size))
             return status;

@@ -79,6 +79,10 @@ static hipError_t launch(const struct rounding *rounding, hipFunction_t kernel, 
                                       1, 1, 0, rounding->stream, (void *[]){&request}, NULL);
 }
 
+#define WORDS_OF(input)                                                                                                \
+    (intptr_t)(input).data, (input).rows, (input).columns, (input).batches, (input).leading, (input).stride,           \
+        (input).indirect, (input).offset
+
 // Changes the inputs only if both have their copy.
 static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     struct placement placements[2];
@@ -86,7 +90,9 @@ static hipError_t copy_inputs(struct rounding *rounding, size_t *size) {
     for (unsigned i = 0; i < 2; i++)
         if (!place(&rounding->inputs[i], rounding->keeps_layout, &placements[i], size))
             return hipErrorOutOfMemory;
-    hipError_t error = workspace_acquire(rounding->stream, *size, &rounding->workspace);
+    struct recipe recipe = {{WORDS_OF(rounding->inputs[0]), WORDS_OF(rounding->inputs[1]),
+                             (intptr_t)rounding->device_alpha, rounding->keeps_layout}};
+    hipError_t error = workspace_acquire(rounding->stream, &recipe, *size, &rounding->workspace);
     if (error == hipSuccess)
         error = find_own_kernel(KERNEL_ROUND_TF32, &kernel);
     for (unsigned i = 0; i < 2 && error == hipSuccess; i++)
@@ -107,10 +113,10 @@ static void explain_failure(const char *caller, hipError_t error, size_t size) {
     if (error != hipErrorOutOfMemory)
         rounding_forgo(caller, HIP(hipGetErrorName)(error));
     else
-        log_warn_once(
-            "%s asks for TF32, but there is no memory for rounded copies of its inputs (at least %zu bytes; "
-            "one product may take 1/%d of the card, and all together 1/%d): such products keep full fp32 precision",
-            caller, size, CARD_PER_WORKSPACE, CARD_PER_ALL_WORKSPACES);
+        log_warn_once("%s asks for TF32, but there is no memory for rounded copies of its inputs (at least %zu bytes; "
+                      "one product may take 1/%d of the card, and up to %d together 1/%d): such products keep full "
+                      "fp32 precision",
+                      caller, size, CARD_PER_WORKSPACE, MOST_WORKSPACES, CARD_PER_ALL_WORKSPACES);
 }
 
 void rounding_begin(struct rounding *rounding) {

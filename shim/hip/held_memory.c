@@ -6,14 +6,14 @@
 #include "shim/hip/held_memory.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "shim/thread.h"
 
-enum { CALL_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000, TICK_MS = 100, IDLE_TICKS = 2 };
+enum { CALL_PATIENCE_MS = 50, EXIT_PATIENCE_MS = 10 * 1000, TICK_MS = 100, IDLE_TICKS = 2, NO_DEVICE = -1 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t freed = PTHREAD_COND_INITIALIZER, wanted = PTHREAD_COND_INITIALIZER;
@@ -21,21 +21,26 @@ static struct held_memory *_Atomic entries;
 static struct held_memory *being_freed;
 static atomic_bool has_orphans;
 static bool has_thread, freeing, exiting;
+static int awaited_device = NO_DEVICE; // while the thread is inside HIP
 static _Atomic pid_t owning_process;
 
 bool any_held_memory(void) { return entries != NULL; }
 
-static size_t size_on(const struct held_memory *entry, const struct chip *chip) {
-    return entry && hip_device_gpu(entry->made_at.device)->chip == chip ? entry->size : 0;
+static void add_if_on(const struct chip *chip, const struct held_memory *entry, struct held_total *total) {
+    if (entry && entry->size && hip_device_gpu(entry->made_at.device)->chip == chip) {
+        total->size += entry->size;
+        total->count++;
+    }
 }
 
-size_t held_memory_on(const struct chip *chip) {
+struct held_total held_memory_on(const struct chip *chip) {
+    struct held_total total = {0};
     pthread_mutex_lock(&lock);
-    size_t size = size_on(being_freed, chip);
+    add_if_on(chip, being_freed, &total);
     for (struct held_memory *entry = entries; entry; entry = entry->next)
-        size += size_on(entry, chip);
+        add_if_on(chip, entry, &total);
     pthread_mutex_unlock(&lock);
-    return size;
+    return total;
 }
 
 // ---- Holds
@@ -103,14 +108,30 @@ static struct held_memory *take_orphan(void) {
     return NULL;
 }
 
+// The thread calls HIP only between these two, and never once the process is exiting. In the relaxed mode its calls
+// break no other thread's capture.
+static void enter_hip(int device) {
+    awaited_device = device;
+    pthread_mutex_unlock(&lock);
+    HIP(hipThreadExchangeStreamCaptureMode)(&(hipStreamCaptureMode){hipStreamCaptureModeRelaxed});
+}
+
+static void leave_hip(void) {
+    pthread_mutex_lock(&lock);
+    awaited_device = NO_DEVICE;
+    pthread_cond_broadcast(&freed);
+}
+
 static void free_orphans(void) {
-    for (; (being_freed = take_orphan()); free(being_freed)) {
-        pthread_mutex_unlock(&lock);
+    while (!exiting && (being_freed = take_orphan())) {
+        enter_hip(being_freed->made_at.device);
         HIP(hipFree)(being_freed->memory);
+        leave_hip();
         for (size_t at = 0; at < being_freed->successor_count; at++)
             held_memory_drop(being_freed->successors[at]);
         free(being_freed->successors);
-        pthread_mutex_lock(&lock);
+        free(being_freed);
+        being_freed = NULL;
     }
 }
 
@@ -126,10 +147,10 @@ static bool any_is_of_stream(void) {
 // Unlike a query of an event or a stream, hipFree does no harm to a capture.
 static void await_device(int device) {
     void *token = NULL;
-    pthread_mutex_unlock(&lock);
+    enter_hip(device);
     if (HIP(hipSetDevice)(device) == hipSuccess && HIP(hipMalloc)(&token, 1) == hipSuccess)
         HIP(hipFree)(token);
-    pthread_mutex_lock(&lock);
+    leave_hip();
 }
 
 // A stream keeps its memory until its work has run, so that a stream which lags needs no more than one which does not.
@@ -145,7 +166,6 @@ static void retire_idle(void) {
 
 // The only one to remove entries.
 static void *run_freeing(void *unused) {
-    HIP(hipThreadExchangeStreamCaptureMode)(&(hipStreamCaptureMode){hipStreamCaptureModeRelaxed});
     struct timespec tick = deadline_in(TICK_MS * 1000000L);
     pthread_mutex_lock(&lock);
     while (!exiting && (freeing || any_is_of_stream())) {
@@ -212,9 +232,12 @@ void held_memory_trim(void) {
     held_memory_collect();
 }
 
+// The thread must be out of this device's hipFree before HIP frees the same memory. That waits for no more than the
+// reset itself does.
 void held_memory_forget(int device) {
+    if (owning_process != getpid())
+        return;
     pthread_mutex_lock(&lock);
-    await_freeing(EXIT_PATIENCE_MS);
     for (struct held_memory *entry = entries; entry; entry = entry->next) {
         if (entry->made_at.device != device)
             continue;
@@ -223,6 +246,8 @@ void held_memory_forget(int device) {
         if (is_of_stream(entry))
             held_memory_drop(entry);
     }
+    while (awaited_device == device)
+        pthread_cond_wait(&freed, &lock);
     pthread_mutex_unlock(&lock);
 }
 
@@ -257,13 +282,15 @@ hipError_t held_memory_make(const struct position *position, size_t size, struct
     return error;
 }
 
-void held_memory_put_back(struct held_memory *held, hipGraphNode_t last_user) {
+void held_memory_put_back(struct held_memory *held) {
     pthread_mutex_lock(&lock);
-    held->last_user = last_user;
     held->is_in_use = false;
     pthread_mutex_unlock(&lock);
 }
 
+// A graph's edges do not order its work against that of another launch, instance, clone or parent. So it shares memory
+// only for one recipe: uses that overlap in time then read the same inputs, and write the same bytes.
+//
 // A stream's handle can come again, but hipStreamDestroy has then waited for the earlier stream.
 static bool would_do(const struct held_memory *entry, const struct position *position, size_t size) {
     const struct position *made_at = &entry->made_at;
@@ -271,26 +298,18 @@ static bool would_do(const struct held_memory *entry, const struct position *pos
         made_at->graph != position->graph)
         return false;
     if (position->graph)
-        return made_at->capture == position->capture;
+        return made_at->capture == position->capture &&
+               !memcmp(&made_at->recipe, &position->recipe, sizeof(struct recipe));
     return made_at->stream == position->stream &&
            (position->stream != hipStreamPerThread || pthread_equal(made_at->thread, position->thread));
 }
 
-static bool any_would_do(const struct position *position, size_t size) {
-    pthread_mutex_lock(&lock);
-    struct held_memory *entry = entries;
-    while (entry && !would_do(entry, position, size))
-        entry = entry->next;
-    pthread_mutex_unlock(&lock);
-    return entry != NULL;
-}
-
-// Takes the smallest that `node` was the last to use, so that a larger one can retire. A running stream has no node.
-static struct held_memory *take_after(const struct position *position, size_t size, hipGraphNode_t node) {
+// Takes the smallest, so that a larger one can retire.
+struct held_memory *held_memory_reuse(const struct position *position, size_t size) {
     struct held_memory *best = NULL;
     pthread_mutex_lock(&lock);
     for (struct held_memory *entry = entries; entry; entry = entry->next)
-        if (entry->last_user == node && would_do(entry, position, size) && (!best || entry->size < best->size))
+        if (would_do(entry, position, size) && (!best || entry->size < best->size))
             best = entry;
     if (best) {
         best->is_in_use = true;
@@ -298,47 +317,4 @@ static struct held_memory *take_after(const struct position *position, size_t si
     }
     pthread_mutex_unlock(&lock);
     return best;
-}
-
-// The nodes that a walk has reached, in that order.
-struct walk {
-    hipGraphNode_t *nodes;
-    size_t count;
-    void *seen;
-};
-
-static int by_address(const void *one, const void *other) { return (one > other) - (one < other); }
-static void leave(void *node) { (void)node; }
-
-// Without memory the walk ends early, which costs only the sharing.
-static void reach_dependencies(struct walk *walk, hipGraphNode_t node) {
-    size_t count = 0;
-    if (tfind(node, &walk->seen, by_address) || !tsearch(node, &walk->seen, by_address) ||
-        HIP(hipGraphNodeGetDependencies)(node, NULL, &count) != hipSuccess || !count)
-        return;
-    hipGraphNode_t *nodes = reallocarray(walk->nodes, walk->count + count, sizeof(hipGraphNode_t));
-    if (!nodes)
-        return;
-    walk->nodes = nodes;
-    if (HIP(hipGraphNodeGetDependencies)(node, nodes + walk->count, &count) == hipSuccess)
-        walk->count += count;
-}
-
-// One stream can capture parallel branches, and two can capture a chain. So only the graph's edges tell what is done.
-struct held_memory *held_memory_reuse(const struct position *position, size_t size) {
-    if (!position->graph)
-        return take_after(position, size, NULL);
-    if (!any_would_do(position, size))
-        return NULL;
-    struct held_memory *found = NULL;
-    struct walk walk = {0};
-    for (size_t at = 0; !found && at < position->last_count + walk.count; at++) {
-        hipGraphNode_t node =
-            at < position->last_count ? position->last_nodes[at] : walk.nodes[at - position->last_count];
-        if (!(found = take_after(position, size, node)))
-            reach_dependencies(&walk, node);
-    }
-    tdestroy(walk.seen, leave);
-    free(walk.nodes);
-    return found;
 }

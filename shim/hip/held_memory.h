@@ -5,7 +5,12 @@
 
 #include "shim/hip/hip.h"
 
-// Where a stream's next work goes.
+// All that decides what some work writes into its memory, such as the addresses and shapes of what it copies.
+struct recipe {
+    int64_t words[18];
+};
+
+// Where a stream's next work goes, and what it is.
 struct position {
     int device;
     hipStream_t stream;
@@ -13,8 +18,7 @@ struct position {
 
     hipGraph_t graph; // NULL unless it captures
     unsigned long long capture;
-    const hipGraphNode_t *last_nodes; // which that work depends on
-    size_t last_count;
+    struct recipe recipe;
 };
 
 struct held_memory {
@@ -24,8 +28,7 @@ struct held_memory {
     size_t size;
     struct position made_at;
     bool is_in_use;
-    hipGraphNode_t last_user; // in a graph: work that depends on this node may use the memory again
-    unsigned idle_ticks;      // in a stream
+    unsigned idle_ticks; // in a stream
     atomic_size_t holds;
     struct held_memory **successors; // which it holds
     size_t successor_count;
@@ -35,8 +38,8 @@ struct held_memory {
 struct held_memory *held_memory_reuse(const struct position *position, size_t size);
 hipError_t held_memory_make(const struct position *position, size_t size, struct held_memory **made);
 
-// To be called once its work is in the stream. In a graph, `last_user` is that work's last node, or NULL if unknown.
-void held_memory_put_back(struct held_memory *held, hipGraphNode_t last_user);
+// To be called once its work is in the stream.
+void held_memory_put_back(struct held_memory *held);
 
 // NULL if it has been freed.
 struct held_memory *held_memory_hold(uint64_t serial);
@@ -58,4 +61,9 @@ void held_memory_trim(void);
 void held_memory_forget(int device);
 
 bool any_held_memory(void);
-size_t held_memory_on(const struct chip *chip);
+
+struct held_total {
+    size_t size, count;
+};
+
+struct held_total held_memory_on(const struct chip *chip);

@@ -1,4 +1,4 @@
-// Sizes are powers of two, so work in one order holds less than four times the most that it needs at once.
+// A stream's sizes are powers of two, so it holds less than four times the most that it needs at once.
 #include "shim/hip/workspace.h"
 
 enum { LEAST_SIZE = 4096 };
@@ -8,7 +8,9 @@ enum { LEFT_FREE = 64 << 20 }; // for what the work itself then loads and alloca
 static bool has_room(const struct chip *chip, size_t total, size_t size) {
     uint64_t available = 0;
     HSA(hsa_agent_get_info)(chip->agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &available);
-    return available >= size + LEFT_FREE && held_memory_on(chip) + size <= total / CARD_PER_ALL_WORKSPACES;
+    struct held_total held = held_memory_on(chip);
+    return available >= size + LEFT_FREE && held.size + size <= total / CARD_PER_ALL_WORKSPACES &&
+           held.count < MOST_WORKSPACES;
 }
 
 static hipError_t allocate(const struct position *position, size_t needed, struct held_memory **held) {
@@ -16,7 +18,7 @@ static hipError_t allocate(const struct position *position, size_t needed, struc
     const struct gpu *gpu = hip_device_gpu(position->device);
     if (!gpu)
         return hipErrorInvalidDevice;
-    size_t size = LEAST_SIZE, total = 0;
+    size_t size = position->graph ? needed : LEAST_SIZE, total = 0;
     while (size < needed)
         size *= 2;
     HSA(hsa_amd_memory_pool_get_info)(gpu->chip->memory, HSA_AMD_MEMORY_POOL_INFO_SIZE, &total);
@@ -30,21 +32,21 @@ static hipError_t allocate(const struct position *position, size_t needed, struc
     return error;
 }
 
-static hipError_t find_position(hipStream_t stream, struct position *position) {
+static hipError_t complete(struct position *position) {
     hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
-    *position = (struct position){.stream = stream, .thread = pthread_self()};
-    hipError_t error = HIP(hipStreamGetCaptureInfo_v2)(stream, &status, &position->capture, &position->graph,
-                                                       &position->last_nodes, &position->last_count);
+    hipError_t error =
+        HIP(hipStreamGetCaptureInfo_v2)(position->stream, &status, &position->capture, &position->graph, NULL, NULL);
     if (error == hipSuccess && status == hipStreamCaptureStatusInvalidated)
         return hipErrorStreamCaptureInvalidated;
     return error == hipSuccess ? HIP(hipGetDevice)(&position->device) : error;
 }
 
-hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *workspace) {
-    struct position position;
-    *workspace = (struct workspace){.stream = stream};
+hipError_t workspace_acquire(hipStream_t stream, const struct recipe *recipe, size_t size,
+                             struct workspace *workspace) {
+    struct position position = {.stream = stream, .thread = pthread_self(), .recipe = *recipe};
+    *workspace = (struct workspace){0};
     held_memory_collect();
-    hipError_t error = find_position(stream, &position);
+    hipError_t error = complete(&position);
     if (error == hipSuccess && !(workspace->held = held_memory_reuse(&position, size)))
         error = allocate(&position, size, &workspace->held);
     if (workspace->held) {
@@ -55,12 +57,8 @@ hipError_t workspace_acquire(hipStream_t stream, size_t size, struct workspace *
 }
 
 void workspace_release(struct workspace *workspace) {
-    struct position position;
-    if (!workspace->held)
-        return;
-    bool has_last = workspace->graph_memory && find_position(workspace->stream, &position) == hipSuccess &&
-                    position.last_count == 1;
-    held_memory_put_back(workspace->held, has_last ? position.last_nodes[0] : NULL);
+    if (workspace->held)
+        held_memory_put_back(workspace->held);
     *workspace = (struct workspace){0};
 }
 

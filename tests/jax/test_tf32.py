@@ -73,3 +73,8 @@ def test_an_accepted_request_is_rounded_only_on_demand(mode, multiply, precision
     jax.clear_caches()
     product = multiply(h100.A, h100.B, precision)
     assert h100.distance(product, rounded if mode == "always" else h100.EXACT_PRODUCT) < 1e-6
+
+
+@pytest.mark.parametrize("multiply", [in_pallas, ragged])
+def test_three_passes_are_served_everywhere(multiply):
+    assert h100.distance(multiply(h100.A, h100.B, PRESETS.TF32_TF32_F32_X3), h100.EXACT_PRODUCT) < 2e-6

@@ -17,6 +17,7 @@ from . import add_rocm_rule, has_rocm_rule
 DROPPED_BITS, HALF = 0x1FFF, 0x1000
 MAGNITUDE, INFINITY, QUIET_BIT = 0x7FFFFFFF, 0x7F800000, 0x400000
 CHIPS_WITH_TF32 = ("gfx942", "gfx950")
+CHIPS_WHERE_XLA_ACCEPTS = ("gfx908", "gfx90a", "gfx94", "gfx95")
 
 
 def _all_chips_are(*names: str) -> bool:
@@ -95,7 +96,7 @@ def _replace_rule(
 
 
 def _takes_dot(context: Any, precision: Any) -> bool:
-    if _is_preset(precision) and shim.setting("ROCSHIM_TF32") != "off" and not _all_chips_are("gfx9"):
+    if _is_preset(precision) and shim.setting("ROCSHIM_TF32") != "off" and not _all_chips_are(*CHIPS_WHERE_XLA_ACCEPTS):
         return True
     return is_rounded_on_demand(context, precision)
 

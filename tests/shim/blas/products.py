@@ -18,6 +18,7 @@ ROCBLAS_F32, HIP_F32, PLAIN, TRANSPOSED = 151, 0, 111, 112
 COMPUTE_32F, COMPUTE_TF32, XF32_MODE, TENSOR_MODE = 2, 6, 1, 3
 RELU_WITH_BIAS, POINTER_MODE = 6, 13
 BATCH_MODE, BATCH_OFFSET = 7, 8
+COPY_DESCRIPTOR = "_ZN13hipblaslt_ext10copyMatmulEP27hipblasLtMatmulDescOpaque_tS1_"
 FILES = {"rocblas": "librocblas.so.5", "hipblasLt": "libhipblaslt.so.1", "hipblas": "libhipblas.so.3"}
 
 
@@ -154,8 +155,10 @@ def _matmul(
     offsets=None,
     then_set=None,
     asks_heuristic=True,
+    then_replaced=None,
 ):
-    """With `offsets`, for A, B, C and D, batches are arrays of pointers. `then_set` is (whose, attribute, value)."""
+    """With `offsets`, for A, B, C and D, batches are arrays of pointers. `then_set` is (whose, attribute, value).
+    With `then_replaced` the product gets a new descriptor, whose attributes are "set" again or "copied"."""
     handle, descriptor = create("hipblasLtCreate"), create("hipblasLtMatmulDescCreate", compute, HIP_F32)
     attributes = {0: c_int32(a.operation), 1: c_int32(b.operation)}
     if bias is not None:
@@ -172,6 +175,13 @@ def _matmul(
             raise Failed("hipblasLtMatmulAlgoGetHeuristic: no algorithm")
     else:
         algorithm = None
+    if then_replaced:
+        model, descriptor = descriptor, create("hipblasLtMatmulDescCreate", compute, HIP_F32)
+        if then_replaced == "copied":
+            assert _library("hipblasLt")[COPY_DESCRIPTOR](model, descriptor) == 0
+        else:
+            for attribute, value in attributes.items():
+                _set("hipblasLtMatmulDescSetAttribute", descriptor, attribute, value)
     pairs = [(operand.buffer.pointer, layout) for operand, layout in zip((a, b, d, d), layouts, strict=True)]
     if offsets:
         operands = zip((a, b, d, d), layouts, offsets, strict=True)

@@ -53,6 +53,13 @@ int hipblasLtMatmulDescCreate(int64_t **descriptor, int compute_type, int scale_
     return create(descriptor) || set(*descriptor, COMPUTE_TYPE, &compute_type, sizeof compute_type);
 }
 
+int copy_descriptor(const int64_t *from,
+                    int64_t *to) __asm__("_ZN13hipblaslt_ext10copyMatmulEP27hipblasLtMatmulDescOpaque_tS1_");
+int copy_descriptor(const int64_t *from, int64_t *to) {
+    memcpy(to, from, (COMPUTE_TYPE + 1) * sizeof *to);
+    return 0;
+}
+
 static int has_algorithm(const int64_t *descriptor) { return falls_back || descriptor[COMPUTE_TYPE] == COMPUTE_32F; }
 
 int hipblasLtMatmulDescGetAttribute(int64_t *descriptor, int attribute, void *value, size_t size, size_t *written) {
@@ -82,7 +89,7 @@ static struct operand operand(void *data, const int64_t *layout, int64_t mode, i
                             .transposed = operation == TRANSPOSED};
 }
 
-// As in the library, A's batch mode holds for all four.
+// As in the library, A's batch mode holds for all four, and an algorithm that is given runs unchecked.
 int hipblasLtMatmul(void *handle, int64_t *descriptor, const float *alpha, void *a, int64_t *a_layout, void *b,
                     int64_t *b_layout, const float *beta, void *c, int64_t *c_layout, void *d, int64_t *d_layout,
                     void *algorithm, void *workspace, size_t workspace_size, void *stream) {
@@ -96,7 +103,7 @@ int hipblasLtMatmul(void *handle, int64_t *descriptor, const float *alpha, void 
                               (int)k,
                               *alpha,
                               *beta};
-    return has_algorithm(descriptor) ? multiply(product, (int)a_layout[BATCHES], stream) : NOT_SUPPORTED;
+    return algorithm || has_algorithm(descriptor) ? multiply(product, (int)a_layout[BATCHES], stream) : NOT_SUPPORTED;
 }
 #else
 #define SHAPES(size) int *a_operation, int *b_operation, size *m, size *n, size *k, float *alpha

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
 
 import numpy as np
@@ -13,7 +14,7 @@ from tests.support.rig import ROCM_VERSIONS
 from tests.support.waiting import eventually
 
 KERNEL_NODE, CHILD_GRAPH_NODE, NONE = 0, 4, c_size_t(0)
-MB = 1 << 20
+MB, STREAM_PER_THREAD = 1 << 20, c_void_p(2)
 NO_MEMORY = "there is no memory for rounded copies"
 
 
@@ -189,37 +190,31 @@ def test_a_node_whose_copies_are_gone_is_refused(gpu):
     assert outcome.value == "hipErrorInvalidValue" and "refused a kernel node of a TF32 product" in outcome.log
 
 
-def last_captured(stream):
-    last, count = ctypes.POINTER(c_void_p)(), c_size_t()
-    hip.call("hipStreamGetCaptureInfo_v2", stream, byref(ctypes.c_int()), None, None, byref(last), byref(count))
-    return last[: count.value]
-
-
-def capture_a_diamond():
-    """Products 1 and 2 are parallel. Gives the address of each one's copy, and their results."""
+def overlap_two_runs():
+    """Launches a capture's nodes in an order that two instances on two streams can give: one runs whole while the other
+    is between its first product's copies and that product."""
     stream = new_stream()
-    four = [Product(stream, seed=seed) for seed in range(4)]
-
-    def after(nodes, product):
-        hip.call("hipStreamUpdateCaptureDependencies", stream, (c_void_p * 2)(*nodes), c_size_t(len(nodes)), 1)
-        product.issue()
-        return last_captured(stream)
-
-    def work():
-        four[0].issue()
-        root = last_captured(stream)
-        after(after(root, four[1]) + after(root, four[2]), four[3])
-
-    graph = products._capture(stream, work)
-    requests = (c_void_p.from_address(parameters_of(node)[6]).value for node in nodes_of(graph)[::3])
-    copies = [c_void_p.from_address(request + 16).value for request in requests]
-    hip.call("hipGraphLaunch", instantiate(graph), stream)
-    return copies, [product.precision() for product in four]
+    both = [Product(stream, seed=seed) for seed in range(2)]
+    nodes = nodes_of(products._capture(stream, lambda: [product.issue() for product in both]))
+    for node in nodes[:2] + nodes + nodes[2:]:
+        relaunch(node, stream)
+    return [product.precision() for product in both]
 
 
-def test_only_products_in_order_share_their_copies(gpu):
-    copies, precisions = gpu.call(capture_a_diamond).value
-    assert copies[1] != copies[2] and len(set(copies)) == 2 and precisions == ["TF32"] * 4
+def test_two_instances_of_a_capture_may_run_at_once(gpu):
+    assert gpu.call(overlap_two_runs).value == ["TF32"] * 2
+
+
+def repeat_in_a_capture():
+    """Twelve copies would pass the bound."""
+    product = Product(size=15 * MB)
+    graph = products._capture(product.stream, lambda: [product.issue() for _ in range(12)])
+    return product.replay(instantiate(graph))
+
+
+def test_a_repeated_product_has_one_copy_in_its_capture(gpu):
+    outcome = gpu.call_fresh(repeat_in_a_capture)
+    assert outcome.value == "TF32" and NO_MEMORY not in outcome.log
 
 
 @contextlib.contextmanager
@@ -267,30 +262,40 @@ def test_freeing_an_idle_streams_copies_does_not_break_a_capture(gpu):
     assert gpu.call(capture_while_memory_retires).value == "TF32"
 
 
-def growing_products(captured):
+def growing_products():
     """They need 110 MB in all."""
     stream = new_stream()
     series = [Product(stream, int(1.14**step * MB) // 4 * 4) for step in range(21)]
     series[0].issue()
     series[0].precision()
     before = free_memory()
-    if captured:
-        executable = instantiate(products._capture(stream, lambda: [product.issue() for product in series]))
+    with held_back(stream):
+        for product in series + series[::-1]:
+            product.issue()
         taken = before - free_memory()
-        hip.call("hipGraphLaunch", executable, stream)
-    else:
-        with held_back(stream):
-            for product in series + series[::-1]:
-                product.issue()
-            taken = before - free_memory()
-    precisions = {product.precision() for product in series}
-    return taken, precisions, captured or eventually(lambda: free_memory() > before - 8 * MB)
+    return taken, {product.precision() for product in series}, eventually(lambda: free_memory() > before - 8 * MB)
 
 
-@pytest.mark.parametrize("captured", [False, True])
-def test_products_in_order_hold_a_small_multiple_of_the_largest(gpu, captured):
-    taken, precisions, given_back = gpu.call_fresh(growing_products, captured).value
+def test_a_streams_products_hold_a_small_multiple_of_the_largest(gpu):
+    taken, precisions, given_back = gpu.call_fresh(growing_products).value
     assert 12 * MB < taken < 40 * MB and precisions == {"TF32"} and given_back
+
+
+def in_the_streams_of_two_threads():
+    """Both streams have one handle. Gives the memory that the second product took, and both results."""
+    first, second = (Product(STREAM_PER_THREAD, 15 * MB, seed) for seed in range(2))
+    with ThreadPoolExecutor(1) as other, held_back(STREAM_PER_THREAD):
+        first.issue()
+        other.submit(hip.call, "hipStreamGetFlags", STREAM_PER_THREAD, byref(ctypes.c_uint())).result()
+        before = free_memory()
+        other.submit(second.issue).result()
+        taken = before - free_memory()
+    return taken, first.precision(), second.precision()
+
+
+def test_each_threads_default_stream_has_its_own_copies(gpu):
+    taken, *precisions = gpu.call_fresh(in_the_streams_of_two_threads).value
+    assert taken > 12 * MB and precisions == ["TF32"] * 2
 
 
 def many_graphs():

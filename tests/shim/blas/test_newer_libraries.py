@@ -59,6 +59,21 @@ def test_hipblaslt_gets_rounded_inputs_only_if_it_refuses(with_stand_ins, mode, 
     assert error(result.value, convert(a) @ convert(b), a, b) < 1e-6
 
 
+@pytest.mark.parametrize("falls_back", [False, True])
+def test_an_algorithm_that_is_kept_for_a_later_descriptor_gives_the_same_result(with_stand_ins, falls_back):
+    a, b = random_inputs(1, 1)
+    result = with_stand_ins(ROCSHIM_TF32="on").call(on_a_chip_that, falls_back, a, b, then_replaced="set")
+    convert = np.float64 if falls_back else rounded
+    assert error(result.value, convert(a) @ convert(b), a, b) < 1e-6
+
+
+def test_a_descriptor_that_is_copied_into_takes_the_attributes(with_stand_ins):
+    a, b = random_inputs(1, 1)
+    options = {"transposed": (False, True), "then_replaced": "copied"}
+    result = with_stand_ins(ROCSHIM_TF32="on").call(on_a_chip_that, True, a, b, **options)
+    assert error(result.value, a.astype(np.float64) @ b, a, b) < 1e-6
+
+
 @pytest.mark.parametrize("transposed", [(False, False), (True, True)], ids=str)
 @pytest.mark.parametrize("size", [1, 1 << 20])
 @pytest.mark.parametrize("field", ["m of A", "rows of B", "columns of B"])

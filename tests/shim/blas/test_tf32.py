@@ -67,6 +67,16 @@ def test_hipblaslt_falls_back_without_a_heuristic_too():
     assert error(result, A.astype(np.float64) @ B, A, B) < 1e-6
 
 
+def test_hipblaslt_rounds_with_an_algorithm_from_another_descriptor():
+    result = multiply("hipblasLtMatmul", A, B, "gfx1151", {}, compute=COMPUTE_TF32, then_replaced="set")
+    assert error(result, RECORDED, A, B) < 1e-6
+
+
+def test_hipblaslt_copies_a_descriptor_as_without_the_shim():
+    options = {"compute": COMPUTE_TF32, "transposed": (False, True), "then_replaced": "copied"}
+    assert error(multiply("hipblasLtMatmul", A, B, settings={}, **options), A.astype(np.float64) @ B, A, B) < 1e-6
+
+
 @pytest.mark.parametrize(("whose", "attribute"), [("A", 4), ("B", 4), ("B", 5)])
 def test_hipblaslt_ignores_some_sizes_of_the_inputs(whose, attribute):
     result = multiply("hipblasLtMatmul", A, B, compute=COMPUTE_TF32, then_set=(whose, attribute, 1))

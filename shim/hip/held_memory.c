@@ -56,13 +56,23 @@ struct held_memory *held_memory_hold(uint64_t serial) {
     return entry;
 }
 
-// HIP calls this too, under locks of its own.
 void held_memory_drop(struct held_memory *held) {
     if (--held->holds == 0)
         has_orphans = true;
 }
 
-static void drop_for_hip(void *held) { held_memory_drop(held); }
+static bool start_freeing(void);
+
+// HIP calls this under locks of its own. For an instance that was destroyed while it ran, no call of the program's
+// follows.
+static void drop_for_hip(void *held) {
+    held_memory_drop(held);
+    if (owning_process != getpid())
+        return;
+    pthread_mutex_lock(&lock);
+    start_freeing();
+    pthread_mutex_unlock(&lock);
+}
 
 hipError_t held_memory_give(struct held_memory *held, hipGraph_t graph) {
     hipUserObject_t object;
@@ -168,7 +178,7 @@ static void retire_idle(void) {
 static void *run_freeing(void *unused) {
     struct timespec tick = deadline_in(TICK_MS * 1000000L);
     pthread_mutex_lock(&lock);
-    while (!exiting && (freeing || any_is_of_stream())) {
+    while (!exiting && (freeing || has_orphans || any_is_of_stream())) {
         if (!freeing && pthread_cond_clockwait(&wanted, &lock, CLOCK_MONOTONIC, &tick) == ETIMEDOUT) {
             freeing = true;
             retire_idle();

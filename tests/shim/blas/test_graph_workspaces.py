@@ -147,7 +147,7 @@ def outlive_the_source(call):
     destroy(source)
     precision = product.replay(executable)
     hip.call("hipGraphExecDestroy", executable)
-    return precision, eventually(lambda: destroy(hip.get("hipGraphCreate", 0)) or free_memory() > before - 12 * MB)
+    return precision, eventually(lambda: free_memory() > before - 12 * MB)
 
 
 @pytest.mark.parametrize(
@@ -243,6 +243,22 @@ def beside_a_waiting_stream():
 
 def test_freeing_a_graphs_copies_does_not_wait_for_other_streams(gpu):
     assert gpu.call_fresh(beside_a_waiting_stream).value == ("TF32", True)
+
+
+def destroy_while_it_runs():
+    product = Product(size=31 * MB)
+    executable = instantiate(graph := product.capture())
+    product.replay(executable)
+    held = free_memory()
+    with held_back(product.stream):
+        hip.call("hipGraphLaunch", executable, product.stream)
+        destroy(graph)
+        hip.call("hipGraphExecDestroy", executable)
+    return product.precision(), eventually(lambda: free_memory() > held + 24 * MB)
+
+
+def test_an_instance_that_is_destroyed_while_it_runs_gives_its_copies_back(gpu):
+    assert gpu.call_fresh(destroy_while_it_runs).value == ("TF32", True)
 
 
 def capture_while_memory_retires():

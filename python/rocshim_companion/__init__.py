@@ -20,6 +20,7 @@ PATCHES = {
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",
     "torch._inductor.autotune_process": "torch.templates",
     "torch._inductor.runtime.triton_heuristics": "torch.autotuner",
+    "torch.cuda": "torch.properties",
     "triton.backends.amd.compiler": "triton.cache_key",
     "triton.backends.amd.driver": "triton.properties",
     "triton.language.semantic": "triton.tf32",

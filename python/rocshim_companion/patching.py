@@ -147,8 +147,13 @@ def is_known(library: str) -> bool:
     return False
 
 
+def _may_use_rocm(library: str) -> bool:
+    return library != "torch" or bool(getattr(sys.modules.get("torch.version"), "hip", None))
+
+
 def apply(name: str, module: ModuleType) -> None:
-    took_hold[name] = shim.is_loaded() and is_known(name.partition(".")[0])
+    library = name.partition(".")[0]
+    took_hold[name] = shim.is_loaded() and _may_use_rocm(library) and is_known(library)
     if not took_hold[name]:
         return
     patch = Patch(name, module.__name__)

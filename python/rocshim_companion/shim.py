@@ -52,6 +52,13 @@ def real_lds(device: int) -> int:
     return int(_process().rocshim_real_lds(device))
 
 
+def shown_lds(device: int) -> int:
+    """The bytes of LDS that programs see; 0 if unknown."""
+    size = c_uint64()
+    _process().rocshim_device_property(device, b"lds", byref(size))
+    return size.value
+
+
 def counter(name: str) -> int:
     return int(_function("rocshim_counter", c_uint64)(name.encode()))
 

@@ -1,1 +1,1 @@
-"""Patches for torch.compile. Each acts only on ROCm."""
+"""Patches for PyTorch. Each acts only on ROCm."""

@@ -9,17 +9,15 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..choosers import is_chooser
 from ..patching import Call, Patch
-
-# vLLM and SGLang carry copies of flash-linear-attention.
-CHOOSERS = {"fla", "sglang", "torch", "vllm"}
 
 
 def _by_caller(original: Callable[..., Any]) -> Callable[..., Any]:
     def get_device_properties(*args: Any, **keywords: Any) -> Any:
         properties = original(*args, **keywords)
-        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        if package in CHOOSERS and args and "max_shared_mem" in properties and (real := shim.real_lds(int(args[0]))):
+        chooses = is_chooser(sys._getframe(1))
+        if chooses and args and "max_shared_mem" in properties and (real := shim.real_lds(int(args[0]))):
             return {**properties, "max_shared_mem": min(real, properties["max_shared_mem"])}
         return properties
 

@@ -10,6 +10,7 @@ TARGETS = ("gfx1100", "gfx1201", "gfx942")
 AMDS = "/usr/libexec/rocm"
 GTEST = re.compile(r"\[ +(?P<verdict>OK|SKIPPED|FAILED) +\] (?P<case>[^\s,]+).* \(\d+ ms\)$", re.MULTILINE)
 PASSED, SKIPPED = {"OK", "PASS"}, {"SKIPPED", "KNOWN FAILURE"}
+UNMARKED = ".*"  # as `host_cases`, where a name does not tell whether the case returns early
 
 
 def output_of(target, *command, **variables):
@@ -45,10 +46,10 @@ def verdicts(run, pattern):
 
 
 class Suite:
-    """The runs of one library's programs on one chip."""
+    """The runs of one library's programs on one chip. Only a case that matches `host_cases` may pass with no kernel."""
 
-    def __init__(self, target, pattern=GTEST):
-        self.target, self.pattern = target, pattern
+    def __init__(self, target, pattern=GTEST, host_cases=None):
+        self.target, self.pattern, self.host_cases = target, pattern, host_cases
         self.cases, self.spilled = [], set()
 
     def compare(self, at_least, *command, **variables):
@@ -57,6 +58,8 @@ class Suite:
         def results(run):
             found = verdicts(run, self.pattern)
             assert len(found) >= at_least and all(each[1] in PASSED | SKIPPED for each in found), str(run)
+            idle = [case for case, verdict, has_kernel in found if verdict in PASSED and not has_kernel]
+            assert all(self.host_cases and re.match(self.host_cases, case) for case in idle), f"no kernel ran: {idle}"
             return found
 
         runs = ways.compare(self.target, *command, results=results, may_idle=True, **ways.INTERLEAVED, **variables)
@@ -64,7 +67,7 @@ class Suite:
         self.spilled |= runs["spilled"].kernels_with("spilled_bytes")
 
     def conclude(self):
-        """Many cases pass without a kernel, such as those of bad arguments, or skip on this chip."""
+        """A case that skips on this chip, or is the host's, counts for nothing."""
         ran = sum(verdict in PASSED and has_kernel for _, verdict, has_kernel in self.cases)
         print(f"{self.target}: {len(self.cases)} cases, {ran} passed with kernels; {len(self.spilled)} kernels spilled")
         assert ran > len(self.cases) / 3 and self.spilled

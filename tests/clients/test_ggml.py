@@ -13,6 +13,7 @@ CASES, PRODUCTS = 50, 16
 VERDICT = re.compile(r"^  (?P<case>[A-Z_\d]+\(.*\)): .*?(?P<verdict>OK|FAIL|not supported)", re.MULTILINE)
 # These go to rocBLAS, which takes long to load and has `make test-rocblas`.
 ROCBLAS = re.compile(r"OUT_PROD|SOLVE_TRI|CONV_[23]D\(|MUL_MAT_HADAMARD|MUL_MAT\w*\(type_a=b?f\d")
+COPIES_OR_EMPTY = r"(CPY|DUP|CONT|CONCAT|SET|VIEW|RESHAPE|PERMUTE|TRANSPOSE)\(|.*\b(ne\w*=\[(\d+,)*|[mnk]=)0\b"
 TEMPTING = "CROSS_ENTROPY_LOSS(type=f32,ne=[30000,1,1,1])"  # it keeps a row of 120K in LDS if it is shown room
 
 
@@ -41,6 +42,7 @@ def test_ggml(target, strict):
     # -o alone would do, but it compiles each entry as a pattern for each of 22,000 cases.
     parameters = "|".join(sorted({re.sub(r"[][.+]", ".", case.partition("(")[2][:-1]) for case in chosen}))
     command = PROGRAM, "test", "-b", "ROCm0", "-p", f"^({parameters})$", "-o", ",".join(sorted(chosen))
-    suite = suites.Suite(target, VERDICT)
+    suite = suites.Suite(target, VERDICT, COPIES_OR_EMPTY)
     suite.compare(len(chosen), *command, ROCSIM_STRICT=strict)
+    assert (TEMPTING, "OK", True) in suite.cases
     suite.conclude()

@@ -17,7 +17,7 @@ def kind(name):
 
 @pytest.mark.parametrize("target", suites.TARGETS)
 def test_rocprim(target):
-    suite = suites.Suite(target)
+    suite = suites.Suite(target, host_cases=suites.UNMARKED)
     for name in sample.pick(f"rocprim {target}", PROGRAMS, USUAL_PROGRAMS, kind):
         program, usual = f"{suites.AMDS}/librocprim-tests/test_{name}", RADIX_SORTS if "radix_sort" in name else CASES
         cases = [case for case in suites.gtest_cases(target, program) if "InputSize" not in case]  # those are long

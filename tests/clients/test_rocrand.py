@@ -16,7 +16,7 @@ DISTRIBUTIONS = re.compile(r"\.(rocrand_)?(uniform|normal|log_normal|discrete)(_
 
 @pytest.mark.parametrize("target", suites.TARGETS)
 def test_rocrand(target):
-    suite = suites.Suite(target)
+    suite = suites.Suite(target, host_cases=suites.UNMARKED)
     for name in WITH_LDS + sample.pick(f"rocrand {target}", OTHERS, 1):
         program = f"{suites.AMDS}/librocrand1-tests/test_rocrand_{name}"
         cases = [case for case in suites.gtest_cases(target, program) if DISTRIBUTIONS.search(case)]

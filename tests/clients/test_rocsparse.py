@@ -45,7 +45,7 @@ def test_rocsparse(target, tmp_path):
     functions = np.array(cases.view(RECORD)["function"])
     chosen = sample.pick(f"rocsparse {target}", small_cases(cases.view(RECORD)), CASES, functions.__getitem__)
     (tmp_path / ALL_CASES.name).write_bytes(header + cases.reshape(-1, RECORD_BYTES)[chosen].tobytes())
-    suite = suites.Suite(target)
+    suite = suites.Suite(target, host_cases=suites.UNMARKED)
     at_least = len(chosen) * 0.8  # it drops the mixed types that it lacks
     suite.compare(at_least, PROGRAM, ROCSPARSE_CLIENTS_TEST_DATA_DIR=f"{tmp_path}/")
     suite.conclude()

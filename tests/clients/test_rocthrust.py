@@ -15,7 +15,7 @@ VERDICT = re.compile(r"\[(?P<verdict>PASS|FAILURE|KNOWN FAILURE|ERROR)\].* (?P<c
 
 @pytest.mark.parametrize("target", suites.TARGETS)
 def test_rocthrust(target):
-    suite = suites.Suite(target, VERDICT)
+    suite = suites.Suite(target, VERDICT, suites.UNMARKED)
     for name in sample.pick(f"rocthrust {target}", PROGRAMS, USUAL_PROGRAMS):
         program = f"{suites.AMDS}/librocthrust-tests/test_thrust_{name}"
         cases = [case for case in suites.output_of(target, program, "--list").splitlines() if on_small_data(case)]

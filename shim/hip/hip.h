@@ -44,8 +44,6 @@ static inline size_t lds_for_hip(size_t size) {
 
 // ---- shown_lds.c
 
-extern const char *const xla_libraries[];
-
 // The most LDS that a launch on a device may have; 0 where HIP's own limit stands.
 uint32_t hip_usable_lds(int device);
 

@@ -8,8 +8,6 @@ static const char *const choosers[] = {
     NULL,
 };
 
-const char *const xla_libraries[] = {"xla_rocm_plugin", "pjrt_c_api_gpu_plugin", NULL};
-
 static uint32_t size_if_live(int device) {
     const struct gpu *gpu = hip_device_gpu(device);
     return gpu && packet_hook_is_live() ? gpu->chip->shown_lds : 0;
@@ -28,12 +26,15 @@ uint32_t hip_shown_lds(int device) {
 
 // XLA asks for the size of a multiprocessor, and then twice for that of a block. By the first answer it sizes its own
 // sorts and fusions. Only the second limits Triton's kernels, which have no smaller form.
+//
+// Either size is one that launches may use. So under another order a sort spills, or XLA refuses what it refuses
+// without the shim; no result changes.
 uint32_t hip_shown_lds_attribute(hipDeviceAttribute_t which, int device) {
-    static THREAD_LOCAL hipDeviceAttribute_t previous;
-    bool is_budget = previous == hipDeviceAttributeMaxSharedMemoryPerMultiprocessor &&
-                     which == hipDeviceAttributeMaxSharedMemoryPerBlock &&
-                     address_is_in(HOOK_CALLER(hip), xla_libraries);
-    previous = which;
+    static THREAD_LOCAL int budget_comes_for = -1; // a device
     uint32_t shown = hip_shown_lds(device);
-    return is_budget && shown > hip_own_lds(device) ? 0 : shown;
+    if (shown <= hip_own_lds(device) || !caller_is_xla())
+        return shown;
+    bool is_budget = budget_comes_for == device && which == hipDeviceAttributeMaxSharedMemoryPerBlock;
+    budget_comes_for = which == hipDeviceAttributeMaxSharedMemoryPerMultiprocessor ? device : -1;
+    return is_budget ? 0 : shown;
 }

@@ -77,6 +77,19 @@ def test_xla_budgets_by_the_real_size_and_limits_triton_by_the_larger(tmp_path):
     assert other[1:3] == other[4:] == [160 * K, 160 * K]
 
 
+def ask_in_turn(libraries, questions):
+    hip.library()
+    return [ctypes.CDLL(libraries[name]).attribute(which) for name, which in questions]
+
+
+def test_xla_gets_the_larger_size_unless_it_asks_in_the_known_order(tmp_path):
+    xla, other = names = "xla_rocm_plugin.so", "libother.so"
+    block = xla, MAX_SHARED_MEMORY_PER_BLOCK
+    questions = [block, block, (other, PER_MULTIPROCESSOR), block]
+    answers = Gpu().call_fresh(ask_in_turn, askers(tmp_path, names), questions).value
+    assert answers[0] == answers[1] == answers[3] == 160 * K
+
+
 def launch_beyond_what_is_shown(libraries, image):
     seen = answers_to(libraries, image)["libother.so"], mirror.device_property(0, "lds")
     mirror.run(image, 96 * K)

@@ -174,10 +174,15 @@ void *hook_find_own(struct hook *hook) {
     return own ? own : (void *)hook->library->absent;
 }
 
+static bool is_in_later_copy(const struct hook *hook, const void *function) {
+    return address_is_in(function, (const char *const[]){hook->library->stem, NULL}) &&
+           function != library_symbol(hook->library, hook->name);
+}
+
 // Another version of the library may have been opened with RTLD_GLOBAL since the caller was bound to the first one.
 static bool is_latecomer(const struct hook *hook, const void *next) {
     const void *own = library_symbol(hook->library, hook->name);
-    if (!own || own == next || !address_is_in(next, (const char *const[]){hook->library->stem, NULL}))
+    if (!own || !is_in_later_copy(hook, next))
         return false;
     int saved_errno = errno;
     const char *caller = file_holding(hook->library->caller());
@@ -193,4 +198,40 @@ void *hook_find_next(struct hook *hook) {
     next = hook_own(hook);
     hook->next = hook->own;
     return next;
+}
+
+struct copy_count {
+    const char *stem;
+    unsigned count;
+};
+
+static int count_copy(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    struct copy_count *copies = context;
+    copies->count += has_stem(file_name(object->dlpi_name), copies->stem);
+    return copies->count > 1;
+}
+
+static bool has_later_copy(const struct hooked_library *library) {
+    return dl_iterate_phdr(count_copy, &(struct copy_count){library->stem, 0});
+}
+
+// The global scope comes first, as it does for the loader.
+void *hook_in_later_copy(const struct hook *hook, const void *importer) {
+    if (!has_later_copy(hook->library))
+        return NULL;
+    int saved_errno = errno;
+    const char *path = file_holding(importer);
+    void *linked = path ? namesake_in(path, hook->name) : NULL;
+    void *global = look_up(RTLD_NEXT, hook->name);
+    errno = saved_errno;
+    return linked && (!global || global == linked) && is_in_later_copy(hook, linked) ? linked : NULL;
+}
+
+bool any_library_has_later_copy(void) {
+    const struct hooked_library *previous = NULL;
+    for (struct hook **hook = __start_rocshim_hooks; hook < __stop_rocshim_hooks; previous = (*hook++)->library)
+        if ((*hook)->library != previous && has_later_copy((*hook)->library))
+            return true;
+    return false;
 }

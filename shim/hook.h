@@ -92,6 +92,11 @@ struct hook *hook_named(const char *name);
 void *hook_find_own(struct hook *hook);
 void *hook_find_next(struct hook *hook);
 
+// Hooks serve the copy of a library that was loaded first. This is the function that the object at `importer` would
+// call without the shim, if that lies in another copy; otherwise NULL.
+void *hook_in_later_copy(const struct hook *hook, const void *importer);
+bool any_library_has_later_copy(void);
+
 static inline void *hook_own(struct hook *hook) {
     void *own = atomic_load_explicit(&hook->own, memory_order_acquire);
     return UNLIKELY(!own) ? hook_find_own(hook) : own;

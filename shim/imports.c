@@ -71,8 +71,8 @@ static void write_slot(const struct object *object, void **slot, void *value) {
     pthread_mutex_unlock(&lock);
 }
 
-static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
-                     import_chooser *choose) {
+static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag, import_chooser *choose,
+                     bool with_own) {
     const ElfW(Rela) *table = dynamic_table(object, table_tag);
     const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
     const char *names = dynamic_table(object, DT_STRTAB);
@@ -82,7 +82,7 @@ static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(S
             continue;
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(row->r_info)];
         void **slot = (void **)(object->base + row->r_offset);
-        bool is_import = symbol->st_shndx == SHN_UNDEF && *slot;
+        bool is_import = (with_own || symbol->st_shndx == SHN_UNDEF) && *slot;
         void *target = is_import ? choose(names + symbol->st_name, (const void *)object->dynamic) : NULL;
         if (target)
             write_slot(object, slot, target);
@@ -90,7 +90,7 @@ static void redirect(const struct object *object, ElfW(Sxword) table_tag, ElfW(S
 }
 
 // Opening the object waits until another thread has finished relocating it, and keeps it loaded meanwhile.
-static void redirect_object(const struct object *object, import_chooser *choose) {
+static void redirect_object(const struct object *object, import_chooser *choose, bool with_own) {
     void *handle = dlopen(object->path[0] ? object->path : NULL, RTLD_LAZY | RTLD_NOLOAD);
     struct link_map *map = NULL;
     if (!handle) {
@@ -98,15 +98,18 @@ static void redirect_object(const struct object *object, import_chooser *choose)
         return;
     }
     if (!dlinfo(handle, RTLD_DI_LINKMAP, &map) && (uintptr_t)map->l_ld == object->dynamic) {
-        redirect(object, DT_JMPREL, DT_PLTRELSZ, choose);
-        redirect(object, DT_RELA, DT_RELASZ, choose);
+        redirect(object, DT_JMPREL, DT_PLTRELSZ, choose, with_own);
+        redirect(object, DT_RELA, DT_RELASZ, choose, with_own);
     }
     dlclose(handle);
 }
 
-void redirect_imports(const void *address, import_chooser *choose) {
+static void redirect_objects(const void *address, import_chooser *choose, bool with_own) {
     struct object object;
     for (size_t position = 0; find_object(position, &object); position++)
         if (object.dynamic && (!address || (uintptr_t)address - object.start < object.end - object.start))
-            redirect_object(&object, choose);
+            redirect_object(&object, choose, with_own);
 }
+
+void redirect_imports(const void *address, import_chooser *choose) { redirect_objects(address, choose, false); }
+void redirect_all_calls(import_chooser *choose) { redirect_objects(NULL, choose, true); }

@@ -2,6 +2,7 @@
 #include "shim/loader.h"
 
 #include <execinfo.h>
+#include <link.h>
 #include <stddef.h>
 
 #include "shim/hook.h"
@@ -17,4 +18,16 @@ bool loader_is_held(void) {
         if (address_is_in(frames[index - 1], loader) && address_is_in(frames[index], libc))
             return true;
     return false;
+}
+
+static int count_loads(struct dl_phdr_info *info, size_t size, void *loads) {
+    (void)size;
+    *(unsigned long long *)loads = info->dlpi_adds;
+    return 1;
+}
+
+unsigned long long loader_load_count(void) {
+    unsigned long long loads = 0;
+    dl_iterate_phdr(count_loads, &loads);
+    return loads;
 }

@@ -6,6 +6,7 @@
 #include "shim/entry/companion.h"
 #include "shim/entry/tool.h"
 #include "shim/hook.h"
+#include "shim/later_copies.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
@@ -39,7 +40,10 @@ UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *h
         return tool_symbol;
     if (handle != RTLD_DEFAULT)
         companion_look_into(handle);
-    if (__atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name))
+    bool traced = __atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name);
+    if (handle != RTLD_DEFAULT)
+        later_copies_look_into(handle); // after the trace, which binds new objects too
+    if (traced)
         return dlsym_traced;
     return hook_named(name) ? dlsym_hooked : next_dlsym();
 }

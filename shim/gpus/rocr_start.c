@@ -10,6 +10,7 @@
 #include "shim/gpus/census.h"
 #include "shim/gpus/handles.h"
 #include "shim/imports.h"
+#include "shim/later_copies.h"
 #include "shim/settings.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -82,6 +83,7 @@ static bool must_start_again(void) {
 }
 
 HOOK(rocr, hsa_status_t, hsa_init, (void), ()) {
+    later_copies_rebind(); // a second HIP comes here before it has any handle to give
     const void *in_rocr = must_step_in() ? library_symbol(&rocr_library, "hsa_init") : NULL;
     if (in_rocr)
         redirect_imports(in_rocr, choose_getenv);

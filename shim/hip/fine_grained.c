@@ -28,5 +28,8 @@ HOOK_SYMBOL(hip, intptr_t, register_managed_variable, "__hipRegisterManagedVar",
             (void *module, void **pointer, void *first_value, const char *name, size_t size, unsigned alignment),
             (module, pointer, first_value, name, size, alignment)) {
     fine_grained_note_for_good();
-    return NEXT(register_managed_variable)(module, pointer, first_value, name, size, alignment);
+    // A constructor calls this, before anything has bound it to its own HIP.
+    __typeof__(body_register_managed_variable) *other =
+        hook_in_later_copy(&hook_register_managed_variable, HOOK_CALLER(hip));
+    return (other ? other : NEXT(register_managed_variable))(module, pointer, first_value, name, size, alignment);
 }

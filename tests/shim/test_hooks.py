@@ -71,3 +71,49 @@ def test_a_library_keeps_its_hip_when_another_is_opened_globally(shim, tmp_path)
     client = mirror.library(QUERIES, f"-Wl,{gpu.runtime.hip}")
     (other := tmp_path / "libamdhip64.so.99").write_bytes(mirror.library(OTHER_HIP).read_bytes())
     assert gpu.call_fresh(query_after_another_hip_has_come, str(client), str(other)).value == 0
+
+
+# Each function ends in a tail call. This HIP calls one of its own exports, as the real one does.
+SECOND_HIP = OTHER_HIP + "int hipInit(unsigned flags) { return hipStreamQuery(0); }"
+SECOND_CLIENT = QUERIES + "int hipInit(unsigned); int start(void) { return hipInit(0); }"
+
+
+def use_two_hips(first, second, mode):
+    first = ctypes.CDLL(first)
+    before, second = first.query(), ctypes.CDLL(second, mode)
+    return before, second.query(), second.start(), first.query()
+
+
+@pytest.mark.parametrize("mode", [os.RTLD_LOCAL, os.RTLD_GLOBAL])
+@pytest.mark.parametrize("shim", [False, True])
+def test_each_library_calls_the_hip_that_it_links(shim, mode, tmp_path):
+    gpu, other = Gpu(shim=shim), tmp_path / "libamdhip64.so.99"
+    other.write_bytes(mirror.library(SECOND_HIP, "-O2", "-fsemantic-interposition", "-Wl,-z,now").read_bytes())
+    first = mirror.library(QUERIES, f"-Wl,{gpu.runtime.hip}")
+    second = mirror.library(SECOND_CLIENT, "-O2", f"-Wl,{other}")
+    assert gpu.call_fresh(use_two_hips, str(first), str(second), mode).value == (0, 999, 999, 0)
+
+
+FILLS = """
+#include <hip/hip_runtime_api.h>
+int fill(int byte) {
+    hipStream_t stream;
+    void *memory;
+    unsigned char out;
+    return hipStreamCreate(&stream) || hipMalloc(&memory, 4096) || hipMemsetAsync(memory, byte, 4096, stream) ||
+           hipStreamSynchronize(stream) || hipMemcpy(&out, (char *)memory + 4095, 1, hipMemcpyDeviceToHost) ? -1 : out;
+}
+"""
+
+
+def fill_in_turn(*clients):
+    return [ctypes.CDLL(client).fill(byte) for byte, client in enumerate(clients * 2, 1)]
+
+
+@pytest.mark.parametrize("shim", [False, True])
+def test_two_real_hips_work_side_by_side(shim, tmp_path):
+    """The second has another soname, as in a wheel."""
+    gpu, other = Gpu(shim=shim), tmp_path / "libamdhip64.so.0"
+    other.write_bytes(gpu.runtime.hip.read_bytes().replace(b"libamdhip64.so.%d\0" % gpu.rocm, b"libamdhip64.so.0\0"))
+    clients = [mirror.library(FILLS, f"-Wl,{hip},-rpath,{hip.parent}") for hip in (gpu.runtime.hip, other)]
+    assert gpu.call_fresh(fill_in_turn, *map(str, clients)).value == [1, 2, 3, 4]

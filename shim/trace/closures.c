@@ -35,11 +35,12 @@ struct traced {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 #define LIBFFI "libffi.so.8"
+// clang-format off
 #define FFI_SYMBOLS(X)                                                                                                 \
-    X(call)                                                                                                            \
-    X(prep_cif)                                                                                                        \
-    X(closure_alloc) X(prep_closure_loc) X(type_void) X(type_float) X(type_double) X(type_uint8) X(type_uint16)        \
-        X(type_uint32) X(type_uint64) X(type_sint8) X(type_sint16) X(type_sint32) X(type_sint64)
+    X(call) X(prep_cif) X(closure_alloc) X(prep_closure_loc) X(type_void) X(type_float) X(type_double)                 \
+    X(type_uint8) X(type_uint16) X(type_uint32) X(type_uint64) X(type_sint8) X(type_sint16) X(type_sint32)             \
+    X(type_sint64)
+// clang-format on
 
 #define FFI_MEMBER(name) __typeof__(ffi_##name) *_Atomic name;
 static struct {

@@ -32,7 +32,7 @@ by_hand = programs.test_counted_waits_and_ordering_that_only_people_write
 flag = programs.test_data_is_there_before_its_flag
 contend = programs.test_contended_atomics
 rotate = functools.partial(programs.check_rotation, groups=6, block=256)
-reuse_slots = functools.partial(programs.check_rotation, groups=1000, block=128)
+reuse_slots = functools.partial(programs.check_rotation, groups=4000, block=128, rounds=6)
 share_a_slot = functools.partial(programs.test_a_slot_outlasts_the_wave_that_claimed_it, groups=100, MUTANT_ONE_SLOT=1)
 plain, no_vgpr, no_sgpr = map(forms_under, (probe.ROOMY, *probe.PRESSURES[1:3]))
 GFX1030, GFX1100, GFX1201 = map(native, ("gfx1030", "gfx1100", "gfx1201"))

@@ -81,12 +81,12 @@ struct dispatch {
     uint64_t kernel_object;
     struct kernel_descriptor descriptor; /* a copy of what kernel_object points to */
     uint64_t entry;                      /* kernel_object + kernel_code_entry_byte_offset */
+    uint64_t origins;                    /* the rewriter's origin map, or 0 */
     enum fence_scope acquire;            /* before the first wave starts */
     enum fence_scope release;            /* after the last wave ends */
     bool cooperative;                    /* all workgroups must be resident at once; GWS is available */
     bool xnack;                          /* its code object allows XNACK, so a load may be replayed */
     bool hand_written;                   /* AMD's own assembly, which breaks many of LLVM's hazard rules */
-    bool rewritten;                      /* it has the rewriter's origin map */
     bool internal;                       /* a copy or fill kernel of ROCr or HIP */
 
     /* Changes whenever code may have been loaded, overwritten or freed. Instructions decoded under another value must

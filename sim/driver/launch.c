@@ -87,7 +87,7 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     launch->name = kernel_name_find(dispatch);
     dispatch->xnack = sim_settings()->xnack_rules && launch->name && launch->name->xnack;
     dispatch->hand_written = launch->name && launch->name->hand_written;
-    dispatch->rewritten = launch->name && launch->name->origins;
+    dispatch->origins = launch->name ? launch->name->origins : 0;
     dispatch->internal = launch->name && launch->name->internal;
     if (dispatch->hand_written && !dispatch->internal)
         report_unchecked(launch->name);

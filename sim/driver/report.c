@@ -8,9 +8,9 @@
 #include "common/json.h"
 #include "common/output.h"
 #include "isa.h"
-#include "origins.h"
 #include "sim/address_space.h"
 #include "sim/log.h"
+#include "sim/origin.h"
 #include "sim/settings.h"
 
 static const char *const fault_titles[] = {
@@ -32,18 +32,12 @@ static void put_original(const struct dispatch *dispatch, const struct origins_h
         text_printf(place, ", `%s`", isa_print(&inst, text));
 }
 
-// The map is the program's memory, so nothing in it is trusted.
-static void put_origin(const struct dispatch *dispatch, uint64_t map, struct text *place) {
-    unsigned gpu = dispatch->gpu->index;
-    uint64_t offset = dispatch->fault.pc - dispatch->entry;
-    const struct origins_header *mapped = map % 8 ? NULL : address_space_pointer(gpu, map, sizeof *mapped);
-    struct origins_header header = mapped ? *mapped : (struct origins_header){0};
-    const struct origins_stretch *stretches =
-        address_space_pointer(gpu, map + sizeof header, header.count * sizeof *stretches);
-    if (!header.count || !stretches || offset >= header.code_size)
+static void put_origin(const struct dispatch *dispatch, struct text *place) {
+    struct origins_header header;
+    const struct origins_stretch *stretch = origin_of(dispatch, dispatch->fault.pc, &header);
+    if (!stretch)
         return;
-    const struct origins_stretch *stretch = stretch_at(stretches, header.count, offset);
-    int64_t origin = origin_within(stretch, offset);
+    int64_t origin = origin_within(stretch, dispatch->fault.pc - dispatch->entry);
     text_printf(place, ", %s%s %s0x%" PRIx64, stretch->inserted_by ? "inserted at " : "",
                 stretch->is_foreign ? "another code object's address" : "the original's offset", origin < 0 ? "-" : "",
                 origin < 0 ? -(uint64_t)origin : (uint64_t)origin);
@@ -65,8 +59,8 @@ void report_fault(const struct dispatch *dispatch, const struct kernel_name *nam
     }
     if (fault->instruction[0])
         text_printf(&place, ", `%s`", fault->instruction);
-    if (fault->pc && name && name->origins)
-        put_origin(dispatch, name->origins, &place);
+    if (fault->pc)
+        put_origin(dispatch, &place);
     sim_log("GPU %u (%s): %s in kernel %s%s: %s", dispatch->gpu->index, dispatch->gpu->name, fault_titles[fault->kind],
             name ? name->text : "(unknown)", storage, fault->cause);
 }

@@ -1,6 +1,7 @@
 /* The DS instructions that use LDS. An offset is added to the address modulo 2^32. */
 #include "sim/memory/handlers.h"
 #include "sim/memory/lds.h"
+#include "sim/origin.h"
 
 #include <string.h>
 
@@ -19,6 +20,12 @@ static void run_transposed(struct wave *wave, const struct prepared *prepared) {
     run_addressing(wave, prepared, one_address);
 }
 
+static bool is_inserted(const struct wave *wave, const struct site *site) {
+    struct origins_header header;
+    const struct origins_stretch *stretch = origin_of(wave->dispatch, site->pc, &header);
+    return stretch && stretch->inserted_by;
+}
+
 static void run_two_addresses(struct wave *wave, const struct prepared *prepared) {
     struct transfer transfer = transfer_of(wave, prepared);
     const struct access *access = transfer.access;
@@ -32,13 +39,14 @@ static void run_two_addresses(struct wave *wave, const struct prepared *prepared
     if (transfer.destination && second_data)
         second_data = memcpy(saved_data, second_data, half);
 
-    /* RDNA3's guide: if any part of a wide load is out of range, the entire instruction returns zero. The
-     * rewriter is held to that. rocPRIM counts on the address that is in range. */
+    /* RDNA3's guide: if any part of a wide load is out of range, the entire instruction returns zero. What
+     * the rewriter inserts is held to that. rocPRIM counts on the address that is in range. */
     uint64_t voided = 0;
-    if (wave->strict && wave->dispatch->rewritten && wave->target->generation == ISA_GFX11 &&
-        access->kind == ACCESS_LOAD)
+    if (wave->strict && wave->dispatch->origins && wave->target->generation == ISA_GFX11 && access->kind == ACCESS_LOAD)
         voided = active & (lds_lanes_past_end(wave, access->offset, addresses, access->format->bytes) |
                            lds_lanes_past_end(wave, access->offset2, addresses, access->format->bytes));
+    if (voided && !is_inserted(wave, transfer.site))
+        voided = 0;
 
     count_lds(wave, active, 2 * access->format->bytes);
     active &= ~voided;

@@ -15,7 +15,14 @@ KERNEL reverse(int *values) {
     tile[threadIdx.x] = values[threadIdx.x];
     FENCE;
     __builtin_amdgcn_s_barrier();
+#ifdef __GFX11__ // as in rocPRIM, the second address of a pair lies past the end
+    unsigned long pair;
+    unsigned address = (unsigned long)(__attribute__((address_space(3))) int *)&tile[255 - threadIdx.x];
+    asm volatile("ds_load_2addr_b32 %0, %1 offset1:255\\ns_waitcnt lgkmcnt(0)" : "=v"(pair) : "v"(address) : "memory");
+    values[threadIdx.x] = pair;
+#else
     values[threadIdx.x] = tile[255 - threadIdx.x];
+#endif
 }
 """
 FENCED, BARE = '-DFENCE=__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup")', "-DFENCE="

@@ -117,7 +117,7 @@ def multiply_all(chip, seed):
         try:
             launch(chip, torch.Tensor(a), torch.Tensor(b), product)
             results[name] = product.read(), a.astype(float) @ b
-        except triton.CompilationError as error:
+        except (triton.CompilationError, RuntimeError) as error:
             results[name] = str(error).splitlines()[-1]
     counter = getattr(ctypes.CDLL(None), "rocshim_counter", None)
     return triton.__version__, results, counter and counter(b"spilled_launches")

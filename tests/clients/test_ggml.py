@@ -40,7 +40,7 @@ def test_ggml(target, strict):
         *sample.pick(f"ggml products {target}", products, PRODUCTS, kind),
     }
     # -o alone would do, but it compiles each entry as a pattern for each of 22,000 cases.
-    parameters = "|".join(sorted({re.sub(r"[][.+]", ".", case.partition("(")[2][:-1]) for case in chosen}))
+    parameters = "|".join(sorted({re.sub(r"[^\w=,-]", ".", case.partition("(")[2][:-1]) for case in chosen}))
     command = PROGRAM, "test", "-b", "ROCm0", "-p", f"^({parameters})$", "-o", ",".join(sorted(chosen))
     suite = suites.Suite(target, VERDICT, COPIES_OR_EMPTY)
     suite.compare(len(chosen), *command, ROCSIM_STRICT=strict)

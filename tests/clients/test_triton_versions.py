@@ -13,12 +13,13 @@ from tests.support.rig import Gpu
 
 NEWEST, OLDER = "3.9.0", ["3.6.0", "3.7.1", "3.8.0"]
 CHIPS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+ROCM = 7  # Triton 3.7 needs a function that ROCm 6.3 lacks
 PAIRS = [(NEWEST, chip) for chip in CHIPS] + [(each, chip) for each in OLDER for chip in sample.pick(each, CHIPS, 1)]
 
 
 def products(way, version, chip):
     search = paths.python_path(paths.ROOT / "demo/stand_in", triton=version if version in OLDER else None)
-    gpu = Gpu(chip, shim=way != "bare", PYTHONPATH=search, **ways.WAYS[way] or {})
+    gpu = Gpu(chip, ROCM, shim=way != "bare", PYTHONPATH=search, **ways.WAYS[way] or {})
     outcome = gpu.call_fresh(dot_kernels.multiply_all, chip, sample.SEED)
     seen, results, spilled = outcome.value
     assert seen == version
@@ -31,6 +32,8 @@ def products(way, version, chip):
 def test_every_kind_of_product(version, chip):
     bare, default, spilled = (products(way, version, chip) for way in ways.WAYS)
     refused = {name: result for name, result in bare.items() if isinstance(result, str)}
+    if (version, chip) == ("3.7.1", "gfx90a"):  # one of its own passes fails
+        assert default.pop("scaled") == refused.pop("scaled")
     assert set(refused) <= {"tf32"}, refused
     for name, (product, expected) in default.items():
         np.testing.assert_allclose(product, expected, 0, 1e-5, err_msg=name)
@@ -43,6 +46,6 @@ def test_every_kind_of_product(version, chip):
 def test_the_companion(version):
     suite = "tests/python/test_triton.py", "tests/python/test_patching.py"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "triton", *suite]
-    environment = os.environ | {"TEST_TRITON": version}
+    environment = os.environ | {"TEST_TRITON": version, "TEST_ROCM": str(paths.SID_LIB)}
     done = subprocess.run(command, cwd=paths.ROOT, env=environment, capture_output=True, timeout=ways.TIMEOUT)
     assert done.returncode == 0, done.stdout.decode()[-6000:]

@@ -125,6 +125,7 @@ static void edit_once(struct queue *queue, uint64_t index) {
     thread_is_editing = false;
     if (UNLIKELY(queue->ring_on_device))
         flush_to_device(&packet->group_segment_size);
+    SHOW_ORDER(release, queue);
     mark_edited(queue, index);
     *claim_on(queue, index) = claim.next;
     if (UNLIKELY(queue->is_ending))

@@ -239,8 +239,11 @@ void queues_visit(void (*visit)(const struct queue *queue, void *context), void 
 // ROCr frees a queue's scratch by the same sign.
 bool queue_has_passed(const struct queue *queue, uint64_t end) {
     uint64_t relayed = queue->is_relayed ? (uint64_t)RELAYED_PER_SLOT * queue->size : 0;
-    return !queue->is_closed && hsa_is_up() && !sight_is_inherited() &&
-           HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) >= end + relayed;
+    if (queue->is_closed || !hsa_is_up() || sight_is_inherited() ||
+        HSA(hsa_queue_load_read_index_scacquire)(queue->hsa) < end + relayed)
+        return false;
+    SHOW_ORDER(acquire, queue);
+    return true;
 }
 
 bool queues_hold_back_a_packet(void) {

@@ -111,6 +111,14 @@ void queue_report_error(struct queue *queue, const hsa_queue_t *handle, hsa_stat
 void queues_visit(void (*visit)(const struct queue *queue, void *context), void *context,
                   const struct timespec *deadline);
 
+// A packet's edit happens before its queue has passed it. That order runs through ROCr, where no sanitizer sees it.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define SHOW_ORDER(side, queue) __tsan_##side((void *)(queue))
+#else
+#define SHOW_ORDER(side, queue) ((void)0)
+#endif
+
 static inline void queue_note_rewritten(struct queue *queue, uint64_t index) {
     for (uint64_t end = queue->rewritten_end;
          end <= index && !atomic_compare_exchange_weak(&queue->rewritten_end, &end, index + 1);)

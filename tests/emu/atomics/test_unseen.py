@@ -78,6 +78,7 @@ def beside_pinned_memory(image, launches):
     return results
 
 
+@pytest.mark.installed_rocm("HIP 7.15 loads no such object")
 def test_in_an_object_of_version_3():
     image = bytearray(GFX11.compile(HARD, "-mcode-object-version=4").read_bytes())
     image[8] = 1  # EI_ABIVERSION

@@ -2,7 +2,7 @@
 //
 // A thread that spins in a wait submits them itself, so they start with no thread to wake. Any wait ends with a look at
 // them, since the program may next reuse the signal that it has waited for.
-#include "shim/clock.h"
+#include "common/clock.h"
 #include "shim/hsa/copies.h"
 #include "shim/hsa/table.h"
 
@@ -22,9 +22,9 @@ static uint64_t attend(hsa_signal_t signal, hsa_signal_condition_t condition, hs
                        uint64_t timeout) {
     uint64_t spent = 0;
     held_copies_attend(1);
-    for (int64_t start = now_ns();
+    for (uint64_t start = host_clock_ns();
          held_copy_count && spent < timeout && !is_met(HSA(hsa_signal_load_scacquire)(signal), condition, compared);
-         spent = (uint64_t)((double)(now_ns() - start) * ticks_per_ns))
+         spent = (uint64_t)((double)(host_clock_ns() - start) * ticks_per_ns))
         held_copies_try_release();
     held_copies_attend(-1);
     return timeout == UINT64_MAX ? timeout : spent < timeout ? timeout - spent : 0;
@@ -49,9 +49,9 @@ HSA_HOOK(hsa_status_t, hsa_signal_destroy, (hsa_signal_t signal)) {
 }
 
 void copy_signals_start(void) {
-    uint64_t frequency = SECOND_NS;
+    uint64_t frequency = NANOSECONDS_PER_SECOND;
     HSA(hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &frequency);
-    ticks_per_ns = (double)frequency / SECOND_NS;
+    ticks_per_ns = (double)frequency / NANOSECONDS_PER_SECOND;
     HSA_INSTALL(hsa_signal_wait_relaxed);
     HSA_INSTALL(hsa_signal_wait_scacquire);
     HSA_INSTALL(hsa_signal_destroy);

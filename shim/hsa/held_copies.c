@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "shim/clock.h"
+#include "common/clock.h"
 #include "shim/hip_library.h"
 #include "shim/hsa/copies.h"
 #include "shim/hsa/table.h"
@@ -38,7 +38,7 @@ static pthread_mutex_t release_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct held_copy *held, **held_end = &held;
 static THREAD_LOCAL bool is_releasing; // a tool below the shim may call back
 static atomic_int contenders, attendants;
-static _Atomic int64_t last_change;
+static _Atomic uint64_t last_change;
 
 // ROCr reads this switch when it is handed a copy, and HIP has it on only during the call. So it stays on for the held.
 HSA_HOOK(hsa_status_t, hsa_amd_profiling_async_copy_enable, (bool enable)) {
@@ -60,7 +60,7 @@ static void forget_first(struct held_copy **link) {
     if (!(*link = entry->next))
         held_end = link;
     free_held(entry);
-    last_change = now_ns();
+    last_change = host_clock_ns();
     pthread_mutex_lock(&lock);
     if (!--held_copy_count && profiling_lingers) {
         profiling_lingers = false;
@@ -165,10 +165,10 @@ bool held_copies_need(hsa_signal_t signal) {
 }
 
 static void pause_watching(void) {
-    int64_t now = now_ns(), length = attendants ? LONGEST_PAUSE_NS : (now - last_change) / PAUSE_DIVISOR;
+    uint64_t since = last_change, length = attendants ? LONGEST_PAUSE_NS : (host_clock_ns() - since) / PAUSE_DIVISOR;
     length = length > SHORTEST_PAUSE_NS ? length : SHORTEST_PAUSE_NS;
-    int64_t until = now + (length < LONGEST_PAUSE_NS ? length : LONGEST_PAUSE_NS);
-    pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &(struct timespec){until / SECOND_NS, until % SECOND_NS});
+    struct timespec until = deadline_in(length < LONGEST_PAUSE_NS ? length : LONGEST_PAUSE_NS);
+    pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until);
 }
 
 static void *watch(void *unused) {
@@ -196,7 +196,7 @@ static bool add_arrival(struct held_copy *entry) {
         else
             arrivals = entry;
         last_arrival = entry;
-        last_change = now_ns();
+        last_change = host_clock_ns();
         held_copy_count++;
     }
     pthread_mutex_unlock(&lock);

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "emu/array.h"
 #include "shim/hsa/fine_grained.h"
 #include "shim/hsa/packets.h"
@@ -14,7 +15,7 @@
 #include "shim/hsa/sight.h"
 #include "shim/hsa/variants.h"
 
-enum { PATIENCE_MS = 2000, PAUSE_US = 200 };
+enum { PATIENCE_SECONDS = 2, PAUSE_US = 200 };
 
 struct suspect {
     uint64_t queue_serial, index, kernel_handle;
@@ -30,13 +31,7 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static ARRAY(struct suspect) suspects;
 static struct late_code late_code;
 static atomic_bool any_is_suspect;
-static uint64_t patience_ends;
-
-static uint64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000) + now.tv_nsec / 1000000;
-}
+static double patience_ends;
 
 static struct timespec in_a_minute(void) { return (struct timespec){.tv_sec = time(NULL) + 60}; }
 
@@ -105,7 +100,7 @@ static void list_packet(struct listing *listing, const struct queue *queue, uint
         memcpy(suspect.arguments, arguments, suspect.argument_bytes = bytes);
     suspect.is_awaited = listing->loaded || kernel_scan(queue->chip, launched.kernel)->may_load_pointers;
     if (suspect.is_awaited)
-        patience_ends = milliseconds() + PATIENCE_MS;
+        patience_ends = seconds_now() + PATIENCE_SECONDS;
     if (!ARRAY_PUSH(&suspects, suspect))
         free(suspect.arguments);
 }
@@ -172,7 +167,7 @@ static bool settle(void) {
     for (size_t i = 0; i < suspects.count; i++)
         suspects.items[i].has_ended = true; // if its queue is gone
     queues_visit(note_running, NULL, &deadline);
-    bool is_patient = milliseconds() < patience_ends, waits = false;
+    bool is_patient = seconds_now() < patience_ends, waits = false;
     struct reach reach = {.late_code = &late_code};
     size_t kept = 0;
     for (size_t i = 0; i < suspects.count; i++) {

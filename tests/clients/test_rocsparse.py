@@ -5,6 +5,7 @@ import pytest
 
 from tests.clients import sample, suites
 from tests.support import paths
+from tests.support.records import record_type
 
 PROGRAM = f"{suites.AMDS}/librocsparse1-tests/rocsparse-test"
 ALL_CASES = paths.SID / "usr/share/librocsparse1-tests/data/rocsparse_test.data"
@@ -18,14 +19,7 @@ FIELDS = {
     **{"function": ("S64", 565), "name": ("S64", 629), "category": ("S32", 693)},
     **{"hardware": ("S32", 725), "skipped_on": ("S32", 757)},
 }
-RECORD = np.dtype(
-    {
-        "names": list(FIELDS),
-        "formats": [kind for kind, _ in FIELDS.values()],
-        "offsets": [offset for _, offset in FIELDS.values()],
-        "itemsize": RECORD_BYTES,
-    }
-)
+RECORD = record_type(FIELDS, RECORD_BYTES)
 
 
 def small_cases(records):

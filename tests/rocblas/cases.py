@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import compiler, paths
+from tests.support.records import record_type
 
 PROGRAM = "/usr/libexec/rocm/librocblas5-tests/rocblas-test"  # inside the root of ROCm 7
 ALL_CASES = paths.SID / "usr/share/librocblas5-tests/data/rocblas_gtest.data"
@@ -17,14 +18,7 @@ FIELDS = {
     **{"m": ("i8", 344), "n": ("i8", 352), "k": ("i8", 360), "lda": ("i8", 384), "ldb": ("i8", 392)},
     **{"batches": ("i8", 432), "a_type": ("i4", 480), "c_type": ("i4", 488), "threads": ("u2", 544)},
 }
-RECORD = np.dtype(
-    {
-        "names": list(FIELDS),
-        "formats": [kind for kind, _ in FIELDS.values()],
-        "offsets": [offset for _, offset in FIELDS.values()],
-        "itemsize": RECORD_BYTES,
-    }
-)
+RECORD = record_type(FIELDS, RECORD_BYTES)
 # name: (cases, the sizes that matter, the largest of each)
 FAMILIES = {"gemm": (160, "mnk", 260), "trsm": (80, "mn", 200), "dot": (40, "n", 40000), "nrm2": (40, "n", 40000)}
 

@@ -66,6 +66,8 @@ struct dispatch_counts {
     uint64_t full_drains;           /* waits for zero on a vector-memory counter that had something outstanding */
 };
 
+enum { LDS_BIN_BYTES = 256 };
+
 struct dispatch {
     /* Set by the driver, and constant until dispatch_finished(). Addresses are GPU addresses. */
     const struct gpu *gpu;
@@ -99,6 +101,9 @@ struct dispatch {
     uint64_t scratch_address;
     uint64_t scratch_bytes;
     uint32_t scratch_waves; /* how many can have scratch at once */
+
+    /* NULL, or a count for each LDS_BIN_BYTES of group_segment_size, to which sim/memory adds the bytes accessed. */
+    _Atomic uint64_t *lds_bins;
 
     /* Set by the driver at any time: the queue was destroyed. Drop the remaining work soon, and finish as usual. */
     atomic_bool cancelled;

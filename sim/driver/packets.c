@@ -5,6 +5,7 @@
 
 #include <hsa/hsa_ext_amd.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "sim/address_space.h"
 #include "sim/driver/events.h"
@@ -63,6 +64,7 @@ void packet_finish(struct launch *launch) {
         retire_finished(queue);
         signal_complete(queue, launch->completion_signal, launch->start_time);
     }
+    free(launch->dispatch.lds_bins);
     kernel_name_release(launch->name);
 }
 
@@ -79,6 +81,7 @@ static enum packet_step start_dispatch(struct queue *queue, const hsa_kernel_dis
         return queue->scratch == SCRATCH_REQUESTED ? PACKET_POLLING : PACKET_NONE;
     }
 
+    dispatch->lds_bins = report_lds_bins(dispatch);
     launch->start_time = gpu_clock();
     launch->running = true;
     queue->running++;

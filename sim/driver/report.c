@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/json.h"
@@ -71,6 +72,16 @@ void report_unchecked(const struct kernel_name *name) {
         sim_log("strict mode checks no hazards in Tensile's hand-scheduled kernels, such as %s", name->text);
 }
 
+static uint32_t bin_count(const struct dispatch *dispatch) {
+    return (dispatch->group_segment_size + LDS_BIN_BYTES - 1) / LDS_BIN_BYTES;
+}
+
+_Atomic uint64_t *report_lds_bins(const struct dispatch *dispatch) {
+    bool wanted =
+        sim_settings()->stats_path && dispatch->group_segment_size > isa_target_named(dispatch->gpu->name)->lds_bytes;
+    return wanted ? calloc(bin_count(dispatch), sizeof *dispatch->lds_bins) : NULL;
+}
+
 void report_stats(const struct dispatch *dispatch, const struct kernel_name *name) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     const char *path = sim_settings()->stats_path;
@@ -94,6 +105,12 @@ void report_stats(const struct dispatch *dispatch, const struct kernel_name *nam
     COUNT(global_bytes);
     COUNT(full_drains);
 #undef COUNT
+    if (dispatch->lds_bins) {
+        json_open_array(&line, "lds_bytes_by_address");
+        for (uint32_t bin = 0; bin < bin_count(dispatch); bin++)
+            json_put_number(&line, NULL, dispatch->lds_bins[bin]);
+        json_close(&line);
+    }
     json_close(&line);
     int error = line.text.truncated ? 0 : output_to_file(path, O_APPEND, line.text.data, line.text.length);
     if (error && !atomic_flag_test_and_set(&warned))

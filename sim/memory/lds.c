@@ -67,11 +67,30 @@ uint64_t lds_lanes_past_end(const struct wave *wave, uint32_t base, const uint32
     return lanes_within(offsets, wave->lanes, first - base, INT32_MAX - first);
 }
 
-static inline void count_beyond_chip(struct wave *wave, uint64_t active, uint32_t base, const uint32_t *offsets,
-                                     unsigned bytes) {
+/* An access counts in the bin of its first byte. Neighbouring lanes often share one, and then one atomic. */
+static void count_in_bins(const struct wave *wave, uint64_t active, uint32_t base, const uint32_t *offsets,
+                          unsigned bytes) {
+    _Atomic uint64_t *bins = wave->dispatch->lds_bins;
+    uint32_t bin = 0, sum = 0;
+    FOR_EACH_LANE (lane, active & lanes_within(offsets, wave->lanes, -base, wave->dispatch->group_segment_size - 1)) {
+        uint32_t own = (base + offsets[lane]) / LDS_BIN_BYTES;
+        if (own != bin && sum) {
+            atomic_fetch_add_explicit(&bins[bin], sum, memory_order_relaxed);
+            sum = 0;
+        }
+        bin = own;
+        sum += bytes;
+    }
+    atomic_fetch_add_explicit(&bins[bin], sum, memory_order_relaxed);
+}
+
+static inline void count_by_address(struct wave *wave, uint64_t active, uint32_t base, const uint32_t *offsets,
+                                    unsigned bytes) {
     enum { SMALLEST_CHIP = 64 << 10 };
     if (wave->lds_bytes <= SMALLEST_CHIP)
         return;
+    if (wave->dispatch->lds_bins)
+        count_in_bins(wave, active, base, offsets, bytes);
     uint32_t chip = wave->target->lds_bytes;
     active &=
         wave->lds_bytes > chip ? lanes_within(offsets, wave->lanes, chip - base, wave->lds_bytes - chip - bytes) : 0;
@@ -93,7 +112,7 @@ void lds_deliver(struct wave *wave, uint64_t active, uint32_t base, unsigned str
     for (unsigned lane = 0; lane < MAX_LANES; lane++)
         write->addresses[lane] = base + lane * stride;
     active &= lanes_in_range(wave, write->addresses, 4 * dwords);
-    count_beyond_chip(wave, active, 0, write->addresses, 4 * dwords);
+    count_by_address(wave, active, 0, write->addresses, 4 * dwords);
     record(write, wave, lane_format_for(4 * dwords, 0, false), active, data, COUNTER_LOAD);
     if (!wave->strict)
         perform(wave, write);
@@ -161,7 +180,7 @@ void lds_transfer(const struct transfer *transfer, uint64_t active, uint64_t bas
         if (wave->workgroup->late_storers)
             late_store_check(transfer, active, (uint32_t)base, offsets);
     }
-    count_beyond_chip(wave, active, (uint32_t)base, offsets, transfer->format->bytes);
+    count_by_address(wave, active, (uint32_t)base, offsets, transfer->format->bytes);
     enum access_kind kind = transfer->access->kind;
     uint64_t end = base + transfer->format->bytes;
     bool immediate = kind == ACCESS_LOAD || (kind == ACCESS_STORE && !wave->strict);

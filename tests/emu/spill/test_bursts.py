@@ -33,7 +33,7 @@ def test_each_lane_gets_its_own_side(configuration, **settings):
     assert (configuration.run(image, "bursts", GROUPS, THREADS, *arguments, **settings)[0] == expected).all()
 
 
-def test_a_larger_simulated_lds_counts_the_bytes_beyond_the_chip():
+def test_a_larger_simulated_lds_counts_the_bytes_by_address():
     configuration = native("gfx1100")
     image, arguments, _ = problem(configuration)
     outcome = configuration.gpu(ROCSIM_LDS="256K").call(
@@ -43,3 +43,8 @@ def test_a_larger_simulated_lds_counts_the_bytes_beyond_the_chip():
     loads = [(a + 4096, 16), (a, 4), (a + 4, 4), (a + 1000, 4), (b + 8, 8), (b + 12288, 4), (b + 1, 1), (b, 4)]
     expected = GROUPS * (configuration.lds - configuration.cut) + sum(size * (at >= 0).sum() for at, size in loads)
     assert outcome.dispatches("bursts")[0]["lds_bytes_beyond_chip"] == expected
+
+    bins = np.full(configuration.lds // 256, GROUPS * 256)
+    for at, size in loads:
+        np.add.at(bins, (at + configuration.cut) // 256, size)
+    assert outcome.dispatches("bursts")[0]["lds_bytes_by_address"] == bins.tolist()

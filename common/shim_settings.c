@@ -36,6 +36,7 @@ const struct setting shim_settings[] = {
      .words = switch_words},
     {"ROCSHIM_BARRIERS", SETTING_CHOICE, FIELD(barriers), .initial = "on", .expected = "on or off",
      .words = switch_words},
+    {"ROCSHIM_MOSAIC", SETTING_CHOICE, FIELD(mosaic), .initial = "on", .expected = "on or off", .words = switch_words},
     {"ROCSHIM_TF32", SETTING_CHOICE, FIELD(tf32), .initial = "on", .expected = "on, always, fp32 or off",
      .words = SETTING_WORDS({ON_WORDS, TF32_SETTING_ON}, {OFF_WORDS, TF32_SETTING_OFF}, {"always", TF32_SETTING_ALWAYS},
                             {"fp32|f32|float32", TF32_SETTING_FP32})},

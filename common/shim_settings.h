@@ -8,7 +8,8 @@ enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_TRACE 
 enum collectives_setting { COLLECTIVES_AUTO, COLLECTIVES_SHIM, COLLECTIVES_OFF };
 enum tf32_setting { TF32_SETTING_OFF, TF32_SETTING_ON, TF32_SETTING_ALWAYS, TF32_SETTING_FP32 };
 
-enum { USUAL_LDS = 160 << 10 }; // what ROCSHIM_LDS is by default on a GPU that has less
+enum { USUAL_LDS = 160 << 10 };  // what ROCSHIM_LDS is by default on a GPU that has less
+enum { MOSAIC_LDS = 231 << 10 }; // and for a Mosaic kernel: Hopper's 227K, and 4K for the compiler
 enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, MOST_SETTINGS = 32 };
 #define SIZE_UNSET UINT32_MAX
 #define RESIDENT_HELP "keep only this much in real LDS, up to 1M; 0 spills all"
@@ -20,7 +21,7 @@ struct settings {
     uint32_t gpus; // 0 when off
     bool split_gpu_memory;
     enum collectives_setting collectives;
-    bool atomics, barriers;
+    bool atomics, barriers, mosaic;
     enum tf32_setting tf32;
     enum log_level log;
     const char *skips;                        // for the pytest plugin

@@ -29,9 +29,9 @@ ROCSHIM_API const char *rocshim_version(void);
 ROCSHIM_API int rocshim_active(void);
 
 /* Whether an emulation has taken hold, for HIP's current device: 1 if so, 0 if not, and -1 while the HSA runtime has
- * not been started. `setting` is "ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS" or "ROCSHIM_TF32"; "" asks only
- * whether the shim runs on a GPU that it supports. `why_not` may be NULL; it gets NULL for 1, and otherwise a text that
- * lasts. It does not start the runtime. Once that is up, it may launch an empty kernel. */
+ * not been started. `setting` is "ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32" or "ROCSHIM_MOSAIC";
+ * "" asks only whether the shim runs on a GPU that it supports. `why_not` may be NULL; it gets NULL for 1, and
+ * otherwise a text that lasts. It does not start the runtime. Once that is up, it may launch an empty kernel. */
 ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
 
 /* A counter of this process, or UINT64_MAX for an unknown name. Counters never fall.
@@ -45,6 +45,8 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *                          or more often if it calls through pointers or takes over 32 sizes
  *   pool_bytes             device memory allocated for spills, freed pools included
  *   virtual_gpu_launches   launches on a virtual GPU, HIP's own copy and fill kernels included
+ *   mosaic_kernels         Pallas Mosaic GPU kernels that were loaded, once for each device that ran them
+ *   mosaic_launches        launches of those
  *   collectives            nccl* operations that the shim carried out itself
  */
 ROCSHIM_API uint64_t rocshim_counter(const char *name);

@@ -19,6 +19,8 @@
     X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \
     X(POOL_BYTES, pool_bytes)                                                                                          \
     X(VIRTUAL_GPU_LAUNCHES, virtual_gpu_launches)                                                                      \
+    X(MOSAIC_KERNELS, mosaic_kernels)                                                                                  \
+    X(MOSAIC_LAUNCHES, mosaic_launches)                                                                                \
     X(COLLECTIVES, collectives)
 
 #define COUNTER_ENUMERATOR(constant, name) COUNTER_##constant,

@@ -15,6 +15,7 @@ EMULATIONS = {
     "tf32_launches": "TF32",
     "virtual_gpu_launches": "virtual GPUs",
     "collectives": "collectives",
+    "mosaic_launches": "Mosaic GPU",
 }
 
 # The spellings of ROCSHIM_LOG=off. A test holds them against the shim's.

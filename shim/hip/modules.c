@@ -127,12 +127,12 @@ static hipError_t unloaded(hipError_t result, struct copy *copy) {
 }
 
 static void begin_load(void) {
-    loading_for_xla = caller_is_xla();
+    loading_for = caller_is_xla() ? MAKER_XLA : MAKER_OTHER;
     static_lds_begin_module();
 }
 
 static hipError_t end_load(hipError_t result, struct copy *copy, const hipModule_t *module) {
-    loading_for_xla = false;
+    loading_for = MAKER_OTHER;
     static_lds_end_module(result == hipSuccess ? *module : NULL);
     return loaded(result, copy, module);
 }

@@ -6,7 +6,7 @@
 #include "shim/settings.h"
 
 static bool has_bare_barriers(struct kernel *kernel) {
-    if (!kernel->static_lds || !settings()->barriers || !module_is_xlas(kernel->object))
+    if (!kernel->static_lds || !settings()->barriers || module_maker(kernel->object) != MAKER_XLA)
         return false;
     const struct emu_kernel *metadata = kernel_metadata(kernel, NULL);
     return metadata && emu_has_bare_barriers(kernel->object->parsed, metadata);

@@ -89,4 +89,10 @@ const struct chip *chip_of_agent(hsa_agent_t agent) {
     return NULL;
 }
 
+uint32_t chip_mosaic_lds(const struct chip *chip) {
+    if (!chip->shown_lds)
+        return chip->lds;
+    return settings()->lds == SIZE_UNSET && chip->shown_lds < MOSAIC_LDS ? MOSAIC_LDS : chip->shown_lds;
+}
+
 uint32_t most_shown_lds(void) { return most_shown; }

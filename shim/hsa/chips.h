@@ -31,5 +31,8 @@ void chips_show_own_lds(void);
 
 const struct chip *chip_of_agent(hsa_agent_t agent);
 
+// The most LDS that a Mosaic kernel may have there.
+uint32_t chip_mosaic_lds(const struct chip *chip);
+
 // The largest `shown_lds`.
 uint32_t most_shown_lds(void);

@@ -16,6 +16,7 @@
 #include "shim/hsa/barriers.h"
 #include "shim/hsa/calls.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/modules.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/promises.h"
 #include "shim/hsa/refusals.h"
@@ -78,6 +79,8 @@ static bool check_size(struct launch *launch) {
     const struct chip *chip = launch->queue->chip;
     uint32_t most = chip->shown_lds ? chip->shown_lds : chip->lds;
     if (launch->lds_size <= most || (launch->lds_size <= chip->plain_lds && !launch->disguised))
+        return true;
+    if (launch->lds_size <= chip_mosaic_lds(chip) && module_maker(launch->kernel->object) == MAKER_MOSAIC)
         return true;
     return REFUSE(launch, REFUSED_SIZE, "it needs %u bytes of LDS, and the limit is %u%s", launch->lds_size, most,
                   chip->supported ? "; ROCSHIM_LDS sets it" : "");

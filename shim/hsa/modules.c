@@ -10,7 +10,7 @@ struct module_record {
     uint64_t size;
     uint32_t serial;
     unsigned holders;
-    bool is_xlas;
+    enum module_maker maker;
     bool is_read, matters; // one that offers no function does not
     bool is_hazard;        // it counts in `modules_unfit_for_gfx950`
     struct emu_module module;
@@ -19,7 +19,7 @@ struct module_record {
 
 _Atomic uint32_t modules_generation = 1;
 atomic_uint modules_unfit_for_gfx950;
-THREAD_LOCAL bool loading_for_xla;
+THREAD_LOCAL enum module_maker loading_for;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t some_released = PTHREAD_COND_INITIALIZER;
@@ -126,20 +126,20 @@ bool modules_are_gone(const struct emu_recipe *recipe) {
     return !record;
 }
 
-bool module_is_xlas(const struct code_object *object) {
+enum module_maker module_maker(const struct code_object *object) {
     pthread_mutex_lock(&lock);
     const struct module_record *record = records;
     while (record && record->module.loaded_base != object->base)
         record = record->next;
-    bool is_xlas = record && record->is_xlas;
+    enum module_maker maker = record ? record->maker : MAKER_OTHER;
     pthread_mutex_unlock(&lock);
-    return is_xlas;
+    return maker;
 }
 
 // ROCr holds a lock of its own here, which read_module() takes under ours. So the new records are gathered apart.
 static hsa_status_t make_record(hsa_executable_t executable, hsa_loaded_code_object_t loaded, void *context) {
     struct module_record **made = (struct module_record **)context,
-                         record = {executable, .is_xlas = loading_for_xla, .next = *made};
+                         record = {executable, .maker = loading_for, .next = *made};
     hsa_agent_t agent = {0};
     __auto_type get_info = hsa_loader.hsa_ven_amd_loader_loaded_code_object_get_info;
     get_info(loaded, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT, &agent);

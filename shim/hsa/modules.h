@@ -9,9 +9,10 @@
 // It changes with each load and unload, and is never 0.
 extern _Atomic uint32_t modules_generation;
 
-// Whether this thread is loading code that XLA has compiled, and whether an object was loaded so.
-extern THREAD_LOCAL bool loading_for_xla;
-bool module_is_xlas(const struct code_object *object);
+// Who has compiled the code that this thread is loading, and an object that was loaded so.
+enum module_maker { MAKER_OTHER, MAKER_XLA, MAKER_MOSAIC };
+extern THREAD_LOCAL enum module_maker loading_for;
+enum module_maker module_maker(const struct code_object *object);
 
 // How many gfx942 modules on gfx950 offer functions, and have code that is wrong there unless it is rewritten.
 extern atomic_uint modules_unfit_for_gfx950;

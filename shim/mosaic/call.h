@@ -1,0 +1,42 @@
+// One custom call on one device. python/rocshim_companion/mosaic/kernel.py describes the kernel's side.
+#pragma once
+
+#include "shim/hip/hip.h"
+#include "shim/mosaic/ffi.h"
+
+enum { MOST_ARGUMENT_WORDS = 512, CAUSE_BYTES = 512 };
+
+struct kernel_argument {
+    void *status, *prints, *rank;
+    void *buffers[MOST_ARGUMENT_WORDS - 3]; // this rank's, and then a row for each rank
+};
+
+struct call {
+    // The attributes, which launch.py writes. A text is not terminated.
+    struct ffi_bytes name, symbol, chip, code, digest, formats;
+    int64_t grid[3], threads, lds, reads_rank, ranks, waits, print_words;
+
+    int64_t run_id;
+    hipStream_t stream;
+    int device;
+    const struct chip *card;
+    hipFunction_t function;
+    size_t buffer_count;
+    struct kernel_argument argument;
+    char cause[CAUSE_BYTES]; // of its failure
+};
+
+// For "%.*s".
+#define TEXT(bytes) (int)(bytes).size, (bytes).start
+
+// Each keeps the first cause, and returns false.
+bool call_fail(struct call *call, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool call_fail_in_hip(struct call *call, const char *what, hipError_t error);
+
+// `what` completes "cannot ...".
+static inline bool call_try(struct call *call, const char *what, hipError_t result) {
+    return result == hipSuccess || call_fail_in_hip(call, what, result);
+}
+
+// Puts the kernel on the stream.
+bool call_launch(struct call *call);

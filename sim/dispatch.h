@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define MAX_GPUS 16
+#define CU_MASK_WORDS 16 /* more bits than any chip has CUs */
 
 struct gpu {
     unsigned index;         /* below MAX_GPUS */
@@ -44,6 +45,7 @@ enum fault_kind {
     FAULT_TRAP,        /* s_trap: a kernel's abort or failed assertion */
     FAULT_STRICT,      /* a missing wait or hazard no-op, a register beyond the descriptor, a deadlock */
     FAULT_PACKET,      /* the packet or descriptor cannot be run */
+    FAULT_DEADLOCK,    /* ROCSIM_WATCHDOG_MS has passed */
 };
 
 /* The driver logs it with the kernel's name and the offset of `pc`, and stops the queue as a GPU does. */
@@ -71,6 +73,7 @@ enum { LDS_BIN_BYTES = 256 };
 struct dispatch {
     /* Set by the driver, and constant until dispatch_finished(). Addresses are GPU addresses. */
     const struct gpu *gpu;
+    const char *name;           /* the kernel's */
     unsigned queue_id;          /* unique among the process's live queues */
     uint64_t queue_address;     /* for the queue pointer SGPRs */
     uint64_t packet_address;    /* for the dispatch pointer SGPRs; the packet stays there until the dispatch finishes */
@@ -90,6 +93,10 @@ struct dispatch {
     bool xnack;                          /* its code object allows XNACK, so a load may be replayed */
     bool hand_written;                   /* AMD's own assembly, which breaks many of LLVM's hazard rules */
     bool internal;                       /* a copy or fill kernel of ROCr or HIP */
+    bool dma; /* one of ROCr's: it stands in for an SDMA engine, and so takes no room on the CUs */
+
+    /* The queue's CU mask, inverted, in KFD's order: its bits go round the dies, and on RDNA a pair is a WGP. */
+    uint32_t barred_units[CU_MASK_WORDS];
 
     /* Changes whenever code may have been loaded, overwritten or freed. Instructions decoded under another value must
      * not be used for this dispatch, unless their bytes are seen to be the same. */
@@ -118,7 +125,8 @@ struct dispatch {
 
 /* Starts a dispatch and returns without waiting for it. It may be called from any thread, from inside
  * dispatch_finished() too. Dispatches of all queues and GPUs must make progress side by side, however few threads
- * there are: a kernel may spin on a flag that another one, or the host, sets later. Idle workers sleep. */
+ * there are, as long as their GPU has room: a kernel may spin on a flag that another one, or the host, sets later.
+ * Idle workers sleep. */
 void engine_submit(struct dispatch *dispatch);
 
 /* In the child of a fork: forget the worker threads and all dispatches, and start afresh at the next submit. */

@@ -16,6 +16,7 @@
 #define MIB (KIB * KIB)
 #define GIB (MIB * KIB)
 #define MAX_THREADS 256
+#define DAY_MS (UINT64_C(24) * 60 * 60 * 1000)
 
 #define FIELD(member) SETTING_FIELD(struct sim_settings, member)
 #define SWITCH(member, value)                                                                                          \
@@ -24,6 +25,8 @@
 static const struct setting table[] = {
     {"ROCSIM_GPUS", SETTING_TEXT, FIELD(gpus), .expected = "a list of GPUs"},
     {"ROCSIM_LDS", SETTING_SIZE, FIELD(lds_bytes), .expected = "a size from 1K to 1M", .least = KIB, .most = MIB},
+    {"ROCSIM_COMPUTE_UNITS", SETTING_COUNT, FIELD(compute_units), .expected = "a number from 1 to 512", .least = 1,
+     .most = CU_MASK_WORDS * 32},
     {"ROCSIM_MEMORY", SETTING_SIZE, FIELD(memory_bytes), .initial = "16G", .expected = "a size from 256M to 1024G",
      .least = 256 * MIB, .most = 1024 * GIB},
     {"ROCSIM_EXECUTE", SWITCH(execute, "on")},
@@ -31,6 +34,8 @@ static const struct setting table[] = {
     {"ROCSIM_PCIE_ATOMICS", SWITCH(pcie_atomics, "on")},
     {"ROCSIM_XNACK_RULES", SWITCH(xnack_rules, "off")},
     {"ROCSIM_TRAP_SGPRS", SWITCH(trap_sgprs, "off")},
+    {"ROCSIM_WATCHDOG_MS", SETTING_COUNT, FIELD(watchdog_ms), .expected = "a number of milliseconds, up to a day's",
+     .most = DAY_MS},
     {"ROCSIM_SEED", SETTING_COUNT, FIELD(seed), .initial = "1", .expected = "a whole number", .most = UINT64_MAX},
     {"ROCSIM_THREADS", SETTING_COUNT, FIELD(threads), .expected = "a number from 1 to 256", .least = 1,
      .most = MAX_THREADS},

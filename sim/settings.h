@@ -7,12 +7,14 @@
 struct sim_settings {
     const char *gpus;       /* ROCSIM_GPUS, as typed */
     uint32_t lds_bytes;     /* ROCSIM_LDS; 0 for each chip's own size */
+    unsigned compute_units; /* ROCSIM_COMPUTE_UNITS; 0 for each chip's own number */
     uint64_t memory_bytes;  /* ROCSIM_MEMORY: device memory of each GPU */
     bool execute;           /* ROCSIM_EXECUTE */
     bool strict;            /* ROCSIM_STRICT */
     bool pcie_atomics;      /* ROCSIM_PCIE_ATOMICS: whether the bus to the host carries any */
     bool xnack_rules;       /* ROCSIM_XNACK_RULES: check hazards as if a load could be replayed */
     bool trap_sgprs;        /* ROCSIM_TRAP_SGPRS: a trap handler's SGPRs take room from the waves */
+    uint32_t watchdog_ms;   /* ROCSIM_WATCHDOG_MS; 0 for none */
     uint64_t seed;          /* ROCSIM_SEED: for strict mode's interleaving and junk */
     unsigned threads;       /* ROCSIM_THREADS: at least 1; by default, the cores that this process may use */
     unsigned simd;          /* ROCSIM_SIMD: the highest enum host_simd to use */

@@ -1,8 +1,9 @@
 /* The bit fields of the kernel descriptor. */
+#include "emu/isa/footprint.h"
 #include "isa.h"
 
 enum { SGPR_GRANULE = 8, ACCUM_GRANULE = 4, CDNA_SPECIAL_SGPRS = 6, PREFETCH_GRANULE = 128 };
-enum { SIMD_SGPRS = 800, SGPR_ALLOCATION = 16, TRAP_HANDLER_SGPRS = 16 }; /* on CDNA */
+enum { SGPR_ALLOCATION = 16, TRAP_HANDLER_SGPRS = 16 }; /* on CDNA */
 
 static unsigned bits(uint32_t word, unsigned first, unsigned width) { return word >> first & ((1U << width) - 1); }
 static unsigned granules(unsigned count, unsigned granule) { return count ? (count + granule - 1) / granule : 1; }
@@ -103,21 +104,28 @@ void isa_descriptor_limit_prefetch(const struct isa_target *target, struct isa_d
         set_bits(&descriptor->rsrc3, 4, width, lines);
 }
 
-static unsigned waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup,
-                               unsigned more_sgprs) {
+struct isa_footprint isa_wave_footprint(const struct isa_target *target, const struct isa_kernel_setup *setup,
+                                        bool beside_trap_handler) {
     unsigned doubled = !isa_is_cdna(target) && setup->wave_size == 64;
     unsigned registers = (setup->vgprs + setup->agprs) << doubled;
-    unsigned waves = target->simd_vgprs / (granules(registers, target->vgpr_granule) * target->vgpr_granule);
-    unsigned by_sgprs = SIMD_SGPRS / (granules(setup->counted_sgprs, SGPR_ALLOCATION) * SGPR_ALLOCATION + more_sgprs);
+    return (struct isa_footprint){
+        .vgprs = granules(registers, target->vgpr_granule) * target->vgpr_granule,
+        .sgprs = granules(setup->counted_sgprs, SGPR_ALLOCATION) * SGPR_ALLOCATION +
+                 beside_trap_handler * TRAP_HANDLER_SGPRS,
+    };
+}
+
+static unsigned waves_per_simd(const struct isa_target *target, struct isa_footprint wave) {
+    unsigned waves = target->simd_vgprs / wave.vgprs, by_sgprs = ISA_SIMD_SGPRS / wave.sgprs;
     if (by_sgprs < waves)
         waves = by_sgprs;
     return waves < target->waves_per_simd ? waves : target->waves_per_simd;
 }
 
 unsigned isa_waves_per_simd(const struct isa_target *target, const struct isa_kernel_setup *setup) {
-    return waves_per_simd(target, setup, 0);
+    return waves_per_simd(target, isa_wave_footprint(target, setup, false));
 }
 
 unsigned isa_waves_beside_trap_handler(const struct isa_target *target, const struct isa_kernel_setup *setup) {
-    return waves_per_simd(target, setup, TRAP_HANDLER_SGPRS);
+    return waves_per_simd(target, isa_wave_footprint(target, setup, true));
 }

@@ -98,6 +98,11 @@ struct kfd_update_queue {
     uint32_t queue_id, ring_bytes, percentage;
 };
 
+struct kfd_cu_mask {
+    uint32_t queue_id, bits;
+    uint64_t address;
+};
+
 struct kfd_queue_gws {
     uint32_t queue_id, count, first;
 };

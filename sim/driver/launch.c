@@ -76,6 +76,7 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
         .cooperative = queue->cooperative || queue->shared->hsa_queue.type == HSA_QUEUE_TYPE_COOPERATIVE,
         .code_generation = code_generation(),
     };
+    memcpy(dispatch->barred_units, queue->barred_units, sizeof dispatch->barred_units);
     launch->completion_signal = packet->completion_signal.handle;
     launch->name = NULL;
 
@@ -85,10 +86,12 @@ enum queue_exception launch_prepare(struct launch *launch, const hsa_kernel_disp
     memcpy(&dispatch->descriptor, descriptor, sizeof dispatch->descriptor);
     dispatch->entry = packet->kernel_object + dispatch->descriptor.kernel_code_entry_byte_offset;
     launch->name = kernel_name_find(dispatch);
+    dispatch->name = launch->name ? launch->name->text : "(unknown)";
     dispatch->xnack = sim_settings()->xnack_rules && launch->name && launch->name->xnack;
     dispatch->hand_written = launch->name && launch->name->hand_written;
     dispatch->origins = launch->name ? launch->name->origins : 0;
     dispatch->internal = launch->name && launch->name->internal;
+    dispatch->dma = dispatch->internal && dispatch->hand_written;
     if (dispatch->hand_written && !dispatch->internal)
         report_unchecked(launch->name);
     if (launch->name && launch->name->left_empty && sim_settings()->strict)

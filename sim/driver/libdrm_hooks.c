@@ -76,7 +76,7 @@ EXPORT int amdgpu_query_gpu_info(const struct device *device, struct gpu_info *i
         .asic_id = device->chip->product.pci_id,
         .family_id = device->chip->product.family,
         .ids_flags = device->gpu.integrated ? IDS_FLAG_FUSION : 0,
-        .shader_engines = device->chip->product.shader_engines,
+        .shader_engines = device->shader_engines,
         .counter_khz = GPU_CLOCK_KHZ,
         .active_compute_units = device->gpu.compute_units,
     };

@@ -23,6 +23,7 @@ static void describe(struct device *device, unsigned index, const struct isa_tar
         .chip = chip,
         .id = FIRST_GPU_ID + index,
         .bus = index + 1,
+        .shader_engines = chip->product.shader_engines,
     };
     snprintf(device->product, sizeof device->product, "AMD %s %s (simulated)",
              isa_is_cdna(chip) ? "Instinct" : "Radeon", chip->name);
@@ -35,12 +36,25 @@ bool machine_parse(const char *typed, uint32_t lds_bytes, struct machine *result
     return list.count > 0;
 }
 
+// Each die keeps the same number of whole WGPs, and no shader engine is left empty.
+static void shrink(struct device *device, unsigned compute_units) {
+    unsigned per_wgp = isa_is_cdna(device->chip) ? 1 : 2, step = per_wgp * device->gpu.dies;
+    compute_units = (compute_units + step - 1) / step * step;
+    if (compute_units >= device->gpu.compute_units)
+        return;
+    device->gpu.compute_units = compute_units;
+    if (device->shader_engines > compute_units / per_wgp)
+        device->shader_engines = compute_units / per_wgp;
+}
+
 static struct machine this_machine;
 
 static void build_machine(void) {
     const struct sim_settings *settings = sim_settings();
     if (settings->valid && !machine_parse(settings->gpus, settings->lds_bytes, &this_machine))
         sim_refuse_setting("ROCSIM_GPUS: %s", isa_chip_list(settings->gpus).problem);
+    for (unsigned i = 0; settings->compute_units && i < this_machine.count; i++)
+        shrink(&this_machine.devices[i], settings->compute_units);
 }
 
 const struct machine *machine(void) {

@@ -15,6 +15,7 @@ struct device {
     const struct isa_target *chip;
     uint32_t id;  // KFD's gpu_id
     unsigned bus; // on PCI_DOMAIN
+    unsigned shader_engines;
     char product[48];
 };
 

@@ -50,7 +50,9 @@ static void fail_launch(struct launch *launch, enum queue_exception code) {
 }
 
 static enum queue_exception code_of(enum fault_kind kind) {
-    return kind == FAULT_TRAP ? QUEUE_TRAP : kind == FAULT_PACKET ? QUEUE_BAD_CODE : QUEUE_ILLEGAL_INSTRUCTION;
+    if (kind == FAULT_TRAP || kind == FAULT_DEADLOCK)
+        return QUEUE_TRAP;
+    return kind == FAULT_PACKET ? QUEUE_BAD_CODE : QUEUE_ILLEGAL_INSTRUCTION;
 }
 
 void packet_finish(struct launch *launch) {

@@ -69,6 +69,7 @@ struct queue {
     uint64_t retired, started;
     unsigned running;
     bool suspended, stopped, cooperative;
+    uint32_t barred_units[CU_MASK_WORDS]; // as in a dispatch
     enum scratch_state scratch;
     struct launch launches[MAX_IN_FLIGHT]; // by packet index
 };

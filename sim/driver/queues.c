@@ -172,6 +172,22 @@ int kfd_update_queue(void *arguments) {
     return queue ? 0 : -EINVAL;
 }
 
+// CUs beyond the mask's length are off. Dispatches that have started keep the mask that they had.
+int kfd_set_cu_mask(void *arguments) {
+    const struct kfd_cu_mask *request = arguments;
+    const uint32_t *mask = (const uint32_t *)request->address;
+    if (!request->bits || request->bits % 32)
+        return -EINVAL;
+    if (!mask)
+        return -EFAULT;
+    pthread_mutex_lock(&state.lock);
+    struct queue *queue = find(request->queue_id);
+    for (unsigned word = 0; queue && word < CU_MASK_WORDS; word++)
+        queue->barred_units[word] = word < request->bits / 32 ? ~mask[word] : UINT32_MAX;
+    pthread_mutex_unlock(&state.lock);
+    return queue ? 0 : -EINVAL;
+}
+
 int kfd_allocate_queue_gws(void *arguments) {
     struct kfd_queue_gws *request = arguments;
     pthread_mutex_lock(&state.lock);

@@ -18,6 +18,7 @@ void queues_memory_freed(uint64_t address, uint64_t size);
 int kfd_create_queue(void *arguments);
 int kfd_destroy_queue(void *arguments);
 int kfd_update_queue(void *arguments);
+int kfd_set_cu_mask(void *arguments);
 int kfd_allocate_queue_gws(void *arguments);
 
 void queues_reset_after_fork(void);

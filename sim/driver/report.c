@@ -16,7 +16,7 @@
 
 static const char *const fault_titles[] = {
     [FAULT_MEMORY] = "memory fault", [FAULT_INSTRUCTION] = "illegal instruction", [FAULT_TRAP] = "trap",
-    [FAULT_STRICT] = "strict mode",  [FAULT_PACKET] = "invalid dispatch",
+    [FAULT_STRICT] = "strict mode",  [FAULT_PACKET] = "invalid dispatch",         [FAULT_DEADLOCK] = "deadlock",
 };
 
 static void put_original(const struct dispatch *dispatch, const struct origins_header *header, int64_t origin,

@@ -20,7 +20,7 @@ static uint64_t granted_bytes_per_wave(const struct queue *queue) {
 static uint32_t granted_waves(const struct queue *queue) {
     const struct isa_target *chip = queue->device->chip;
     return (queue->shared->compute_tmpring_size & 0xfff) *
-           (chip->major >= 11 ? chip->product.shader_engines : chip->dies);
+           (chip->major >= 11 ? queue->device->shader_engines : chip->dies);
 }
 
 static bool lent_once(const struct queue *queue) {

@@ -99,7 +99,7 @@ static void add_gpu_properties(struct text *listing, const struct device *device
     bool cdna = isa_is_cdna(chip);
     unsigned version = chip->major * 10000 + chip->minor * 100 + chip->stepping;
     unsigned arrays_per_engine = cdna || gpu->compute_units <= 8 ? 1 : 2;
-    unsigned arrays = chip->product.shader_engines * arrays_per_engine;
+    unsigned arrays = device->shader_engines * arrays_per_engine;
     ADD_PROPERTIES(
         PATH(NODE "/properties", gpu->index + 1), {"cpu_cores_count", 0},
         {"simd_count", gpu->compute_units * gpu->simds_per_compute_unit}, {"mem_banks_count", 1}, {"caches_count", 2},

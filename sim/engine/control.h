@@ -6,6 +6,7 @@
 #include <setjmp.h>
 
 #define MAX_GROUP_WAVES 32
+#define WGP_SIMDS 4
 
 enum wave_state {
     WAVE_RUNNING,
@@ -43,7 +44,8 @@ struct group {
     struct wave *waves[MAX_GROUP_WAVES];
     struct wave_control controls[MAX_GROUP_WAVES];
     unsigned live_waves, signalled_waves;
-    unsigned unit; /* the CU or WGP that it occupies */
+    unsigned unit;                 /* the CU or WGP that it occupies */
+    uint8_t simd_waves[WGP_SIMDS]; /* the slots that it holds there */
     struct group *next;
 };
 
@@ -54,10 +56,7 @@ struct group_host {
     struct fault_exit *exit;
 };
 
-/* ---- placement.c ---- */
-
-/* How many workgroups fit on a CU or, in WGP mode, on two. */
-unsigned placement_groups_per_unit(const struct kernel *kernel, const struct dispatch *dispatch);
+static inline unsigned lesser(unsigned one, unsigned other) { return one < other ? one : other; }
 
 /* ---- launch.c ---- */
 

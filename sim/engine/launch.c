@@ -1,5 +1,5 @@
 /* A workgroup's storage, and the state in which its waves start. */
-#include "sim/engine/control.h"
+#include "sim/engine/capacity.h"
 #include "sim/settings.h"
 #include "sim/strict/junk.h"
 #include "sim/strict/waits.h"
@@ -43,7 +43,8 @@ const char *launch_obstacle(const struct kernel *kernel, const struct dispatch *
         return "the workgroup has more than 1024 work-items";
     if (setup->vgprs + setup->agprs > kernel->context.target->vgprs + 32U || setup->vgprs < 3)
         return "the kernel descriptor's count of vector registers is impossible on this GPU";
-    if (!placement_groups_per_unit(kernel, dispatch))
+    struct demand demand = capacity_demand(kernel, dispatch);
+    if (!capacity_left(&(struct wgp_load){0}, &demand, 0))
         return "the waves of one workgroup need more registers than a compute unit has";
     if (setup->input_sgprs > MAX_INPUT_SGPRS || setup->preload_dwords > MAX_INPUT_SGPRS)
         return "the kernel descriptor asks for more initial SGPRs than a wave can get";

@@ -1,90 +1,153 @@
-/* Decides on which die and CU a workgroup runs, and keeps a dispatch within what the chip can hold at once. */
+/* Decides whether a workgroup can start, and on which die and CU.
+ *
+ * A chip starts all the workgroups that fit at once, and share.c only a few. So that a later dispatch cannot slip in
+ * where on a chip it would wait, it leaves older ones the room for the workgroups that they have yet to start. */
 #include "sim/engine/job.h"
-#include "sim/settings.h"
-
-enum { MAX_GROUPS_PER_CU = 16 /* its barriers; workgroups of one wave need none */ };
 
 static unsigned at_least_one(unsigned count) { return count ? count : 1; }
-static unsigned lesser(unsigned one, unsigned other) { return one < other ? one : other; }
 
-unsigned placement_groups_per_unit(const struct kernel *kernel, const struct dispatch *dispatch) {
-    const struct gpu *gpu = kernel->gpu;
-    const struct isa_target *chip = kernel->context.target;
-    unsigned cus = kernel->setup.wgp_mode ? 2 : 1, waves = launch_wave_count(kernel, dispatch);
-    uint32_t lds_bytes = launch_lds_bytes(kernel, dispatch);
-    unsigned per_simd = sim_settings()->trap_sgprs ? isa_waves_beside_trap_handler(chip, &kernel->setup)
-                                                   : isa_waves_per_simd(chip, &kernel->setup);
-    unsigned groups = cus * gpu->simds_per_compute_unit * per_simd / waves;
-    if (waves > 1)
-        groups = lesser(groups, cus * MAX_GROUPS_PER_CU);
-    if (lds_bytes)
-        groups = lesser(groups, at_least_one(cus * gpu->lds_bytes / lds_bytes));
-    return groups;
+/* As in KFD, either bit of a pair enables its WGP. */
+static bool is_usable(const struct job *job, unsigned die, unsigned wgp_on_die) {
+    const struct floor_plan *plan = &job->plan;
+    unsigned bit = (wgp_on_die * plan->dies + die) * plan->cus_per_wgp;
+    return ~job->dispatch->barred_units[bit / 32] >> bit % 32 & ((1U << plan->cus_per_wgp) - 1);
+}
+
+static unsigned count_usable_wgps(const struct job *job) {
+    const struct floor_plan *plan = &job->plan;
+    unsigned cus = plan->dies * plan->wgps_per_die * plan->cus_per_wgp, count = 0;
+    for (unsigned bit = 0; bit < cus; bit += 32) {
+        uint32_t mask = ~job->dispatch->barred_units[bit / 32] & UINT32_MAX >> (32 - lesser(cus - bit, 32));
+        count += __builtin_popcount(plan->cus_per_wgp == 1 ? mask : (mask | mask >> 1) & 0x55555555);
+    }
+    return count;
 }
 
 /* Each wave with scratch takes one of the places that the runtime has granted. Here they are shared out evenly. */
 static unsigned groups_with_scratch(const struct job *job, unsigned units) {
-    unsigned groups = job->dispatch->scratch_waves / launch_wave_count(job->kernel, job->dispatch);
+    unsigned groups = job->dispatch->scratch_waves / job->plan.demand.waves;
     return job->dispatch->private_segment_size ? at_least_one((groups + units - 1) / units) : UINT16_MAX;
 }
 
-void floor_plan_init(struct job *job, unsigned workers) {
+const char *floor_plan_init(struct job *job, unsigned workers) {
     const struct gpu *gpu = job->kernel->gpu;
     struct floor_plan *plan = &job->plan;
     plan->dies = at_least_one(gpu->dies);
     plan->first_die = job->kernel->context.strict ? job->seed % plan->dies : 0;
     plan->cus_per_wgp = isa_is_cdna(job->kernel->context.target) ? 1 : 2;
-    plan->units_per_wgp = job->kernel->setup.wgp_mode ? 1 : plan->cus_per_wgp;
     plan->wgps_per_die = at_least_one(gpu->compute_units / plan->dies / plan->cus_per_wgp);
     plan->workers = lesser(workers, plan->wgps_per_die);
-    unsigned units = plan->dies * plan->wgps_per_die * plan->units_per_wgp;
-    plan->groups_per_unit =
-        lesser(placement_groups_per_unit(job->kernel, job->dispatch), groups_with_scratch(job, units));
-    plan->occupancy = allocate_or_abort(sizeof(uint32_t) * units);
+    plan->usable_wgps = count_usable_wgps(job);
+    if (!plan->usable_wgps)
+        return "its queue's CU mask has none of the GPU's compute units";
+    plan->demand = capacity_demand(job->kernel, job->dispatch);
+    plan->groups_per_unit = lesser(capacity_left(&(struct wgp_load){0}, &plan->demand, 0),
+                                   groups_with_scratch(job, plan->usable_wgps * plan->demand.units_per_wgp));
+    unsigned wgps = plan->dies * plan->wgps_per_die;
+    plan->occupancy = allocate_or_abort(sizeof(uint32_t) * wgps * plan->demand.units_per_wgp);
+    job->needs_all_workers = plan->workers < workers || plan->usable_wgps < wgps;
+    return NULL;
+}
+
+bool placement_serves(const struct job *job, unsigned worker) {
+    const struct floor_plan *plan = &job->plan;
+    for (unsigned wgp = worker; worker < plan->workers && wgp < plan->wgps_per_die; wgp += plan->workers)
+        for (unsigned die = 0; die < plan->dies; die++)
+            if (is_usable(job, die, wgp))
+                return true;
+    return false;
+}
+
+static struct wgp_load *load_of(const struct share *share, unsigned unit) {
+    const struct floor_plan *plan = &share->job->plan;
+    struct wgp_load **loads = &share->territory->loads[share->job->dispatch->gpu->index];
+    if (!*loads)
+        *loads = allocate_or_abort(sizeof **loads * plan->dies * plan->wgps_per_die);
+    return &(*loads)[unit / plan->demand.units_per_wgp];
 }
 
 static unsigned own_units_per_die(const struct share *share) {
     const struct floor_plan *plan = &share->job->plan;
-    return (plan->wgps_per_die - share->worker + plan->workers - 1) / plan->workers * plan->units_per_wgp;
+    unsigned wgps = (plan->wgps_per_die - share->territory->worker + plan->workers - 1) / plan->workers;
+    return wgps * plan->demand.units_per_wgp;
 }
 
-bool placement_has_room(const struct share *share) {
-    const struct floor_plan *plan = &share->job->plan;
-    return share->resident_count < own_units_per_die(share) * plan->dies * plan->groups_per_unit;
+/* How many more workgroups the worker's unit number `own` on that die can take. `*unit` numbers it across the GPU. */
+static unsigned room_on(const struct share *share, unsigned die, unsigned own, unsigned *unit) {
+    const struct job *job = share->job;
+    const struct floor_plan *plan = &job->plan;
+    unsigned per_wgp = plan->demand.units_per_wgp, wgp = own / per_wgp * plan->workers + share->territory->worker;
+    *unit = (die * plan->wgps_per_die + wgp) * per_wgp + own % per_wgp;
+    unsigned room = is_usable(job, die, wgp) ? plan->groups_per_unit - plan->occupancy[*unit] : 0;
+    return room && !job->dispatch->dma ? lesser(room, capacity_left(load_of(share, *unit), &plan->demand, *unit))
+                                       : room;
+}
+
+/* Counts the workgroups that the worker's units can take, but stops at `enough`. */
+static uint64_t count_room(const struct share *share, uint64_t enough) {
+    uint64_t room = 0;
+    for (unsigned own = 0, count = own_units_per_die(share), unit; own < count && room < enough; own++)
+        for (unsigned die = 0; die < share->job->plan.dies && room < enough; die++)
+            room += room_on(share, die, own, &unit);
+    return room;
+}
+
+bool placement_has_room(const struct share *share) { return count_room(share, 1) > 0; }
+
+/* One workgroup takes at most a WGP from another job. An older job that has no room loses nothing. */
+static bool leaves_room_for_older_jobs(const struct share *share) {
+    uint64_t wgps = 1;
+    for (const struct share *other = share->territory->shares; other; other = other->next) {
+        const struct job *job = other->job;
+        uint64_t waiting = job_unstarted_groups(job);
+        if (job->serial >= share->job->serial || !waiting || !job_competes(job, share->job) ||
+            !placement_has_room(other))
+            continue;
+        unsigned per_wgp = job->plan.groups_per_unit * job->plan.demand.units_per_wgp;
+        wgps += (waiting + per_wgp - 1) / per_wgp;
+        if (wgps > job->plan.usable_wgps || count_room(other, wgps * per_wgp) < wgps * per_wgp)
+            return false;
+    }
+    return true;
+}
+
+bool placement_may_start(const struct share *share) {
+    return placement_has_room(share) && leaves_room_for_older_jobs(share);
 }
 
 /* Takes a free place on `die` or, if that is full, on the next. The caller knows that there is one. */
-static unsigned occupy(struct share *share, unsigned die) {
+static void occupy(struct share *share, struct group *group, unsigned die) {
     const struct floor_plan *plan = &share->job->plan;
     unsigned count = own_units_per_die(share), start = random_next(&share->random) % count;
-    for (unsigned tried = 0;; tried++) {
-        unsigned own = (start + tried) % count;
-        unsigned wgp = (die + tried / count) % plan->dies * plan->wgps_per_die +
-                       own / plan->units_per_wgp * plan->workers + share->worker;
-        unsigned unit = wgp * plan->units_per_wgp + own % plan->units_per_wgp;
-        if (plan->occupancy[unit] < plan->groups_per_unit) {
-            plan->occupancy[unit]++;
-            return unit;
-        }
-    }
+    for (unsigned tried = 0;
+         !room_on(share, (die + tried / count) % plan->dies, (start + tried) % count, &group->unit);)
+        tried++;
+    plan->occupancy[group->unit]++;
+    if (!share->job->dispatch->dma)
+        capacity_take(load_of(share, group->unit), &plan->demand, group);
 }
 
 /* In WGP mode the waves alternate between the two CUs. */
 static struct placement place_of(const struct floor_plan *plan, unsigned unit, unsigned turn) {
-    unsigned wgp = unit / plan->units_per_wgp;
-    unsigned cu = plan->units_per_wgp == plan->cus_per_wgp ? unit : wgp * plan->cus_per_wgp + turn % plan->cus_per_wgp;
+    unsigned wgp = unit / plan->demand.units_per_wgp;
+    unsigned cu =
+        plan->demand.units_per_wgp == plan->cus_per_wgp ? unit : wgp * plan->cus_per_wgp + turn % plan->cus_per_wgp;
     return (struct placement){.die = wgp / plan->wgps_per_die, .wgp = wgp, .cu = cu};
 }
 
 void placement_assign(struct share *share, struct group *group, uint64_t group_number) {
     const struct floor_plan *plan = &share->job->plan;
     unsigned turn = random_next(&share->random);
-    group->unit = occupy(share, (plan->first_die + group_number) % plan->dies);
+    occupy(share, group, (plan->first_die + group_number) % plan->dies);
     for (unsigned i = 0; i < group->shared.wave_count; i++)
         group->waves[i]->place = place_of(plan, group->unit, turn + i);
 }
 
-void placement_release(struct share *share, const struct group *group) { share->job->plan.occupancy[group->unit]--; }
+void placement_release(struct share *share, const struct group *group) {
+    share->job->plan.occupancy[group->unit]--;
+    if (!share->job->dispatch->dma)
+        capacity_give_back(load_of(share, group->unit), &share->job->plan.demand, group);
+}
 
 /* Everything outstanding takes effect, but the counters then go back: a lucky preemption must hide no missing wait, and
  * the wave may stand between an operation's ticket and the operation. */
@@ -105,7 +168,7 @@ void placement_preempt(struct share *share) {
     for (struct group *group = share->resident; group; group = group->next) {
         unsigned turn = random_next(&share->random);
         placement_release(share, group);
-        group->unit = occupy(share, place_of(&share->job->plan, group->unit, 0).die);
+        occupy(share, group, place_of(&share->job->plan, group->unit, 0).die);
         for (unsigned i = 0; i < group->shared.wave_count; i++)
             if (group->controls[i].state != WAVE_ENDED)
                 move_wave(group->waves[i], place_of(&share->job->plan, group->unit, turn + i));

@@ -1,7 +1,7 @@
 /* One worker's part in a dispatch: which workgroups are resident, and whose turn it is.
  *
  * Workgroups start in order. Few are resident at a time, which keeps the host's caches warm. When none of them ends for
- * long, or all only wait, more are admitted, up to what the chip holds: so whatever makes progress there does here. */
+ * long, or all only wait, more are admitted, as far as the chip has room: so what makes progress there does here. */
 #include "sim/engine/job.h"
 
 #include <stdlib.h>
@@ -24,9 +24,9 @@ static void plan_preemption(struct share *share) {
     share->next_preemption = is_strict(share) ? share->counts.instructions + (bits >> 8) % range : UINT64_MAX;
 }
 
-void share_init(struct share *share, struct job *job, unsigned worker, struct memory_port *port,
+void share_init(struct share *share, struct job *job, struct territory *territory, struct memory_port *port,
                 struct fault_exit *exit) {
-    *share = (struct share){.job = job, .worker = worker, .random = job->seed + worker};
+    *share = (struct share){.job = job, .territory = territory, .random = job->seed + territory->worker};
     share->host = (struct group_host){port, &share->counts, exit};
     share->quota = is_strict(share) ? STRICT_QUOTA : 1;
     plan_preemption(share);
@@ -37,19 +37,19 @@ void job_fail(struct job *job, const struct dispatch_fault *fault) {
         job->dispatch->fault = *fault;
 }
 
-static uint64_t unstarted_groups(const struct job *job) {
-    uint64_t next = atomic_load_explicit(&job->next_group, memory_order_relaxed);
-    return next < job->group_count ? job->group_count - next : 0;
+static bool may_start(struct share *share) {
+    share->blocked = share->blocked || !placement_may_start(share);
+    return !share->blocked;
 }
 
 /* The last few workgroups are left to the other workers, unless this one is stuck without them. */
-static bool wants_another(const struct share *share) {
-    uint64_t left = unstarted_groups(share->job);
+static bool wants_another(struct share *share) {
+    uint64_t left = job_unstarted_groups(share->job);
     if (share->resident_count == 0)
-        return left > 0;
+        return left > 0 && may_start(share);
     return share->resident_count < share->quota &&
            left >= (share->quota > STRICT_QUOTA || !is_strict(share) ? 1 : share->job->plan.workers) &&
-           placement_has_room(share);
+           may_start(share);
 }
 
 static bool admit(struct share *share) {
@@ -75,6 +75,7 @@ static bool admit(struct share *share) {
     group->next = share->resident;
     share->resident = group;
     share->resident_count++;
+    watchdog_note_change(job);
     return true;
 }
 
@@ -85,6 +86,8 @@ static void retire(struct share *share, struct group **link) {
     group->next = share->spare;
     share->spare = group;
     share->resident_count--;
+    share->blocked = false;
+    watchdog_note_change(share->job);
     share->last_progress = share->counts.instructions;
 }
 
@@ -179,10 +182,13 @@ static enum share_outcome run_turn(struct share *share) {
     struct job *job = share->job;
     uint64_t end = share->counts.instructions + TURN_INSTRUCTIONS;
     unsigned idle_rounds = 0, idle_activity = 0, all_activity = 0;
+    share->blocked = false;
     while (share->counts.instructions < end && idle_rounds < IDLE_ROUNDS) {
-        if (job->faulted || job->dispatch->cancelled || (!share->resident && !unstarted_groups(job)))
+        if (job->faulted || job->dispatch->cancelled || (!share->resident && !job_unstarted_groups(job)))
             return finish(share);
         unsigned activity = run_round(share);
+        if (!activity && !share->resident && share->blocked)
+            return SHARE_WAITED;
         all_activity |= activity;
         idle_rounds = activity & WORKED ? 0 : idle_rounds + 1;
         idle_activity = activity & WORKED ? 0 : idle_activity | activity;
@@ -190,7 +196,7 @@ static enum share_outcome run_turn(struct share *share) {
     bool waited = idle_rounds == IDLE_ROUNDS && idle_activity & WAITED;
     bool stuck = waited || (all_activity & (WORKED | WAITED)) == WAITED || /* many waves fill a turn in a few rounds */
                  share->counts.instructions - share->last_progress > STALL_INSTRUCTIONS;
-    if (stuck && unstarted_groups(job) && placement_has_room(share)) {
+    if (stuck && job_unstarted_groups(job) && may_start(share)) {
         share->quota = share->resident_count + STRICT_QUOTA * is_strict(share) + 1 + share->resident_count / 4;
         share->last_progress = share->counts.instructions;
         return SHARE_WORKED;

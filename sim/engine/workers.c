@@ -11,10 +11,9 @@
 enum { SPINNING_TURNS = 64, SHORTEST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 1000 * 1000 };
 
 struct worker {
-    unsigned index;
+    struct territory territory;
     struct memory_port *port;
     struct fault_exit exit;
-    struct share *shares;
     uint64_t seen_changes;
     unsigned waiting_turns;
 };
@@ -23,6 +22,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct job *open_jobs; /* oldest first */
+    uint64_t opened_jobs;
     _Atomic uint64_t changes;
     unsigned workers, idle_workers;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -39,7 +39,7 @@ static void finish_job(struct job *job) {
 }
 
 static bool has_share(const struct worker *worker, const struct job *job) {
-    const struct share *share = worker->shares;
+    const struct share *share = worker->territory.shares;
     while (share && share->job != job)
         share = share->next;
     return share != NULL;
@@ -49,14 +49,14 @@ static bool has_share(const struct worker *worker, const struct job *job) {
 static void join_jobs(struct worker *worker) {
     worker->seen_changes = pool.changes;
     for (struct job *job = pool.open_jobs; job; job = job->next) {
-        bool left_to_idle = worker->shares && !job->shares && pool.idle_workers && job->plan.workers == pool.workers;
-        if (worker->index >= job->plan.workers || job->shares >= job->group_count || left_to_idle ||
-            has_share(worker, job))
+        bool left_to_idle = worker->territory.shares && !job->shares && pool.idle_workers;
+        bool needless = !job->needs_all_workers && (left_to_idle || job->shares >= job->group_count);
+        if (needless || has_share(worker, job) || !placement_serves(job, worker->territory.worker))
             continue;
         struct share *share = allocate_or_abort(sizeof *share);
-        share_init(share, job, worker->index, worker->port, &worker->exit);
-        share->next = worker->shares;
-        worker->shares = share;
+        share_init(share, job, &worker->territory, worker->port, &worker->exit);
+        share->next = worker->territory.shares;
+        worker->territory.shares = share;
         job->shares++;
         pool.changes++;
     }
@@ -91,7 +91,7 @@ static void leave_job(struct share *share) {
 
 static void find_work(struct worker *worker) {
     pthread_mutex_lock(&pool.lock);
-    for (join_jobs(worker); !worker->shares; join_jobs(worker)) {
+    for (join_jobs(worker); !worker->territory.shares; join_jobs(worker)) {
         pool.idle_workers++;
         pthread_cond_wait(&pool.changed, &pool.lock);
         pool.idle_workers--;
@@ -110,18 +110,30 @@ static void back_off(struct worker *worker) {
     nanosleep(&(struct timespec){.tv_nsec = nap < LONGEST_NAP_NS ? nap : LONGEST_NAP_NS}, NULL);
 }
 
+/* The room that this worker lacks may be another's. */
+static void call_all_workers(struct job *job) {
+    pthread_mutex_lock(&pool.lock);
+    job->needs_all_workers = true;
+    pool.changes++;
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_broadcast(&pool.changed);
+}
+
 static void take_turns(struct worker *worker) {
     bool worked = false;
-    for (struct share **link = &worker->shares; *link;) {
+    for (struct share **link = &worker->territory.shares; *link;) {
         struct share *share = *link;
         enum share_outcome outcome = share_run(share);
         worked |= outcome != SHARE_WAITED;
         if (outcome == SHARE_DONE) {
             *link = share->next;
             leave_job(share);
-        } else {
-            link = &share->next;
+            continue;
         }
+        if (share->blocked && !share->job->needs_all_workers)
+            call_all_workers(share->job);
+        watchdog_check(share);
+        link = &share->next;
     }
     if (worked)
         worker->waiting_turns = 0;
@@ -130,11 +142,11 @@ static void take_turns(struct worker *worker) {
 }
 
 static void *work(void *index) {
-    struct worker worker = {.index = (uintptr_t)index, .port = memory_port_create()};
+    struct worker worker = {.territory.worker = (uintptr_t)index, .port = memory_port_create()};
     this_worker = &worker;
     fesetenv(FE_DFL_ENV); /* a thread inherits its creator's rounding and flushing */
     for (;;) {
-        if (!worker.shares || worker.seen_changes != pool.changes)
+        if (!worker.territory.shares || worker.seen_changes != pool.changes)
             find_work(&worker);
         take_turns(&worker);
     }
@@ -175,10 +187,11 @@ static void open_job(struct job *job) {
     while (*link)
         link = &(*link)->next;
     *link = job;
+    job->serial = pool.opened_jobs++;
     pool.changes++;
-    bool for_several = job->group_count > 1 || job->plan.workers < pool.workers;
+    bool for_several = job->group_count > 1 || job->needs_all_workers;
     /* A worker that has just finished its only job takes the next itself. */
-    bool taken_here = this_worker && !this_worker->shares && link == &pool.open_jobs;
+    bool taken_here = this_worker && !this_worker->territory.shares && link == &pool.open_jobs;
     pthread_mutex_unlock(&pool.lock);
     if (for_several)
         pthread_cond_broadcast(&pool.changed);
@@ -190,6 +203,8 @@ void engine_submit(struct dispatch *dispatch) {
     unsigned workers = start_workers();
     struct job *job = create_job(dispatch);
     const char *obstacle = workers ? launch_obstacle(job->kernel, dispatch) : "no worker thread could be started";
+    if (!obstacle)
+        obstacle = floor_plan_init(job, workers);
     memory_dispatch_begin(dispatch);
     if (obstacle) {
         dispatch->fault.kind = FAULT_PACKET;
@@ -197,7 +212,6 @@ void engine_submit(struct dispatch *dispatch) {
         finish_job(job);
         return;
     }
-    floor_plan_init(job, workers);
     open_job(job);
 }
 

@@ -43,6 +43,7 @@ def test_sysfs_reads_as_python_and_rccl_read_it():
         ("ROCSIM_GPUS", "gfx1100,gfx9000", '"gfx9000" is not one of gfx90a, '),
         ("ROCSIM_GPUS", "gfx1100," * 17, "more than 16 GPUs"),
         ("ROCSIM_LDS", "2M", "ROCSIM_LDS=2M: expected a size from 1K to 1M"),
+        ("ROCSIM_COMPUTE_UNITS", "0", "ROCSIM_COMPUTE_UNITS=0: expected a number from 1 to 512"),
         ("ROCSIM_STRICT", "very", "ROCSIM_STRICT=very: expected on or off"),
     ],
 )

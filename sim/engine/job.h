@@ -24,7 +24,8 @@ struct job {
     uint64_t serial; /* older jobs have lower ones */
     _Atomic uint64_t next_group;
     atomic_bool faulted;
-    _Atomic uint64_t starved; /* the watchdog's: a count of changes, and below it how many workers have given up since */
+    _Atomic uint64_t
+        starved; /* the watchdog's: a count of changes, and below it how many workers have given up since */
 
     /* Under the pool's lock. */
     unsigned shares;

@@ -24,6 +24,8 @@ struct demand capacity_demand(const struct kernel *kernel, const struct dispatch
     };
 }
 
+static unsigned half_of(const struct demand *demand, unsigned unit) { return demand->units_per_wgp > 1 ? unit % 2 : 0; }
+
 static unsigned waves_left(const struct simd_load *simd, const struct demand *demand) {
     unsigned by_vgprs = (demand->chip->simd_vgprs - simd->vgprs) / demand->wave.vgprs;
     unsigned by_sgprs = (ISA_SIMD_SGPRS - simd->sgprs) / demand->wave.sgprs;
@@ -37,7 +39,7 @@ static unsigned groups_left(unsigned most, const struct group_load *load, const 
 }
 
 unsigned capacity_left(const struct wgp_load *load, const struct demand *demand, unsigned unit) {
-    unsigned simds = WGP_SIMDS / demand->units_per_wgp, half = unit % demand->units_per_wgp, waves = 0;
+    unsigned simds = WGP_SIMDS / demand->units_per_wgp, half = half_of(demand, unit), waves = 0;
     for (unsigned i = 0; i < simds; i++)
         waves += waves_left(&load->simds[half * simds + i], demand);
     unsigned groups = groups_left(waves / demand->waves, &load->whole, demand, 1);
@@ -56,17 +58,18 @@ static void count(struct wgp_load *load, const struct demand *demand, const stru
         load->simds[i].vgprs += waves * demand->wave.vgprs;
         load->simds[i].sgprs += waves * demand->wave.sgprs;
     }
+    load->groups += sign;
     count_group(&load->whole, demand, sign);
     if (demand->units_per_wgp > 1)
-        count_group(&load->halves[group->unit % 2], demand, sign);
+        count_group(&load->halves[half_of(demand, group->unit)], demand, sign);
 }
 
 /* Each wave goes to the SIMD that has the most room. */
 void capacity_take(struct wgp_load *load, const struct demand *demand, struct group *group) {
-    unsigned simds = WGP_SIMDS / demand->units_per_wgp, first = group->unit % demand->units_per_wgp * simds;
+    unsigned simds = WGP_SIMDS / demand->units_per_wgp, first = half_of(demand, group->unit) * simds;
     unsigned left[WGP_SIMDS] = {0};
     for (unsigned i = first; i < first + simds; i++)
-        left[i] = waves_left(&load->simds[i], demand);
+        left[i] = load->groups ? waves_left(&load->simds[i], demand) : demand->waves;
     memset(group->simd_waves, 0, sizeof group->simd_waves);
     for (unsigned wave = 0; wave < demand->waves; wave++) {
         unsigned best = 0;

@@ -19,6 +19,7 @@ struct group_load {
 };
 
 struct wgp_load {
+    unsigned groups;
     struct simd_load {
         uint16_t waves, vgprs, sgprs;
     } simds[WGP_SIMDS];

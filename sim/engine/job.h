@@ -37,6 +37,7 @@ struct job {
 struct territory {
     unsigned worker;
     struct share *shares;
+    unsigned groups;                  /* resident, on all GPUs */
     struct wgp_load *loads[MAX_GPUS]; /* by WGP; made at first use */
 };
 
@@ -51,6 +52,7 @@ struct share {
     uint64_t last_progress; /* counts.instructions when a workgroup last ended or the quota last grew */
     uint64_t next_preemption;
     bool blocked;                           /* a workgroup could not start, and none has ended since in this turn */
+    bool changed;                           /* a workgroup has started or ended since the watchdog looked */
     uint64_t seen_changes, unchanged_since; /* the watchdog's */
     bool starved;
     struct share *next;
@@ -101,8 +103,5 @@ void job_fail(struct job *job, const struct dispatch_fault *fault);
 
 /* ---- watchdog.c ---- */
 
-/* A workgroup has started or ended. */
-void watchdog_note_change(const struct job *job);
-
-/* After each turn of a share that is not done. It may fail the job. */
+/* After each turn of a share. It may fail the job. */
 void watchdog_check(struct share *share);

@@ -79,8 +79,8 @@ static unsigned room_on(const struct share *share, unsigned die, unsigned own, u
     unsigned per_wgp = plan->demand.units_per_wgp, wgp = own / per_wgp * plan->workers + share->territory->worker;
     *unit = (die * plan->wgps_per_die + wgp) * per_wgp + own % per_wgp;
     unsigned room = is_usable(job, die, wgp) ? plan->groups_per_unit - plan->occupancy[*unit] : 0;
-    return room && !job->dispatch->dma ? lesser(room, capacity_left(load_of(share, *unit), &plan->demand, *unit))
-                                       : room;
+    const struct wgp_load *load = load_of(share, *unit);
+    return room && load->groups && !job->dispatch->dma ? lesser(room, capacity_left(load, &plan->demand, *unit)) : room;
 }
 
 /* Counts the workgroups that the worker's units can take, but stops at `enough`. */
@@ -92,7 +92,14 @@ static uint64_t count_room(const struct share *share, uint64_t enough) {
     return room;
 }
 
-bool placement_has_room(const struct share *share) { return count_room(share, 1) > 0; }
+/* The usual case first: the job may use every WGP, and the worker has more of them than workgroups. */
+bool placement_has_room(const struct share *share) {
+    const struct floor_plan *plan = &share->job->plan;
+    bool masked = plan->usable_wgps < plan->dies * plan->wgps_per_die;
+    if (!masked && (share->territory->groups + 1) * plan->workers <= plan->wgps_per_die)
+        return true;
+    return count_room(share, 1) > 0;
+}
 
 /* One workgroup takes at most a WGP from another job. An older job that has no room loses nothing. */
 static bool leaves_room_for_older_jobs(const struct share *share) {
@@ -123,6 +130,7 @@ static void occupy(struct share *share, struct group *group, unsigned die) {
          !room_on(share, (die + tried / count) % plan->dies, (start + tried) % count, &group->unit);)
         tried++;
     plan->occupancy[group->unit]++;
+    share->territory->groups++;
     if (!share->job->dispatch->dma)
         capacity_take(load_of(share, group->unit), &plan->demand, group);
 }
@@ -145,6 +153,7 @@ void placement_assign(struct share *share, struct group *group, uint64_t group_n
 
 void placement_release(struct share *share, const struct group *group) {
     share->job->plan.occupancy[group->unit]--;
+    share->territory->groups--;
     if (!share->job->dispatch->dma)
         capacity_give_back(load_of(share, group->unit), &share->job->plan.demand, group);
 }

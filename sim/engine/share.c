@@ -75,7 +75,7 @@ static bool admit(struct share *share) {
     group->next = share->resident;
     share->resident = group;
     share->resident_count++;
-    watchdog_note_change(job);
+    share->changed = true;
     return true;
 }
 
@@ -87,7 +87,7 @@ static void retire(struct share *share, struct group **link) {
     share->spare = group;
     share->resident_count--;
     share->blocked = false;
-    watchdog_note_change(share->job);
+    share->changed = true;
     share->last_progress = share->counts.instructions;
 }
 

@@ -10,11 +10,6 @@ enum { WORKER_BITS = 16 };
 
 static _Atomic uint64_t changes[MAX_GPUS];
 
-void watchdog_note_change(const struct job *job) {
-    if (sim_settings()->watchdog_ms && !job->dispatch->dma)
-        changes[job->dispatch->gpu->index]++;
-}
-
 /* The dispatch with the most workgroups on this worker's part of the GPU. */
 static const struct dispatch *main_holder(const struct share *waiting) {
     const struct share *most = waiting;
@@ -44,6 +39,9 @@ void watchdog_check(struct share *share) {
     uint32_t limit_ms = sim_settings()->watchdog_ms;
     if (!limit_ms)
         return;
+    if (share->changed && !job->dispatch->dma)
+        changes[job->dispatch->gpu->index]++;
+    share->changed = false;
     uint64_t seen = changes[job->dispatch->gpu->index], now = host_clock_ns();
     if (seen != share->seen_changes || !share->unchanged_since) {
         share->seen_changes = seen;
@@ -52,7 +50,8 @@ void watchdog_check(struct share *share) {
     }
     uint64_t waiting = job_unstarted_groups(job);
     bool overdue = waiting && (now - share->unchanged_since) / 1000000 >= limit_ms;
-    if (!overdue || share->starved || placement_has_room(share) || !give_up(share))
+    if (!overdue || job->faulted || job->dispatch->cancelled || share->starved || placement_has_room(share) ||
+        !give_up(share))
         return;
     const struct dispatch *holder = main_holder(share);
     struct dispatch_fault fault = {.kind = FAULT_DEADLOCK};

@@ -124,6 +124,7 @@ static void take_turns(struct worker *worker) {
     for (struct share **link = &worker->territory.shares; *link;) {
         struct share *share = *link;
         enum share_outcome outcome = share_run(share);
+        watchdog_check(share);
         worked |= outcome != SHARE_WAITED;
         if (outcome == SHARE_DONE) {
             *link = share->next;
@@ -132,7 +133,6 @@ static void take_turns(struct worker *worker) {
         }
         if (share->blocked && !share->job->needs_all_workers)
             call_all_workers(share->job);
-        watchdog_check(share);
         link = &share->next;
     }
     if (worked)

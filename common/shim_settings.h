@@ -22,6 +22,7 @@ struct settings {
     bool split_gpu_memory;
     enum collectives_setting collectives;
     bool atomics, barriers, mosaic;
+    uint32_t mosaic_timeout; // seconds; 0 when off
     enum tf32_setting tf32;
     enum log_level log;
     const char *skips;                        // for the pytest plugin

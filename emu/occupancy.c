@@ -87,6 +87,18 @@ struct emu_residency emu_residency(const struct emu_chip *chip, const struct emu
     return (struct emu_residency){units * promised, units * kept};
 }
 
+uint32_t emu_sure_workgroups(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size,
+                             uint32_t items) {
+    struct original original;
+    if (!items || !read_original(chip, kernel, &original))
+        return 0;
+    unsigned granule = original.chip->lds_granule, cus = original.cus_per_unit;
+    unsigned by_lds = cus * groups_by_lds(chip, 1, (uint64_t)divided_up(lds_size, granule) * granule);
+    unsigned waves = cus * original.chip->simds_per_cu * isa_waves_beside_trap_handler(original.chip, &original.setup);
+    unsigned by_waves = waves / divided_up(items, original.setup.wave_size);
+    return chip->compute_units / cus * lesser(by_lds, by_waves ?: 1);
+}
+
 static bool reads_shared_memory(const struct isa_inst *inst) {
     enum isa_class class = isa_info(inst)->op_class;
     bool reads = isa_is(inst, ISA_LOAD) || (isa_is(inst, ISA_ATOMIC) && inst->dst.file != ISA_NONE);

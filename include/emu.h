@@ -363,6 +363,10 @@ struct emu_residency {
 struct emu_residency emu_residency(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size,
                                    uint32_t items, struct emu_registers taken);
 
+// How many workgroups of the original an idle chip surely holds at once. A spilled one takes all of a CU's LDS.
+uint32_t emu_sure_workgroups(const struct emu_chip *chip, const struct emu_kernel *kernel, uint32_t lds_size,
+                             uint32_t items);
+
 // ---- Containers: offload bundles, compressed or not, and the fat binaries in host programs and libraries
 
 // `id` is the bundle entry's name, or "" for a bare code object. `image` lasts until the visitor returns.

@@ -18,6 +18,7 @@ PATCHES = {
     "jax._src.nn.functions": "jax.attention",
     "jax._src.pallas.triton.lowering": "jax.pallas",
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",
+    "jax._src.xla_bridge": "jax.job",
     "torch._inductor.autotune_process": "torch.templates",
     "torch._inductor.runtime.triton_heuristics": "torch.autotuner",
     "torch.cuda": "torch.properties",

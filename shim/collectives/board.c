@@ -78,14 +78,18 @@ static ncclResult_t open_board(struct board *board, struct board_key key) {
     return board_verdict(board) == VERDICT_PENDING ? ncclSuccess : ncclInProgress;
 }
 
-static void take_seat(struct board *board, const struct rank_facts *facts) {
-    struct seat *seat = &board->page->seats[board->seat];
+void board_init_robust(pthread_mutex_t *mutex) {
     pthread_mutexattr_t robust;
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&seat->held, &robust);
+    pthread_mutex_init(mutex, &robust);
     pthread_mutexattr_destroy(&robust);
+}
+
+static void take_seat(struct board *board, const struct rank_facts *facts) {
+    struct seat *seat = &board->page->seats[board->seat];
+    board_init_robust(&seat->held);
     pthread_mutex_lock(&seat->held);
     seat->facts = *facts;
     seat->state = SEAT_TAKEN;

@@ -45,6 +45,9 @@ struct board {
 
 struct board_key board_key_of(struct board_key parent, const void *bytes, size_t size);
 
+// For a mutex in shared memory, which tells the next to lock it when its holder has died.
+void board_init_robust(pthread_mutex_t *mutex);
+
 // The thread that joins holds the seat: if it ends without leaving, the others see a dead rank. ncclInProgress asks for
 // another try.
 ncclResult_t board_join(struct board *board, struct board_key key, int seats, int seat, const struct rank_facts *facts);

@@ -106,6 +106,9 @@ void communicator_cancel(struct communicator *self);
 bool communicator_destroy(struct communicator *self);
 bool communicator_abort(struct communicator *self);
 
+// A number for the real GPU that is the same in every process.
+uint64_t card_of(const struct chip *chip);
+
 // Finds HIP's device `device`, or the current one for -1.
 ncclResult_t placement_of(int device, struct placement *place);
 

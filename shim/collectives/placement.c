@@ -10,22 +10,25 @@ bool collectives_are_on(void) {
            gpu_count > chip_count;
 }
 
+// The partitions of one card share a bus id, and some cards have no UUID, so both count.
+uint64_t card_of(const struct chip *chip) {
+    const struct gpu *real = gpu_of_chip(chip);
+    struct board_key address = {{real->pci_domain, real->pci_address}};
+    return board_key_of(address, real->uuid, strlen(real->uuid)).words[1];
+}
+
 ncclResult_t placement_of(int device, struct placement *place) {
     if (device < 0 && HIP(hipGetDevice)(&device) != hipSuccess)
         return refuse_call(ncclUnhandledCudaError, "HIP has no current device");
     const struct gpu *gpu = hip_device_gpu(device);
     if (!gpu)
         return refuse_call(ncclInvalidArgument, "HIP has no device %d", device);
-    const struct gpu *real = gpu_of_chip(gpu->chip);
-    // The partitions of one card share a bus id, and some cards have no UUID, so both count.
-    struct board_key card =
-        board_key_of((struct board_key){{real->pci_domain, real->pci_address}}, real->uuid, strlen(real->uuid));
     *place = (struct placement){
         .device = device,
         .agent = gpu->chip->agent,
         .fnuz = elements_are_fnuz(gpu->chip->name, rccl_version()),
         .facts = {.host = rccl_host(),
-                  .card = card.words[1],
+                  .card = card_of(gpu->chip),
                   .virtual_gpu = gpu->index,
                   .reach = REACH_MEETING,
                   .needs_shim = !rccl_is_loaded()},

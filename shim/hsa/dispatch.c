@@ -159,12 +159,14 @@ static bool check_residency(struct launch *launch) {
     const struct emu_result *result = &launch->variant->rewrite->result;
     if (!result->over_budget)
         return true;
-    if (!launch->queue->cooperative && !(result->may_poll && promise_was_made(launch->kernel->metadata->name)))
+    unsigned together = launch_in_hand.must_be_resident;
+    if (!together && !launch->queue->cooperative &&
+        !(result->may_poll && promise_was_made(launch->kernel->metadata->name)))
         return true;
     struct emu_residency room = emu_residency(&launch->queue->chip->shape, launch->kernel->metadata, launch->lds_size,
                                               work_items(launch->packet), result->registers);
-    uint64_t wanted = workgroups(launch->packet);
-    return wanted <= room.kept || wanted > room.promised ||
+    uint64_t wanted = together ?: workgroups(launch->packet);
+    return wanted <= room.kept || (!together && wanted > room.promised) ||
            REFUSE(launch, launch->queue->cooperative ? REFUSED_COOPERATIVE_GRID : REFUSED_CODE,
                   "its %" PRIu64 " workgroups may wait for each other, and only %u fit at once with the registers that "
                   "its rewrite takes",

@@ -23,6 +23,7 @@ enum { LDS_IN_HAND = 1 }; // odd, so that its packet is never plain
 // What a HIP hook knows of the launch that this thread is making.
 extern THREAD_LOCAL struct launch_in_hand {
     unsigned cooperative_limit; // the most workgroups that HIP would admit; 0 if unknown
+    unsigned must_be_resident;  // the workgroups of this and other grids that wait for each other; or 0
     bool disguised;             // HIP may have been given a size that is not the true one
 
     // A size that travels here and not as a marker, until its packet takes it. HIP was given LDS_IN_HAND.

@@ -21,6 +21,14 @@ bool call_fail_in_hip(struct call *call, const char *what, hipError_t error) {
     return call_fail(call, "cannot %s: %s", what, HIP(hipGetErrorString)(error));
 }
 
+bool call_await(struct call *call) { return call_try(call, "wait for its stream", hipStreamSynchronize(call->stream)); }
+
+bool call_fetch(struct call *call, void *to_host, const void *from, size_t size) {
+    return call_try(call, "read from its device",
+                    HIP(hipMemcpyAsync)(to_host, from, size, hipMemcpyDeviceToHost, call->stream)) &&
+           call_await(call);
+}
+
 // The hook on this function would hold the kernel to the LDS size that other programs have, so its work is done here.
 static hipError_t launch(struct call *call) {
     size_t size = offsetof(struct kernel_argument, buffers) + (1 + call->ranks) * call->buffer_count * sizeof(void *);
@@ -29,6 +37,7 @@ static hipError_t launch(struct call *call) {
     size_t lds = call->lds > most_shown_lds() && call->lds > call->card->lds && hip_need_hook()
                      ? marker_for(call->lds) ?: MOST_LDS
                      : lds_for_hip(call->lds);
+    launch_in_hand.must_be_resident = call->must_be_resident;
     return LAUNCHED(FUNCTION(call->function), call->stream, lds != (size_t)call->lds,
                     HIP(hipModuleLaunchKernel)(call->function, call->grid[0], call->grid[1], call->grid[2],
                                                call->threads, 1, 1, lds, call->stream, NULL, extra));

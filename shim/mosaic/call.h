@@ -4,11 +4,11 @@
 #include "shim/hip/hip.h"
 #include "shim/mosaic/ffi.h"
 
-enum { MOST_ARGUMENT_WORDS = 512, CAUSE_BYTES = 512 };
+enum { MOST_BUFFERS = 4096 / sizeof(void *) - 3, CAUSE_BYTES = 512 };
 
 struct kernel_argument {
     void *status, *prints, *rank;
-    void *buffers[MOST_ARGUMENT_WORDS - 3]; // this rank's, and then a row for each rank
+    void *buffers[MOST_BUFFERS]; // this rank's, and then a row for each rank
 };
 
 struct call {
@@ -21,7 +21,9 @@ struct call {
     int device;
     const struct chip *card;
     hipFunction_t function;
-    size_t buffer_count;
+    unsigned must_be_resident; // as in struct launch_in_hand
+    size_t operand_count, buffer_count;
+    const struct ffi_buffer *buffers[MOST_BUFFERS];
     struct kernel_argument argument;
     char cause[CAUSE_BYTES]; // of its failure
 };
@@ -37,6 +39,10 @@ bool call_fail_in_hip(struct call *call, const char *what, hipError_t error);
 static inline bool call_try(struct call *call, const char *what, hipError_t result) {
     return result == hipSuccess || call_fail_in_hip(call, what, result);
 }
+
+// Each waits for the stream.
+bool call_await(struct call *call);
+bool call_fetch(struct call *call, void *to_host, const void *from, size_t size);
 
 // Puts the kernel on the stream.
 bool call_launch(struct call *call);

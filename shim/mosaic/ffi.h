@@ -40,6 +40,8 @@ struct ffi_buffer {
     struct ffi_head head;
     int type;
     void *data;
+    int64_t rank;
+    const int64_t *dimensions;
 };
 
 struct ffi_buffers {

@@ -7,6 +7,7 @@
 #include "shim/log.h"
 #include "shim/mosaic/code.h"
 #include "shim/mosaic/prints.h"
+#include "shim/mosaic/ranks.h"
 
 static bool spells(struct ffi_bytes bytes, const char *text) {
     return bytes.size == strlen(text) && !memcmp(bytes.start, text, bytes.size);
@@ -55,14 +56,17 @@ static bool read_attributes(struct call *call, const struct ffi_attributes *attr
 // The rank is the last operand, and the prints are the last result.
 static bool read_buffers(struct call *call, const struct ffi_frame *frame) {
     int64_t operands = frame->operands.count - !!call->reads_rank, results = frame->results.count - !!call->print_words;
-    int64_t most = sizeof call->argument.buffers / sizeof(void *) / (1 + (uint64_t)call->ranks);
+    int64_t most = MOST_BUFFERS / (1 + (uint64_t)call->ranks);
     if (operands < 0 || results < 0 || operands + results > most)
         return call_fail(call, "it has %" PRId64 " operands and results, and the limit is %" PRId64, operands + results,
                          most);
-    for (int64_t index = 0; index < operands; index++)
-        call->argument.buffers[call->buffer_count++] = frame->operands.buffers[index]->data;
-    for (int64_t index = 0; index < results; index++)
-        call->argument.buffers[call->buffer_count++] = frame->results.buffers[index]->data;
+    call->operand_count = operands;
+    call->buffer_count = operands + results;
+    for (int64_t index = 0; index < operands + results; index++) {
+        call->buffers[index] =
+            index < operands ? frame->operands.buffers[index] : frame->results.buffers[index - operands];
+        call->argument.buffers[index] = call->buffers[index]->data;
+    }
     call->argument.rank = call->reads_rank ? frame->operands.buffers[operands]->data : NULL;
     call->argument.prints = call->print_words ? frame->results.buffers[results]->data : NULL;
     return true;
@@ -101,13 +105,11 @@ static bool check_sizes(struct call *call) {
 static bool run(struct call *call) {
     if (!call->grid[0] || !call->grid[1] || !call->grid[2])
         return true;
-    if (call->ranks)
-        return call_fail(call, "it reaches other GPUs, which is not served");
     struct loaded_code *code = check_device(call) && check_sizes(call) ? code_hold(call) : NULL;
-    if (!code)
-        return false;
-    bool ran = prints_prepare(call) && call_launch(call) && prints_show(call);
-    code_release(code);
+    bool ran = code && prints_prepare(call);
+    ran = call->ranks ? ranks_run(call) : ran && call_launch(call) && prints_show(call);
+    if (code)
+        code_release(code);
     return ran;
 }
 

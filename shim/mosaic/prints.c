@@ -95,22 +95,17 @@ static void show_records(const struct call *call, const uint64_t *words, size_t 
     funlockfile(stdout);
 }
 
-static bool fetch(struct call *call, void *to, const void *from, size_t size) {
-    return call_try(call, "read its prints",
-                    HIP(hipMemcpyAsync)(to, from, size, hipMemcpyDeviceToHost, call->stream)
-                        ?: hipStreamSynchronize(call->stream));
-}
-
 bool prints_show(struct call *call) {
     const struct counts *on_device = call->argument.prints;
     struct counts counts = {0};
-    if (on_device && !fetch(call, &counts, on_device, sizeof counts))
+    if (on_device && !call_fetch(call, &counts, on_device, sizeof counts))
         return false;
     if (!counts.used)
         return true;
     size_t count = counts.used < call->print_words ? counts.used : call->print_words;
     uint64_t *words = calloc(count, sizeof *words);
-    bool fetched = words ? fetch(call, words, on_device + 1, count * sizeof *words) : call_fail(call, "out of memory");
+    bool fetched =
+        words ? call_fetch(call, words, on_device + 1, count * sizeof *words) : call_fail(call, "out of memory");
     if (fetched)
         show_records(call, words, count);
     if (fetched && counts.used > count)

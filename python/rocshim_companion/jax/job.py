@@ -1,0 +1,66 @@
+"""Tells the shim of the job that this process is part of, so that the ranks of a Mosaic launch can meet.
+
+Each process of a distributed job holds an abstract socket that is named after the job and its own index. It binds that
+before its back end starts, which waits for all the others. So a process whose socket a launch misses will never come.
+"""
+
+import contextlib
+import ctypes
+import os
+import socket
+from collections import Counter
+from types import ModuleType
+from typing import Any
+
+from .. import shim
+from ..patching import Call, Patch
+
+KEY = "rocshim/job"
+PATIENCE_MS = 60_000
+
+_presence: dict[str, socket.socket] = {}
+
+
+def _leave() -> None:
+    while _presence:
+        _presence.popitem()[1].close()
+
+
+def _enter(state: Any) -> str:
+    """The job's name, which its first process to come here chooses."""
+    with contextlib.suppress(RuntimeError):
+        state.client.key_value_set(KEY, os.urandom(12).hex())
+    name = f"rocshim-{os.geteuid()}-{state.client.blocking_key_value_get(KEY, PATIENCE_MS)}"
+    if name not in _presence:
+        _presence[name] = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        _presence[name].bind(f"\0{name}-{state.process_id}")
+    return name
+
+
+def install(xla_bridge: ModuleType, patch: Patch) -> None:
+    distributed = xla_bridge.distributed
+    patch.expect(distributed.global_state, "client", "process_id", "num_processes")
+    os.register_at_fork(after_in_child=_leave)
+
+    @patch.wrap(distributed.State, "shutdown")
+    def shutdown(call: Call) -> Any:
+        _leave()
+        return call()
+
+    @patch.wrap(xla_bridge, "_init_backend", reads=["platform"])
+    def init_backend(call: Call) -> Any:
+        if call["platform"] != "rocm" or shim.setting("ROCSHIM_MOSAIC") == "off":
+            return call()
+        state, name = distributed.global_state, ""
+        if state.client and state.num_processes > 1:
+            try:
+                name = _enter(state)
+            except (OSError, RuntimeError) as error:
+                shim.warn(f"Mosaic kernels cannot reach the other processes: {error}")
+        backend = call()
+        counts = Counter(device.process_index for device in backend.devices())
+        devices = [counts[index] for index in range(max(counts) + 1)] if name else [backend.local_device_count()]
+        ctypes.CDLL(None).rocshim_mosaic_job(
+            name.encode(), state.process_id if name else 0, len(devices), (ctypes.c_int * len(devices))(*devices)
+        )
+        return backend

@@ -1,0 +1,156 @@
+"""The table of PTX instructions that only compute. A row works on one element; packed types apply it to each."""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..amdgpu import Unserved, floats
+from ..amdgpu.builder import Builder
+from ..amdgpu.values import Value
+from . import conversions
+from .syntax import Instruction, Operand
+from .types import TYPES
+
+
+@dataclass(frozen=True)
+class Use:
+    builder: Builder
+    name: str
+    kind: str
+    modifiers: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Row:
+    kinds: str
+    sources: tuple[str, ...]  # the type of each, where "t" is the instruction's own
+    modifiers: frozenset[str]
+    compute: Callable[..., Value]
+
+
+TABLE: dict[str, list[Row]] = {"cvt": []}
+Compute = Callable[..., Value]
+
+
+def row(names: str, kinds: str, sources: str, modifiers: str = "") -> Callable[[Compute], Compute]:
+    def add(compute: Compute) -> Compute:
+        for name in names.split():
+            TABLE.setdefault(name, []).append(Row(kinds, (*sources.split(),), frozenset(modifiers.split()), compute))
+        return compute
+
+    return add
+
+
+row("mov", "bsuf", "t")(lambda use, a: a)
+row("selp", "bsuf", "t t i1")(lambda use, a, b, condition: use.builder.select(condition, a, b))
+row("and or xor", "b", "t t")(lambda use, a, b: use.builder.binary(use.name, a, b))
+row("not", "b", "t")(lambda use, a: ~a)
+row("add sub", "su", "t t")(lambda use, a, b: use.builder.binary(use.name, a, b))
+row("min max", "su", "t t")(lambda use, a, b: use.builder.intrinsic(use.kind + use.name, a, b))
+row("neg", "s", "t")(lambda use, a: use.builder.constant(a.type, 0) - a)
+row("abs", "s", "t")(lambda use, a: use.builder.intrinsic("abs", a, use.builder.constant("i1", 0)))
+row("brev", "b", "t")(lambda use, a: use.builder.intrinsic("bitreverse", a))
+row("popc", "b", "t")(lambda use, a: use.builder.intrinsic("ctpop", a))
+row("clz", "b", "t")(lambda use, a: use.builder.intrinsic("ctlz", a, use.builder.constant("i1", 0)))
+row("add sub mul", "f", "t t", "rn ftz")(lambda use, a, b: use.builder.binary("f" + use.name, a, b))
+row("div", "f", "t t", "rn full approx ftz")(lambda use, a, b: use.builder.binary("fdiv", a, b))
+row("rcp", "f", "t", "rn approx ftz")(lambda use, a: use.builder.binary("fdiv", use.builder.number(a.type, 1), a))
+row("fma mad", "f", "t t t", "rn ftz")(lambda use, *values: floats.function(use.builder, "fma", *values))
+row("neg", "f", "t", "ftz")(lambda use, a: use.builder.emit(a.type, f"fneg {a}"))
+row("abs", "f", "t", "ftz")(lambda use, a: floats.function(use.builder, "fabs", a))
+row("sqrt rsqrt sin cos tanh", "f", "t", "rn approx ftz")(lambda use, a: floats.function(use.builder, use.name, a))
+row("ex2", "f", "t", "approx ftz")(lambda use, a: floats.function(use.builder, "exp2", a))
+row("lg2", "f", "t", "approx ftz")(lambda use, a: floats.function(use.builder, "log2", a))
+
+# These flush subnormals in the hardware, and so need no more.
+_NATIVE = {"ex2.approx.ftz.f32": "amdgcn.exp2", "lg2.approx.ftz.f32": "amdgcn.log"}
+
+
+@row("min max", "f", "t t", "NaN ftz")
+def _extreme(use: Use, a: Value, b: Value) -> Value:
+    return floats.function(use.builder, use.name + ("imum" if "NaN" in use.modifiers else "num"), a, b)
+
+
+@row("mul", "su", "t t", "lo hi wide")
+def _multiply(use: Use, a: Value, b: Value) -> Value:
+    if not use.modifiers & {"hi", "wide"}:
+        return a * b
+    a, b = (use.builder.resize(each, f"i{2 * a.bits}", use.kind == "s") for each in (a, b))
+    return a * b if "wide" in use.modifiers else a * b >> a.bits // 2
+
+
+row("mad", "su", "t t t", "lo")(lambda use, a, b, c: a * b + c)
+
+
+@row("shl shr", "bsu", "t i32")
+def _shift(use: Use, a: Value, count: Value) -> Value:
+    """A count past the width shifts everything out."""
+    builder = use.builder
+    within = builder.resize(builder.intrinsic("umin", count, a.bits - 1), a.type)
+    if use.kind == "s":
+        return builder.binary("ashr", a, within)
+    return builder.select(builder.compare("ult", count, a.bits), a << within if use.name == "shl" else a >> within, 0)
+
+
+@row("lop3", "b", "t t t i32")
+def _look_up(use: Use, a: Value, b: Value, c: Value, table: Value) -> Value:
+    if table.known is None:
+        raise Unserved("the PTX instruction lop3 with a table that is no constant")
+    rows = [index for index in range(8) if table.known >> index & 1]
+    terms = [(a if index & 4 else ~a) & (b if index & 2 else ~b) & (c if index & 1 else ~c) for index in rows]
+    return functools.reduce(operator.or_, terms, use.builder.constant(a.type, 0))
+
+
+@row("prmt", "b", "i32 i32 i32")
+def _permute(use: Use, low: Value, high: Value, selector: Value) -> Value:
+    """Each nibble of the selector picks a byte, or with its top bit that byte's sign."""
+    builder, places = use.builder, range(4)
+    picks = functools.reduce(operator.or_, ((selector >> 4 * at & 7) << 8 * at for at in places))
+    as_signs = functools.reduce(operator.or_, ((selector >> 4 * at + 3 & 1) << 8 * at for at in places))
+    picked = builder.call("i32", "llvm.amdgcn.perm", high, low, picks)
+    return picked & ~(as_signs * 0xFF) | (picked >> 7 & as_signs) * 0xFF
+
+
+_SIGNLESS = {"eq": "eq", "ne": "ne", "lo": "ult", "ls": "ule", "hi": "ugt", "hs": "uge"}
+_ORDERED = ("eq", "ne", "lt", "le", "gt", "ge")
+_OF_FLOATS = {"num": "ord", "nan": "uno"} | {f"{each}u": f"u{each}" for each in _ORDERED}
+
+
+@row("setp", "bsu", "t t", " ".join([*_SIGNLESS, *_ORDERED]))
+@row("setp", "f", "t t", " ".join([*_OF_FLOATS, *_ORDERED]))
+def _compare(use: Use, a: Value, b: Value) -> Value:
+    if len(use.modifiers) != 1:
+        raise Unserved("the PTX instruction setp without exactly one comparison")
+    [relation] = use.modifiers
+    if use.kind == "f":
+        return use.builder.compare(_OF_FLOATS.get(relation, f"o{relation}"), a, b)
+    return use.builder.compare(_SIGNLESS.get(relation, ("s" if use.kind == "s" else "u") + relation), a, b)
+
+
+def translate(builder: Builder, instruction: Instruction, read: Callable[[Operand, str], Value]) -> Value:
+    name, *modifiers = instruction.words
+    if name == "cvt":
+        return conversions.convert(builder, instruction, read)
+    type = TYPES.get(modifiers.pop()) if modifiers else None
+    chosen = next((each for each in TABLE[name] if type and type.kind in [*each.kinds]), None)
+    operands = instruction.operands[1:]
+    if not type or not chosen or not chosen.modifiers.issuperset(modifiers) or len(operands) != len(chosen.sources):
+        raise instruction.refusal()
+    if instruction.name in _NATIVE:
+        return builder.intrinsic(_NATIVE[instruction.name], read(operands[0], "float"))
+    use = Use(builder, name, type.kind, frozenset(modifiers))
+
+    def compute(*values: Value) -> Value:
+        if "ftz" not in modifiers:
+            return chosen.compute(use, *values)
+        return floats.flushed(builder, chosen.compute(use, *(floats.flushed(builder, each) for each in values)))
+
+    columns = [
+        builder.unpack(read(operand, type.whole), type.element) if source == "t" else [read(operand, source)]
+        for operand, source in zip(operands, chosen.sources, strict=True)
+    ]
+    if any(len(column) != type.count for column in columns):
+        raise instruction.refusal()
+    results = [compute(*values) for values in zip(*columns, strict=True)]
+    return results[0] if type.count == 1 else builder.pack(results)

@@ -1,0 +1,86 @@
+"""Translates one statement of inline assembly, given the values of its operands."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from ..amdgpu import Unserved
+from ..amdgpu.builder import Builder
+from ..amdgpu.values import FLOAT_BITS, Value, bits_of
+from . import arithmetic, syntax
+from .syntax import Instruction, Operand
+
+
+class Registers:
+    def __init__(self, builder: Builder, special: Callable[[str], Value | None]) -> None:
+        self.builder, self.special = builder, special
+        self.values: dict[str, Value] = {}
+
+    def fit(self, value: Value, type: str) -> Value:
+        """A register may be wider or narrower than what an instruction takes from it."""
+        if value.bits != bits_of(type):
+            value = self.builder.resize(self.builder.as_integer(value), f"i{bits_of(type)}")
+        return self.builder.bitcast(value, type)
+
+    def held(self, operand: Operand) -> Value | None:
+        return self.values.get(operand) or self.special(operand) if isinstance(operand, str) else None
+
+    def read(self, operand: Operand, type: str) -> Value:
+        if isinstance(operand, tuple):
+            part = f"i{bits_of(type) // len(operand)}"
+            return self.builder.pack([self.read(each, part) for each in operand], type)
+        if value := self.held(operand):
+            return self.fit(value, type)
+        if re.fullmatch(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}", operand):
+            literal = self.builder.constant("float" if len(operand) == 10 else "double", int(operand[2:], 16))
+            return self.builder.resize(literal, type) if type in FLOAT_BITS else self.fit(literal, type)
+        if type in ("float", "double") and re.fullmatch(r"-?\d+\.\d*([eE][-+]?\d+)?", operand):
+            return self.builder.resize(self.builder.number("double", float(operand)), type)
+        if type not in FLOAT_BITS and (number := syntax.integer(operand)) is not None:
+            return self.builder.constant(type, number)
+        raise Unserved(f"the PTX operand {operand!r}")
+
+    def write(self, operand: Operand, value: Value, guard: Value | None = None) -> None:
+        if isinstance(operand, tuple):
+            for each, part in zip(operand, self.builder.unpack(value, f"i{value.bits // len(operand)}"), strict=True):
+                self.write(each, part, guard)
+        elif not re.fullmatch(r"[\w$%]+", operand):
+            raise Unserved(f"the PTX operand {operand!r}")
+        elif guard and operand in self.values:
+            self.values[operand] = self.builder.select(guard, value, self.read(operand, value.type))
+        else:
+            self.values[operand] = value
+
+
+# Translates an instruction that is no arithmetic, under its guard, or refuses it.
+Effects = Callable[[Instruction, Registers, Value], None]
+
+
+def _no_effects(instruction: Instruction, registers: Registers, guard: Value) -> None:
+    raise instruction.refusal()
+
+
+def translate(
+    builder: Builder,
+    text: str,
+    constraints: str,
+    inputs: Sequence[Value],
+    output_types: Sequence[str],
+    effects: Effects = _no_effects,
+    special: Callable[[str], Value | None] = lambda _: None,
+) -> list[Value]:
+    """The arguments are those of LLVM's `call asm`. `special` reads registers such as %clock."""
+    registers = Registers(builder, special)
+    named = [each.strip() for each in constraints.split(",") if each.strip() and "~" not in each]
+    for index, (constraint, value) in enumerate(zip(named[len(output_types) :], inputs, strict=True)):
+        registers.values[f"${len(output_types) + index}"] = value
+        if constraint.isdigit():
+            registers.values[f"${constraint}"] = value
+    for instruction in syntax.parse(text):
+        guard = registers.read(instruction.guard, "i1") if instruction.guard else builder.constant("i1", 1)
+        guard = ~guard if instruction.is_guard_negated else guard
+        if instruction.words[0] in arithmetic.TABLE:
+            result = arithmetic.translate(builder, instruction, registers.read)
+            registers.write(instruction.operands[0], result, guard)
+        else:
+            effects(instruction, registers, guard)
+    return [registers.read(f"${index}", type) for index, type in enumerate(output_types)]

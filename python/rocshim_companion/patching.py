@@ -27,6 +27,7 @@ from . import shim
 # Library: the module that holds its version, and the first and last known (major, minor).
 KNOWN_VERSIONS = {
     "jax": ("jax.version", (0, 7), (0, 12)),
+    "mosaic": ("jax.version", (0, 9), (0, 12)),
     "torch": ("torch", (2, 8), (2, 14)),
     "triton": ("triton", (3, 6), (3, 9)),
     "pytest": ("_pytest", (7, 0), (9, 99)),
@@ -142,6 +143,8 @@ def is_known(library: str) -> bool:
     _, first, last = KNOWN_VERSIONS[library]
     if first <= version(library) <= last:
         return True
+    if library == "mosaic":  # Pallas always imports it, and JAX itself refuses to use it on ROCm
+        return False
     known = " to ".join(".".join(map(str, bound)) for bound in (first, last))
     shim.warn(f"{library} {_version_text(library)} is not a version that the companion knows ({known}): left unchanged")
     return False

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 STATUS, PRINTS, RANK, BUFFERS = range(4)
 MOST_ARGUMENT_BYTES = 4096
 
-# Once the host or the kernel has set GIVES_UP, every wait for a semaphore ends, and the kernel runs to its end.
+# Once the host or the kernel has set GIVES_UP, every wave that waits ends.
 GIVES_UP, FAULT, DETAIL = range(3)
 
 # A print adds its length to USED and, if it fits, writes one word and then one for each value: an integer widened to
@@ -29,6 +29,7 @@ USED, CAPACITY = range(2)
 class Fault(enum.IntEnum):
     NO_SUCH_DEVICE = 1  # DETAIL has the device's number
     OUTSIDE_THE_BUFFERS = 2  # a remote reference was made from an address that is in none of the buffers
+    FAILED_CHECK = 3  # DETAIL has the index of its message among the formats
 
 
 @dataclass(frozen=True)

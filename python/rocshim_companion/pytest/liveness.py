@@ -39,10 +39,11 @@ def _of_patches(part: str) -> str:
 def _of_patch(name: str) -> str:
     library = name.partition(".")[0]
     backend = getattr(sys.modules.get("jax._src.xla_bridge"), "_default_backend", None)
-    if library == "jax" and backend and "rocm" not in backend.platform_version.lower():
+    package = "jax" if library == "mosaic" else library
+    if package == "jax" and backend and "rocm" not in backend.platform_version.lower():
         return "JAX does not run on ROCm"
-    if library not in sys.modules:
-        return f"{library} has not been imported"
+    if package not in sys.modules:
+        return f"{package} has not been imported"
     if not patching.is_known(library):
         return f"this version of {library} is not known"
     if name not in patching.took_hold:  # its library would import its target only within the test

@@ -13,7 +13,7 @@ from . import spelling
 BUILT_IN = os.path.join(os.path.dirname(__file__), "skips.ini")
 CONFTEST = "conftest.py"
 KEYS = ("files", "tests", "skip", "waive", "values", "needs")
-SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32")
+SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32", "ROCSHIM_MOSAIC")
 NEEDS = {need.lower(): need for need in (*SETTINGS, *(patch for patch in PATCHES.values() if "." in patch))}
 
 

@@ -28,6 +28,11 @@ def is_skip(node: ast.AST) -> bool:
     return action(node) in SKIPS and not any(called_name(each) == "mark" for each in ast.walk(node))
 
 
+def _is_check_that_may_skip(node: ast.AST) -> bool:
+    """Such as JAX's `self.skip_unless_sm90a()`, whose own skip is in a library."""
+    return isinstance(node, ast.Expr) and action(node).startswith("skip_unless_")
+
+
 def is_assertion(node: ast.AST) -> bool:
     return isinstance(node, ast.Assert) or (action(node).startswith("assert") and not isinstance(node, ast.Return))
 
@@ -75,7 +80,7 @@ def sites(node: ast.AST, assertions: bool, function: str = "", conditions: Seque
     def text() -> str:
         return "\n".join([*conditions, ast.unparse(node)])
 
-    if isinstance(node, ast.stmt) and is_skip(node):
+    if isinstance(node, ast.stmt) and (is_skip(node) or _is_check_that_may_skip(node)):
         yield Site("skip", node, function, text())
         return
     if isinstance(node, ast.stmt) and assertions and is_assertion(node):

@@ -1,0 +1,139 @@
+"""`scf`, checks and prints."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...amdgpu import Unserved
+from ...amdgpu.function import Variable
+from ...amdgpu.values import Value
+from ..kernel import Fault
+from ..translation import Translation, is_vector, length_of, scalar_type, translates
+from ..uniformity import picks_one_thread
+
+# What all threads of a warpgroup must come to together, and what reads a word that another thread will write.
+_COLLECTIVE = re.compile(r"gpu\.barrier|nvvm\.wgmma|wgmma\.|bar\.sync \$0, 128;")
+_POLLS = re.compile(r"\b(ld|atom)\.[\w.]*\b(sys|gpu)\b|nvvm\.mbarrier\.test")
+
+
+class _Carried:
+    """The variables that take values out of regions."""
+
+    def __init__(self, translation: Translation, values: Sequence[Any]) -> None:
+        self.types = [each.type for each in values]
+        if any(str(type).startswith(("memref", "!llvm.ptr")) for type in self.types):
+            raise Unserved("a reference that a loop or a branch hands on")
+        counts = [length_of(type) if is_vector(type) else 1 for type in self.types]
+        self.variables = [
+            [Variable(translation.function, scalar_type(type)) for _ in range(count)]
+            for type, count in zip(self.types, counts, strict=True)
+        ]
+
+    def set(self, values: Sequence[Any]) -> None:
+        for variables, value in zip(self.variables, values, strict=True):
+            for variable, element in zip(variables, value if isinstance(value, list) else [value], strict=True):
+                variable.set(element)
+
+    def get(self) -> tuple[Any, ...]:
+        lists = [[variable.get() for variable in variables] for variables in self.variables]
+        return tuple(each if is_vector(type) else each[0] for each, type in zip(lists, self.types, strict=True))
+
+
+def _texts_within(operation: Any, skipping: str = "") -> Iterator[str]:
+    for region in operation.regions:
+        for inner in (each.operation for block in region.blocks for each in block.operations):
+            yield inner.attributes["asm_string"].value if inner.name == "llvm.inline_asm" else inner.name
+            if inner.name != skipping:
+                yield from _texts_within(inner, skipping)
+
+
+def _keeps_together(translation: Translation, operation: Any, *deciders: Any) -> bool:
+    if translation.is_together and not translation.uniformity.varies(*deciders):
+        return True
+    return any(map(_COLLECTIVE.search, _texts_within(operation)))
+
+
+def _decider(translation: Translation, value: Value, is_together: bool) -> Value:
+    """Matrix instructions write every lane, so a branch around them must be a scalar one."""
+    return translation.lanes.uniform(value) if is_together and translation.shape.has_matrices else value
+
+
+def _run_branch(translation: Translation, region: Any, results: _Carried) -> None:
+    for block in region.blocks:
+        results.set(translation.run(block))
+
+
+@translates("scf.if")
+def _if(translation: Translation, operation: Any, condition: Value) -> tuple[Any, ...]:
+    results, is_alone = _Carried(translation, operation.results), picks_one_thread(operation.operands[0])
+    is_together = _keeps_together(translation, operation, operation.operands[0])
+    with translation.function.when(_decider(translation, condition, is_together)) as otherwise:
+        with translation.branched(is_together, is_alone):
+            _run_branch(translation, operation.regions[0], results)
+        otherwise()
+        with translation.branched(is_together):
+            _run_branch(translation, operation.regions[1], results)
+    return results.get()
+
+
+@translates("scf.index_switch")
+def _switch(translation: Translation, operation: Any, index: Value) -> tuple[Any, ...]:
+    function, results = translation.function, _Carried(translation, operation.results)
+    is_together = _keeps_together(translation, operation, operation.operands[0])
+    index = _decider(translation, index, is_together)
+    default, *regions = operation.regions
+    with translation.branched(is_together), contextlib.ExitStack() as branches:
+        for case, region in zip(operation.attributes["cases"], regions, strict=True):
+            otherwise = branches.enter_context(function.when(function.compare("eq", index, case)))
+            _run_branch(translation, region, results)
+            otherwise()
+        _run_branch(translation, default, results)
+    return results.get()
+
+
+@translates("scf.for")
+def _for(translation: Translation, operation: Any, *operands: Any) -> tuple[Any, ...]:
+    carried, relation = (
+        _Carried(translation, operation.results),
+        "ult" if "unsignedCmp" in operation.attributes else "slt",
+    )
+    carried.set(operands[3:])
+    is_together = _keeps_together(translation, operation, *list(operation.operands)[:3])
+    first, end, step = (_decider(translation, each, is_together) for each in operands[:3])
+    with translation.branched(is_together), translation.function.counting(first, end, step, relation) as index:
+        carried.set(translation.run(operation.regions[0].blocks[0], [index, *carried.get()]))
+    return carried.get()
+
+
+@translates("scf.while")
+def _while(translation: Translation, operation: Any, *operands: Any) -> tuple[Any, ...]:
+    before, after = (region.blocks[0] for region in operation.regions)
+    carried, results = _Carried(translation, operation.operands), _Carried(translation, operation.results)
+    carried.set(operands)
+    is_together = _keeps_together(translation, operation, list(before.operations)[-1].operands[0])
+    polls = list(filter(_POLLS.search, _texts_within(operation, skipping="scf.while")))
+    translation.waits |= any("mbarrier" not in each for each in polls)
+    pause = translation.pauser() if polls else lambda: None
+    with translation.branched(is_together), translation.function.loop() as go_on_if:
+        if polls:
+            translation.about_to_wait()
+        condition, *values = translation.run(before, carried.get())
+        results.set(values)
+        go_on_if(_decider(translation, condition, is_together))
+        carried.set(translation.run(after, values))
+        pause()
+    return results.get()
+
+
+@translates("cf.assert")
+def _check(translation: Translation, operation: Any, holds: Value) -> None:
+    function, arguments = translation.function, translation.arguments
+    message = function.constant("i32", arguments.format_number(operation.attributes["msg"].value))
+    with function.when(~holds):
+        arguments.fail(function.constant("i32", Fault.FAILED_CHECK), message)
+
+
+@translates("gpu.printf")
+def _print(translation: Translation, operation: Any, *values: Value) -> None:
+    translation.arguments.print(operation.attributes["format"].value, values)

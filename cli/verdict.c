@@ -12,7 +12,8 @@ void verdict_plan(const struct options *options, const struct found_kernel *foun
                                 .atomics_at_risk = emu_drops_atomics(target->name) &&
                                                    emu_droppable_atomics(found->object, found->kernel)};
     struct emu_settings settings = {.may_spill = true,
-                                    .resident = options->resident == UNSET ? UINT32_MAX : options->resident};
+                                    .resident = options->resident == UNSET ? UINT32_MAX : options->resident,
+                                    .spill_from = EMU_COLDEST};
     verdict->refused =
         !emu_plan(found->object, found->kernel, &chip, &launch, &settings, &verdict->recipe, &verdict->refusal);
     verdict->spilled = verdict->recipe.spill.lds_size ? verdict->lds - verdict->recipe.spill.cut : 0;

@@ -15,8 +15,9 @@ enum { MOST_LDS = 1 << 20, MOST_GPUS = 64, MOST_SETTINGS = 32 };
 #define RESIDENT_HELP "keep only this much in real LDS, up to 1M; 0 spills all"
 
 struct settings {
-    uint32_t lds;          // 0 when off; SIZE_UNSET leaves it to the chip
-    uint32_t lds_resident; // SIZE_UNSET: all that fits
+    uint32_t lds;            // 0 when off; SIZE_UNSET leaves it to the chip
+    uint32_t lds_resident;   // SIZE_UNSET: all that fits
+    uint32_t lds_spill_from; // SIZE_UNSET: where LDS is coldest
     bool shows_real_lds;
     uint32_t gpus; // 0 when off
     bool split_gpu_memory;

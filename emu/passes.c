@@ -63,7 +63,7 @@ static bool run_barriers(struct program *program, const struct emu_recipe *recip
 
 static bool run_spill(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     result->counts[EMU_PASS_SPILL] = recipe->spill.lds_size - recipe->spill.cut;
-    return spill_pass(program, &recipe->spill, &result->added_lds, &result->slot_bytes);
+    return spill_pass(program, &recipe->spill, result);
 }
 
 static bool run_packet(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {

@@ -28,8 +28,8 @@ bool atomics_are_dropped_on(const struct isa_target *target);
 // emu/barriers.c: adds the waits for LDS that barriers lack, and counts them.
 bool barriers_pass(struct program *program, uint32_t *waits);
 
-// emu/spill: moves LDS above the cut to global memory. It sets the result's fields of these names.
-bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds, uint32_t *slot_bytes);
+// emu/spill: moves a range of LDS to global memory, and tells the result which.
+bool spill_pass(struct program *program, const struct emu_spill *spill, struct emu_result *result);
 
 // emu/packet.c: shows the kernel its launch as the program meant it.
 bool packet_pass(struct program *program, bool has_copy, uint32_t added_private_size);

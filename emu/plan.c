@@ -4,19 +4,25 @@
 #include "emu/refusal.h"
 #include "emu/spill/pool.h"
 
-static bool plan_lds(const struct emu_kernel *kernel, const struct emu_chip *chip, uint64_t lds_size, uint32_t resident,
-                     struct emu_spill *spill, struct emu_refusal *refusal) {
+static uint32_t distance_from_top(const struct emu_settings *settings, uint32_t cut) {
+    return settings->spill_from < cut ? cut - settings->spill_from / CUT_ALIGNMENT * CUT_ALIGNMENT : 0;
+}
+
+static bool plan_lds(const struct emu_kernel *kernel, const struct emu_chip *chip, uint64_t lds_size,
+                     const struct emu_settings *settings, struct emu_spill *spill, struct emu_refusal *refusal) {
     if (lds_size > EMU_MAX_LDS_BYTES)
         return refuse(refusal, "it needs more than 1M of LDS, the most that the shim provides");
-    return spill_plan(chip, kernel, lds_size, resident, spill) || lds_size <= chip->lds_bytes ||
-           refuse(refusal, "no spill can be planned on %s", chip->target);
+    if (!spill_plan(chip, kernel, lds_size, settings->resident, spill))
+        return lds_size <= chip->lds_bytes || refuse(refusal, "no spill can be planned on %s", chip->target);
+    spill->below_top = distance_from_top(settings, spill->cut);
+    return true;
 }
 
 bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, const struct emu_chip *chip,
               const struct emu_launch *launch, const struct emu_settings *settings, struct emu_recipe *recipe,
               struct emu_refusal *refusal) {
     *recipe = (struct emu_recipe){0};
-    if (settings->may_spill && !plan_lds(kernel, chip, launch->lds_size, settings->resident, &recipe->spill, refusal))
+    if (settings->may_spill && !plan_lds(kernel, chip, launch->lds_size, settings, &recipe->spill, refusal))
         return false;
     if (object->target) {
         recipe->source = object->compiled_for->elf_mach;

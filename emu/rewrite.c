@@ -54,6 +54,13 @@ static bool rewrite(const struct emu_object *object, const struct emu_kernel *ke
                 run_passes(&program, recipe, inspector, result) && write_result(&program, result);
     bool may_need_more = !done && program.met_budget;
     program_free(&program);
+
+    // Moving the addresses above the spilled range takes registers, which the kernel may lack.
+    if (!done && result->spilled_to && recipe->spill.below_top) {
+        struct emu_recipe top = *recipe;
+        top.spill.below_top = 0;
+        return rewrite(object, kernel, &top, others, inspector, result, refusal);
+    }
     if (!may_need_more)
         return done;
 

@@ -158,11 +158,14 @@ struct emu_pool {
     uint64_t bytes; // header included
 };
 
-// The LDS addresses from `cut` up to `lds_size` go to the pool.
+#define EMU_COLDEST UINT32_MAX // leaves it to the rewriter where the spilled range lies
+
+// `cut` bytes of LDS stay real, and the rest, one range of addresses, goes to the pool.
 struct emu_spill {
     uint32_t lds_size; // bytes that the kernel may address, in whole granules; 0 asks for no spill
     uint32_t real_lds; // the dispatch packet's new group_segment_size
     uint32_t cut;
+    uint32_t below_top; // how far below `lds_size` that range ends, or EMU_COLDEST
     struct emu_pool pool;
 };
 
@@ -216,6 +219,7 @@ struct emu_settings {
     bool may_spill;
     uint32_t resident; // the most LDS that is to stay real
     enum emu_tf32 tf32;
+    uint32_t spill_from; // the address at which the spilled range starts, if it has room there; or EMU_COLDEST
 };
 
 // Decides what a launch needs. It allocates nothing and reads no code, and refuses only what no rewrite can serve.
@@ -308,6 +312,7 @@ struct emu_result {
     uint32_t added_private_size; // add it to the dispatch packet's private_segment_size
     uint32_t added_lds;          // and at most this to the spill's real_lds: see emu_real_lds()
     uint32_t slot_bytes; // the least that a slot must hold, a power of two up to the plan's; 0 if it uses no pool
+    uint32_t spilled_from, spilled_to; // the range of LDS addresses
     struct emu_registers registers;
     bool over_budget; // there was no way to borrow what it needed: see emu_residency()
     bool may_poll;    // the original reads memory in a loop, as it must to wait for another workgroup

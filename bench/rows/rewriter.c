@@ -34,7 +34,7 @@ int main(int count, char **arguments) {
     const struct emu_kernel *kernel = object ? emu_kernel_at(object, 0) : NULL;
     struct emu_chip chip = {object ? emu_object_target(object) : NULL, 64 << 10, 96, 1};
     struct emu_launch launch = {.lds_size = strtoul(arguments[2], NULL, 10)};
-    struct emu_settings settings = {.may_spill = true, .resident = UINT32_MAX};
+    struct emu_settings settings = {.may_spill = true, .resident = UINT32_MAX, .spill_from = EMU_COLDEST};
     if (!kernel || !emu_plan(object, kernel, &chip, &launch, &settings, &recipe, &refusal) || !recipe.spill.lds_size ||
         !emu_rewrite(object, kernel, &recipe, NULL, &result, &refusal)) {
         fprintf(stderr, "%s\n", refusal.cause);

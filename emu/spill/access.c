@@ -1,7 +1,7 @@
-// A DS access that may fall on either side of the cut, lane by lane. This is right for any address.
+// A DS access that may fall in the spilled range or outside it, lane by lane. This is right for any address.
 //
 //     ds_load_b32 v4, v1 offset:16    ->    v_add_nc_u32 vT, 16 - CUT, v1
-//                                           v_cmp_lt_u32 vcc, LIMIT - CUT - 4, vT    ; below the cut, or out of range
+//                                           v_cmp_lt_u32 vcc, SPAN - 4, vT    ; not wholly in the spilled range
 //                                           s_and_saveexec vcc, vcc
 //                                           ds_load_b32 v4, v1 offset:16
 //                                           s_waitcnt lgkmcnt(0)
@@ -10,23 +10,25 @@
 //                                           s_mov exec, vcc
 #include "emu/spill/emitter.h"
 
-#define FAR_OUT_OF_RANGE INT32_MIN
+void emit_first_lanes(struct emitter *emitter, const struct isa_inst *inst) {
+    if (isa_info(inst)->op_class == ISA_CLASS_FLAT) {
+        emit_inst(&emitter->builder, *inst);
+        waits_note_original(&emitter->path->waits, inst);
+        if (inst->dst.file != ISA_NONE)
+            emit_drain(&emitter->builder, ISA_CNT_LOAD, TAG_OVERWRITE);
+    } else {
+        emit_lds(emitter, *inst);
+    }
+    if (inst->dst.file != ISA_NONE)
+        drain(emitter, IN_LDS, TAG_OVERWRITE);
+}
 
 // VCC holds the lanes for `low`.
 static void emit_both_sides(struct emitter *emitter, const struct isa_inst *low, const struct high_access *high) {
     struct builder *builder = &emitter->builder;
     struct isa_operand exec = exec_mask(builder), vcc = vcc_mask(builder);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
-    if (isa_info(low)->op_class == ISA_CLASS_FLAT) {
-        emit_inst(builder, *low);
-        waits_note_original(&emitter->path->waits, low);
-        if (low->dst.file != ISA_NONE)
-            emit_drain(builder, ISA_CNT_LOAD, TAG_OVERWRITE);
-    } else {
-        emit_lds(emitter, *low);
-    }
-    if (low->dst.file != ISA_NONE)
-        drain(emitter, IN_LDS, TAG_OVERWRITE);
+    emit_first_lanes(emitter, low);
     emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
     emit_high(emitter, high);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
@@ -39,39 +41,24 @@ void emit_split(struct emitter *emitter, const struct isa_inst *low, const struc
     claim_scc(emitter);
     claim_vcc(emitter);
     struct high_access high = prepare_high(emitter, ds, distance, pass->cut);
-    emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(pass->limit - pass->cut - access_bytes(ds)), distance);
+    emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(spilled_span(pass) - access_bytes(ds)), distance);
     emit_both_sides(emitter, low, &high);
     emit_straddlers(emitter, &(struct access){*ds, base}, distance);
 }
 
 bool splits_at_the_cut(const struct pass *pass, const struct access *access) {
     const struct isa_inst *ds = &access->ds;
-    bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->limit;
+    bool in_range = (int64_t)access->base.max + ds->offset + access_bytes(ds) <= pass->resume;
     return in_range && pass->cut && !may_lie_across(access, pass->cut) &&
            (access->base.min >= 0 || ds->offset <= (int32_t)pass->cut);
-}
-
-// One half of a two-address form can have an offset that no single-address form holds.
-static struct isa_inst prepare_low(struct emitter *emitter, struct isa_inst ds, bool is_out_of_range) {
-    if (ds.offset >= 0 && ds.offset <= MAX_DS_OFFSET && !is_out_of_range)
-        return ds;
-    struct isa_operand address = temporary(&emitter->builder, ISA_VGPR, 1);
-    if (is_out_of_range)
-        emit(&emitter->builder, OP_v_mov_b32, address, isa_imm(FAR_OUT_OF_RANGE));
-    else
-        emit(&emitter->builder, OP_v_add_nc_u32, address, isa_imm(ds.offset), ds.addr);
-    ds.addr = address;
-    ds.offset = 0;
-    return ds;
 }
 
 static void emit_either(struct emitter *emitter, const struct access *access) {
     const struct pass *pass = emitter->pass;
     const struct isa_inst *ds = &access->ds;
     struct builder *builder = &emitter->builder;
-    // If the bounce area reaches beyond the limit then the cut is 0, and what is not high must not land in it.
-    struct isa_inst low = prepare_low(emitter, *ds, pass->own_lds_end > pass->limit);
     if (splits_at_the_cut(pass, access)) {
+        struct isa_inst low = prepare_offset(emitter, *ds, ds->offset);
         claim_scc(emitter);
         claim_vcc(emitter);
         struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
@@ -81,6 +68,7 @@ static void emit_either(struct emitter *emitter, const struct access *access) {
     }
     struct isa_operand distance = temporary(builder, ISA_VGPR, 1);
     emit(builder, OP_v_add_nc_u32, distance, isa_imm(ds->offset - (int32_t)pass->cut), ds->addr);
+    struct isa_inst low = prepare_real(emitter, access, distance);
     emit_split(emitter, &low, ds, distance, access->base);
 }
 
@@ -88,7 +76,8 @@ static void emit_single(struct emitter *emitter, const struct access *access) {
     const struct isa_inst *ds = &access->ds;
     enum side side = side_of_access(emitter->pass, access->base, ds->offset, access_bytes(ds));
     if (side == SIDE_LOW) {
-        emit_lds(emitter, prepare_low(emitter, *ds, false));
+        bool has_moved = access_has_moved(emitter->pass, access->base, ds->offset, access_bytes(ds));
+        emit_lds(emitter, prepare_offset(emitter, *ds, ds->offset - (has_moved ? spilled_span(emitter->pass) : 0)));
     } else if (side == SIDE_HIGH) {
         struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
         emit_high(emitter, &high);

@@ -17,6 +17,7 @@ struct cursor {
     struct path path;
     uint32_t index;
     const struct site *site, *sites_end; // the first site at or after `index`
+    struct lowered lowered;              // empty outside emit_until()
 };
 
 // On RDNA a flat access takes its turn on the LDS counter, wherever it goes, and the original's counts include it.
@@ -68,6 +69,13 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     forget_overwritten(&cursor->path, inst);
     if (!is_low && site->kind != SITE_TRANSPOSE)
         cursor->path.bounce_address = NO_OPERAND; // it may be the only free VGPR
+    if (is_low && site && site_has_moved(pass, site)) {
+        struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
+        emit_moved(&emitter, site, &cursor->lowered);
+        close_emitter(&emitter);
+        waits->low_store |= leaves_low_store(pass, site);
+        return;
+    }
     if (is_low) {
         emit_original(cursor->builder, cursor->index);
         if (is_counted && inst->op != OP_ds_nop) // which may not raise the counter
@@ -90,6 +98,7 @@ static bool try_burst(struct cursor *cursor, uint32_t end) {
     unsigned count = burst_length(cursor->pass, cursor->site, cursor->sites_end, end);
     if (!count)
         return false;
+    raise_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index);
     waits_begin_op(&cursor->path.waits);
     for (const struct site *site = cursor->site; site < cursor->site + count; site++)
         forget_overwritten(&cursor->path, site_inst(cursor->pass, site));
@@ -124,6 +133,8 @@ static void emit_other(struct cursor *cursor) {
 static void emit_until(struct cursor *cursor, uint32_t end) {
     for (; cursor->index < end; cursor->index++) {
         bool at_site = cursor->site < cursor->sites_end && cursor->site->index == cursor->index;
+        raise_needed_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index,
+                               at_site ? cursor->site : NULL);
         if (at_site && try_burst(cursor, end))
             continue;
         if (at_site)
@@ -133,6 +144,7 @@ static void emit_until(struct cursor *cursor, uint32_t end) {
         else
             emit_other(cursor);
     }
+    raise_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index);
 }
 
 // Branches to `other` unless the witness, known to lie in `known`, lies in `wanted`.
@@ -251,7 +263,7 @@ void rewrite_block(struct pass *pass, const struct block *block, const struct si
     waits_start_block(&cursor.path.waits, count && sites->follows_low_store);
     emit_stretch(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END));
     waits_end_block(&cursor.path.waits, &builder);
-    if (isa_is(last, ISA_END))
+    if (isa_is(last, ISA_END) && pass->slot_bytes)
         release_slot(pass, &builder, end - 1);
     emit_until(&cursor, end);
     edit_end(&builder);

@@ -35,6 +35,8 @@ static bool can_load_twice(struct pass *pass, const struct site *site) {
     struct access parts[2];
     for (unsigned i = parts_of(pass, site, parts); i-- > 0;) {
         enum side side = side_of_access(pass, parts[i].base, parts[i].ds.offset, site->bytes);
+        if (access_has_moved(pass, parts[i].base, parts[i].ds.offset, site->bytes))
+            return false;
         if (side != SIDE_LOW && !window_is_pinned(pass, parts[i].ds.offset))
             return false;
         if (side != SIDE_HIGH && parts[i].ds.offset > MAX_DS_OFFSET && loads_by_halves(pass, site))

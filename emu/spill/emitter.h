@@ -83,13 +83,30 @@ unsigned parts_of(struct pass *pass, const struct site *site, struct access part
 bool splits_at_the_cut(const struct pass *pass, const struct access *access); // so one comparison tells a lane's side
 void emit_ds(struct emitter *emitter, struct access access); // wherever it falls; it may have two addresses
 
+// A flat or DS instruction, after which other lanes of its registers may be loaded.
+void emit_first_lanes(struct emitter *emitter, const struct isa_inst *inst);
+
 // Runs `low` in the lanes for which `distance`, their address less the cut, is not wholly in the slot; `ds` in the
 // rest. `base` is what is known about the address register.
 void emit_split(struct emitter *emitter, const struct isa_inst *low, const struct isa_inst *ds,
                 struct isa_operand distance, struct value base);
 
-// straddle.c. Repeats an access byte by byte in the lanes where it lies across the cut or the limit. That overwrites
-// `distance`, their address less the cut.
+// moved.c. Address registers that hold the spilled span less than the original's do, in the active lanes.
+struct lowered {
+    unsigned count;
+    uint8_t vgprs[256];
+};
+void emit_moved(struct emitter *emitter, const struct site *site, struct lowered *lowered); // a low site
+// Before the instruction at `index`, these give all their values back; or those that it needs, as `site` if not NULL.
+void raise_addresses(const struct pass *pass, struct lowered *lowered, struct builder *builder, uint32_t index);
+void raise_needed_addresses(const struct pass *pass, struct lowered *lowered, struct builder *builder, uint32_t index,
+                            const struct site *site);
+struct isa_inst prepare_offset(struct emitter *emitter, struct isa_inst ds, int32_t offset); // of any size
+// The instruction for the lanes of an undecided access that are not wholly in the slot. It may overwrite VCC.
+struct isa_inst prepare_real(struct emitter *emitter, const struct access *access, struct isa_operand distance);
+
+// straddle.c. Repeats an access byte by byte in the lanes where it lies across an edge of the spilled range, or the
+// limit. That overwrites `distance`, their address less the cut.
 bool may_lie_across(const struct access *access, uint32_t edge);
 void emit_straddlers(struct emitter *emitter, const struct access *access, struct isa_operand distance);
 

@@ -72,7 +72,30 @@ static void compare_aperture(struct emitter *emitter, const struct isa_inst *fla
     emit(builder, OP_v_cmp_eq_u32, vcc_mask(builder), operand_part(aperture, 1, 1), operand_part(flat->addr, 1, 1));
 }
 
-// Lanes that mean other memory keep the flat instruction, along with those below the cut.
+// Lanes that mean other memory keep the flat instruction, and all the others run its twin.
+static void emit_flat_as_twin(struct emitter *emitter, const struct isa_inst *flat) {
+    struct builder *builder = &emitter->builder;
+    struct isa_operand exec = exec_mask(builder), lanes = temporary_mask(builder);
+    struct isa_inst ds = ds_twin_of_flat(emitter, flat);
+    bool loads = flat->dst.file != ISA_NONE;
+    ds.addr = operand_part(flat->addr, 0, 1);
+    ds.offset = flat->offset;
+    if (ds.op == OP_invalid) {
+        program_refuse(builder->program, emitter->index, "it may reach LDS, which has no such operation");
+        return;
+    }
+    emit(builder, mask_op(builder, OP_s_mov_b32), lanes, exec);
+    emit(builder, mask_op(builder, OP_s_and_not1_b32), exec, exec, vcc_mask(builder));
+    emit_first_lanes(emitter, flat);
+    emit(builder, mask_op(builder, OP_s_and_not1_b32), exec, lanes, exec);
+    struct emitter in_lds = open_detour(emitter);
+    emit_ds(&in_lds, (struct access){ds, VALUE_UNKNOWN});
+    drain(&in_lds, loads ? SPILLED_LOADS : 0, TAG_RESULT);
+    close_emitter(&in_lds);
+    emit(builder, mask_op(builder, OP_s_mov_b32), exec, lanes);
+}
+
+// Where nothing has moved, the lanes below the cut can keep the flat instruction too.
 static void emit_flat_detour(struct emitter *emitter, struct isa_inst flat) {
     const struct pass *pass = emitter->pass;
     struct builder *builder = &emitter->builder;
@@ -104,7 +127,10 @@ static void emit_flat(struct emitter *emitter, const struct site *site) {
     struct path before = *emitter->path;
     struct emitter detour = open_detour(emitter);
     drain(&detour, site->keeps_order ? IN_LDS : 0, TAG_ORDER);
-    emit_flat_detour(&detour, *flat);
+    if (has_moved_part(emitter->pass))
+        emit_flat_as_twin(&detour, flat);
+    else
+        emit_flat_detour(&detour, *flat);
     drain(&detour, site->keeps_order ? SPILLED : 0, TAG_ORDER);
     close_emitter(&detour);
     emit_branch(builder, OP_s_branch, done);

@@ -39,7 +39,8 @@ static inline bool ends_phase(const struct isa_inst *inst) {
 
 static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
 
-// Where an access goes. One that is out of range counts as low: real LDS ignores it just as a larger one would.
+// Where an access goes: low is real LDS, and high the slot. One that is out of range counts as low, since real LDS
+// ignores it just as a larger one would. The lanes of a low access have all moved, or else none has.
 enum side { SIDE_LOW, SIDE_HIGH, SIDE_EITHER };
 
 // A window is the range of LDS offsets that global accesses reach from one scalar base, which `pair` holds.
@@ -51,11 +52,17 @@ struct window {
 struct pass {
     struct program *program;
     const struct emu_spill *spill;
-    ARRAY(struct site) sites; // in the order of their instructions
-    uint32_t cut, limit, slot_bytes;
+    ARRAY(struct site) sites;   // in the order of their instructions
+    uint32_t limit, slot_bytes; // the latter is 0 if no access reaches the slot
+
+    // The addresses from `cut` up to `resume` spill. Those from there up to `limit` move down to `cut` in real LDS.
+    // If that puts `limit` at the end of real LDS, those out of range may move too, and `moved_end` is past them all.
+    uint32_t cut, resume;
+    int64_t moved_end;
+
     struct swizzle *swizzles; // MAX_SWIZZLES, if a proof by stores_are_disjoint() may be wanted
 
-    // Real LDS above the cut that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.
+    // Real LDS above the kernel's that the rewritten code keeps for itself: `own_lds` to `own_lds_end`, if they differ.
     // With `bounce_stride` it is the bounce area, where each lane has that many bytes.
     uint32_t own_lds, own_lds_end, bounce_stride;
 
@@ -70,6 +77,9 @@ struct pass {
 
     uint16_t twins[2][ISA_OP_COUNT]; // twin_op()'s answers
 };
+
+static inline int32_t spilled_span(const struct pass *pass) { return (int32_t)(pass->resume - pass->cut); }
+static inline bool has_moved_part(const struct pass *pass) { return pass->resume < pass->limit; }
 
 static inline const struct isa_inst *site_inst(const struct pass *pass, const struct site *site) {
     return &pass->program->instructions[site->index].isa;
@@ -88,6 +98,8 @@ static inline bool has_two_caches(const struct program *program) {
 bool find_sites(struct pass *pass);
 enum side side_of_access(const struct pass *pass, struct value base, int32_t offset, unsigned bytes);
 enum side side_of_site(const struct pass *pass, const struct site *site);
+bool access_has_moved(const struct pass *pass, struct value base, int32_t offset, unsigned bytes); // so it is low
+bool site_has_moved(const struct pass *pass, const struct site *site);                       // at one of its addresses
 unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t offsets[2]); // returns how many
 bool is_undecided(const struct pass *pass, const struct site *site);                         // for one of its addresses
 bool may_be_atomic_store(const struct pass *pass, const struct site *site); // and there is another wave to see it

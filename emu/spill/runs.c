@@ -8,7 +8,9 @@ enum {
     MAX_SPREAD = 1 << 16, // of the lanes around a scalar that is to speak for them
     MAX_TAIL = 96,        // instructions that a run is extended by, to take in the wait for its last load
     SHORT_RUN = 64,       // sites
+    MAX_BETWEEN = 3,      // versions for single values, at each edge of the spilled range
 };
+_Static_assert(2 * MAX_BETWEEN + 4 <= MAX_VERSIONS, "there is room for a scalar witness's versions");
 
 static bool has_scalar_witness(const struct run *run) { return run->witness.file != ISA_VGPR; }
 
@@ -83,27 +85,44 @@ static void add_version(struct run *run, int64_t min, int64_t max) {
         run->versions[run->version_count++] = (struct range){value.min, value.max};
 }
 
-// A ring buffer's offset has few values between "all low" and "all high". Each of them settles every access,
-// unless it is unaligned: then each would only repeat the code for an access across the cut.
-static void add_scalar_versions(struct run *run, int64_t last_low, struct range high) {
-    add_version(run, INT32_MIN, last_low);
+// The values of a witness that settle all of a run's accesses alike. The last two may be empty.
+struct settling {
+    struct range low, high, moved;
+};
+
+// A ring buffer's offset has few values between two such ranges. Each of them settles every access, unless it is
+// unaligned: then each would only repeat the code for an access across an edge.
+static void add_versions_between(struct run *run, int64_t min, int64_t max) {
     struct value between = run->value;
-    if (value_restrict(&between, last_low + 1, high.min - 1)) {
-        uint32_t stride = value_stride(between), more = value_width(between) / stride;
-        bool one_by_one = more < MAX_VERSIONS - 3 && stride >= 4;
-        if (!one_by_one)
-            add_version(run, between.min, between.max);
-        for (int64_t value = between.min; one_by_one && value <= between.max; value += stride)
-            add_version(run, value, value);
-    }
-    add_version(run, high.min, high.max);
-    add_version(run, greater(high.min, high.max + 1), INT32_MAX);
+    if (!value_restrict(&between, min, max))
+        return;
+    uint32_t stride = value_stride(between);
+    bool one_by_one = value_width(between) / stride < MAX_BETWEEN && stride >= 4;
+    if (!one_by_one)
+        add_version(run, between.min, between.max);
+    for (int64_t value = between.min; one_by_one && value <= between.max; value += stride)
+        add_version(run, value, value);
 }
 
-static void add_vector_versions(struct run *run, int64_t last_low, struct range high) {
-    if (last_low >= 0)
-        add_version(run, INT32_MIN, last_low);
-    add_version(run, high.min, high.max);
+static void add_scalar_versions(struct run *run, struct settling settling) {
+    add_version(run, INT32_MIN, settling.low.max);
+    add_versions_between(run, settling.low.max + 1, settling.high.min - 1);
+    add_version(run, settling.high.min, settling.high.max);
+    int64_t next = greater(settling.high.min, settling.high.max + 1);
+    if (settling.moved.min <= settling.moved.max) {
+        add_versions_between(run, next, settling.moved.min - 1);
+        add_version(run, greater(next, settling.moved.min), settling.moved.max);
+        next = greater(next, settling.moved.max + 1);
+    }
+    add_version(run, next, INT32_MAX);
+}
+
+// The spilled range is the coldest, so it is tried after the others.
+static void add_vector_versions(struct run *run, struct settling settling) {
+    if (settling.low.max >= 0)
+        add_version(run, INT32_MIN, settling.low.max);
+    add_version(run, settling.moved.min, settling.moved.max);
+    add_version(run, settling.high.min, settling.high.max);
     add_version(run, INT32_MIN, INT32_MAX);
 }
 
@@ -149,9 +168,10 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
         return false;
     run->end = end_with_wait(program, last_site, limit);
 
-    int64_t last_low = pass->cut - reach.max;
-    struct range high = {greater(pass->cut - reach.min, -least_distance), pass->limit - reach.max};
-    (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, last_low, high);
+    struct settling settling = {{INT32_MIN, pass->cut - reach.max},
+                                {greater(pass->cut - reach.min, -least_distance), pass->resume - reach.max},
+                                {pass->resume - reach.min, pass->moved_end - reach.max}};
+    (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, settling);
     for (unsigned version = 0; version < run->version_count && run->version_count > 1; version++) {
         struct site first = site_in_version(run, run->versions[version], sites);
         if (!is_undecided(pass, &first))

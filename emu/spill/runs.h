@@ -4,7 +4,7 @@
 
 #include "emu/spill/pass.h"
 
-enum { MAX_VERSIONS = 6 };
+enum { MAX_VERSIONS = 10 };
 
 struct range {
     int64_t min, max;

@@ -1,4 +1,4 @@
-// Finds the instructions that may reach LDS, and says on which side of the cut an access falls.
+// Finds the instructions that may reach LDS, and says whether an access falls in the spilled range.
 #include "emu/spill/pass.h"
 
 enum { HW_REG_LDS_ALLOC = 6, HW_REG_ID_MASK = 63 };
@@ -62,12 +62,18 @@ bool find_sites(struct pass *pass) {
     return true;
 }
 
+bool access_has_moved(const struct pass *pass, struct value base, int32_t offset, unsigned bytes) {
+    int64_t first = (int64_t)base.min + offset, end = (int64_t)base.max + offset + bytes;
+    return first >= pass->resume && first < pass->limit && end <= pass->moved_end;
+}
+
 // A negative base is no obstacle to real LDS, which adds modulo 2^32; a global access would extend it with zeros.
 enum side side_of_access(const struct pass *pass, struct value base, int32_t offset, unsigned bytes) {
     int64_t first = (int64_t)base.min + offset, end = (int64_t)base.max + offset + bytes;
-    if (end <= pass->cut || first >= greater(pass->limit, pass->own_lds_end))
+    if (end <= pass->cut || first >= greater(pass->limit, pass->own_lds_end) ||
+        access_has_moved(pass, base, offset, bytes))
         return SIDE_LOW;
-    return base.min >= 0 && first >= pass->cut && end <= pass->limit ? SIDE_HIGH : SIDE_EITHER;
+    return base.min >= 0 && first >= pass->cut && end <= pass->resume ? SIDE_HIGH : SIDE_EITHER;
 }
 
 unsigned site_offsets(const struct pass *pass, const struct site *site, int32_t offsets[2]) {
@@ -82,6 +88,13 @@ enum side side_of_site(const struct pass *pass, const struct site *site) {
     unsigned count = site_offsets(pass, site, offsets);
     enum side first = side_of_access(pass, site->base.value, offsets[0], site->bytes);
     return first == side_of_access(pass, site->base.value, offsets[count - 1], site->bytes) ? first : SIDE_EITHER;
+}
+
+bool site_has_moved(const struct pass *pass, const struct site *site) {
+    int32_t offsets[2];
+    unsigned count = site_offsets(pass, site, offsets);
+    return access_has_moved(pass, site->base.value, offsets[0], site->bytes) ||
+           access_has_moved(pass, site->base.value, offsets[count - 1], site->bytes);
 }
 
 bool is_undecided(const struct pass *pass, const struct site *site) {

@@ -1,4 +1,4 @@
-// The LDS spill: addresses below the cut stay in real LDS, and the rest go to the workgroup's slot in global memory.
+// The LDS spill: one range of addresses goes to the workgroup's slot in global memory, and the rest stay in real LDS.
 //
 // The analysis settles most accesses on one side. The others are grouped into runs with one test each (runs.c), and
 // what that leaves open is split lane by lane (access.c). docs/spill.md has the whole picture.
@@ -24,11 +24,24 @@ static const struct site *find_bounce(const struct pass *pass, uint32_t *stride)
     return first;
 }
 
+// `resident` bytes of the kernel's stay in real LDS.
+static void set_range(struct pass *pass, uint32_t start, uint32_t resident) {
+    pass->cut = start;
+    pass->resume = start + pass->limit - resident;
+    bool ends_agree = resident == pass->spill->real_lds && resident % pass->program->target->lds_granule == 0;
+    pass->moved_end = ends_agree && has_moved_part(pass) ? INT64_C(1) << 32 : pass->limit;
+}
+
+static void place_range(struct pass *pass, uint32_t resident) {
+    set_range(pass, lesser(pass->spill->cut - pass->spill->below_top, resident), resident);
+}
+
 static void keep_lds(struct pass *pass, uint32_t bytes) {
     bytes += gap_at_limit(pass->spill);
-    pass->cut = lesser(pass->cut, greater((int64_t)pass->spill->real_lds - bytes, 0));
-    pass->own_lds = pass->cut + CUT_ALIGNMENT;
-    pass->own_lds_end = pass->cut + bytes;
+    uint32_t resident = lesser(pass->limit - spilled_span(pass), greater((int64_t)pass->spill->real_lds - bytes, 0));
+    pass->own_lds = resident + CUT_ALIGNMENT;
+    pass->own_lds_end = resident + bytes;
+    place_range(pass, resident);
 }
 
 static bool lay_out_lds(struct pass *pass) {
@@ -56,10 +69,10 @@ static void rewrite_blocks(struct pass *pass) {
     for (const struct block *block = program->blocks; block < program->blocks + program->block_count; block++) {
         const struct site *first = site;
         uint32_t end = block->first + block->count;
-        bool changes = isa_is(&program->instructions[end - 1].isa, ISA_END);
+        bool changes = isa_is(&program->instructions[end - 1].isa, ISA_END) && pass->slot_bytes;
         for (; site < sites_end && site->index < end; site++)
-            changes |= reaches_slot(pass, site);
-        for (uint32_t index = block->first; index < end && !changes; index++)
+            changes |= reaches_slot(pass, site) || site_has_moved(pass, site);
+        for (uint32_t index = block->first; index < end && !changes && pass->slot_bytes; index++)
             changes = frees_vgprs(&program->instructions[index].isa);
         if (changes)
             rewrite_block(pass, block, first, site - first);
@@ -85,15 +98,22 @@ static bool allocate_swizzles(struct pass *pass) {
     return true;
 }
 
+static bool needs_slot(const struct pass *pass) {
+    for (size_t i = 0; i < pass->sites.count; i++)
+        if (reaches_slot(pass, &pass->sites.items[i]))
+            return true;
+    return false;
+}
+
 static bool run_pass(struct pass *pass) {
     if (!check_plan(pass->program, pass->spill) || !find_sites(pass) || !allocate_swizzles(pass))
         return false;
     bool *diverged = analyse_sites(pass);
-    size_t staying = 0;
-    while (staying < pass->sites.count && !reaches_slot(pass, &pass->sites.items[staying]))
-        staying++;
-    if (staying < pass->sites.count && lay_out_lds(pass)) {
-        pass->slot_bytes = slot_bytes_for(pass->limit - pass->cut);
+    place_range(pass, pass->spill->cut);
+    if (!needs_slot(pass)) {
+        rewrite_blocks(pass);
+    } else if (lay_out_lds(pass)) {
+        pass->slot_bytes = slot_bytes_for(spilled_span(pass));
         find_ordered_sites(pass, diverged);
         make_room_for_vcc(pass->program);
         pin_windows(pass);
@@ -104,17 +124,18 @@ static bool run_pass(struct pass *pass) {
     return !pass->program->failed;
 }
 
-bool spill_pass(struct program *program, const struct emu_spill *spill, uint32_t *added_lds, uint32_t *slot_bytes) {
+bool spill_pass(struct program *program, const struct emu_spill *spill, struct emu_result *result) {
     struct pass *pass = program_allocate(program, 1, sizeof *pass);
     if (!pass)
         return false;
     pass->program = program;
     pass->spill = spill;
-    pass->cut = spill->cut;
     pass->limit = spill->lds_size;
     bool done = run_pass(pass);
-    *added_lds = greater((int64_t)pass->own_lds_end - spill->real_lds, 0);
-    *slot_bytes = pass->slot_bytes;
+    result->added_lds = greater((int64_t)pass->own_lds_end - spill->real_lds, 0);
+    result->slot_bytes = pass->slot_bytes;
+    result->spilled_from = pass->cut;
+    result->spilled_to = pass->resume;
     free(pass->sites.items);
     free(pass->swizzles);
     free(pass);

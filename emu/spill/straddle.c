@@ -1,7 +1,7 @@
-// An unaligned access that lies across the cut or the limit, a byte at a time.
+// An unaligned access that lies across an edge of the spilled range or across the limit, a byte at a time.
 //
-// The lanes in question have already run the DS instruction, to no harm: what it stored above the cut is never read,
-// and what it loaded is now replaced. The bytes pass through a row of VGPRs that shifts right by one byte a turn.
+// The lanes in question have already run the DS instruction, to no harm: what it stored amiss is never read, and what
+// it loaded is now replaced. The bytes pass through a row of VGPRs that shifts right by one byte a turn.
 //
 // Across the limit, gfx12 stores the bytes and loads the dwords that are in range. Earlier targets promise neither.
 #include "emu/spill/emitter.h"
@@ -9,7 +9,8 @@
 struct byte_loop {
     struct isa_operand row, byte, distance, turns;
     struct place place;
-    bool loads, at_limit; // `distance` is from the limit, or else from the cut
+    bool loads;
+    uint32_t edge; // `distance` is from there
 };
 
 // LDS atomics must be aligned, on any GPU.
@@ -20,25 +21,39 @@ bool may_lie_across(const struct access *access, uint32_t edge) {
            value_restrict(&address, (int64_t)edge - bytes + 1, (int64_t)edge - 1);
 }
 
+static struct isa_inst byte_access(const struct byte_loop *loop, enum isa_op load, enum isa_op store) {
+    if (loop->loads)
+        return (struct isa_inst){.op = load, .dst = loop->byte, .addr = loop->byte};
+    return (struct isa_inst){.op = store, .addr = loop->byte, .data = operand_part(loop->row, 0, 1)};
+}
+
+static void emit_real_byte(struct emitter *emitter, const struct byte_loop *loop) {
+    const struct pass *pass = emitter->pass;
+    uint32_t real_edge = loop->edge - (loop->edge == pass->cut ? 0 : spilled_span(pass));
+    emit(&emitter->builder, OP_v_add_nc_u32, loop->byte, isa_imm(real_edge), loop->distance);
+    emit_lds(emitter, byte_access(loop, OP_ds_load_u8, OP_ds_store_b8));
+    drain(emitter, loop->loads ? IN_LDS : 0, TAG_RESULT);
+}
+
+// A global access extends its address with zeros, so a negative distance will not do.
+static void emit_spilled_byte(struct emitter *emitter, const struct byte_loop *loop) {
+    if (loop->edge != emitter->pass->cut)
+        emit(&emitter->builder, OP_v_add_nc_u32, loop->byte, isa_imm(spilled_span(emitter->pass)), loop->distance);
+    emit_spilled(emitter, byte_access(loop, OP_global_load_u8, OP_global_store_b8), loop->place);
+    drain(emitter, loop->loads ? SPILLED_LOADS : 0, TAG_RESULT);
+}
+
 static void emit_one_byte(struct emitter *emitter, const struct byte_loop *loop) {
     struct builder *builder = &emitter->builder;
     struct isa_operand exec = exec_mask(builder), vcc = vcc_mask(builder);
-    struct isa_operand dst = loop->loads ? loop->byte : NO_OPERAND;
-    struct isa_operand data = loop->loads ? NO_OPERAND : operand_part(loop->row, 0, 1);
+    bool ends_the_range = loop->edge == emitter->pass->resume;
     emit(builder, OP_v_cmp_gt_i32, vcc, isa_imm(0), loop->distance);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
-    if (!loop->at_limit) {
-        emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->cut), loop->distance);
-        enum isa_op op = loop->loads ? OP_ds_load_u8 : OP_ds_store_b8;
-        emit_lds(emitter, (struct isa_inst){.op = op, .dst = dst, .addr = loop->byte, .data = data});
-        drain(emitter, loop->loads ? IN_LDS : 0, TAG_RESULT);
+    (ends_the_range ? emit_spilled_byte : emit_real_byte)(emitter, loop);
+    if (loop->edge != emitter->pass->limit) {
         emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
-    } else { // a global access extends its address with zeros
-        emit(builder, OP_v_add_nc_u32, loop->byte, isa_imm(emitter->pass->limit - emitter->pass->cut), loop->distance);
+        (ends_the_range ? emit_real_byte : emit_spilled_byte)(emitter, loop);
     }
-    enum isa_op op = loop->loads ? OP_global_load_u8 : OP_global_store_b8;
-    emit_spilled(emitter, (struct isa_inst){.op = op, .dst = dst, .data = data}, loop->place);
-    drain(emitter, loop->loads ? SPILLED_LOADS : 0, TAG_RESULT);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
 }
 
@@ -81,14 +96,14 @@ static void clear_dwords_past_limit(struct builder *builder, const struct byte_l
 }
 
 static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, struct isa_operand distance,
-                        bool at_limit) {
+                        uint32_t edge) {
     struct builder *builder = &emitter->builder;
     unsigned bytes = access_bytes(ds);
-    struct byte_loop loop = {.distance = distance, .loads = isa_is(ds, ISA_LOAD), .at_limit = at_limit};
+    struct byte_loop loop = {.distance = distance, .loads = isa_is(ds, ISA_LOAD), .edge = edge};
     loop.row = temporary(builder, ISA_VGPR, (bytes + 3) / 4);
     loop.byte = temporary(builder, ISA_VGPR, 1);
     loop.turns = temporary(builder, ISA_SGPR, 1);
-    loop.place = prepare_place(emitter, at_limit ? loop.byte : distance, emitter->pass->cut);
+    loop.place = prepare_place(emitter, edge == emitter->pass->cut ? distance : loop.byte, emitter->pass->cut);
     struct isa_operand lanes = temporary_mask(builder);
 
     drain(emitter, loop.loads ? SPILLED_LOADS : 0, TAG_OVERWRITE);
@@ -97,7 +112,7 @@ static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, stru
     if (!loop.loads && isa_is(ds, ISA_D16_HI))
         emit(builder, OP_v_lshrrev_b32, loop.row, isa_imm(16), loop.row);
     emit_byte_loop(emitter, &loop, bytes);
-    if (loop.loads && at_limit)
+    if (loop.loads && edge == emitter->pass->limit)
         clear_dwords_past_limit(builder, &loop);
     if (loop.loads && bytes == 2)
         place_halfword(builder, ds, &loop);
@@ -106,7 +121,7 @@ static void emit_detour(struct emitter *emitter, const struct isa_inst *ds, stru
     emit(builder, mask_op(builder, OP_s_mov_b32), exec_mask(builder), lanes);
 }
 
-static void emit_edge(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance, bool at_limit) {
+static void emit_edge(struct emitter *outer, const struct isa_inst *ds, struct isa_operand distance, uint32_t edge) {
     struct builder *builder = &outer->builder;
     uint32_t done = program_label(builder->program);
     emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(-(int32_t)access_bytes(ds)), distance);
@@ -114,22 +129,31 @@ static void emit_edge(struct emitter *outer, const struct isa_inst *ds, struct i
 
     struct path skipped = *outer->path;
     struct emitter detour = open_detour(outer);
-    emit_detour(&detour, ds, distance, at_limit);
+    emit_detour(&detour, ds, distance, edge);
     close_emitter(&detour);
     emit_label(builder, done);
     join_paths(outer->path, &skipped);
 }
 
+// The lanes that went through one edge's loop have left `distance` a little larger, which keeps them off a lower edge.
+static void emit_later_edge(struct emitter *emitter, const struct access *access, struct isa_operand distance,
+                            uint32_t edge) {
+    int32_t from_cut = (int32_t)(edge - emitter->pass->cut);
+    if (!may_lie_across(access, edge))
+        return;
+    emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(-from_cut), distance);
+    emit_edge(emitter, &access->ds, distance, edge);
+    emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(from_cut), distance);
+}
+
 void emit_straddlers(struct emitter *emitter, const struct access *access, struct isa_operand distance) {
     const struct pass *pass = emitter->pass;
     const struct isa_inst *ds = &access->ds;
-    int32_t span = (int32_t)(pass->limit - pass->cut);
     if (pass->program->target->generation >= ISA_GFX12 && (isa_is(ds, ISA_STORE) || access_bytes(ds) > 4) &&
-        may_lie_across(access, pass->limit)) {
-        emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(-span), distance);
-        emit_edge(emitter, ds, distance, true);
-        emit(&emitter->builder, OP_v_add_nc_u32, distance, isa_imm(span), distance);
-    }
+        pass->moved_end == pass->limit)
+        emit_later_edge(emitter, access, distance, pass->limit);
+    if (has_moved_part(pass))
+        emit_later_edge(emitter, access, distance, pass->resume);
     if (may_lie_across(access, pass->cut))
-        emit_edge(emitter, ds, distance, false);
+        emit_edge(emitter, ds, distance, pass->cut);
 }

@@ -187,6 +187,7 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsig
                                .bare_barriers = launch->kernel->needs_barrier_waits};
     struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
                                   .resident = settings()->lds_resident,
+                                  .spill_from = settings()->lds_spill_from,
                                   .tf32 = tf32_modes[settings()->tf32]};
     return emu_plan(launch->kernel->object->parsed, metadata, &chip->shape, &asked, &chosen, recipe,
                     &launch->refusal) ||

@@ -101,23 +101,26 @@ static hsa_status_t load(struct variant *variant, hsa_agent_t agent, size_t size
     return status == HSA_STATUS_SUCCESS && !variant->handle ? HSA_STATUS_ERROR_INVALID_SYMBOL_NAME : status;
 }
 
-static void warn_of_spill(const struct chip *chip, struct kernel *kernel, uint32_t wanted) {
+static void warn_of_spill(const struct chip *chip, struct kernel *kernel, uint32_t wanted,
+                          const struct emu_result *result) {
     uint32_t resident = settings()->lds_resident;
     bool forced = resident < chip->lds;
     const char *hint = forced || settings()->shows_real_lds
                            ? ""
                            : ". If the program can do with less, ROCSHIM_LDS_SHOWN=real may make it choose to";
     if (!atomic_flag_test_and_set(&kernel->spill_logged))
-        log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower%s",
+        log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower. "
+                 "Addresses %u to %u spill%s",
                  kernel->metadata->name, wanted, wanted - (forced ? resident : chip->lds),
-                 forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds, hint);
+                 forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds, result->spilled_from,
+                 result->spilled_to, hint);
 }
 
 static void announce(const char *name, const struct rewrite *rewrite) {
     const struct emu_result *result = &rewrite->result;
     if (rewrite->recipe.spill.lds_size)
         log_info("kernel %s: rewritten for %u bytes of LDS, cut at %u; %u instructions became %u", name,
-                 rewrite->recipe.spill.lds_size, rewrite->recipe.spill.cut, result->instructions_before,
+                 rewrite->recipe.spill.lds_size, result->spilled_from, result->instructions_before,
                  result->instructions_after);
     for (enum emu_pass_id pass = EMU_PASSES; pass--;)
         if (result->counts[pass])
@@ -148,7 +151,7 @@ static bool build(struct variant *variant, const struct needs *needs, struct emu
     memcpy(facts.counts, result->counts, sizeof facts.counts);
     variant->entry = ledger_entry(&facts);
     if (recipe->spill.lds_size)
-        warn_of_spill(chip, needs->kernel, needs->requested_lds);
+        warn_of_spill(chip, needs->kernel, needs->requested_lds, result);
     return true;
 }
 

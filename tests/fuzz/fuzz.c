@@ -39,7 +39,8 @@ void check_rewrite(const struct emu_object *object, const struct emu_kernel *ker
     if (emu_object_target(object)) {
         struct emu_chip chip = {emu_object_target(object), 64 * 1024, 4, 1};
         struct emu_launch launch = {96 * 1024, .atomics_at_risk = true};
-        emu_plan(object, kernel, &chip, &launch, &(struct emu_settings){true, resident}, &recipe, &refusal);
+        emu_plan(object, kernel, &chip, &launch, &(struct emu_settings){true, resident, .spill_from = EMU_COLDEST},
+                 &recipe, &refusal);
         emu_droppable_atomics(object, kernel);
     }
     if (!emu_rewrite(object, kernel, &recipe, NULL, &result, &refusal)) {

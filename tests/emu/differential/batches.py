@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,7 @@ class Tally:
     same: int = 0
     refused: list = field(default_factory=list)
     wrong: list = field(default_factory=list)
+    below_top: int = 0  # of those that are the same, how many spilled another range than the top
 
 
 class Batch:
@@ -29,8 +31,12 @@ class Batch:
     def __init__(self, number, indices):
         self.number, self.machine = number, self.MACHINES[number % len(self.MACHINES)]
         self.chip = (160 if self.machine.target == "gfx950" else 64) << 10
-        self.settings = {}  # of the spilled run
-        self.draw(random.Random(f"batch {number}"))
+        self.settings = {"ROCSHIM_LDS_SPILL_FROM": "top"}  # of the spilled run
+        chance = random.Random(f"batch {number}")
+        self.draw(chance)
+        # The data lies around the cut, so just below that both edges of the range go through it.
+        lower = [max(self.cut - 16 * chance.randint(1, reach), 0) for reach in (64, 512, self.cut // 12 + 1)]
+        self.other_starts = lower * (self.cut >= 16) + ["auto"] * (self.cut == self.chip)
         self.kernels = [self.kernel(number * SEEDS_PER_BATCH + index) for index in indices]
 
     def __str__(self):
@@ -70,6 +76,8 @@ class Batch:
                 tally.wrong.append(f"{self}: {kernel.name} {self.difference(kernel, got, expected)}")
             else:
                 tally.same += 1
+                line = re.search(rf"kernel {kernel.name} needs (\d+) .* to (\d+) spill", spilled.log)
+                tally.below_top += int(line[2]) < int(line[1])
 
     def run(self, tally, **settings):
         """`settings` are for the spilled run. A GPU fault ends the batch, and counts as one wrong kernel."""
@@ -79,6 +87,13 @@ class Batch:
             lines = f"{error}\n{getattr(error, 'log', '')}".splitlines()
             cause = [line for line in lines if line and "spilling" not in line and "refused kernel" not in line]
             tally.wrong.append(f"{self}: " + "\n".join(cause))
+        return tally
+
+    def run_other_ranges(self, tally):
+        for start in dict.fromkeys(self.other_starts):
+            known = len(tally.wrong)
+            self.run(tally, ROCSHIM_LDS_SPILL_FROM=start)
+            tally.wrong[known:] = [f"spilled from {start}, {text}" for text in tally.wrong[known:]]
         return tally
 
     def difference(self, kernel, got, expected):

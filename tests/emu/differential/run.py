@@ -38,13 +38,14 @@ def passes(tally):
 
 
 def counts(tally):
-    return f"{tally.same} the same, {len(tally.refused)} refused, {len(tally.wrong)} wrong"
+    same = f"{tally.same} the same ({tally.below_top} below the top)"
+    return f"{same}, {len(tally.refused)} refused, {len(tally.wrong)} wrong"
 
 
 def run(batches):
     tally = Tally()
     for batch in batches:
-        print(f"{batch}: so far {counts(batch.run(tally))}", flush=True)
+        print(f"{batch}: so far {counts(batch.run_other_ranges(batch.run(tally)))}", flush=True)
     print(*tally.refused, *tally.wrong, sep="\n")
     return tally
 

@@ -23,6 +23,17 @@ def test_spilled_kernels_give_the_same_bits(kind, number, size):
     assert kind(number, range(size)).run(Tally()) == Tally(same=size)
 
 
+@pytest.mark.parametrize(
+    ("kind", "number", "size"),
+    batches(CompiledBatch, (1, 2), 30) + batches(AssemblyBatch, (0, 3, 5, 8, 10, 17, 18), 20),
+)
+def test_so_they_do_with_another_range_than_the_top(kind, number, size):
+    batch = kind(number, range(size))
+    tally = batch.run(Tally(), ROCSHIM_LDS_SPILL_FROM=batch.other_starts[1 + number % 2])
+    assert (tally.same, tally.wrong) == (size, [])
+    assert tally.below_top >= size // 2
+
+
 @pytest.fixture(scope="module")
 def modelled():
     kernels = [kernel for number in (0, 6, 18) for kernel in AssemblyBatch(number, range(15)).kernels]

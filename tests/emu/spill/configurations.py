@@ -15,9 +15,11 @@ class Configuration:
     lanes: int
     cu_mode: bool = False
     resident: int | None = None
+    start: int | None = None  # of the spilled range, unless that is the top
 
     def __str__(self):
         cut = "" if self.resident is None else f"-cut{self.resident}"
+        cut += "" if self.start is None else f"-from{self.start}"
         return f"{self.target}-wave{self.lanes}{'-cu' * self.cu_mode}{cut}"
 
     @property
@@ -42,6 +44,12 @@ class Configuration:
         return (self.cut // 5120 + 7) * 5120
 
     @property
+    def spilled(self):
+        """The range, unless a bounce area makes it longer."""
+        start = self.cut if self.start is None else self.start
+        return start, start + self.lds - self.cut
+
+    @property
     def flags(self):
         return ("-mwavefrontsize64",) * (self.lanes == 64) + ("-mcumode",) * self.cu_mode
 
@@ -49,6 +57,8 @@ class Configuration:
         return compiler.kernel(Path(__file__).with_name(file), self.target, "-std=c++20", *self.flags, *flags)
 
     def gpu(self, **settings):
+        """Left to itself, the rewriter would keep in real LDS what a test has put where it is to be spilled."""
+        settings.setdefault("ROCSHIM_LDS_SPILL_FROM", "top" if self.start is None else self.start)
         if self.resident is not None:
             settings["ROCSHIM_LDS_RESIDENT"] = self.resident
         return rig.Gpu(self.target, rocm=7 if self.target == "gfx950" else 6, **settings)

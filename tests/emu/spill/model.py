@@ -29,18 +29,21 @@ class Workgroup:
 
     def place(self, placement, rng):
         """Chooses addresses. A lane that would write where another does becomes inactive."""
-        form, cut, limit = self.form, self.configuration.cut, len(self.lds)
+        form, (cut, resume), limit = self.form, self.configuration.spilled, len(self.lds)
         span = self.configuration.lanes * form.lane_stride + 4 if form.uses_m0 else form.size
         alignment = 4 if form.uses_m0 else 16 if form.size == 12 else form.size
-        first, end = {"low": (0, max(cut, 4096)), "high": (cut, limit)}.get(placement, (0, limit))
+        first, end = {"low": (0, max(cut, 4096)), "high": (cut, resume)}.get(placement, (0, limit))
         unaligned = placement == "across" and form.addressing in ("ds", "flat") and not form.update
         addresses = [rng.randint(first, end - span) & -(1 if unaligned else alignment) for _ in range(THREADS)]
+        if placement == "low" and resume < limit:  # whole waves above the spilled range
+            addresses[64:] = [rng.randint(resume, limit - span) & -alignment for _ in addresses[64:]]
         if placement == "anywhere" and form.addressing == "ds":
             overhang = form.size if form.update else rng.randrange(1, max(form.size, 2))
             addresses[3:8] = limit, limit + 4096, 1 << 31, -16, limit - overhang
-        if placement == "across" and cut:
-            for thread in (0, *(rng.sample(range(THREADS), 8) if not form.stores else ())):
-                addresses[thread] = cut - rng.randrange(span) & -(1 if unaligned else alignment)
+        edges = {leader: edge for leader, edge in ((0, cut), (64, resume)) if 0 < edge < limit}
+        for leader, edge in edges.items() if placement == "across" else ():
+            for thread in (leader, *(rng.sample(range(THREADS), 8) if not form.stores else ())):
+                addresses[thread] = edge - rng.randrange(span) & -(1 if unaligned else alignment)
         offset = rng.choice(form.offsets)
         bases = [address - offset for address in addresses]
         if form.addressing not in ("ds", "transpose"):

@@ -181,7 +181,7 @@ Test(spill, a_gfx90a_kernel_without_vcc_gets_room_for_it) {
     struct program *program = sample_program(sample);
     struct emu_spill spill = plan("gfx90a", 96 * K, UINT32_MAX);
     cr_assert_eq(program->setup.sgprs, 32);
-    cr_assert(spill_pass(program, &spill, &(uint32_t){0}, &(uint32_t){0}));
+    cr_assert(spill_pass(program, &spill, &(struct emu_result){0}));
     expect_within(program_listing(program), "vcc");
     cr_expect_geq(program->setup.sgprs, 34);
 }
@@ -283,7 +283,7 @@ Test(spill, every_die_of_a_partition_has_its_own_slots) {
         struct emu_spill spill;
         spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, 96 * K, UINT32_MAX, &spill);
         struct program *program = sample_program((struct sample){"gfx942", "ds_write_b32 v1, v0; s_endpgm"});
-        cr_assert(spill_pass(program, &spill, &(uint32_t){0}, &(uint32_t){0}) && program_commit(program));
+        cr_assert(spill_pass(program, &spill, &(struct emu_result){0}) && program_commit(program));
         const struct instruction *read_id = program->instructions;
         while (read_id->isa.op != OP_s_getreg_b32)
             read_id++;

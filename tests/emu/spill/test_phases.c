@@ -17,8 +17,7 @@ static bool has_wait(struct sample sample, const char *tag) {
     struct emu_chip chip = {program->target->name, 64 << 10, 8, 1};
     struct emu_spill spill;
     spill_plan(&chip, program->kernel, 96 << 10, UINT32_MAX, &spill);
-    cr_assert(spill_pass(program, &spill, &(uint32_t){0}, &(uint32_t){0}) && program_commit(program), "%s",
-              sample.code);
+    cr_assert(spill_pass(program, &spill, &(struct emu_result){0}) && program_commit(program), "%s", sample.code);
     for (uint32_t index = 0; index < program->count; index++)
         if (program->instructions[index].tag && !strcmp(program->instructions[index].tag, tag))
             return true;

@@ -1,5 +1,6 @@
-"""Tells the shim of the job that this process is part of, so that the ranks of a Mosaic launch can meet.
+"""Readies the ROCm back end for Mosaic launches, which a stored executable may hold though Mosaic is never imported.
 
+It registers their target, and tells the shim of the job that this process is part of, so that their ranks can meet.
 Each process of a distributed job holds an abstract socket that is named after the job and its own index. It binds that
 before its back end starts, which waits for all the others. So a process whose socket a launch misses will never come.
 """
@@ -13,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
+from ..mosaic import launch
 from ..patching import Call, Patch
 
 KEY = "rocshim/job"
@@ -51,6 +53,7 @@ def install(xla_bridge: ModuleType, patch: Patch) -> None:
     def init_backend(call: Call) -> Any:
         if call["platform"] != "rocm" or shim.setting("ROCSHIM_MOSAIC") == "off":
             return call()
+        launch.register()
         state, name = distributed.global_state, ""
         if state.client and state.num_processes > 1:
             try:

@@ -76,7 +76,6 @@ def _compile(core: ModuleType, ctx: Any, module: Any) -> Any:
 
 def install(core: ModuleType, patch: Patch) -> None:
     patch.expect(core, "_has_communication", "mesh_lib.Mesh", "dtypes.itemsize_bits", "mosaic_gpu_p")
-    launch.register()
     patch.set(core, "jax", _JaxOnHopper(core.jax))
 
     @patch.wrap(core, "_infer_arch")

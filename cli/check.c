@@ -61,7 +61,7 @@ static void check_kernel(void *context, const struct found_kernel *found) {
     struct verdict verdict;
     struct emu_result result = {0};
     verdict_plan(check->options, found, &verdict);
-    if (emu_needs_rewrite(&verdict.recipe))
+    if (!verdict.refused && emu_needs_rewrite(&verdict.recipe))
         verdict.refused = !emu_rewrite(found->object, found->kernel, &verdict.recipe, NULL, &result, &verdict.refusal);
     emu_result_free(&result);
     progress_hide();
@@ -74,7 +74,7 @@ static void check_kernel(void *context, const struct found_kernel *found) {
         print_row(check, found, &verdict);
     }
     check->kernels++;
-    check->emulated += emu_needs_rewrite(&verdict.recipe) && !verdict.refused;
+    check->emulated += (found->retargeted || emu_needs_rewrite(&verdict.recipe)) && !verdict.refused;
     check->refused += verdict.refused;
     check->unsupported += !found->chip;
     if (verdict.spilled && !verdict.refused && verdict.lds > check->most_lds)

@@ -77,6 +77,22 @@ static bool name_uncompiled(struct file *file, const char *id, struct span image
     return true;
 }
 
+// A library that has a file or folder for each chip loads a sibling's only where the chip has none.
+static bool is_outdone(const struct file *file, const struct isa_target *sibling, const struct isa_target *chip) {
+    const char *named = strstr(file->path, sibling->name);
+    const char *slash = named ? memrchr(file->path, '/', named - file->path) : NULL;
+    const char *generic = isa_target_for_mach(chip->generic_mach)->name;
+    for (size_t index = 0; slash && index < file->tree->files.count; index++) {
+        const char *other = file->tree->files.items[index].path;
+        size_t folder = slash + 1 - file->path;
+        if (!strncmp(other, file->path, folder) &&
+            (strstr(other + folder, chip->name) || strstr(other + folder, generic)) &&
+            !strstr(other + folder, sibling->name))
+            return true;
+    }
+    return false;
+}
+
 static bool visit_object(void *context, const char *id, const void *image, size_t size) {
     struct file *file = context;
     const char *gpu = file->walk->options->target;
@@ -103,7 +119,9 @@ static bool visit_object(void *context, const char *id, const void *image, size_
     void *copy = NULL;
     if (found.retargeted) {
         emu_object_close(object);
-        object = (copy = emu_retarget(image, size, &refusal)) ? emu_object_open(copy, size, &refusal) : NULL;
+        if (is_outdone(file, code, chip))
+            return true;
+        object = (copy = emu_retarget(image, size, gpu, &refusal)) ? emu_object_open(copy, size, &refusal) : NULL;
     }
     found.object = object;
     if (!object)
@@ -117,7 +135,7 @@ static bool visit_object(void *context, const char *id, const void *image, size_
     return true;
 }
 
-// HIP chooses from an archive by the GPU's name, so it never takes gfx942 code for a gfx950.
+// HIP chooses from an archive by the GPU's name, so it never takes a sibling's code.
 static void visit_entry(struct file *file, const struct kpack *archive, const struct kpack_entry *entry) {
     char owner[KPACK_MAX_NAME_BYTES + 1], id[128];
     snprintf(owner, sizeof owner, "%.*s", (int)entry->owner.size, entry->owner.bytes);

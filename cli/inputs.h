@@ -14,7 +14,7 @@ struct found_kernel {
     const struct emu_object *object;
     const struct emu_kernel *kernel;
     uint64_t dynamic_lds; // from --lds, or else Triton's metadata beside the file, or else 0
-    bool retargeted;      // gfx942 code for a gfx950
+    bool retargeted;      // it was built for a sibling of the chip
 };
 
 struct walk {

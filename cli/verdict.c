@@ -10,12 +10,16 @@ void verdict_plan(const struct options *options, const struct found_kernel *foun
     struct emu_chip chip = {target->name, target->lds_bytes, target->compute_units, target->dies};
     struct emu_launch launch = {.lds_size = verdict->lds,
                                 .atomics_at_risk = emu_drops_atomics(target->name) &&
-                                                   emu_droppable_atomics(found->object, found->kernel)};
+                                                   emu_droppable_atomics(found->object, found->kernel),
+                                .needs_mending = emu_needs_mending(found->object, found->kernel)};
     struct emu_settings settings = {.may_spill = true,
                                     .resident = options->resident == UNSET ? UINT32_MAX : options->resident,
                                     .spill_from = EMU_COLDEST};
     verdict->refused =
-        !emu_plan(found->object, found->kernel, &chip, &launch, &settings, &verdict->recipe, &verdict->refusal);
+        !emu_plan(found->object, found->kernel, &chip, &launch, &settings, &verdict->recipe, &verdict->refusal) ||
+        (found->retargeted &&
+         !emu_workgroup_fits(found->object, found->kernel, found->kernel->max_workgroup_size, &verdict->refusal));
+    verdict->names_sibling = found->retargeted && !emu_emulates(&verdict->recipe, EMU_PASS_TF32);
     verdict->spilled = verdict->recipe.spill.lds_size ? verdict->lds - verdict->recipe.spill.cut : 0;
 }
 
@@ -28,6 +32,8 @@ void verdict_describe(const struct verdict *verdict, struct text *text) {
         if (pass == EMU_PASS_SPILL)
             text_printf(text, " %s", size_text(verdict->spilled).text);
     }
+    if (verdict->names_sibling)
+        text_printf(text, "%ssibling", listed++ ? ", " : "");
     if (!listed)
         text_printf(text, verdict->refused ? "too much" : "nothing");
 }
@@ -57,6 +63,8 @@ void verdict_put_json(struct json *json, const struct found_kernel *found, const
     for (unsigned pass = EMU_PASSES; pass--;)
         if (emu_emulates(&verdict->recipe, pass))
             json_put_string(json, NULL, emu_passes[pass].name);
+    if (verdict->names_sibling)
+        json_put_string(json, NULL, "sibling");
     json_close(json);
     if (verdict->refused)
         put_refusal(json, &verdict->refusal);

@@ -6,6 +6,7 @@
 struct verdict {
     uint64_t lds, spilled; // static plus dynamic bytes, and those of them that go to global memory
     struct emu_recipe recipe;
+    bool names_sibling; // among its emulations; the TF32 pass implies it
     bool refused;
     struct emu_refusal refusal;
 };

@@ -43,6 +43,8 @@ const struct setting shim_settings[] = {
     {"ROCSHIM_MOSAIC_TIMEOUT", SETTING_COUNT, FIELD(mosaic_timeout), .initial = "600",
      .expected = "seconds, up to 1000000, or off", .most = 1000000,
      .words = SETTING_WORDS({"auto|default", SETTING_UNCHANGED}, {OFF_WORDS, 0})},
+    {"ROCSHIM_SIBLINGS", SETTING_CHOICE, FIELD(siblings), .initial = "on", .expected = "on or off",
+     .words = switch_words},
     {"ROCSHIM_TF32", SETTING_CHOICE, FIELD(tf32), .initial = "on", .expected = "on, always, fp32 or off",
      .words = SETTING_WORDS({ON_WORDS, TF32_SETTING_ON}, {OFF_WORDS, TF32_SETTING_OFF}, {"always", TF32_SETTING_ALWAYS},
                             {"fp32|f32|float32", TF32_SETTING_FP32})},

@@ -22,7 +22,7 @@ struct settings {
     uint32_t gpus; // 0 when off
     bool split_gpu_memory;
     enum collectives_setting collectives;
-    bool atomics, barriers, mosaic;
+    bool atomics, barriers, mosaic, siblings;
     uint32_t mosaic_timeout; // seconds; 0 when off
     enum tf32_setting tf32;
     enum log_level log;

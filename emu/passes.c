@@ -5,6 +5,7 @@
 #include "emu/program/gate.h"
 
 static bool asks_tf32(const struct emu_recipe *recipe) { return recipe->source != recipe->target; }
+static bool asks_samples(const struct emu_recipe *recipe) { return recipe->samples; }
 static bool asks_atomics(const struct emu_recipe *recipe) { return recipe->atomics || recipe->guards; }
 static bool asks_barriers(const struct emu_recipe *recipe) { return recipe->barriers; }
 static bool asks_spill(const struct emu_recipe *recipe) { return recipe->spill.lds_size; }
@@ -47,6 +48,11 @@ static bool run_tf32(struct program *program, const struct emu_recipe *recipe, s
     return tf32_pass(program, recipe->tf32, &result->counts[EMU_PASS_TF32]);
 }
 
+static bool run_samples(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
+    (void)recipe;
+    return samples_pass(program, &result->counts[EMU_PASS_SAMPLES]);
+}
+
 static bool run_atomics(struct program *program, const struct emu_recipe *recipe, struct emu_result *result) {
     result->needs_guard = recipe->guards || result->leaves_atomics;
     if (result->leaves_atomics && program->calls_out && !(report_foreign_calls(program) && program_commit(program)))
@@ -82,6 +88,8 @@ const struct emu_pass emu_passes[EMU_PASSES] = {
     [EMU_PASS_READ] = {"read", .run = run_read},
     [EMU_PASS_FOREIGN] = {"foreign", .run = run_foreign},
     [EMU_PASS_TF32] = {"tf32", asks_tf32, "tf32", "xf32", "xf32 instructions are emulated", run_tf32},
+    [EMU_PASS_SAMPLES] = {"samples", asks_samples, "samples", "samples", "image samples now wait for earlier ones",
+                          run_samples},
     [EMU_PASS_ATOMICS] = {"atomics", asks_atomics, "atomics", "atomics", "atomics became compare-and-swap loops",
                           run_atomics},
     [EMU_PASS_BARRIERS] = {"barriers", asks_barriers, "barriers", "barriers", "barriers now wait for LDS",

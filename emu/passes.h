@@ -14,6 +14,10 @@ bool foreign_pass(struct program *program);
 
 // emu/tf32: makes gfx942 code right for gfx950.
 bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten);
+const char *difference_on_gfx950(const struct isa_target *target, const struct isa_inst *inst); // NULL for none
+
+// emu/sibling.c: keeps gfx1100's image samples in order on gfx11.5, and counts the waits.
+bool samples_pass(struct program *program, uint32_t *waits);
 
 // emu/atomics: turns atomics that fine-grained memory drops into compare-and-swap loops.
 bool atomics_pass(struct program *program, uint32_t *rewritten);

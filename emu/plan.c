@@ -30,6 +30,8 @@ bool emu_plan(const struct emu_object *object, const struct emu_kernel *kernel, 
     }
     if (recipe->source != recipe->target)
         recipe->tf32 = settings->tf32;
+    else
+        recipe->samples = launch->needs_mending;
     recipe->atomics = launch->atomics_at_risk;
     recipe->guards = launch->bus_drops_atomics;
     recipe->barriers = launch->bare_barriers;

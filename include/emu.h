@@ -182,11 +182,12 @@ struct emu_registers {
 
 // All that decides a rewrite's result, beside the kernel. It holds no address, and what does not matter is zero.
 struct emu_recipe {
-    uint32_t source, target; // ELF machine numbers: what the code was compiled for, and what it is to run on
+    uint32_t source, target; // ELF machine numbers: the instruction set of the code, and what it is to run on
     struct emu_spill spill;
     uint32_t atomics;                // 1: turn droppable atomics into compare-and-swap loops
     uint32_t guards;                 // 1: check each atomic's address against a `struct emu_guard`
     uint32_t barriers;               // 1: wait for LDS before barriers
+    uint32_t samples;                // 1: keep image samples in order
     enum emu_tf32 tf32;              // matters only if source and target differ
     uint32_t stack_size;             // the packet's private_segment_size, if that is more than the kernel's own
     struct emu_registers budget;     // with more, fewer workgroups would be resident; zeros set no bound
@@ -213,6 +214,7 @@ struct emu_launch {
     bool atomics_at_risk;   // some of emu_droppable_atomics() may reach memory that drops them
     bool bus_drops_atomics; // some atomic may reach memory behind a bus that has none
     bool bare_barriers;     // emu_has_bare_barriers(), and its maker meant no such thing
+    bool needs_mending;     // emu_needs_mending()
 };
 
 struct emu_settings {
@@ -237,7 +239,7 @@ static inline unsigned emu_emulated_atomics(const struct emu_recipe *recipe) {
 
 // Whether a call to a function that was not rewritten goes ahead. If not, the wave traps.
 static inline bool emu_calls_may_leave(const struct emu_recipe *recipe) {
-    return !recipe->spill.lds_size && recipe->source == recipe->target;
+    return !recipe->spill.lds_size && recipe->source == recipe->target && !recipe->samples;
 }
 
 // ---- Passes
@@ -247,6 +249,7 @@ enum emu_pass_id {
     EMU_PASS_READ,
     EMU_PASS_FOREIGN,
     EMU_PASS_TF32,
+    EMU_PASS_SAMPLES,
     EMU_PASS_ATOMICS,
     EMU_PASS_BARRIERS,
     EMU_PASS_SPILL,
@@ -387,17 +390,39 @@ bool emu_for_each_code_object(const void *data, size_t size, const char *gpu, em
 // Whether HIP could load code of this name on `gpu`, which is as above.
 bool emu_code_suits(const char *gpu, const char *id);
 
+bool emu_is_compressed(const void *data, size_t size); // as a bundle
+
 // The size of the code object or bundle at `data`, for interfaces that pass none; 0 if it is neither.
 size_t emu_image_size(const void *data);
 
-// ---- gfx942 code on gfx950
+// ---- A sibling's code: gfx1030's on the gfx103x, gfx1100's on the gfx11xx, and gfx942's on gfx950
 
-// Copies a gfx942 code object and labels the copy gfx950, so that the runtimes load it. Free it with free().
-// No kernel of the copy may run as it is: each must go through emu_rewrite, which emulates xf32 or refuses.
-void *emu_retarget(const void *image, size_t size, struct emu_refusal *refusal);
+// Copies a sibling's code object and labels the copy for `gpu`, so that the runtimes load it. Free it with free().
+// A kernel of the copy may run only as the last two functions below allow.
+void *emu_retarget(const void *image, size_t size, const char *gpu, struct emu_refusal *refusal);
+bool emu_relabel(void *copy, size_t size, const char *gpu, struct emu_refusal *refusal); // the caller's own copy
 
-// Whether an object, as a file or as loaded segments, is such a copy. It reads only the ELF header.
-bool emu_is_retargeted(const void *image, size_t size);
+struct emu_code {
+    void *bytes; // for free(); NULL if there is none
+    size_t size;
+};
 
-// Whether such a copy has an instruction that gfx950 would run wrongly.
+// Such a copy of the entry of a bundle, or of a bare object, if `gpu` has no better choice there. `gpu` has its modes.
+struct emu_code emu_sibling_code(const void *data, size_t size, const char *gpu);
+
+// A plain bundle that gives these GPUs all that `data` does, and such copies too. None if no GPU needs one.
+struct emu_code emu_bundle_for_siblings(const void *data, size_t size, const char *const *gpus, size_t count);
+
+// The chip that such a copy was built for; NULL for any other object. It reads only the ELF header.
+const char *emu_retargeted_from(const void *image, size_t size);
+
+// Whether a chip runs any instruction of its sibling otherwise, and whether such a copy has one.
+bool emu_sibling_may_differ(const char *chip);
 bool emu_differs_on_target(const struct emu_object *object);
+
+// Whether a kernel must go through emu_rewrite, which mends or refuses it. False outside such a copy. It may read code.
+bool emu_needs_mending(const struct emu_object *object, const struct emu_kernel *kernel);
+
+// Whether the chip has the registers for a workgroup of a kernel in such a copy.
+bool emu_workgroup_fits(const struct emu_object *object, const struct emu_kernel *kernel, uint64_t items,
+                        struct emu_refusal *refusal);

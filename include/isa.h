@@ -32,7 +32,8 @@ enum isa_feature {
     ISA_HAS_XF32 = 1 << 8,              /* v_mfma_*_xf32 */
     ISA_HAS_USER_SGPR_PADDING = 1 << 9, /* wave32 kernels pad their user and system SGPRs to 16 */
     ISA_IS_APU = 1 << 10,
-    ISA_IS_GENERIC = 1 << 11, /* names code, never a chip; its limits are the least of its members' */
+    ISA_IS_GENERIC = 1 << 11,             /* names code, never a chip; its limits are the least of its members' */
+    ISA_HAS_FAST_POINT_SAMPLES = 1 << 12, /* a point sample may write its registers before an earlier sample does */
 };
 
 struct isa_target {
@@ -67,6 +68,9 @@ extern const size_t isa_target_count;
 const struct isa_target *isa_target_named(const char *name);
 const struct isa_target *isa_target_for_mach(unsigned elf_mach);
 bool isa_target_runs(const struct isa_target *chip, const struct isa_target *code);
+
+/* The chip whose code the shim can run on this one, or NULL. `chip` may be NULL. */
+const struct isa_target *isa_sibling_of(const struct isa_target *chip);
 
 static inline bool isa_is_cdna(const struct isa_target *target) { return target->generation <= ISA_GFX950; }
 

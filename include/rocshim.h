@@ -40,6 +40,7 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   spilled_bytes          the bytes per workgroup that were kept there, summed over those launches
  *   atomics_launches       launches that ran with emulated atomics
  *   tf32_launches          launches that ran with emulated xf32 instructions, and BLAS calls with emulated TF32
+ *   sibling_launches       launches that ran code built for a sibling chip
  *   refused_launches       launches that did not run, or that ran and were found to have lost an atomic
  *   rewritten_kernels      rewrites; a kernel is rewritten once for each LDS size and set of emulations,
  *                          or more often if it calls through pointers or takes over 32 sizes

@@ -34,6 +34,7 @@ static uint64_t weight(enum counter counter, const struct ledger_facts *facts) {
     case COUNTER_SPILLED_BYTES: return facts->counts[EMU_PASS_SPILL];
     case COUNTER_ATOMICS_LAUNCHES: return facts->counts[EMU_PASS_ATOMICS] > 0;
     case COUNTER_TF32_LAUNCHES: return facts->counts[EMU_PASS_TF32] > 0;
+    case COUNTER_SIBLING_LAUNCHES: return facts->built_for != NULL;
     default: return 0;
     }
 }
@@ -57,6 +58,7 @@ static int compare_facts(const void *left_facts, const void *right_facts) {
     order = order ? order : memcmp(left->counts, right->counts, sizeof left->counts);
     order = order ? order : strcmp(left->kernel, right->kernel);
     order = order ? order : strcmp(left->target, right->target);
+    order = order ? order : compare_text(left->built_for, right->built_for);
     return order ? order : compare_text(left->refusal, right->refusal);
 }
 

@@ -15,6 +15,7 @@
     X(SPILLED_BYTES, spilled_bytes)                                                                                    \
     X(ATOMICS_LAUNCHES, atomics_launches)                                                                              \
     X(TF32_LAUNCHES, tf32_launches)                                                                                    \
+    X(SIBLING_LAUNCHES, sibling_launches)                                                                              \
     X(REFUSED_LAUNCHES, refused_launches)                                                                              \
     X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \
     X(POOL_BYTES, pool_bytes)                                                                                          \
@@ -50,7 +51,8 @@ extern THREAD_LOCAL uint64_t thread_spilled_launches;
 
 struct ledger_facts {
     const char *kernel, *target;
-    const char *refusal; // NULL if it ran
+    const char *built_for; // a sibling's name, which lasts; or NULL
+    const char *refusal;   // NULL if it ran
     uint32_t lds_size;
     uint32_t counts[EMU_PASSES]; // as in emu_result
 };

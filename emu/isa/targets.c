@@ -11,6 +11,7 @@
 #define PADDED ISA_HAS_USER_SGPR_PADDING
 #define XF32 ISA_HAS_XF32
 #define APU ISA_IS_APU
+#define FAST_APU (APU | ISA_HAS_FAST_POINT_SAMPLES)
 #define GENERIC ISA_IS_GENERIC
 
 /* LDS and its granule; SGPRs, VGPRs, a SIMD's VGPRs and their granule; waves per SIMD; SIMDs per CU. */
@@ -36,9 +37,9 @@ const struct isa_target isa_targets[] = {
     {"gfx1101", 0x46, 0x54, 11, 0, 1,  ISA_GFX11,  RDNA3,          RDNA_LARGE_CU, 1, 60,  {0x747e, 145, 3,  0}},
     {"gfx1102", 0x47, 0x54, 11, 0, 2,  ISA_GFX11,  RDNA3 | PADDED, RDNA_CU,       1, 32,  {0x7480, 145, 2,  0}},
     {"gfx1103", 0x44, 0x54, 11, 0, 3,  ISA_GFX11,  RDNA3 | APU,    RDNA_CU,       1, 12,  {0x15bf, 148, 1,  0}},
-    {"gfx1150", 0x43, 0x54, 11, 5, 0,  ISA_GFX115, RDNA3 | APU,    RDNA_CU,       1, 16,  {0x150e, 150, 1,  0}},
-    {"gfx1151", 0x4a, 0x54, 11, 5, 1,  ISA_GFX115, RDNA3 | APU,    RDNA_LARGE_CU, 1, 40,  {0x1586, 150, 2,  0}},
-    {"gfx1152", 0x55, 0x54, 11, 5, 2,  ISA_GFX115, RDNA3 | APU,    RDNA_CU,       1, 8,   {0x1114, 150, 1,  0}},
+    {"gfx1150", 0x43, 0x54, 11, 5, 0,  ISA_GFX115, RDNA3 | FAST_APU, RDNA_CU,     1, 16,  {0x150e, 150, 1,  0}},
+    {"gfx1151", 0x4a, 0x54, 11, 5, 1,  ISA_GFX115, RDNA3 | FAST_APU, RDNA_LARGE_CU, 1, 40,  {0x1586, 150, 2,  0}},
+    {"gfx1152", 0x55, 0x54, 11, 5, 2,  ISA_GFX115, RDNA3 | FAST_APU, RDNA_CU,     1, 8,   {0x1114, 150, 1,  0}},
     {"gfx1153", 0x58, 0x54, 11, 5, 3,  ISA_GFX115, RDNA3 | APU,    RDNA_CU,       1, 4,   {0x1902, 150, 1,  0}},
     {"gfx1200", 0x48, 0x59, 12, 0, 0,  ISA_GFX12,  RDNA4,          RDNA_LARGE_CU, 1, 32,  {0x7590, 152, 2,  0}},
     {"gfx1201", 0x4e, 0x59, 12, 0, 1,  ISA_GFX12,  RDNA4,          RDNA_LARGE_CU, 1, 64,  {0x7550, 152, 4,  0}},
@@ -70,4 +71,11 @@ const struct isa_target *isa_target_for_mach(unsigned elf_mach) {
 
 bool isa_target_runs(const struct isa_target *chip, const struct isa_target *code) {
     return code->elf_mach == chip->elf_mach || code->elf_mach == chip->generic_mach;
+}
+
+const struct isa_target *isa_sibling_of(const struct isa_target *chip) {
+    static const char *const names[ISA_GENERATIONS] = {
+        [ISA_GFX950] = "gfx942", [ISA_GFX10] = "gfx1030", [ISA_GFX11] = "gfx1100", [ISA_GFX115] = "gfx1100"};
+    const char *name = chip && !(chip->features & ISA_IS_GENERIC) ? names[chip->generation] : NULL;
+    return name && strcmp(name, chip->name) != 0 ? isa_target_named(name) : NULL;
 }

@@ -1,5 +1,6 @@
 // HIP takes the first entry for the GPU's own chip, or else for its generic target, or else compiles one of SPIR-V. An
-// entry that names sramecc or xnack counts only on a GPU in that mode. Where HIP finds none, the shim may retarget one.
+// entry that names sramecc or xnack counts only on a GPU in that mode. Where HIP finds none, the shim takes a
+// sibling's.
 #include "emu/object/choice.h"
 
 #include "emu/object/object.h"
@@ -29,7 +30,7 @@ static enum fit fit_of(const struct choice *choice, const char *id) {
         return UNFIT;
     if (isa_target_runs(chip, code))
         return code == chip ? OWN : GENERIC;
-    return choice->may_retarget && chip->generation == ISA_GFX950 && code->features & ISA_HAS_XF32 ? RETARGETED : UNFIT;
+    return choice->may_retarget && code == isa_sibling_of(chip) ? RETARGETED : UNFIT;
 }
 
 void choice_offer(struct choice *choice, unsigned entry, const char *id) {
@@ -47,6 +48,13 @@ bool is_chosen(const struct choice *choice, unsigned entry) {
         if (choice->best[mode].fit && choice->best[mode].entry == entry)
             return true;
     return !choice->gpu;
+}
+
+bool chooses_sibling(const struct choice *choice) {
+    for (unsigned mode = 0; mode < FEATURE_MODES; mode++)
+        if (choice->best[mode].fit == RETARGETED)
+            return true;
+    return false;
 }
 
 bool emu_code_suits(const char *gpu, const char *id) {

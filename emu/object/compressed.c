@@ -10,6 +10,8 @@
 #include "common/private_library.h"
 #include "emu/refusal.h"
 
+#define ZSTD_FILE "libzstd.so.1"
+
 enum { NEWEST_VERSION = 3, HASH_BYTES = 8 };
 
 struct header {
@@ -57,7 +59,7 @@ void *decompress(enum method method, struct span packed, size_t plain_size, cons
         refuse(refusal, "the compressed %s is damaged", what);
         return NULL;
     }
-    const char *name = method == METHOD_ZSTD ? "libzstd.so.1" : "libz.so.1";
+    const char *name = method == METHOD_ZSTD ? ZSTD_FILE : "libz.so.1";
     void *library = private_library(name);
     if (!library) {
         refuse(refusal, "a compressed %s needs %s, which cannot be opened", what, name);
@@ -92,4 +94,25 @@ bool decompress_bundle(struct span data, struct span *plain, size_t *size, struc
     *plain = (struct span){bytes, header.plain_size};
     *size = header.version >= 2 ? header.total_size : header.size + used;
     return true;
+}
+
+// zstd's interface for streams, which stops when the output is full.
+size_t decompress_start(struct span data, void *start, size_t room) {
+    struct header header;
+    void *library = read_header(data, &header) && header.method == METHOD_ZSTD ? private_library(ZSTD_FILE) : NULL;
+    if (!library)
+        return 0;
+    struct buffer {
+        const void *bytes;
+        size_t size, used;
+    } in = {data.bytes, data.size, header.size}, out = {start, room, 0};
+    void *(*create)(void) = dlsym(library, "ZSTD_createDStream");
+    size_t (*unpack)(void *, struct buffer *, struct buffer *) = dlsym(library, "ZSTD_decompressStream");
+    size_t (*destroy)(void *) = dlsym(library, "ZSTD_freeDStream");
+    void *stream = create && unpack && destroy ? create() : NULL;
+    if (stream) {
+        unpack(stream, &out, &in);
+        destroy(stream);
+    }
+    return out.used;
 }

@@ -18,3 +18,6 @@ size_t compressed_bundle_size(struct span data);
 
 // The caller frees `plain->bytes`. `size` receives the bytes that the compressed bundle takes.
 bool decompress_bundle(struct span data, struct span *plain, size_t *size, struct emu_refusal *refusal);
+
+// Unpacks the first bytes of a bundle, and returns how many. 0 unless it uses zstd, as clang's do.
+size_t decompress_start(struct span data, void *start, size_t room);

@@ -1,5 +1,7 @@
 // Finds code objects in what holds them: clang's offload bundles, and the .hip_fatbin section of a host file, which is
 // a run of bundles with padding between them.
+#include "emu/object/container.h"
+
 #include <elf.h>
 
 #include "emu/object/choice.h"
@@ -8,7 +10,6 @@
 #include "emu/object/object.h"
 #include "emu/refusal.h"
 
-#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 #define ARCHITECTURE "amdgcn"
 #define MOVED_WRAPPER_MAGIC "HIPK"
 
@@ -16,8 +17,6 @@
 enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, OFFLOADING, UNLINKED, HOST_SECTIONS };
 static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref",
                                                          ".llvm.offloading", BUNDLE_MAGIC};
-
-enum { MAX_ID_BYTES = 255 };
 
 struct walk {
     emu_visitor *visit;
@@ -27,14 +26,48 @@ struct walk {
     bool stopped;
 };
 
-struct bundle_entry {
-    uint64_t offset, size, id_size;
-};
-
 static bool is_gpu_elf(struct span data) {
     Elf64_Ehdr header;
     return span_starts_with(data, ELFMAG) && span_read(data, 0, &header, sizeof header) &&
            header.e_machine == EM_AMDGPU;
+}
+
+// Offers the entries in the table at `start`, whose code may be cut off. False if the table is not all there.
+static bool offer_table(struct span start, struct choice *choice) {
+    uint64_t count, at = strlen(BUNDLE_MAGIC) + sizeof count;
+    if (!span_read(start, strlen(BUNDLE_MAGIC), &count, sizeof count) || count > EMU_MAX_BUNDLE_ENTRIES)
+        return false;
+    struct bundle_entry entry;
+    for (unsigned i = 0; i < count; i++, at += sizeof entry + entry.id_size) {
+        char id[MAX_ID_BYTES + 1] = "";
+        if (!span_read(start, at, &entry, sizeof entry) || entry.id_size > MAX_ID_BYTES ||
+            !span_read(start, at + sizeof entry, id, entry.id_size))
+            return false;
+        if (entry.size)
+            choice_offer(choice, i, id);
+    }
+    return true;
+}
+
+static void offer_bare_object(struct span object, struct choice *choice) {
+    Elf64_Ehdr header;
+    char id[MAX_ID_BYTES + 1];
+    memcpy(&header, object.bytes, sizeof header);
+    name_by_header(&header, id, sizeof id);
+    choice_offer(choice, 0, id);
+}
+
+bool may_choose_sibling(struct span data, const char *gpu) {
+    uint8_t start[4096];
+    struct choice choice = {gpu, .may_retarget = true};
+    if (is_gpu_elf(data))
+        offer_bare_object(data, &choice);
+    else if (span_starts_with(data, BUNDLE_MAGIC))
+        offer_table(data, &choice);
+    else if (span_starts_with(data, COMPRESSED_MAGIC) &&
+             !offer_table((struct span){start, decompress_start(data, start, sizeof start)}, &choice))
+        return true;
+    return chooses_sibling(&choice);
 }
 
 // Reads the entry at `*at`, and moves that on to the next.
@@ -164,7 +197,6 @@ static bool walk_host_file(struct walk *walk, struct span file) {
     if (span_starts_with(sections[WRAPPERS], MOVED_WRAPPER_MAGIC))
         return refuse(walk->refusal, "its GPU code is unread: it is in kpack archives, and no %s section names them",
                       section_names[KPACK_MARKER]);
-    walk->unmade.may_retarget = false; // HIP registers these bundles before any GPU is known
     if (sections[FAT_BINARY].bytes && !walk_bundles(walk, sections[FAT_BINARY]))
         return false;
     struct span offloading = sections[OFFLOADING];
@@ -190,11 +222,7 @@ bool emu_for_each_code_object(const void *data, size_t size, const char *gpu, em
     struct walk walk = {visit, context, refusal, .unmade = {gpu, .may_retarget = true}};
     if (!is_gpu_elf(all))
         return span_starts_with(all, ELFMAG) ? walk_host_file(&walk, all) : walk_bundles(&walk, all);
-    Elf64_Ehdr header;
-    char id[MAX_ID_BYTES + 1];
-    memcpy(&header, data, sizeof header);
-    name_by_header(&header, id, sizeof id);
-    choice_offer(&walk.unmade, 0, id);
+    offer_bare_object(all, &walk.unmade);
     if (is_chosen(&walk.unmade, 0))
         visit(context, "", data, size);
     return true;
@@ -230,4 +258,8 @@ size_t emu_image_size(const void *data) {
         return compressed_bundle_size(unbounded);
     bool plain = !strncmp(data, BUNDLE_MAGIC, strlen(BUNDLE_MAGIC));
     return plain && walk_plain_bundle(&(struct walk){.refusal = &refusal}, unbounded, &size) ? size : 0;
+}
+
+bool emu_is_compressed(const void *data, size_t size) {
+    return span_starts_with((struct span){data, size}, COMPRESSED_MAGIC);
 }

@@ -41,7 +41,7 @@ struct stored_pointer {
 struct emu_object {
     Elf64_Ehdr header;
     const struct isa_target *target;       // what it runs on
-    const struct isa_target *compiled_for; // differs in a retargeted copy
+    const struct isa_target *compiled_for; // its instruction set; only gfx942's in a retargeted copy differs
     struct segment segments[MAX_SEGMENTS];
     unsigned segment_count;
     ARRAY(struct kernel_record) kernels;        // by descriptor

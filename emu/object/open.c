@@ -40,10 +40,10 @@ static bool read_header(struct opening *opening) {
         (!header->e_shnum && header->e_shoff))
         return refuse(refusal, "the code object has more than %d program headers or %d sections", MAX_PROGRAM_HEADERS,
                       MAX_SECTIONS);
-    unsigned original = header->e_ident[ELF_IDENT_RETARGETED];
-    opening->object->target = isa_target_for_mach(header->e_flags & ELF_MACH_MASK);
+    const struct isa_target *target = opening->object->target = isa_target_for_mach(header->e_flags & ELF_MACH_MASK);
+    // An RDNA chip has every instruction of its sibling.
     opening->object->compiled_for =
-        emu_is_retargeted(header, sizeof *header) ? isa_target_for_mach(original) : opening->object->target;
+        emu_retargeted_from(header, sizeof *header) && isa_is_cdna(target) ? isa_sibling_of(target) : target;
     return true;
 }
 

@@ -9,7 +9,6 @@
 //
 // A lane holds two neighbouring values of k in xf32's layout and one in fp32's, for the same row or column, so the
 // first product sums over the even k and the second over the odd. Whatever else differs on gfx950 is refused.
-#include "emu/object/object.h"
 #include "emu/passes.h"
 #include "emu/program/gate.h"
 #include "emu/program/liveness.h"
@@ -22,7 +21,7 @@ static bool is_xf32(const struct isa_inst *inst) {
     return isa_info(inst)->op_class == ISA_CLASS_MATRIX && isa_info(inst)->matrix.a == ISA_XF32;
 }
 
-static const char *difference(const struct isa_target *target, const struct isa_inst *inst) {
+const char *difference_on_gfx950(const struct isa_target *target, const struct isa_inst *inst) {
     if (!isa_has_op(target, inst->op))
         return "gfx950 lacks this gfx942 instruction";
     if (strstr(isa_info(inst)->name, "fp8") || strstr(isa_info(inst)->name, "bf8"))
@@ -30,20 +29,6 @@ static const char *difference(const struct isa_target *target, const struct isa_
     if (inst->op == OP_s_getreg_b32 && (inst->imm & HWREG_ID_MASK) == HWREG_LDS_ALLOC)
         return "gfx942 and gfx950 count their LDS allocation in different units";
     return NULL;
-}
-
-// Data among the code may hide where an instruction starts, so bytes that do not decode are stepped over.
-bool emu_differs_on_target(const struct emu_object *object) {
-    for (const struct segment *segment = object->segments; segment < object->segments + object->segment_count;
-         segment++)
-        for (size_t at = 0, size; segment->executable && at + 4 <= segment->contents.size; at += size ? size : 4) {
-            struct isa_inst inst;
-            size =
-                isa_decode(object->compiled_for, 64, segment->contents.bytes + at, segment->contents.size - at, &inst);
-            if (size && difference(object->target, &inst))
-                return true;
-        }
-    return false;
 }
 
 static void copy_input(struct builder *b, struct isa_operand copy, struct isa_operand input, enum emu_tf32 mode) {
@@ -106,7 +91,7 @@ bool tf32_pass(struct program *program, enum emu_tf32 mode, uint32_t *rewritten)
     for (uint32_t i = 0; i < program->count && !program->failed; i++) {
         struct isa_inst *inst = &program->editable[i].isa;
         if (!is_xf32(inst)) {
-            const char *why = difference(program->target, inst);
+            const char *why = difference_on_gfx950(program->target, inst);
             inst->target = program->target;
             if (why || !isa_complete(inst, &why))
                 program_refuse(program, i, "%s", why);

@@ -13,6 +13,7 @@ EMULATIONS = {
     "spilled_launches": "LDS spill",
     "atomics_launches": "atomics",
     "tf32_launches": "TF32",
+    "sibling_launches": "sibling chip",
     "virtual_gpu_launches": "virtual GPUs",
     "collectives": "collectives",
     "mosaic_launches": "Mosaic GPU",

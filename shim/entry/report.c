@@ -54,11 +54,14 @@ static void describe_kernel(struct json *json, const struct ledger_entry *entry)
     json_open_object(json, NULL);
     json_put_string(json, "name", facts->kernel);
     json_put_string(json, "target", facts->target);
+    json_put_string(json, "built_for", facts->built_for);
     json_put_number(json, "launches", entry->launches);
     json_open_array(json, "emulations");
     for (unsigned pass = EMU_PASSES; pass--;)
         if (facts->counts[pass])
             json_put_string(json, NULL, emu_passes[pass].emulation);
+    if (facts->built_for && !facts->counts[EMU_PASS_TF32]) // which implies it
+        json_put_string(json, NULL, "sibling");
     json_close(json);
     json_put_string(json, "refusal", facts->refusal);
     json_put_number(json, "lds_bytes", facts->lds_size);

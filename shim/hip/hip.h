@@ -114,6 +114,28 @@ void static_lds_begin_module(void);
 void static_lds_end_module(hipModule_t module);
 void static_lds_forget_module(hipModule_t module);
 
+// ---- modules.c and fat_binaries.c
+
+DECLARE_HOOKED_LIBRARY(comgr);
+
+// Whether the call that this thread's hook of comgr is serving comes from HIP.
+static inline bool comgr_caller_is_hip(void) {
+    return address_is_in(HOOK_CALLER(comgr), (const char *const[]){"libamdhip64", NULL});
+}
+
+extern THREAD_LOCAL bool loading_module;
+
+// Sees each image that comgr is given. Returns the one to give in its place, if any.
+struct emu_code fat_binary_for_comgr(uint64_t data, const void *bytes, size_t size);
+
+// False if it is sure that a launch on this stream runs no sibling's code out of a fat binary.
+bool hip_may_run_linked_sibling(hipStream_t stream);
+
+// ---- blas_files.c
+
+// Renames a device to its sibling, if the caller of this thread's hook is a BLAS library with files only for that.
+void hip_show_name(int device, char *name);
+
 // ---- errors.c
 
 // Makes `error` this thread's last error, and returns it.

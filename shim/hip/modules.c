@@ -1,7 +1,7 @@
-// Loads gfx942 modules on gfx950.
+// Loads modules and libraries that have code only for a sibling of the GPU.
 //
-// HIP rejects code for another target before ROCr sees it, so it is given a copy that is labelled gfx950. The packet
-// hook knows such a copy by its header, and has each of its kernels rewritten or refused.
+// HIP rejects code for another target before ROCr sees it, so it is given a copy that is labelled for the GPU. The
+// packet hook knows such a copy by its header, and passes, mends or refuses each of its kernels.
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,10 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "isa.h"
 #include "shim/hip/hip.h"
 #include "shim/hsa/modules.h"
-#include "shim/log.h"
+#include "shim/hsa/siblings.h"
 
 // HIP reads the image for as long as its module lives.
 struct copy {
@@ -25,42 +24,23 @@ struct copy {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct copy *_Atomic copies;
 
-// Any code but gfx942's leaves `*copy` NULL.
-static bool retarget_chosen(void *copy, const char *id, const void *image, size_t size) {
-    struct emu_refusal refusal;
-    (void)id;
-    *(void **)copy = emu_retarget(image, size, &refusal);
-    return false;
-}
-
-// ROCr's name for the current GPU's instruction set has its sramecc and xnack modes. HIP chooses by the same.
-static bool find_target_id(char *id, size_t size) {
-    const struct gpu *gpu = hip_current_gpu();
-    hsa_isa_t isa;
-    uint32_t length;
-    return gpu && HSA(hsa_agent_get_info)(gpu->chip->agent, HSA_AGENT_INFO_ISA, &isa) == HSA_STATUS_SUCCESS &&
-           HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME_LENGTH, &length) == HSA_STATUS_SUCCESS && length < size &&
-           HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME, id) == HSA_STATUS_SUCCESS;
-}
+THREAD_LOCAL bool loading_module;
 
 static bool wants_retargeting(void) {
-    const struct gpu *gpu = settings()->tf32 != TF32_SETTING_OFF ? hip_current_gpu() : NULL;
-    return gpu && packet_hook_is_live() && gpu->chip->target && gpu->chip->target->generation == ISA_GFX950;
+    const struct gpu *gpu = settings()->siblings ? hip_current_gpu() : NULL;
+    return gpu && sibling_in_use(gpu->chip);
 }
 
 // NULL if HIP is to get the image as it is. One that cannot be read is HIP's to reject.
 static struct copy *retarget(const void *image, size_t size) {
-    char id[128] = "";
-    void *retargeted = NULL;
-    struct emu_refusal refusal;
-    if (find_target_id(id, sizeof id))
-        emu_for_each_code_object(image, size, id, retarget_chosen, (void *)&retargeted, &refusal);
-    struct copy *copy = retargeted && hip_prove_hook(0) ? calloc(1, sizeof *copy) : NULL;
+    const struct chip *chip = hip_current_gpu()->chip;
+    void *retargeted = emu_sibling_code(image, size, chip->id).bytes;
+    struct copy *copy = retargeted && hip_need_hook() ? calloc(1, sizeof *copy) : NULL;
     if (!copy) {
         free(retargeted);
         return NULL;
     }
-    log_info("a module has code for gfx942 but none for gfx950: its kernels will be rewritten");
+    sibling_announce(chip, "a module");
     copy->image = retargeted;
     return copy;
 }
@@ -127,11 +107,13 @@ static hipError_t unloaded(hipError_t result, struct copy *copy) {
 }
 
 static void begin_load(void) {
+    loading_module = true;
     loading_for = caller_is_xla() ? MAKER_XLA : MAKER_OTHER;
     static_lds_begin_module();
 }
 
 static hipError_t end_load(hipError_t result, struct copy *copy, const hipModule_t *module) {
+    loading_module = false;
     loading_for = MAKER_OTHER;
     static_lds_end_module(result == hipSuccess ? *module : NULL);
     return loaded(result, copy, module);
@@ -164,4 +146,28 @@ HIP_HOOK(hipModuleUnload, (hipModule_t module), (module)) {
     struct copy *copy = detach(module);
     static_lds_forget_module(module);
     return unloaded(NEXT(hipModuleUnload)(module), copy);
+}
+
+// A library is loaded at its first use. Its handle and options are pointers, which ROCm 6's headers do not declare.
+#define LIBRARY_OPTIONS                                                                                                \
+    void *jit_options, void **jit_values, unsigned jit_count, void *options, void **values, unsigned count
+#define LIBRARY_OPTION_NAMES jit_options, jit_values, jit_count, options, values, count
+
+HIP_HOOK_SYMBOL(load_library, "hipLibraryLoadData", (hipModule_t * library, const void *image, LIBRARY_OPTIONS),
+                (library, image, LIBRARY_OPTION_NAMES)) {
+    struct copy *copy = copy_of_image(image);
+    return loaded(NEXT(load_library)(library, copy ? copy->image : image, LIBRARY_OPTION_NAMES), copy, library);
+}
+
+HIP_HOOK_SYMBOL(load_library_file, "hipLibraryLoadFromFile", (hipModule_t * library, const char *path, LIBRARY_OPTIONS),
+                (library, path, LIBRARY_OPTION_NAMES)) {
+    struct copy *copy = copy_of_file(path);
+    return loaded(copy ? NEXT(load_library)(library, copy->image, LIBRARY_OPTION_NAMES)
+                       : NEXT(load_library_file)(library, path, LIBRARY_OPTION_NAMES),
+                  copy, library);
+}
+
+HIP_HOOK_SYMBOL(unload_library, "hipLibraryUnload", (hipModule_t library), (library)) {
+    struct copy *copy = detach(library);
+    return unloaded(NEXT(unload_library)(library), copy);
 }

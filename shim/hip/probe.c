@@ -129,8 +129,9 @@ static bool prove(int concerned, bool is_needed) {
 bool hip_prove_hook(int concerned) { return prove(concerned, false); }
 bool hip_need_hook(void) { return prove(0, true); }
 
-// Static LDS is hidden from HIP while it loads a kernel, which it may do inside the launch call. If that call is not
-// the first to come here, the first was no proof: it was captured, or went to another thread or past the hook.
+// HIP is given a sibling's code, or less static LDS, while it loads a kernel, which it may do inside the launch call.
+// If that call is not the first to come here, the first was no proof: it was captured, or went to another thread or
+// past the hook.
 bool hip_may_launch_unproven(struct function function, hipStream_t stream) {
     static atomic_bool came_before;
     if (sight == SIGHT_LIVE && function.handle && function.is_stub)
@@ -139,8 +140,10 @@ bool hip_may_launch_unproven(struct function function, hipStream_t stream) {
         hip_prove_hook(0);
     if (!function.handle) // a graph may have host nodes
         may_have_callbacks = true;
-    if (!function.handle || !hip_may_hide_static_lds(function) || hip_need_hook())
+    if (!function.handle || !(hip_may_run_linked_sibling(stream) || hip_may_hide_static_lds(function)) ||
+        hip_need_hook())
         return true;
-    log_warn_once("refused a launch that may have more static LDS than the GPU, since the shim does not see launches");
+    log_warn_once("refused a launch that may have more static LDS than the GPU or a sibling's code, since the shim "
+                  "does not see launches");
     return false;
 }

@@ -36,6 +36,8 @@ HIP_HOOK(hipGetDevicePropertiesR0600, (hipDeviceProp_tR0600 * properties, int de
     if (result == hipSuccess && !hip_joins_multi_device_launches(device)) {
         MULTI_DEVICE_OFFERS(WITHDRAW)
     }
+    if (result == hipSuccess)
+        hip_show_name(device, properties->gcnArchName);
     return result;
 }
 
@@ -49,6 +51,8 @@ static hipError_t show_in_old_layout(hipError_t result, hipDeviceProp_tR0000 *pr
     if (result == hipSuccess && !hip_joins_multi_device_launches(device)) {
         MULTI_DEVICE_OFFERS(WITHDRAW)
     }
+    if (result == hipSuccess)
+        hip_show_name(device, properties->gcnArchName);
     return result;
 }
 

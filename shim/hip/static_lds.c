@@ -172,10 +172,12 @@ static char *hide(const char *image, size_t size) {
 
 // comgr copies what it is given.
 HOOK(comgr, int, amd_comgr_set_data, (uint64_t data, size_t size, const char *bytes), (data, size, bytes)) {
-    static const char *const hip_only[] = {"libamdhip64", NULL};
     char *copy = packet_hook_is_live() && most_shown_lds() ? hide(bytes, size) : NULL;
-    bool hides = copy && address_is_in(HOOK_CALLER(comgr), hip_only);
-    int result = NEXT(amd_comgr_set_data)(data, size, hides ? copy : bytes);
+    bool hides = copy && comgr_caller_is_hip();
+    struct emu_code bundle = fat_binary_for_comgr(data, bytes, size);
+    int result = bundle.bytes ? NEXT(amd_comgr_set_data)(data, bundle.size, bundle.bytes)
+                              : NEXT(amd_comgr_set_data)(data, size, hides ? copy : bytes);
+    free(bundle.bytes);
     free(copy);
     return result;
 }

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "shim/hsa/modules.h"
+#include "shim/hsa/siblings.h"
 #include "shim/hsa/under_way.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
@@ -101,7 +102,7 @@ bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_
         rewrite_release(*rewrite);
     }
     struct rewrite *whole = *rewrite = rewrite_with_modules(chip, kernel, recipe);
-    if (!whole || !whole->refused || !names_modules(&whole->recipe) || lds_size > chip->lds || kernel->retargeted ||
+    if (!whole || !whole->refused || !names_modules(&whole->recipe) || lds_size > chip->lds || needs_mending(kernel) ||
         !recipe.spill.lds_size)
         return whole;
     if (!atomic_flag_test_and_set(&kernel->calls.spill_logged))
@@ -112,9 +113,8 @@ bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_
     return calls_rewrite(chip, kernel, lds_size, recipe, rewrite);
 }
 
-bool calls_may_reach_gfx942(const struct chip *chip, struct kernel *kernel) {
-    if (!modules_unfit_for_gfx950 || kernel->retargeted || strcmp(chip->name, "gfx950") != 0 ||
-        !kernel_metadata(kernel, NULL))
+bool calls_may_reach_unfit(const struct chip *chip, struct kernel *kernel) {
+    if (!modules_unfit || needs_mending(kernel) || !modules_have_unfit(chip) || !kernel_metadata(kernel, NULL))
         return false;
     if (!kernel->calls.reach_out && !kernel->calls.stays_within) {
         if (emu_calls_out(kernel->object->parsed, kernel->metadata))

@@ -13,8 +13,8 @@ unsigned calls_survey_atomics(const struct chip *chip, struct kernel *kernel);
 bool calls_rewrite(const struct chip *chip, struct kernel *kernel, uint32_t lds_size, struct emu_recipe recipe,
                    struct rewrite **rewrite);
 
-// Whether a gfx950 kernel may call gfx942 code that would run wrongly. If so, its code no longer counts as sound.
-bool calls_may_reach_gfx942(const struct chip *chip, struct kernel *kernel);
+// Whether a kernel may call a sibling's code that would run wrongly. If so, its code no longer counts as sound.
+bool calls_may_reach_unfit(const struct chip *chip, struct kernel *kernel);
 
 // Sees to the launches under way that could call the functions of a new executable.
 void calls_note_load(hsa_executable_t executable);

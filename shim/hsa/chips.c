@@ -42,6 +42,15 @@ static void choose_lds(struct chip *chip) {
         most_shown = chip->shown_lds;
 }
 
+static void find_id(struct chip *chip) {
+    hsa_isa_t isa;
+    uint32_t length;
+    if (HSA(hsa_agent_get_info)(chip->agent, HSA_AGENT_INFO_ISA, &isa) == HSA_STATUS_SUCCESS &&
+        HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME_LENGTH, &length) == HSA_STATUS_SUCCESS &&
+        length < sizeof chip->id)
+        HSA(hsa_isa_get_info_alt)(isa, HSA_ISA_INFO_NAME, chip->id);
+}
+
 static void warn_unsupported(const struct chip *chip) {
     for (const struct chip *earlier = chips; earlier < chip; earlier++)
         if (!strcmp(earlier->name, chip->name))
@@ -58,6 +67,7 @@ static hsa_status_t note_agent(hsa_agent_t agent, void *context) {
     struct chip *chip = &chips[chip_count];
     *chip = (struct chip){.index = chip_count++, .agent = agent, .plain_lds = UINT32_MAX};
     HSA(hsa_agent_get_info)(agent, HSA_AGENT_INFO_NAME, chip->name);
+    find_id(chip);
     HSA(hsa_amd_agent_iterate_memory_pools)(agent, note_pool, chip);
     uint32_t units = agent_number(agent, HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT, 0);
     chip->cooperative_units = agent_number(agent, HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT, units);

@@ -11,6 +11,7 @@ struct chip {
     unsigned index;
     hsa_agent_t agent;
     char name[64];                   // such as "gfx1100"
+    char id[128];                    // ROCr's name for its instruction set, with its modes; HIP chooses code by it
     const struct isa_target *target; // its row in the table of chips, or NULL
     bool supported;                  // whether the rewriter knows it
     struct emu_chip shape;

@@ -20,6 +20,7 @@
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/promises.h"
 #include "shim/hsa/refusals.h"
+#include "shim/hsa/siblings.h"
 #include "shim/hsa/sight.h"
 #include "shim/hsa/timeline.h"
 #include "shim/hsa/unread.h"
@@ -184,7 +185,8 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsig
                                .private_size = launch->packet->private_segment_size,
                                .atomics_at_risk = atomics & EMU_DROPPABLE_ATOMICS,
                                .bus_drops_atomics = atomics & EMU_ANY_ATOMICS,
-                               .bare_barriers = launch->kernel->needs_barrier_waits};
+                               .bare_barriers = launch->kernel->needs_barrier_waits,
+                               .needs_mending = needs_mending(launch->kernel)};
     struct emu_settings chosen = {.may_spill = launch->lds_size > chip->plain_lds,
                                   .resident = settings()->lds_resident,
                                   .spill_from = settings()->lds_spill_from,
@@ -198,15 +200,19 @@ static bool plan(struct launch *launch, const struct emu_kernel *metadata, unsig
 static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct kernel *kernel = launch->kernel;
     struct queue *queue = launch->queue;
+    if (!sibling_judge(kernel, &launch->refusal))
+        return refuse(launch, REFUSED_CODE);
     // Other threads pass a sound kernel unasked, and a module may be loaded in between: hence both questions.
-    if (!calls_may_reach_gfx942(queue->chip, kernel))
+    if (!calls_may_reach_unfit(queue->chip, kernel))
         barriers_examine(kernel);
-    if (calls_may_reach_gfx942(queue->chip, kernel))
-        return REFUSE(launch, REFUSED_CODE,
-                      "it calls through pointers, and a gfx942 code object with xf32 or fp8 instructions hands out its "
-                      "functions; only gfx942 kernels get them emulated");
+    if (calls_may_reach_unfit(queue->chip, kernel))
+        return REFUSE(
+            launch, REFUSED_CODE,
+            "it calls through pointers, and a %s code object with instructions that differ on %s hands out its "
+            "functions; only kernels that need mending themselves get them mended",
+            isa_sibling_of(queue->chip->target)->name, queue->chip->name);
     unsigned atomics = kernel_atomics_at_risk(queue->chip, kernel, at_risk);
-    bool runs_as_asked = kernel->code_is_sound && !launch->disguised && launch->lds_size <= queue->plain_lds;
+    bool runs_as_asked = may_run_unchanged(kernel) && !launch->disguised && launch->lds_size <= queue->plain_lds;
     if (runs_as_asked && !atomics)
         return true;
     const struct emu_kernel *metadata = kernel_metadata(kernel, &launch->refusal);
@@ -279,7 +285,7 @@ static bool use_variant(struct launch *launch) {
                       launch->kernel->metadata->max_workgroup_size);
     if (!variant->handle) {
         launch->refusal = variant->rewrite->refusal;
-        return (!spill->lds_size && launch->kernel->code_is_sound && atomics_are_safe(launch)) ||
+        return (!spill->lds_size && may_run_unchanged(launch->kernel) && atomics_are_safe(launch)) ||
                refuse(launch, REFUSED_CODE);
     }
     if (result->needs_guard && !guard_of(launch->queue->chip))
@@ -303,16 +309,28 @@ static bool use_variant(struct launch *launch) {
     return true;
 }
 
+static bool check_registers(struct launch *launch) {
+    const struct kernel *kernel = launch->kernel;
+    return !kernel->built_for ||
+           emu_workgroup_fits(kernel->object->parsed, kernel->metadata, work_items(launch->packet), &launch->refusal) ||
+           refuse(launch, REFUSED_CODE);
+}
+
 // Returns whether the launch will run.
 static bool emulate(struct launch *launch) {
     read_sizes(launch);
-    if (!check_size(launch) || !check_marker(launch) || !check_cooperative_grid(launch) || !choose_variant(launch))
+    if (!check_size(launch) || !check_marker(launch) || !check_cooperative_grid(launch) || !choose_variant(launch) ||
+        !check_registers(launch))
         return false;
     if (launch->disguised) {
         launch->packet->group_segment_size = launch->lds_size;
         mend_dynamic_size(launch, launch->kernel->metadata);
     }
-    return !launch->variant || use_variant(launch);
+    if (launch->variant && !use_variant(launch))
+        return false;
+    if (launch->kernel->built_for && launch->packet->kernel_object == launch->kernel->handle)
+        sibling_count_unchanged(launch->queue->chip, launch->kernel, launch->lds_size);
+    return true;
 }
 
 // With no descriptor the static size is unknown, so any odd size may hide a marker.

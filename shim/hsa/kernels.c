@@ -65,7 +65,7 @@ static struct kernel *add_kernel(struct code_object *object, uint64_t handle) {
         return NULL;
     const char *descriptor = (const char *)object->segments + (handle - object->base);
     memcpy(&kernel->static_lds, descriptor, sizeof kernel->static_lds);
-    kernel->retargeted = emu_is_retargeted(object->segments, object->size);
+    kernel->built_for = emu_retargeted_from(object->segments, object->size);
     kernel->serial = ++serial;
     kernel->handle = handle;
     kernel->object = object;
@@ -176,9 +176,9 @@ HSA_HOOK(hsa_status_t, hsa_executable_destroy, (hsa_executable_t executable)) {
     return status;
 }
 
-// Each kernel's next launch then asks calls_may_reach_gfx942().
+// Each kernel's next launch then asks calls_may_reach_unfit().
 static void note_load(hsa_executable_t executable) {
-    if (modules_unfit_for_gfx950) {
+    if (modules_unfit) {
         pthread_mutex_lock(&lock);
         for (const struct code_object *object = objects; object; object = object->next)
             for (struct kernel *kernel = object->kernels; kernel; kernel = kernel->next)

@@ -37,9 +37,9 @@ struct kernel_calls {
 
 struct kernel {
     uint32_t static_lds;
-    bool retargeted;            // its code is for another target, so it must never run as it is
-    _Atomic bool code_is_sound; // it is known to be neither that nor in need of the next
+    _Atomic bool code_is_sound; // it is known to be built for its chip, and not to need the next
     _Atomic bool needs_barrier_waits;
+    _Atomic enum { NOT_JUDGED, RUNS_UNCHANGED, NEEDS_MENDING } sibling_verdict; // see siblings.h
     _Atomic enum { NOT_ASKED, IGNORES_LDS_SIZE, READS_LDS_SIZE } lds_size_use;
     atomic_flag spill_logged;
     _Atomic uint8_t refusals_logged; // a bit for each `enum refusal_kind`
@@ -48,7 +48,9 @@ struct kernel {
     _Atomic uint64_t droppable_atomics; // see fine_grained.h
     struct kernel_calls calls;
     uint64_t handle;
-    uint64_t serial; // from 1; no two kernels ever share one
+    uint64_t serial;                              // from 1; no two kernels ever share one
+    const char *built_for;                        // the sibling of its chip, or NULL
+    struct ledger_entry *_Atomic unchanged_entry; // of its latest such launch
     const char *timeline_name;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata

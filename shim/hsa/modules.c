@@ -12,13 +12,13 @@ struct module_record {
     unsigned holders;
     enum module_maker maker;
     bool is_read, matters; // one that offers no function does not
-    bool is_hazard;        // it counts in `modules_unfit_for_gfx950`
+    bool is_hazard;        // it counts in `modules_unfit`
     struct emu_module module;
     struct module_record *next;
 };
 
 _Atomic uint32_t modules_generation = 1;
-atomic_uint modules_unfit_for_gfx950;
+atomic_uint modules_unfit;
 THREAD_LOCAL enum module_maker loading_for;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -136,6 +136,15 @@ enum module_maker module_maker(const struct code_object *object) {
     return maker;
 }
 
+bool modules_have_unfit(const struct chip *chip) {
+    pthread_mutex_lock(&lock);
+    const struct module_record *record = records;
+    while (record && !(record->is_hazard && record->chip->target == chip->target))
+        record = record->next;
+    pthread_mutex_unlock(&lock);
+    return record;
+}
+
 // ROCr holds a lock of its own here, which read_module() takes under ours. So the new records are gathered apart.
 static hsa_status_t make_record(hsa_executable_t executable, hsa_loaded_code_object_t loaded, void *context) {
     struct module_record **made = (struct module_record **)context,
@@ -156,8 +165,8 @@ static hsa_status_t make_record(hsa_executable_t executable, hsa_loaded_code_obj
 }
 
 static bool is_hazard(struct module_record *record) {
-    const void *segments = strcmp(record->chip->name, "gfx950") ? NULL : host_copy(record);
-    if (!segments || !emu_is_retargeted(segments, record->size))
+    const void *segments = emu_sibling_may_differ(record->chip->name) ? host_copy(record) : NULL;
+    if (!segments || !emu_retargeted_from(segments, record->size))
         return false;
     read_module(record);
     return record->matters && (!record->module.object || emu_differs_on_target(record->module.object));
@@ -172,7 +181,7 @@ HSA_HOOK(hsa_status_t, hsa_executable_freeze, (hsa_executable_t executable, cons
         hsa_loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, make_record, (void *)&made);
     for (struct module_record *record = made; record; record = record->next)
         if ((record->is_hazard = is_hazard(record)))
-            modules_unfit_for_gfx950++;
+            modules_unfit++;
     pthread_mutex_lock(&lock);
     some_are_lost |= listed != HSA_STATUS_SUCCESS;
     for (struct module_record *record; (record = made); record_count++) {
@@ -200,7 +209,7 @@ static bool forget(const hsa_executable_t *executable) {
         record->next = gone;
         gone = record;
         record_count--;
-        modules_unfit_for_gfx950 -= record->is_hazard;
+        modules_unfit -= record->is_hazard;
         modules_generation++;
     }
     for (struct module_record *record; (record = gone); free(record)) {

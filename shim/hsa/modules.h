@@ -14,8 +14,9 @@ enum module_maker { MAKER_OTHER, MAKER_XLA, MAKER_MOSAIC };
 extern THREAD_LOCAL enum module_maker loading_for;
 enum module_maker module_maker(const struct code_object *object);
 
-// How many gfx942 modules on gfx950 offer functions, and have code that is wrong there unless it is rewritten.
-extern atomic_uint modules_unfit_for_gfx950;
+// How many modules of a sibling's code offer functions, and are wrong on their chip unless they are rewritten.
+extern atomic_uint modules_unfit;
+bool modules_have_unfit(const struct chip *chip);
 
 // The words of a list's name: the serials of the kernel's own module and of the list's newest, and its length.
 enum { NAME_OWN, NAME_NEWEST, NAME_COUNT };

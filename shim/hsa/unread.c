@@ -23,7 +23,7 @@ static struct kernel *kernel_named_in(const hsa_kernel_dispatch_packet_t *packet
 }
 
 static bool may_need_editing(const struct chip *chip, struct kernel *kernel) {
-    return any_size_is_marked() || kernel->static_lds > chip->plain_lds || kernel->retargeted ||
+    return any_size_is_marked() || kernel->static_lds > chip->plain_lds || kernel->built_for ||
            kernel_atomics_at_risk(chip, kernel, atomics_at_risk);
 }
 

@@ -147,6 +147,7 @@ static bool build(struct variant *variant, const struct needs *needs, struct emu
     }
     struct ledger_facts facts = {.kernel = needs->kernel->metadata->name,
                                  .target = chip->name,
+                                 .built_for = needs->kernel->built_for,
                                  .lds_size = recipe->spill.lds_size ? recipe->spill.lds_size : needs->requested_lds};
     memcpy(facts.counts, result->counts, sizeof facts.counts);
     variant->entry = ledger_entry(&facts);

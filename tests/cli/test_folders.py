@@ -198,9 +198,10 @@ def test_rewrite_keeps_its_inputs_and_an_output_behind_a_link(code, folder):
     assert link.is_symlink() and earlier.read_bytes().startswith(b"\x7fELF")
 
 
-def test_a_library_for_gfx942_alone_does_not_run_on_a_gfx950(folder):
+def test_a_library_for_gfx942_alone_runs_on_a_gfx950(folder):
     bundle = compiler.clang(SOURCE, (*BUNDLE, "--cuda-device-only", "--offload-arch=gfx942"), ".hipfb")
     source = f'.section .hip_fatbin,"a"\n.incbin "{bundle}"\n.section .note.GNU-stack\n'
     shutil.copy(compiler.clang(source, ("-x", "assembler", "-shared", "-nostdlib"), ".so"), folder / "lib.so")
-    assert "found no kernel" in check(folder, "-t", "gfx950", status=2)[1]["folder"]
+    assert "found no kernel" in check(folder, "-t", "gfx90a", status=2)[1]["folder"]
+    assert len(check(folder, "-t", "gfx950")[0]) == 1
     assert len(check(bundle, "-t", "gfx950")[0]) == 1

@@ -6,8 +6,8 @@ static char *retargeted(const char *code, enum emu_tf32 mode) {
     struct sample sample = {"gfx942", code, ".amdhsa_float_denorm_mode_32 3", .vgprs = 32}; // as HIP's kernels have it
     struct span image = sample_open(sample).image;
     struct emu_refusal refusal;
-    void *copy = emu_retarget(image.bytes, image.size, &refusal);
-    cr_assert(emu_is_retargeted(copy, image.size) && !emu_is_retargeted(image.bytes, image.size));
+    void *copy = emu_retarget(image.bytes, image.size, "gfx950", &refusal);
+    cr_assert(emu_retargeted_from(copy, image.size) && !emu_retargeted_from(image.bytes, image.size));
     struct emu_object *object = emu_object_open(copy, image.size, &refusal);
     cr_assert_str_eq(emu_object_target(object), "gfx950");
     struct program program;

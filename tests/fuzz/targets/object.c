@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct emu_refusal refusal = {0};
     try_object(emu_object_open(data, size, &refusal), &refusal);
     try_object(emu_object_open_loaded(data, size, &refusal), &refusal);
-    void *copy = emu_retarget(data, size, &refusal);
+    void *copy = emu_retarget(data, size, "gfx950", &refusal);
     if (copy)
         try_object(emu_object_open(copy, size, &refusal), &refusal);
     free(copy);

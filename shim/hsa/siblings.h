@@ -1,0 +1,23 @@
+// Kernels that were built for a sibling of their chip. Each of their launches comes to the packet hook's editor, which
+// checks its workgroup against the chip's registers and counts it.
+#pragma once
+
+#include "shim/hsa/chips.h"
+#include "shim/hsa/kernels.h"
+
+// The sibling whose code may be loaded on a chip, given the settings and whether launches are seen; or NULL.
+const struct isa_target *sibling_in_use(const struct chip *chip);
+void sibling_announce(const struct chip *chip, const char *holder);
+
+// Settles the `sibling_verdict` of a kernel that has a `built_for`, and passes any other. It may read the code, so
+// hold no lock.
+bool sibling_judge(struct kernel *kernel, struct emu_refusal *refusal);
+
+static inline bool needs_mending(const struct kernel *kernel) { return kernel->sibling_verdict == NEEDS_MENDING; }
+
+// After barriers_examine().
+static inline bool may_run_unchanged(const struct kernel *kernel) {
+    return kernel->code_is_sound || (kernel->sibling_verdict == RUNS_UNCHANGED && !kernel->needs_barrier_waits);
+}
+
+void sibling_count_unchanged(const struct chip *chip, struct kernel *kernel, uint32_t lds_size);

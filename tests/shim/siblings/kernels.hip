@@ -42,6 +42,16 @@ KERNEL far_mirror(int *values, int far) {
     values[threadIdx.x] = cells[far + 255 - threadIdx.x];
 }
 
+// The software GPU has no images, so a test must not reach the sample.
+KERNEL may_sample(int *values, int samples) {
+    int value = 3 * values[threadIdx.x];
+#ifdef __gfx1100__
+    if (samples)
+        asm volatile("image_sample %0, v[0:1], s[0:7], s[8:11] dmask:1 dim:SQ_RSRC_IMG_2D" : "=v"(value));
+#endif
+    values[threadIdx.x] = value;
+}
+
 // Each lane's four results are the sum of eight products of `value` with itself.
 KERNEL __launch_bounds__(64) squares(float *values) {
 #ifdef __gfx942__

@@ -144,6 +144,14 @@ def test_it_can_spill_too():
     assert np.array_equal(outcome.value[0], VALUES[::-1])
 
 
+def test_a_kernel_with_samples_is_mended_as_check_foretells(tmp_path):
+    gpu = one("gfx1151", ROCSHIM_REPORT=tmp_path / "report.json")
+    assert np.array_equal(gpu.call_fresh(hip.run, code(), "may_sample", 1, 256, [VALUES, 0]).value[0], 3 * VALUES)
+    (ran,) = json.loads((tmp_path / "report.json").read_text())["kernels"]
+    (checked,) = rocshim_json("check", code(), "-t", "gfx1151", "-k", "may_sample")["kernels"]
+    assert (ran["samples"], ran["emulations"], checked["emulations"]) == (1, *[["samples", "sibling"]] * 2)
+
+
 def hungry(image, sizes):
     function, results = hip.Module(image).function("hungry"), []
     for size in sizes:
@@ -204,14 +212,19 @@ def test_check_passes_over_a_siblings_files_where_the_chip_has_its_own(tmp_path)
 def launch_after_replacing(library, other):
     hip.library()
     ctypes.CDLL(str(library))
-    other.replace(library)
-    return linked_launch(library)
+    if other:
+        other.replace(library)
+    before = Path("/proc/self/maps").read_text().count(str(library))
+    return linked_launch(library), Path("/proc/self/maps").read_text().count(str(library)) - before
 
 
-def test_a_library_whose_file_was_replaced_runs_the_code_that_was_loaded(tmp_path):
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_the_copy_maps_the_librarys_file_unless_that_was_replaced(is_replaced, tmp_path):
     (library := tmp_path / "library.so").write_bytes(linked(SIBLINGS, 7).read_bytes())
     (other := tmp_path / "other.so").write_bytes(bytes(library.stat().st_size))
-    assert np.array_equal(one(rocm=7).call_fresh(launch_after_replacing, library, other).value, MIRRORED)
+    result, new_mappings = one(rocm=7).call_fresh(launch_after_replacing, library, is_replaced and other).value
+    assert np.array_equal(result, MIRRORED)
+    assert new_mappings == (not is_replaced)
 
 
 def test_off_leaves_it_to_hip():

@@ -6,6 +6,12 @@
 
 enum { MOST_BUFFERS = 4096 / sizeof(void *) - 3, CAUSE_BYTES = 512 };
 
+enum { FAULT_NO_SUCH_DEVICE = 1, FAULT_OUTSIDE_THE_BUFFERS, FAULT_FAILED_CHECK };
+
+struct status {
+    _Atomic uint32_t gives_up, fault, detail;
+};
+
 struct kernel_argument {
     void *status, *prints, *rank;
     void *buffers[MOST_BUFFERS]; // this rank's, and then a row for each rank

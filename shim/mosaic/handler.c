@@ -107,7 +107,7 @@ static bool run(struct call *call) {
         return true;
     struct loaded_code *code = check_device(call) && check_sizes(call) ? code_hold(call) : NULL;
     bool ran = code && prints_prepare(call);
-    ran = call->ranks ? ranks_run(call) : ran && call_launch(call) && prints_show(call);
+    ran = call->ranks ? ranks_run(call) : ran && prints_launch_alone(call);
     if (code)
         code_release(code);
     return ran;

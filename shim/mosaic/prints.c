@@ -115,3 +115,18 @@ bool prints_show(struct call *call) {
     free(words);
     return fetched;
 }
+
+bool prints_fail_check(struct call *call, const struct status *status) {
+    return call_fail(call, "a check has failed: %s", format_at(call->formats, status->detail) ?: "");
+}
+
+bool prints_launch_alone(struct call *call) {
+    struct counts *counts = call->argument.prints;
+    if (!counts)
+        return call_launch(call);
+    struct status status, *on_device = (struct status *)((uint64_t *)(counts + 1) + call->print_words);
+    call->argument.status = on_device;
+    return call_try(call, "clear its status", HIP(hipMemsetD32Async)(on_device, 0, sizeof status / 4, call->stream)) &&
+           call_launch(call) && prints_show(call) && call_fetch(call, &status, on_device, sizeof status) &&
+           (!status.fault || prints_fail_check(call, &status));
+}

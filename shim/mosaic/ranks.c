@@ -12,12 +12,7 @@
 #include "shim/mosaic/prints.h"
 #include "shim/mosaic/staging.h"
 
-enum { FAULT_NO_SUCH_DEVICE = 1, FAULT_OUTSIDE_THE_BUFFERS };
 enum { LEAST_PAUSE_NS = 10000, MOST_PAUSE_NS = 2000000 };
-
-struct status {
-    _Atomic uint32_t gives_up, fault, detail;
-};
 
 // Only the meeting that has the turn uses a device's.
 static struct watch {
@@ -110,6 +105,8 @@ static bool reach(struct visit *visit, bool is_staged) {
 }
 
 static bool check_fault(struct visit *visit, const struct status *status) {
+    if (status->fault == FAULT_FAILED_CHECK)
+        return prints_fail_check(visit->call, status);
     if (status->fault == FAULT_NO_SUCH_DEVICE)
         return call_fail(visit->call, "rank %u has addressed device %d, and the mesh has %" PRId64 " devices",
                          visit->seat->rank, (int)status->detail, visit->call->ranks);

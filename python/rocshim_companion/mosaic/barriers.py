@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from ..amdgpu.function import WORKGROUP
 from ..amdgpu.values import Value
+from .lanes import WARPGROUP
 from .shared import NAMED_BARRIERS
 from .translation import Translation
 
@@ -57,6 +58,12 @@ def named(translation: Translation, number: Value, threads: Value, waits: bool =
         before = lanes.uniform(seen.get()) >> 16
         _spin(translation, lambda: function.compare("ne", function.load_atomic("i32", word, WORKGROUP) >> 16, before))
         function.fence("acquire", WORKGROUP)
+
+
+def own_warpgroup(translation: Translation) -> None:
+    """By the number that Mosaic gives each."""
+    if translation.shape.threads % WARPGROUP == 0:
+        named(translation, translation.lanes.thread // WARPGROUP + 1, translation.function.constant("i32", WARPGROUP))
 
 
 def initialise(translation: Translation, address: Value, count: Value) -> None:

@@ -18,7 +18,7 @@ STATUS, PRINTS, RANK, BUFFERS = range(4)
 MOST_ARGUMENT_BYTES = 4096
 
 # Once the host or the kernel has set GIVES_UP, every wave that waits ends.
-GIVES_UP, FAULT, DETAIL = range(3)
+STATUS_WORDS = GIVES_UP, FAULT, DETAIL = range(3)
 
 # A print adds its length to USED and, if it fits, writes one word and then one for each value: an integer widened to
 # 64 bits, or a double. The first word has the format's index in its low half and the number of values in its high half.
@@ -42,6 +42,6 @@ class Kernel:
     threads: int  # of a workgroup, all along x
     lds: int  # dynamic; there is no static LDS
     reads_rank: bool
-    ranks: int  # the rows of `peers`; 0 if the kernel reaches no peer, and then it needs no `status`
+    ranks: int  # the rows of `peers`; 0 if the kernel reaches no peer
     waits: bool  # for a semaphore
-    formats: tuple[str, ...]  # of its prints, as for printf
+    formats: tuple[str, ...]  # of its prints, as for printf, and the messages of its checks

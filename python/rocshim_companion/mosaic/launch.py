@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import shim
-from .kernel import Kernel
+from .kernel import STATUS_WORDS, Kernel
 
 TARGET = "rocshim_mosaic_gpu"
 USUAL_LDS = 231 << 10  # MOSAIC_LDS in common/shim_settings.h
@@ -60,7 +60,7 @@ def custom_call(ctx: Any, kernel: Kernel, args: Sequence[Any], aliases: dict[int
         operands.append(hlo.partition_id())
         avals_in.append(jax.core.ShapedArray((), "uint32"))
     if kernel.formats:
-        avals_out.append(jax.core.ShapedArray((2 + 2 * PRINT_WORDS,), "uint32"))
+        avals_out.append(jax.core.ShapedArray((2 + 2 * PRINT_WORDS + len(STATUS_WORDS),), "uint32"))
     number = functools.partial(ir.IntegerAttr.get, ir.IntegerType.get_signless(64))
     lower = jax.ffi.ffi_lowering(
         TARGET,

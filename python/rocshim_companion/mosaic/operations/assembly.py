@@ -120,6 +120,9 @@ def _give(use: Use, type: Type, compute: Callable[[], Value], counts: bool = Fal
 @_instruction(r"ld\..*")
 def _load(use: Use) -> None:
     access, (target, source) = _Access(use), use.instruction.operands
+    if access.acquires and use.translation.is_together:
+        # To Pallas a warpgroup is one thread, which must see its own signals, though only one of its lanes gives them.
+        barriers.own_warpgroup(use.translation)
     _give(
         use, access.type, lambda: access.load(use.translation.reach(use.address(source)), _bits_of(target, access.type))
     )

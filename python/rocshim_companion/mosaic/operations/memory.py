@@ -140,54 +140,67 @@ def _alignment(operation: Any, natural: int) -> int:
     return int(operation.attributes["alignment"].value) if "alignment" in operation.attributes else natural
 
 
-def _load(translation: Translation, operation: Any, address: Value, alignment: int) -> Any:
-    type = operation.result.type
-    bits = translation.function.load(
-        words_for(_bits(type)), translation.reach(address), _alignment(operation, alignment)
-    )
-    return from_bits(translation, bits, type)
-
-
-def _store(translation: Translation, operation: Any, value: Any, address: Value, alignment: int) -> None:
-    translation.function.store(
-        as_bits(translation, value), translation.reach(address), _alignment(operation, alignment)
-    )
-
-
-def _element(memref: MemRef, type: Any, indices: Sequence[Value]) -> tuple[Value, int]:
-    size = _bytes(type.element_type)
-    return _advanced(memref.base, _offset(memref, type, indices), size), size
+def _element(memref: MemRef, type: Any, indices: Sequence[Value]) -> tuple[Value, Value | None]:
+    """Its address and, for an element that XLA packs with others into a byte, its first bit there."""
+    offset, bits = _offset(memref, type, indices), _bits(type.element_type)
+    if bits in (2, 4):
+        return _advanced(memref.base, offset // (8 // bits), 1), offset.builder.resize(offset, "i8") * bits % 8
+    return _advanced(memref.base, offset, _bytes(type.element_type)), None
 
 
 @translates("memref.load", "vector.load")
 def _load_element(translation: Translation, operation: Any, memref: Any, *indices: Value) -> Any:
     if isinstance(memref, Variable):
         return memref.get()
-    return _load(translation, operation, *_element(memref, operation.operands[0].type, indices))
+    function, type, container = translation.function, operation.result.type, operation.operands[0].type
+    address, first_bit = _element(memref, container, indices)
+    address, alignment = translation.reach(address), _alignment(operation, _bytes(container.element_type))
+    if scalar_type(type) == "i1":  # a byte each
+        stored = function.load(words_for(8 * _bits(type)), address, 1)
+        flags = [function.compare("ne", each, 0) for each in function.unpack(stored, "i8")]
+        return flags if is_vector(type) else flags[0]
+    if first_bit and _bits(type) < 8:
+        return from_bits(
+            translation, function.resize(function.load("i8", address, 1) >> first_bit, f"i{_bits(type)}"), type
+        )
+    return from_bits(translation, function.load(words_for(_bits(type)), address, alignment), type)
 
 
 @translates("memref.store", "vector.store")
 def _store_element(translation: Translation, operation: Any, value: Any, memref: Any, *indices: Value) -> None:
     if isinstance(memref, Variable):
         return memref.set(value)
-    _store(translation, operation, value, *_element(memref, operation.operands[1].type, indices))
+    function, container = translation.function, operation.operands[1].type
+    if scalar_type(container) == "i1":
+        value = [function.resize(each, "i8") for each in (value if isinstance(value, list) else [value])]
+    address, alignment = _element(memref, container, indices)[0], _bytes(container.element_type)
+    _store(translation, value, address, _alignment(operation, alignment))
 
 
-def _natural_alignment(operation: Any, type: Any) -> int:
+def _store(translation: Translation, value: Any, address: Value, alignment: int) -> None:
+    if (bits := as_bits(translation, value)).bits % 8:
+        raise Unserved("a store of part of a byte")
+    translation.function.store(bits, translation.reach(address), alignment)
+
+
+def _plain_alignment(operation: Any, type: Any) -> int:
     if operation.attributes["ordering"].value or "volatile_" in operation.attributes:
         raise Unserved(f"an atomic or volatile {operation.name}")
-    return min(_bytes(type) & -_bytes(type), 16)
+    return _alignment(operation, min(_bytes(type) & -_bytes(type), 16))
 
 
 @translates("llvm.load")
 def _load_pointer(translation: Translation, operation: Any, address: Any) -> Any:
     if isinstance(address, HostAddress):
         return address if str(operation.result.type).startswith("!llvm.array") else address.get()
-    return _load(translation, operation, address, _natural_alignment(operation, operation.result.type))
+    type, address = operation.result.type, translation.reach(address)
+    return from_bits(
+        translation, translation.function.load(words_for(_bits(type)), address, _plain_alignment(operation, type)), type
+    )
 
 
 @translates("llvm.store")
 def _store_pointer(translation: Translation, operation: Any, value: Any, address: Any) -> None:
     if isinstance(address, HostAddress):
         return address.set(value)
-    _store(translation, operation, value, address, _natural_alignment(operation, operation.operands[0].type))
+    _store(translation, value, address, _plain_alignment(operation, operation.operands[0].type))

@@ -77,8 +77,9 @@ static void check_kernel(void *context, const struct found_kernel *found) {
     check->emulated += (found->retargeted || emu_needs_rewrite(&verdict.recipe)) && !verdict.refused;
     check->refused += verdict.refused;
     check->unsupported += !found->chip;
-    if (verdict.spilled && !verdict.refused && verdict.lds > check->most_lds)
-        check->most_lds = verdict.lds;
+    uint64_t fixed = found->kernel->static_lds, larger_part = fixed > found->dynamic_lds ? fixed : found->dynamic_lds;
+    if (verdict.spilled && !verdict.refused && larger_part > check->most_lds)
+        check->most_lds = larger_part;
 }
 
 static void note_error(void *context, const char *path, const char *cause) {

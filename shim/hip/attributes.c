@@ -94,7 +94,7 @@ static hipError_t keep(hipError_t result, struct function function, const struct
     ({                                                                                                                 \
         uint32_t size = value;                                                                                         \
         value = (int)size_for_hip(lds, size);                                                                          \
-        size > room((lds)->usable, (lds)->fixed) ? hip_fail(hipErrorInvalidValue) : keep(call, function, lds, size);   \
+        may_launch_with(lds, size) ? keep(call, function, lds, size) : hip_fail(hipErrorInvalidValue);                 \
     })
 
 // HIP 7 accepts a hipFunction_t here too, and XLA passes one. Setting an attribute that does not exist lets HIP reject

@@ -33,10 +33,14 @@ HIP_HOOK(hipGetLastError, (void), ()) { return last_error(NEXT(hipGetLastError)(
 HIP_HOOK(hipExtGetLastError, (void), ()) { return last_error(NEXT(hipExtGetLastError)(), true); }
 HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastError)(), false); }
 
-hipError_t hip_waited(hipError_t result, struct waited waited) {
+void settle_finished_launches(void) {
     variants_reclaim();
     guards_collect();
     under_way_judge();
+}
+
+hipError_t hip_waited(hipError_t result, struct waited waited) {
+    settle_finished_launches();
     if (result != hipSuccess || hip_errors.refusal)
         return hip_unless_refused(result);
     hipError_t late = hip_take_late_error();

@@ -1,6 +1,7 @@
 // Graphs. A kernel node holds a marker, and gives back the size that it was given. Captured launches come through the
 // launch hooks, and every replay through the packet hook.
 #include "shim/hip/graph_updates.h"
+#include "shim/hip/grids.h"
 #include "shim/hip/launch.h"
 
 static const hipKernelNodeParams *marked_kernel(const hipKernelNodeParams *given, hipKernelNodeParams *copy) {
@@ -20,20 +21,23 @@ static hipGraphNodeParams *marked_node(hipGraphNodeParams *given, hipGraphNodePa
     return copy;
 }
 
-static bool admits_kernel(const hipKernelNodeParams *given) {
-    return !given || hip_may_launch(FUNCTION(given->func), NULL);
+static hipError_t check_kernel(const hipKernelNodeParams *given) {
+    if (given && !hip_grid_fits(FUNCTION(given->func), given->gridDim, given->blockDim))
+        return hipErrorInvalidConfiguration;
+    return !given || hip_may_launch(FUNCTION(given->func), NULL) ? hipSuccess : hipErrorNotSupported;
 }
 
-static bool admits_node(const hipGraphNodeParams *given) {
-    return !given || given->type != hipGraphNodeTypeKernel || admits_kernel(&given->kernel);
+static hipError_t check_node(const hipGraphNodeParams *given) {
+    return given && given->type == hipGraphNodeTypeKernel ? check_kernel(&given->kernel) : hipSuccess;
 }
 
 // The last arguments are the fields of the `struct recipient`.
 #define NODE(kind, type, name, parameters, arguments, ...)                                                             \
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         type copy;                                                                                                     \
-        if (!admits_##kind(given))                                                                                     \
-            return hip_fail(hipErrorNotSupported);                                                                     \
+        hipError_t refusal = check_##kind(given);                                                                      \
+        if (refusal)                                                                                                   \
+            return hip_fail(refusal);                                                                                  \
         given = marked_##kind(given, &copy);                                                                           \
         return HOLDING(hold_for_##kind(given), ((struct recipient){__VA_ARGS__}), NEXT(name) arguments);               \
     }

@@ -61,6 +61,11 @@ struct function_lds {
     uint32_t usable, shown; // the limits of a launch, and of the answers to this caller
 };
 
+// The limit holds for the static and the dynamic part, each by itself.
+static inline bool may_launch_with(const struct function_lds *lds, size_t dynamic) {
+    return lds->fixed <= lds->usable && dynamic <= lds->usable;
+}
+
 // A kernel as a call names it. HIP checks a host stub, but follows a hipFunction_t unchecked, so the two never mix.
 struct function {
     const void *handle;
@@ -144,6 +149,9 @@ hipError_t hip_fail(hipError_t error);
 // Around calls of the shim's own whose failure is none of the program's.
 hipError_t hip_last_error(void);
 void hip_restore_last_error(hipError_t earlier);
+
+// Comes after each wait for the GPU. It may leave a late error.
+void settle_finished_launches(void);
 
 // The result of a call that waits for the GPU, or else a refusal or failure that this thread has yet to hear of.
 hipError_t hip_waited(hipError_t result, struct waited waited);

@@ -1,4 +1,5 @@
 // Every launch entry point: the LDS size goes in as a marker, and a refusal comes out as an error.
+#include "shim/hip/grids.h"
 #include "shim/hip/launch.h"
 #include "shim/log.h"
 
@@ -22,7 +23,7 @@ static size_t cooperative_lds_for_hip(struct function function, size_t size, hip
     hip_note_cooperative_launch();
     struct function_lds lds;
     if (size > MOST_LDS || !hip_function_lds(function, &lds) || lds.fixed + size <= lds.real ||
-        lds.fixed + size > lds.usable)
+        !may_launch_with(&lds, size))
         return lds_for_hip(size);
     launch_in_hand.cooperative_limit = hip_resident_workgroups(function, size);
     if (size > LDS_IN_HAND && is_written_in_the_call(stream)) {
@@ -33,8 +34,10 @@ static size_t cooperative_lds_for_hip(struct function function, size_t size, hip
     return size && marker_for(size) ? marker_for(size) : lds_for_hip(size);
 }
 
-#define LAUNCH_WITH(mark, check, name, symbol, parameters, arguments)                                                  \
+#define LAUNCH_WITH(mark, check, name, symbol, grid_fits, parameters, arguments)                                       \
     HIP_HOOK_SYMBOL(name, symbol, parameters, arguments) {                                                             \
+        if (!(grid_fits))                                                                                              \
+            return hip_fail(hipErrorInvalidConfiguration);                                                             \
         size_t given = lds;                                                                                            \
         lds = mark;                                                                                                    \
         return LAUNCHED(FUNCTION(function), stream, lds != given, check(NEXT(name) arguments));                        \
@@ -47,37 +50,56 @@ static size_t cooperative_lds_for_hip(struct function function, size_t size, hip
 
 #define STUB const void *function, dim3 grid, dim3 block, void **values
 #define STUB_NAMES function, grid, block, values
+#define STUB_FITS hip_grid_fits(FUNCTION(function), grid, block)
 #define MODULE hipFunction_t function, unsigned x, unsigned y, unsigned z, unsigned u, unsigned v, unsigned w
 #define MODULE_NAMES function, x, y, z, u, v, w
+#define MODULE_FITS hip_grid_fits(FUNCTION(function), (dim3){x, y, z}, (dim3){u, v, w})
 #define TIMED MODULE, size_t lds, hipStream_t stream, void **values, void **extra, hipEvent_t start, hipEvent_t stop
 #define TIMED_NAMES MODULE_NAMES, lds, stream, values, extra, start, stop
+#define TIMED_FITS true // these count work-items, in 32 bits
 
-LAUNCH(hipLaunchKernel, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
-LAUNCH(hipLaunchKernel_spt, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
-LAUNCH(hipExtLaunchKernel, (STUB, size_t lds, hipStream_t stream, hipEvent_t start, hipEvent_t stop, int flags),
+LAUNCH(hipLaunchKernel, STUB_FITS, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+LAUNCH(hipLaunchKernel_spt, STUB_FITS, (STUB, size_t lds, hipStream_t stream), (STUB_NAMES, lds, stream))
+LAUNCH(hipExtLaunchKernel, STUB_FITS,
+       (STUB, size_t lds, hipStream_t stream, hipEvent_t start, hipEvent_t stop, int flags),
        (STUB_NAMES, lds, stream, start, stop, flags))
-LAUNCH(hipModuleLaunchKernel, (MODULE, unsigned lds, hipStream_t stream, void **values, void **extra),
+LAUNCH(hipModuleLaunchKernel, MODULE_FITS, (MODULE, unsigned lds, hipStream_t stream, void **values, void **extra),
        (MODULE_NAMES, lds, stream, values, extra))
-LAUNCH(hipHccModuleLaunchKernel, (TIMED), (TIMED_NAMES))
-LAUNCH(hipExtModuleLaunchKernel, (TIMED, unsigned flags), (TIMED_NAMES, flags))
+LAUNCH(hipHccModuleLaunchKernel, TIMED_FITS, (TIMED), (TIMED_NAMES))
+LAUNCH(hipExtModuleLaunchKernel, TIMED_FITS, (TIMED, unsigned flags), (TIMED_NAMES, flags))
 LAUNCH_SYMBOL(mangled_hcc,
-              "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_", (TIMED),
-              (TIMED_NAMES))
+              "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_",
+              TIMED_FITS, (TIMED), (TIMED_NAMES))
 LAUNCH_SYMBOL(mangled_ext,
               "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j",
-              (TIMED, unsigned flags), (TIMED_NAMES, flags))
-COOPERATIVE(hipLaunchCooperativeKernel, NULL, (STUB, unsigned lds, hipStream_t stream), (STUB_NAMES, lds, stream))
-COOPERATIVE(hipLaunchCooperativeKernel_spt, hipStreamPerThread, (STUB, unsigned lds, hipStream_t stream),
+              TIMED_FITS, (TIMED, unsigned flags), (TIMED_NAMES, flags))
+COOPERATIVE(hipLaunchCooperativeKernel, NULL, STUB_FITS, (STUB, unsigned lds, hipStream_t stream),
             (STUB_NAMES, lds, stream))
-COOPERATIVE(hipModuleLaunchCooperativeKernel, NULL, (MODULE, unsigned lds, hipStream_t stream, void **values),
-            (MODULE_NAMES, lds, stream, values))
+COOPERATIVE(hipLaunchCooperativeKernel_spt, hipStreamPerThread, STUB_FITS, (STUB, unsigned lds, hipStream_t stream),
+            (STUB_NAMES, lds, stream))
+COOPERATIVE(hipModuleLaunchCooperativeKernel, NULL, MODULE_FITS,
+            (MODULE, unsigned lds, hipStream_t stream, void **values), (MODULE_NAMES, lds, stream, values))
+
+// The kernel is named only later, so a grid that is too long waits here. HIP gets an empty one, which it never
+// launches.
+static THREAD_LOCAL struct long_grid {
+    dim3 grid, block;
+    bool is_waiting;
+} long_grid;
+
+static inline dim3 grid_for_stack(dim3 grid, dim3 block) {
+    if (!UNLIKELY(grid_is_too_long(grid, block)))
+        return grid;
+    long_grid = (struct long_grid){grid, block, true};
+    return (dim3){0};
+}
 
 // HIP keeps a stack of configurations, on which every size is marked. hipLaunchByPtr launches straight from there;
 // where it does so through hipModuleLaunchKernel, that is a call from inside a hook, and is not marked again.
 #define CONFIGURE(name, symbol)                                                                                        \
     HIP_HOOK_SYMBOL(name, symbol, (dim3 grid, dim3 block, size_t lds, hipStream_t stream),                             \
                     (grid, block, lds, stream)) {                                                                      \
-        return NEXT(name)(grid, block, lds_for_hip(lds), stream);                                                      \
+        return NEXT(name)(grid_for_stack(grid, block), block, lds_for_hip(lds), stream);                               \
     }
 CONFIGURE(hipConfigureCall, "hipConfigureCall")
 CONFIGURE(push_configuration, "__hipPushCallConfiguration")
@@ -87,11 +109,20 @@ HIP_HOOK_SYMBOL(pop_configuration, "__hipPopCallConfiguration",
     hipError_t result = NEXT(pop_configuration)(grid, block, lds, stream);
     if (result == hipSuccess && UNLIKELY(looks_like_marker(*lds)))
         *lds = marker_size(*lds);
+    if (result == hipSuccess && UNLIKELY(!grid->x) && long_grid.is_waiting) {
+        long_grid.is_waiting = false;
+        *grid = long_grid.grid;
+    }
     return result;
 }
 
 HIP_HOOK(hipLaunchByPtr, (const void *function), (function)) {
-    return LAUNCHED(FUNCTION(function), NULL, any_size_is_marked(), NEXT(hipLaunchByPtr)(function));
+    hipError_t result = LAUNCHED(FUNCTION(function), NULL, any_size_is_marked(), NEXT(hipLaunchByPtr)(function));
+    if (result == hipSuccess || !long_grid.is_waiting)
+        return result;
+    long_grid.is_waiting = false;
+    return hip_grid_fits(FUNCTION(function), long_grid.grid, long_grid.block) ? result
+                                                                              : hip_fail(hipErrorInvalidConfiguration);
 }
 
 static size_t configured_lds(struct function function, size_t size, hipStream_t stream,
@@ -107,6 +138,8 @@ static size_t configured_lds(struct function function, size_t size, hipStream_t 
     HIP_HOOK(name, parameters, arguments) {                                                                            \
         if (!config)                                                                                                   \
             return NEXT(name) arguments;                                                                               \
+        if (!hip_grid_fits(FUNCTION(function), config->grid, config->block))                                           \
+            return hip_fail(hipErrorInvalidConfiguration);                                                             \
         __typeof__((void)0, *config) marked = *config;                                                                 \
         marked.lds =                                                                                                   \
             configured_lds(FUNCTION(function), marked.lds, marked.stream, marked.attributes, marked.attribute_count);  \
@@ -138,6 +171,15 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
     return false;
 }
 
+static bool hipLaunchParams_fit(const hipLaunchParams *launch) {
+    return hip_grid_fits(FUNCTION(launch->func), launch->gridDim, launch->blockDim);
+}
+
+static bool hipFunctionLaunchParams_fit(const hipFunctionLaunchParams *launch) {
+    return hip_grid_fits(FUNCTION(launch->function), (dim3){launch->gridDimX, launch->gridDimY, launch->gridDimZ},
+                         (dim3){launch->blockDimX, launch->blockDimY, launch->blockDimZ});
+}
+
 // A longer list names some device twice, and HIP rejects it.
 #define MULTI_DEVICE(name, entry, count_type, function_field, size_field, stream_field, cooperative)                   \
     HIP_HOOK(name, (entry * list, count_type count, unsigned flags), (list, count, flags)) {                           \
@@ -150,6 +192,8 @@ static bool share_a_chip(const hipStream_t *streams, size_t count) {
             marked[index] = list[index];                                                                               \
             marked[index].size_field = lds_for_hip(list[index].size_field);                                            \
             streams[index] = list[index].stream_field;                                                                 \
+            if (!entry##_fit(&list[index]))                                                                            \
+                return hip_fail(hipErrorInvalidConfiguration);                                                         \
             if (!hip_may_launch(FUNCTION(list[index].function_field), list[index].stream_field))                       \
                 return hip_fail(hipErrorNotSupported);                                                                 \
         }                                                                                                              \

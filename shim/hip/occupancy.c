@@ -7,7 +7,7 @@ static size_t occupied_by(struct function function, size_t dynamic, bool is_laun
     if ((!dynamic && !any_static_lds_is_hidden()) || dynamic > MOST_LDS || !hip_function_lds(function, &lds))
         return dynamic;
     size_t total = lds.fixed + dynamic;
-    if (total > (is_launch ? lds.usable : lds.shown))
+    if (is_launch || lds.shown == lds.usable ? !may_launch_with(&lds, dynamic) : total > lds.shown)
         total = total > lds.real ? total : lds.real + 1; // no workgroup fits
     else if (total > lds.real)
         total = lds.real;

@@ -1,12 +1,6 @@
 // Who is shown the larger LDS. Anyone may launch with it, whatever the queries said.
+#include "shim/choosers.h"
 #include "shim/hip/hip.h"
-
-// These choose among their own kernels by the size, and one that fits is always the faster. LD_PRELOAD.md lists them.
-static const char *const choosers[] = {
-    "librocblas", "libhipblaslt", "libhipsparselt", "librocsolver", "librocsparse", "librocfft", "libMIOpen",
-    "librccl",    "liborigami",   "libmagma",       "libtorch_hip", "libggml",      "_moe_C", // vLLM's
-    NULL,
-};
 
 static uint32_t size_if_live(int device) {
     const struct gpu *gpu = hip_device_gpu(device);
@@ -19,8 +13,8 @@ uint32_t hip_usable_lds(int device) {
 }
 
 uint32_t hip_shown_lds(int device) {
-    bool is_hidden = size_if_live(device) > hip_own_lds(device) &&
-                     (settings()->shows_real_lds || address_is_in(HOOK_CALLER(hip), choosers));
+    bool is_hidden =
+        size_if_live(device) > hip_own_lds(device) && (settings()->shows_real_lds || is_in_chooser(HOOK_CALLER(hip)));
     return is_hidden ? 0 : hip_usable_lds(device);
 }
 

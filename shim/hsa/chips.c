@@ -32,9 +32,13 @@ static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *context) {
 
 static uint32_t least(uint32_t left, uint32_t right) { return left < right ? left : right; }
 
+uint32_t lds_to_show(uint32_t real) {
+    uint32_t usual = real < USUAL_LDS ? USUAL_LDS : 256 << 10;
+    return settings()->lds != SIZE_UNSET ? settings()->lds : usual > real ? usual : real;
+}
+
 static void choose_lds(struct chip *chip) {
-    uint32_t usual = chip->lds < USUAL_LDS ? USUAL_LDS : 256 << 10;
-    chip->shown_lds = settings()->lds != SIZE_UNSET ? settings()->lds : usual > chip->lds ? usual : chip->lds;
+    chip->shown_lds = lds_to_show(chip->lds);
     chip->plain_lds = settings()->lds_resident;
     if (chip->shown_lds)
         chip->plain_lds = least(chip->plain_lds, least(chip->lds, chip->shown_lds));

@@ -35,5 +35,8 @@ const struct chip *chip_of_agent(hsa_agent_t agent);
 // The most LDS that a Mosaic kernel may have there.
 uint32_t chip_mosaic_lds(const struct chip *chip);
 
+// What the settings make of a chip with that much LDS; 0 if they leave it alone.
+uint32_t lds_to_show(uint32_t real);
+
 // The largest `shown_lds`.
 uint32_t most_shown_lds(void);

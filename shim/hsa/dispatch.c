@@ -76,15 +76,22 @@ static void read_sizes(struct launch *launch) {
     launch->lds_size = total < UINT32_MAX ? total : UINT32_MAX;
 }
 
+// The size that is shown limits the static part and the dynamic part, each by itself. The chip's own limits their sum.
 static bool check_size(struct launch *launch) {
     const struct chip *chip = launch->queue->chip;
-    uint32_t most = chip->shown_lds ? chip->shown_lds : chip->lds;
-    if (launch->lds_size <= most || (launch->lds_size <= chip->plain_lds && !launch->disguised))
+    uint32_t most = chip->shown_lds ? chip->shown_lds : chip->lds, size = launch->lds_size;
+    if (size <= most || (size <= chip->plain_lds && !launch->disguised))
         return true;
-    if (launch->lds_size <= chip_mosaic_lds(chip) && module_maker(launch->kernel->object) == MAKER_MOSAIC)
+    if (size <= chip_mosaic_lds(chip) && module_maker(launch->kernel->object) == MAKER_MOSAIC)
         return true;
-    return REFUSE(launch, REFUSED_SIZE, "it needs %u bytes of LDS, and the limit is %u%s", launch->lds_size, most,
-                  chip->supported ? "; ROCSHIM_LDS sets it" : "");
+    uint32_t fixed = launch->kernel->static_lds;
+    const char *part = "";
+    if (chip->shown_lds) {
+        part = fixed > most ? " static" : " dynamic";
+        size = fixed > most ? fixed : size - fixed;
+    }
+    return size <= most || REFUSE(launch, REFUSED_SIZE, "it needs %u bytes of%s LDS, and the limit is %u%s", size, part,
+                                  most, chip->supported ? "; ROCSHIM_LDS sets it" : "");
 }
 
 // Outside HIP's hooks an odd size may be the caller's own, or a marker that a graph holds. The larger serves both,

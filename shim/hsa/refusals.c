@@ -1,11 +1,14 @@
 // Refusals, on the packet's side. shim/hip/errors.c returns them from HIP's calls.
 #include "shim/hsa/refusals.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "shim/hip_library.h"
 #include "shim/hsa/packets.h"
 #include "shim/log.h"
+
+atomic_bool opencl_hears_refusals;
 
 // Only a refusal of its code can tell something new of a kernel: the others differ in their numbers. Equal refusals
 // share an entry, and a module that is loaded again gets its own line.
@@ -29,6 +32,18 @@ struct ledger_entry *refusal_record(const struct chip *chip, struct kernel *kern
     if (!is_repeated(kernel, kind, entry))
         log_warn("refused kernel %s%s %s", name, refusal->has_offset ? "," : ":", text);
     return entry;
+}
+
+void refuse_grid(const char *kernel, const struct chip *chip, unsigned axis, uint64_t work_items) {
+    struct ledger_entry *entry = ledger_entry(&(struct ledger_facts){
+        .kernel = kernel,
+        .target = chip ? chip->name : "",
+        .refusal = "its grid has 2^32 work-items or more along one axis, and a GPU would run only part of them"});
+    ledger_count(entry);
+    if (!entry || !atomic_exchange(&entry->logged_for, 1))
+        log_warn("refused kernel %s: its grid has %" PRIu64 " work-items along %c, and a GPU counts only to %u. Split "
+                 "the launch, or spread it over more axes",
+                 kernel, work_items, "xyz"[axis], UINT32_MAX);
 }
 
 void refuse_afterwards(const struct chip *chip, struct kernel *kernel, const char *cause) {
@@ -59,7 +74,7 @@ void refuse_packet(struct queue *queue, hsa_kernel_dispatch_packet_t *packet, en
     };
     cancel_packet(packet);
     ledger_count(entry);
-    if (library_is_loaded(&hip_library)) // its own callback would abort the process
+    if (opencl_hears_refusals || library_is_loaded(&hip_library)) // their own callback would abort the process
         hip_note_refusal(errors[kind]);
     else
         queue_report_error(queue, doorbell_last_handle(),

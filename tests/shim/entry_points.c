@@ -1,6 +1,8 @@
 // Takes 96K of LDS through each HIP entry point that carries or reports a size, and prints the name of each.
 //
-// usage: entry_points link|dlsym|procedure CODE_OBJECT
+// With `long`, it gives each one grids that no packet holds instead, and prints how many were refused.
+//
+// usage: entry_points link|dlsym|procedure|long CODE_OBJECT
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 #include <stdbool.h>
@@ -177,6 +179,70 @@ static void graphs(void) {
     LAUNCH(hipGraphLaunch, instantiate(graph), NULL);
 }
 
+static unsigned refusals;
+#define REFUSED(call)                                                                                                  \
+    (CHECK((call) == hipErrorInvalidConfiguration && hipGetLastError() == hipErrorInvalidConfiguration), refusals++)
+
+static void long_launches(dim3 many, dim3 each, hipStream_t stream) {
+#define SHAPE many.x, many.y, many.z, each.x, each.y, each.z, LDS, stream
+    REFUSED(hipLaunchKernel(&stub, many, each, values, LDS, stream));
+    REFUSED(hipLaunchKernel_spt(&stub, many, each, values, LDS, stream));
+    REFUSED(hipExtLaunchKernel(&stub, many, each, values, LDS, stream, NULL, NULL, 0));
+    REFUSED(hipLaunchCooperativeKernel(&stub, many, each, values, LDS, stream));
+    REFUSED(hipLaunchCooperativeKernel_spt(&stub, many, each, values, LDS, stream));
+    REFUSED(hipModuleLaunchKernel(function, SHAPE, values, NULL));
+    REFUSED(hipModuleLaunchCooperativeKernel(function, SHAPE, values));
+    hipLaunchParams by_stub = {&stub, many, each, values, LDS, stream};
+    REFUSED(hipExtLaunchMultiKernelMultiDevice(&by_stub, 1, 0));
+    REFUSED(hipLaunchCooperativeKernelMultiDevice(&by_stub, 1, 0));
+    REFUSED(hipModuleLaunchCooperativeKernelMultiDevice(&(hipFunctionLaunchParams){function, SHAPE, values}, 1, 0));
+    if (major < 7)
+        return;
+    REFUSED(hipLaunchKernelExC(&(hipLaunchConfig_t){many, each, LDS, stream}, &stub, values));
+    REFUSED(hipDrvLaunchKernelEx(&(HIP_LAUNCH_CONFIG){SHAPE}, function, values, NULL));
+}
+
+// The graph and the stack of configurations work as before.
+static void long_grids(void) {
+    const dim3 shapes[][2] = {
+        {{1 << 26, 1, 1}, block}, {{1, (1 << 30) + 1, 1}, {16, 4, 1}}, {{1, 1, (1 << 26) + 1}, {1, 1, 64}}};
+    hipGraph_t graph, captured;
+    hipGraphNode_t node, unmade;
+    hipStream_t stream;
+    OK(hipStreamCreate(&stream) || hipGraphCreate(&graph, 0));
+    OK(hipGraphAddKernelNode(&node, graph, NULL, 0, &larger()->kernel));
+    hipGraphExec_t ready = instantiate(graph);
+    for (size_t index = 0; index < sizeof shapes / sizeof *shapes; index++) {
+        dim3 many = shapes[index][0], each = shapes[index][1];
+        long_launches(many, each, stream);
+        size_t nodes;
+        OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+        long_launches(many, each, stream);
+        OK(hipStreamEndCapture(stream, &captured) || hipGraphGetNodes(captured, NULL, &nodes) || nodes);
+
+        OK(hipConfigureCall(many, each, LDS, NULL) || hipSetupArgument(&out, 8, 0));
+        REFUSED(hipLaunchByPtr(&stub));
+
+        hipGraphNodeParams any = {.type = hipGraphNodeTypeKernel, .kernel = {each, NULL, &stub, many, values, LDS}};
+        REFUSED(hipGraphAddKernelNode(&unmade, graph, NULL, 0, &any.kernel));
+        REFUSED(hipGraphKernelNodeSetParams(node, &any.kernel));
+        REFUSED(hipGraphExecKernelNodeSetParams(ready, node, &any.kernel));
+        REFUSED(hipGraphAddNode(&unmade, graph, NULL, 0, &any));
+        REFUSED(hipGraphExecNodeSetParams(ready, node, &any));
+        if (major < 7)
+            continue;
+        any.kernel.func = function;
+        REFUSED(hipGraphNodeSetParams(node, &any));
+    }
+    OK(hipGraphLaunch(ready, NULL));
+    verify();
+    OK(hipConfigureCall(grid, block, words * 4, NULL));
+    OK(hipSetupArgument(&out, 8, 0) || hipSetupArgument(&words, 4, 8) || hipSetupArgument(&seed, 4, 12));
+    OK(hipLaunchByPtr(&stub));
+    verify();
+    printf("%u\n", refusals);
+}
+
 static void device_reports(void) {
     hipDeviceProp_tR0600 current;
     hipDeviceProp_tR0000 old, plain;
@@ -278,6 +344,8 @@ int main(int count, char **arguments) {
     OK(hipRuntimeGetVersion(&major));
     major /= 10000000;
     OK(hipHostMalloc((void **)&out, BLOCKS * MIRROR_SAMPLES * sizeof *out, 0));
+    if (!strcmp(way, "long"))
+        return long_grids(), 0;
     device_reports();
     function_reports();
     occupancy();

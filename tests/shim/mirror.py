@@ -12,6 +12,13 @@ from tests.support.rig import CHIP, Gpu
 HERE = Path(__file__).parent
 SAMPLES, THREADS, K = 1024, 64, 1024
 MAX_SHARED_MEMORY_PER_BLOCK = 74
+# More static LDS than a chip with 64K shows. It takes `compiler.LARGEST_STATIC_LDS`.
+TOO_LARGE = """
+KERNEL too_large(unsigned *out, unsigned words, unsigned seed) {
+    __shared__ unsigned static_lds[41 << 10];
+    mirror_through(static_lds, out, 41 << 10, seed);
+}
+"""
 
 
 def code(target=CHIP, extra="", *flags):

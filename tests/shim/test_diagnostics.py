@@ -70,7 +70,7 @@ def test_lines_from_threads_and_processes_stay_whole_and_are_filtered(tmp_path):
 def mixed_work(image):
     hip.call("hipSetDevice", 2)
     module, out = hip.Module(image), mirror.output(2)
-    for name, lds in [(AWKWARD, 96 * K)] * 3 + [("mirror_both", 4 * K), ("mirror_both", 160 * K)]:
+    for name, lds in [(AWKWARD, 96 * K)] * 3 + [("mirror_both", 4 * K), ("too_large", 4 * K)]:
         mirror.launch_status(module.function(name), out, lds)
     hip.call("hipEventRecord", hip.get("hipEventCreate"), None)
     hip.synchronize()
@@ -84,9 +84,8 @@ def mixed_work(image):
 @both
 def test_report_and_timeline(rocm, tmp_path):
     placeholder = "x" * len(AWKWARD)
-    image = (
-        mirror.code(CHIP, "", f"-Dmirror={placeholder}").read_bytes().replace(placeholder.encode(), AWKWARD.encode())
-    )
+    code = mirror.code(CHIP, mirror.TOO_LARGE, f"-Dmirror={placeholder}", *compiler.LARGEST_STATIC_LDS)
+    image = code.read_bytes().replace(placeholder.encode(), AWKWARD.encode())
     gpu = Gpu(rocm=rocm, ROCSHIM_REPORT=tmp_path / "report-%p.json", ROCSHIM_TIMELINE=tmp_path / "timeline.json")
     outcome = gpu.call_fresh(mixed_work, image)
     assert 'kernel quote"back\\slash\\x1b[0m needs' in outcome.log
@@ -101,7 +100,7 @@ def test_report_and_timeline(rocm, tmp_path):
         None,
     )
     assert 32 * K <= spilled["spilled_bytes"] <= 33 * K
-    assert (refused["name"], refused["launches"], refused["emulations"]) == ("mirror_both", 1, [])
+    assert (refused["name"], refused["launches"], refused["emulations"]) == ("too_large", 1, [])
     assert "the limit is 163840" in refused["refusal"]
     assert (report["counters"]["spilled_launches"], report["counters"]["refused_launches"]) == (3, 1)
     assert [gpu["virtual"] for gpu in report["gpus"]] == [False, True, True, True]
@@ -109,7 +108,7 @@ def test_report_and_timeline(rocm, tmp_path):
 
     events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]
     tracks = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
-    ours = [event for event in events if event["name"] in (AWKWARD, "mirror_both")]
+    ours = [event for event in events if event["name"] in (AWKWARD, "mirror_both", "too_large")]
     assert len(tracks) == 4
     assert {tracks[event["pid"]] for event in ours} == {"GPU 2 (virtual, on GPU 0)"}
     assert [(event["cat"], event["ph"]) for event in ours] == [("emulated", "X")] * 3 + [

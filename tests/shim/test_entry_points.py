@@ -1,6 +1,7 @@
 """Every way in which a program can ask HIP for LDS, or ask how much there is."""
 
 import ctypes
+import json
 import os
 import subprocess
 
@@ -31,6 +32,28 @@ def test_every_entry_point(rocm, way):
     assert wanted <= exports(paths.SHIM)
 
 
+def test_every_entry_point_refuses_a_grid_that_no_packet_holds(rocm, tmp_path):
+    program = compiler.host_program(HERE / "entry_points.c", f'-DCHIP="{CHIP}"', rocm=rocm)
+    outcome = Gpu(rocm=rocm, ROCSHIM_REPORT=tmp_path / "report").run(program, "long", mirror.code())
+    kernels = json.loads((tmp_path / "report").read_text())["kernels"]
+    assert [(each["name"], each["launches"]) for each in kernels if each["refusal"]] == [("mirror", int(outcome.value))]
+    assert outcome.log.count("refused kernel mirror: its grid has 4294967296 work-items along x") == 1
+    assert len(outcome.dispatches("mirror")) == 2
+
+
+def launch_grids(image, shapes):
+    function, out = hip.Module(image).function("mirror"), mirror.output()
+    for grid, block in shapes:
+        hip.launch(function, grid, block, [out, 1024, 1], 4 * K)
+    hip.synchronize()
+
+
+def test_the_longest_grids_that_a_packet_holds_are_launched(rocm):
+    shapes = [((2**32 - 1) // 255, 255), ((2**20, 2**15), 256)]
+    outcome = Gpu(rocm=rocm, ROCSIM_EXECUTE=0).call_fresh(launch_grids, mirror.code(), shapes)
+    assert len(outcome.dispatches("mirror")) == 2 and not outcome.log
+
+
 @pytest.mark.parametrize("direct_dispatch", [1, 0])
 def test_hip_program_with_a_replayed_graph(rocm, direct_dispatch):
     program = compiler.program(HERE / "triple_chevron.hip", CHIP, rocm=rocm)
@@ -40,7 +63,8 @@ def test_hip_program_with_a_replayed_graph(rocm, direct_dispatch):
     assert outcome.log.count("kernel mirror needs 98304 bytes of LDS, 32768 over the GPU's 65536") == 1
     assert "run slower" in outcome.log
     if direct_dispatch:
-        assert outcome.value.split() == ["hipErrorInvalidValue", "hipSuccess"]
+        assert outcome.value.split() == ["hipErrorNotSupported", "hipErrorInvalidConfiguration", "hipSuccess"]
+    assert "refused kernel mirror_both: its grid has 4294967552 work-items along x" in outcome.log
 
 
 def compile_at_run_time_and_run(source):

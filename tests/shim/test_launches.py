@@ -58,7 +58,7 @@ def run_both(image, name, dynamic):
 
 
 @both
-@pytest.mark.parametrize("dynamic", [64 * K, 156 * K])
+@pytest.mark.parametrize("dynamic", [64 * K, 156 * K, 160 * K])
 def test_static_plus_dynamic(rocm, image, dynamic):
     out = Gpu(rocm=rocm).call(run_both, image, "mirror_both", dynamic).value
     np.testing.assert_array_equal(out, np.concatenate([mirror.expected(1, 7), mirror.expected(1, 8)]))
@@ -84,12 +84,13 @@ def describe(image, name, dynamic):
 def test_static_lds_above_the_chips(rocm):
     gpu, image = Gpu(rocm=rocm), mirror.code(CHIP, LARGE_STATIC, *compiler.LARGE_STATIC_LDS)
     np.testing.assert_array_equal(gpu.call(run_both, image, "large_static", 0).value[:SAMPLES], mirror.expected(1, 7))
-    for dynamic in (8 * K, 80 * K):
+    for dynamic in (8 * K, 160 * K):
         out = gpu.call(run_both, image, "large_static", dynamic).value
         np.testing.assert_array_equal(out, np.concatenate([mirror.expected(1, 7), mirror.expected(1, 8)]))
     assert gpu.call(describe, image, "large_static", 0).value == [80 * K, 80 * K, 1]
     assert gpu.call(describe, image, "mirror_both", 64 * K).value == [4 * K, 156 * K, 1]
-    assert gpu.call(describe, image, "mirror_both", 157 * K).value == [4 * K, 156 * K, 0]
+    assert gpu.call(describe, image, "mirror_both", 160 * K).value == [4 * K, 156 * K, 1]
+    assert gpu.call(describe, image, "mirror_both", 160 * K + 4).value == [4 * K, 156 * K, 0]
 
 
 def attempt(image, name, lds):
@@ -125,9 +126,25 @@ def test_above_the_limit(rocm, image):
     dynamic_alone = gpu.call_fresh(attempt, image, "mirror", 160 * K + 4)
     assert dynamic_alone.value == failed_with("hipErrorInvalidValue")
     assert "a launch asks for 163844 bytes of dynamic LDS, and the limit is 163840" in dynamic_alone.log
-    with_static = gpu.call(attempt, image, "mirror_both", 160 * K)
-    assert with_static.value == failed_with("hipErrorInvalidValue")
-    assert "refused kernel mirror_both: it needs 167936 bytes of LDS, and the limit is 163840" in with_static.log
+    large = mirror.code(CHIP, LARGE_STATIC, *compiler.LARGE_STATIC_LDS)
+    static_alone = Gpu(rocm=rocm, ROCSHIM_LDS="72K").call_fresh(attempt, large, "large_static", 4 * K)
+    assert static_alone.value == failed_with("hipErrorInvalidValue")
+    assert "refused kernel large_static: it needs 81920 bytes of static LDS, and the limit is 73728" in static_alone.log
+
+
+def opt_in_and_run(image, sizes):
+    function, most_dynamic = hip.Module(image).function("mirror_both"), 8
+    results = [hip.status("hipFuncSetAttribute", function, most_dynamic, size) for size in sizes]
+    hip.status("hipGetLastError")
+    out = mirror.output(2)
+    hip.launch(function, 1, THREADS, [out, sizes[0] // 4, 7], sizes[0])
+    return results, out.read()
+
+
+def test_a_kernel_with_static_lds_may_opt_in_to_all_that_the_device_shows(image):
+    results, out = Gpu(rocm=7).call(opt_in_and_run, image, [160 * K, 160 * K + 4]).value
+    assert results == ["hipSuccess", "hipErrorInvalidValue"]
+    np.testing.assert_array_equal(out, np.concatenate([mirror.expected(1, 7), mirror.expected(1, 8)]))
 
 
 def hip_version():
@@ -174,7 +191,7 @@ def cooperate(image, name, lds):
 
 
 @both
-@pytest.mark.parametrize(("name", "lds"), [("mirror", 96 * K), ("mirror_both", 64 * K)])
+@pytest.mark.parametrize(("name", "lds"), [("mirror", 96 * K), ("mirror_both", 64 * K), ("mirror_both", 160 * K)])
 def test_a_cooperative_grid_must_be_resident(rocm, image, name, lds):
     fit, results = Gpu(rocm=rocm).call(cooperate, image, name, lds).value
     assert fit > 0

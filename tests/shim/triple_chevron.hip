@@ -1,10 +1,15 @@
-// A whole HIP C++ program: an oversized <<<>>>, a captured graph that is replayed, and a launch above the limit.
+// A whole HIP C++ program: an oversized <<<>>>, a captured graph that is replayed, and two refused launches.
 #include <hip/hip_runtime.h>
 
 #include "kernels.hip"
 #include "mirror.h"
 
 enum { LDS = 96 << 10, BLOCKS = 3 };
+
+extern "C" __global__ void undecodable(unsigned *out) {
+    asm volatile(".long 0xffffffff");
+    mirror_through(dynamic_lds, out, SAMPLES, 0);
+}
 
 // The copy goes to pinned memory. With AMD_DIRECT_DISPATCH=0, HIP 7's hipMemcpy can return before pageable memory
 // has been written, with the shim or without it.
@@ -41,7 +46,9 @@ int main() {
         verify(out, 3);
     }
 
-    mirror_both<<<1, 128, 160 << 10>>>(out, 1024, 4);
+    undecodable<<<1, 128, LDS>>>(out);
+    puts(hipGetErrorName(hipGetLastError()));
+    mirror_both<<<(1 << 24) + 1, 256, 4096>>>(out, 1024, 4);
     puts(hipGetErrorName(hipGetLastError()));
     puts(hipGetErrorName(hipGetLastError()));
 }

@@ -15,6 +15,7 @@ from tests.support import paths, runtimes
 
 CLANG = "clang-22"
 LARGE_STATIC_LDS = ("-Xclang", "-target-feature", "-Xclang", "+addressablelocalmemorysize163840")
+LARGEST_STATIC_LDS = (*LARGE_STATIC_LDS[:-1], "+addressablelocalmemorysize327680")
 WITH_HEADERS = (
     *("-nogpuinc", "-isystem", str(paths.ROCM_INCLUDE), "-include", "__clang_hip_runtime_wrapper.h"),
     f"--rocm-device-lib-path={paths.DEVICE_LIBS}",

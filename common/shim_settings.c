@@ -27,6 +27,8 @@ const struct setting shim_settings[] = {
      .words = SETTING_WORDS({DEFAULT_WORDS, SIZE_UNSET}, {"top", MOST_LDS})},
     {"ROCSHIM_LDS_SHOWN", SETTING_CHOICE, FIELD(shows_real_lds), .initial = "all", .expected = "all or real",
      .words = SETTING_WORDS({"all|" DEFAULT_WORDS, false}, {"real|" OFF_WORDS, true})},
+    {"ROCSHIM_COMPILERS", SETTING_CHOICE, FIELD(compilers), .initial = "on", .expected = "on or off",
+     .words = switch_words},
     {"ROCSHIM_GPUS", SETTING_COUNT, FIELD(gpus), .initial = "4", .expected = "a number up to 64, or off",
      .most = MOST_GPUS, .words = SETTING_WORDS({DEFAULT_WORDS, SETTING_UNCHANGED}, {OFF_WORDS, 0}),
      .flag = {"gpus", "N", "show at least N GPUs, up to 64; or off"}},

@@ -44,6 +44,7 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   refused_launches       launches that did not run, or that ran and were found to have lost an atomic
  *   rewritten_kernels      rewrites; a kernel is rewritten once for each LDS size and set of emulations,
  *                          or more often if it calls through pointers or takes over 32 sizes
+ *   large_lds_compiles     compilations by hipRTC or OpenCL that took a higher limit for static LDS
  *   pool_bytes             device memory allocated for spills, freed pools included
  *   virtual_gpu_launches   launches on a virtual GPU, HIP's own copy and fill kernels included
  *   mosaic_kernels         Pallas Mosaic GPU kernels that were loaded, once for each device that ran them

@@ -18,6 +18,7 @@
     X(SIBLING_LAUNCHES, sibling_launches)                                                                              \
     X(REFUSED_LAUNCHES, refused_launches)                                                                              \
     X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \
+    X(LARGE_LDS_COMPILES, large_lds_compiles)                                                                          \
     X(POOL_BYTES, pool_bytes)                                                                                          \
     X(VIRTUAL_GPU_LAUNCHES, virtual_gpu_launches)                                                                      \
     X(MOSAIC_KERNELS, mosaic_kernels)                                                                                  \

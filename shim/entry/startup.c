@@ -1,11 +1,12 @@
-// The constructor. It extends the environment. Unless the trace is on, a process that never touches ROCm sees nothing
-// else of the shim.
+// The constructor. It extends the environment, and watches over a clang that compiles for a GPU. Unless the trace is
+// on, a process that never touches ROCm sees nothing else of the shim.
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "common/link_order.h"
 #include "common/shim_settings.h"
+#include "shim/compilers/retry.h"
 #include "shim/entry/companion.h"
 #include "shim/gpus/census.h"
 #include "shim/trace/trace.h"
@@ -40,7 +41,8 @@ static void keep_xla_modest(const struct settings *early) {
         libc_setenv(choices[0], "false", false);
 }
 
-__attribute__((constructor)) static void extend_environment(void) {
+__attribute__((constructor)) static void extend_environment(int count, char **arguments) {
+    (void)count;
     int saved_errno = errno;
     companion_start();
     libc_setenv = (__typeof__(libc_setenv))dlsym(RTLD_NEXT, "setenv");
@@ -52,6 +54,8 @@ __attribute__((constructor)) static void extend_environment(void) {
         libc_setenv("DEBUG_CLR_DIRECT_DOORBELL", "0", false);
         struct settings early = early_settings();
         keep_xla_modest(&early);
+        if (early.compilers && early.lds && !early.shows_real_lds)
+            clang_supervise(arguments);
         if (early.log == LOG_LEVEL_TRACE)
             trace_start();
     }

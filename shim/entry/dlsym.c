@@ -7,6 +7,7 @@
 #include "shim/entry/tool.h"
 #include "shim/hook.h"
 #include "shim/later_copies.h"
+#include "shim/opencl/opencl.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
@@ -40,6 +41,8 @@ UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *h
         return tool_symbol;
     if (handle != RTLD_DEFAULT)
         companion_look_into(handle);
+    if (handle != RTLD_DEFAULT)
+        opencl_look_into(handle, name);
     bool traced = __atomic_load_n(&trace_is_on, __ATOMIC_RELAXED) && is_traced(handle, name);
     if (handle != RTLD_DEFAULT)
         later_copies_look_into(handle); // after the trace, which binds new objects too

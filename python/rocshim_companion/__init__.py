@@ -12,6 +12,7 @@ from .import_hook import AfterImport
 # The module that has just been imported: the companion's module whose `install` then receives it.
 PATCHES = {
     "_pytest.config": "pytest",
+    "cupy": "cupy.attributes",
     "jax._src.compiler": "jax.sorts",
     "jax._src.cudnn.scaled_matmul_stablehlo": "jax.scaled_matmul",
     "jax._src.lax.lax": "jax.tf32",
@@ -22,6 +23,7 @@ PATCHES = {
     "jax._src.xla_bridge": "jax.job",
     "jax.experimental.mosaic.gpu.core": "mosaic.core",
     "jax.experimental.pallas.ops.gpu.attention_mgpu": "mosaic.attention",
+    "pyopencl": "pyopencl.local_memory",
     "torch._inductor.autotune_process": "torch.templates",
     "torch._inductor.runtime.triton_heuristics": "torch.autotuner",
     "torch.cuda": "torch.properties",

@@ -3,7 +3,7 @@
 from types import FrameType
 
 # vLLM and SGLang carry copies of flash-linear-attention.
-CHOOSERS = {"fla", "sglang", "torch", "vllm"}
+CHOOSERS = {"fla", "pyopencl", "sglang", "torch", "vllm"}
 
 
 def is_chooser(caller: FrameType) -> bool:

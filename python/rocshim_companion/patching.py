@@ -26,8 +26,10 @@ from . import shim
 
 # Library: the module that holds its version, and the first and last known (major, minor).
 KNOWN_VERSIONS = {
+    "cupy": ("cupy", (13, 0), (14, 2)),
     "jax": ("jax.version", (0, 7), (0, 12)),
     "mosaic": ("jax.version", (0, 9), (0, 12)),
+    "pyopencl": ("pyopencl", (2024, 1), (2026, 99)),
     "torch": ("torch", (2, 8), (2, 14)),
     "triton": ("triton", (3, 6), (3, 9)),
     "pytest": ("_pytest", (7, 0), (9, 99)),
@@ -151,6 +153,8 @@ def is_known(library: str) -> bool:
 
 
 def _may_use_rocm(library: str) -> bool:
+    if library == "cupy":
+        return bool(getattr(sys.modules.get("cupy_backends.cuda.api.runtime"), "is_hip", False))
     return library != "torch" or bool(getattr(sys.modules.get("torch.version"), "hip", None))
 
 

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from collections import Counter
-from ctypes import CDLL, byref, c_char_p, c_int, c_uint64
+from ctypes import CDLL, byref, c_char_p, c_int, c_uint64, c_void_p
 from typing import Any
 
 # What tests are told about, by the name of the shim's counter.
@@ -59,6 +59,14 @@ def shown_lds(device: int) -> int:
     size = c_uint64()
     _process().rocshim_device_property(device, b"lds", byref(size))
     return size.value
+
+
+def set_function_attribute(function: int, attribute: int, value: int) -> int:
+    """The result of `hipFuncSetAttribute`, which is not left behind as the last error."""
+    result = int(_process().hipFuncSetAttribute(c_void_p(function), attribute, value))
+    if result:
+        _process().hipGetLastError()
+    return result
 
 
 def counter(name: str) -> int:

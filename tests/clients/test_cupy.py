@@ -22,3 +22,10 @@ def test_cupy():
     chosen = sample.pick("cupy", cupy_program.OPERATIONS, CASES)
     suite.compare(len(chosen), ways.PYTHON, cupy_program.__file__, sample.SEED, *chosen, **VARIABLES)
     suite.conclude()
+
+
+def test_large_lds(tmp_path):
+    program = paths.ROOT / "tests/clients/cupy_large_lds.py"
+    run = ways.run("default", "gfx1100", ways.PYTHON, program, **VARIABLES | {"CUPY_CACHE_DIR": tmp_path})
+    assert run.output.split() == ["98304", "98304", "hipErrorInvalidValue"], run
+    assert run.status == 0 and run.kernels_with("spilled_bytes") == {"fixed", "dynamic"}, run

@@ -1,0 +1,1 @@
+"""Patches for CuPy. Each acts only on ROCm."""

@@ -27,15 +27,13 @@ void retry_read(struct retry *retry, const char *messages) {
     }
 }
 
-// A program that is shown the real size may count on the compiler to reject what does not fit.
-static uint32_t shown_to_caller(uint32_t own_limit) {
-    bool is_hidden = !settings()->compilers || settings()->shows_real_lds || (hsa_is_up() && !most_shown_lds()) ||
-                     chooser_is_calling();
-    return is_hidden ? 0 : lds_to_show(own_limit);
+bool retry_is_allowed(void) {
+    return settings()->compilers && settings()->lds && !settings()->shows_real_lds &&
+           (!hsa_is_up() || most_shown_lds()) && !chooser_is_calling();
 }
 
 bool retry_prepare(struct retry *retry) {
-    uint32_t needed = retry->needed, shown = needed ? shown_to_caller(retry->own_limit) : 0;
+    uint32_t needed = retry->needed, shown = needed && retry_is_allowed() ? lds_to_show(retry->own_limit) : 0;
     const struct feature *feature = features;
     retry->needed = 0;
     if (shown <= retry->own_limit)
@@ -56,6 +54,7 @@ bool retry_prepare(struct retry *retry) {
         // With a higher limit, LLVM would also move private arrays to LDS that the chip lacks.
         *retry = (struct retry){.own_limit = retry->own_limit,
                                 .raised_limit = feature->bytes,
+                                .feature = feature->name,
                                 .options = {"-Xclang", "-target-feature", "-Xclang", feature->name, "-mllvm",
                                             "-disable-promote-alloca-to-lds", "-Qunused-arguments"}};
         return true;

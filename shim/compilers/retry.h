@@ -17,8 +17,12 @@ struct retry {
     uint32_t needed;                    // the largest size that the latest run rejected, or 0
     uint32_t own_limit;                 // the compiler's, without the switch
     uint32_t raised_limit;              // 0 while there are no options
+    const char *feature;                // the one that raises it
     const char *options[RETRY_OPTIONS]; // clang's, for the next run
 };
+
+// False where the compiler's own limit stands. A program that is shown the real size may count on that.
+bool retry_is_allowed(void);
 
 // Takes note of the sizes that a failed run complains of.
 void retry_read(struct retry *retry, const char *messages);
@@ -28,11 +32,6 @@ bool retry_prepare(struct retry *retry);
 
 // Counts and logs a compilation that has succeeded, if that took the switch.
 void retry_succeeded(const struct retry *retry);
-
-// ---- comgr.c
-
-// While this is set, comgr's actions on this thread take its options and report to it, and are not repeated one by one.
-void comgr_join_retry(struct retry *retry);
 
 // ---- clang.c
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "shim/choosers.h"
-#include "shim/compilers/retry.h"
 #include "shim/hip/hip.h"
 #include "shim/opencl/opencl.h"
 
@@ -15,7 +14,6 @@
 enum slot {
     clGetDeviceInfo = 3,
     clGetCommandQueueInfo = 12,
-    clBuildProgram = 30,
     clGetKernelInfo = 39,
     clWaitForEvents = 41,
     clGetEventInfo = 42,
@@ -51,34 +49,6 @@ static int32_t hooked_clGetDeviceInfo(void *device, uint32_t which, size_t room,
     uint32_t shown = is_hidden ? chip->lds : opencl_raise_limit(ask, device, chip);
     if (shown)
         memcpy(value, &shown, sizeof shown); // the low half
-    return result;
-}
-
-typedef void build_callback(void *program, void *data);
-
-static void note_callback(void *program, void *is_due) {
-    (void)program;
-    *(bool *)is_due = true;
-}
-
-// The limit is fixed when the source is compiled, and is met only in a later action. So the whole build is repeated.
-// The runtime builds within the call, and so does the program's callback run, once.
-static int32_t hooked_clBuildProgram(void *program, uint32_t count, void **devices, const char *options,
-                                     build_callback *callback, void *data) {
-    if (!callback && data)
-        return OWN(clBuildProgram)(program, count, devices, options, callback, data);
-    struct retry retry = {0};
-    bool is_due = false;
-    int32_t result;
-    comgr_join_retry(&retry);
-    do
-        result = OWN(clBuildProgram)(program, count, devices, options, note_callback, &is_due);
-    while (retry_prepare(&retry));
-    comgr_join_retry(NULL);
-    if (result == CL_SUCCESS)
-        retry_succeeded(&retry);
-    if (callback && is_due)
-        callback(program, data);
     return result;
 }
 
@@ -174,11 +144,9 @@ MAP(clEnqueueMapImage,
 
 #define ROW(name) [name] = (void *)hooked_##name
 static void *const hooks[SLOTS] = {
-    ROW(clGetDeviceInfo),     ROW(clBuildProgram),     ROW(clEnqueueNDRangeKernel),
-    ROW(clGetEventInfo),      ROW(clFinish),           ROW(clWaitForEvents),
-    ROW(clEnqueueReadBuffer), ROW(clEnqueueReadImage), ROW(clEnqueueReadBufferRect),
-    ROW(clEnqueueSVMMemcpy),  ROW(clEnqueueSVMMap),    ROW(clEnqueueMapBuffer),
-    ROW(clEnqueueMapImage),
+    ROW(clGetDeviceInfo),    ROW(clEnqueueNDRangeKernel), ROW(clGetEventInfo),     ROW(clFinish),
+    ROW(clWaitForEvents),    ROW(clEnqueueReadBuffer),    ROW(clEnqueueReadImage), ROW(clEnqueueReadBufferRect),
+    ROW(clEnqueueSVMMemcpy), ROW(clEnqueueSVMMap),        ROW(clEnqueueMapBuffer), ROW(clEnqueueMapImage),
 };
 
 // Only the first copy of the library is served, and it stays loaded. Asking for the platform starts the runtime, which

@@ -9,15 +9,19 @@ import pytest
 from tests.shim import mirror
 from tests.shim.compilers.sources import LIMIT_ERROR, PRIVATE_ARRAY, run_fixed, with_static
 from tests.shim.mirror import K
-from tests.support import runtimes
+from tests.support import hip, runtimes
 from tests.support.rig import CHIP, Gpu
 
 RELAY = "int relay(int (*call)(void *, int, void *), void *a, int b, void *c) { return call(a, b, c) ? 1 : 0; }"
 
 
+def library():
+    return ctypes.CDLL(os.environ["HIP_LIBRARY"].replace("libamdhip64", "libhiprtc"))
+
+
 def compile_now(source, *options, through=None):
     """The code object, which is empty after a failure, and the log."""
-    rtc = ctypes.CDLL(os.environ["HIP_LIBRARY"].replace("libamdhip64", "libhiprtc"))
+    rtc, product = library(), "Bitcode" if "-fgpu-rdc" in options else "Code"
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert rtc.hiprtcCreateProgram(ctypes.byref(program), source.encode(), b"k.hip", 0, None, None) == 0
     options = [option.encode() for option in (f"--offload-arch={CHIP}", *options)]
@@ -28,9 +32,9 @@ def compile_now(source, *options, through=None):
     def fetch(what):
         getattr(rtc, f"hiprtcGet{what}Size")(program, ctypes.byref(size))
         getattr(rtc, f"hiprtcGet{what}")(program, found := ctypes.create_string_buffer(size.value + 1))
-        return found.raw
+        return found.raw[:-1]
 
-    return b"" if failed else fetch("Code"), fetch("ProgramLog").rstrip(b"\0").decode()
+    return b"" if failed else fetch(product), fetch("ProgramLog").rstrip(b"\0").decode()
 
 
 def compile_and_run(size):
@@ -41,6 +45,20 @@ def compile_and_run(size):
 
 def test_it_accepts_what_the_device_shows():
     assert Gpu(rocm=7).call_fresh(compile_and_run, 160 * K).value == ("", 1)
+
+
+def link_and_run(size):
+    rtc, state, code, length = library(), ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t()
+    bitcode, as_bitcode = compile_now(with_static(size), "-fgpu-rdc")[0], 100
+    hip.call("hipInit", 0)
+    assert rtc.hiprtcLinkCreate(0, None, None, ctypes.byref(state)) == 0
+    assert rtc.hiprtcLinkAddData(state, as_bitcode, bitcode, ctypes.c_size_t(len(bitcode)), b"k.bc", 0, None, None) == 0
+    assert rtc.hiprtcLinkComplete(state, ctypes.byref(code), ctypes.byref(length)) == 0
+    run_fixed(ctypes.string_at(code, length.value))
+
+
+def test_its_linker_does_too():
+    Gpu(rocm=7).call(link_and_run, 96 * K)
 
 
 def last_of(*sources):

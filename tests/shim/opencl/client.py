@@ -66,10 +66,13 @@ class Device:
         call("clGetDeviceInfo", self.handle, which, c_size_t(8), byref(value := c_uint64()), None)
         return value.value
 
-    def build(self, source, options="", callback=None):
+    def program(self, source):
+        return create("clCreateProgramWithSource", self.context, 1, byref(c_char_p(source.encode())), None)
+
+    def build(self, source, options=""):
         """The program and the build's status."""
-        program = create("clCreateProgramWithSource", self.context, 1, byref(c_char_p(source.encode())), None)
-        return program, status("clBuildProgram", program, 0, None, options.encode(), callback, None)
+        program = self.program(source)
+        return program, status("clBuildProgram", program, 0, None, options.encode(), None, None)
 
     def buffer(self, words):
         return create("clCreateBuffer", self.context, READ_WRITE, c_size_t(4 * words), None)

@@ -1,7 +1,7 @@
 """Local memory, refusals and long ranges in AMD's OpenCL."""
 
 import shutil
-from ctypes import CDLL, CFUNCTYPE, byref, c_int, c_size_t, c_uint, c_uint64, c_void_p, create_string_buffer
+from ctypes import CDLL, addressof, byref, c_int, c_size_t, c_uint, c_uint64, c_void_p, create_string_buffer
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from tests.shim.opencl import client
 from tests.shim.opencl.client import Device, sizes
 from tests.support.rig import CHIP
 
-OUT_OF_RESOURCES, BUILD_FAILURE, INVALID_GLOBAL_WORK_SIZE, PER_COMPUTE_UNIT = -5, -11, -63, 0x4047
+OUT_OF_RESOURCES, INVALID_GLOBAL_WORK_SIZE, PER_COMPUTE_UNIT = -5, -63, 0x4047
 SOURCE = """
 void fill(local uint *lds, uint words, uint seed) {
     for (uint sample = get_local_id(0); sample < 1024; sample += get_local_size(0))
@@ -72,18 +72,34 @@ def test_local_arguments(chip, index):
 
 
 def static_array():
-    device, callbacks = Device(count=2), []
-    callback = CFUNCTYPE(None, c_void_p, c_void_p)(lambda program, _: callbacks.append(program))
-    program, result = device.build(SOURCE, f"-DBYTES={96 * K}", callback)
-    assert (result, callbacks) == (0, [program.value])
-    assert run_three(device, program, 4 * K, 60 * K) == 0
-    return device.build(SOURCE, f"-DBYTES={164 * K}")[1], mirror.counter("large_lds_compiles")
+    device = Device(count=2)
+    built, result = device.build(SOURCE, f"-DBYTES={96 * K}")
+    assert (result, run_three(device, built, 4 * K, 60 * K)) == (0, 0)
+    part = device.program(SOURCE)
+    client.call("clCompileProgram", part, 1, byref(device.handle), f"-DBYTES={150 * K}".encode(), 0, *[None] * 4)
+    linked = client.create("clLinkProgram", device.context, 1, byref(device.handle), None, 1, byref(part), None, None)
+    assert run_three(device, linked, 4 * K, 4 * K) == 0
+    return mirror.counter("large_lds_compiles")
 
 
-def test_a_static_array():
-    outcome = client.gpu().call_fresh(static_array)
-    assert outcome.value == (BUILD_FAILURE, 1)
-    assert "167936 bytes of static LDS, and the limit is 163840" in outcome.log
+def test_a_static_array_in_a_build_for_two_gpus_and_in_a_link():
+    assert client.gpu().call_fresh(static_array).value == 3
+
+
+def binary_of(source):
+    program, result = Device().build(source, f"-DBYTES={60 * K}")
+    client.call("clGetProgramInfo", program, 0x1165, c_size_t(8), byref(size := c_size_t()), None)
+    binary = create_string_buffer(size.value)
+    client.call("clGetProgramInfo", program, 0x1166, c_size_t(8), byref(c_void_p(addressof(binary))), None)
+    return result, binary.raw
+
+
+def test_kernels_that_fit_one_by_one_keep_their_bytes():
+    source = SOURCE + SOURCE[SOURCE.index("kernel void three") :].replace("three", "three2").replace("undecod", "other")
+    with_shim, without = (
+        client.gpu(shim=shim, AMD_COMGR_CACHE=0).call_fresh(binary_of, source) for shim in (True, False)
+    )
+    assert with_shim.value == without.value and with_shim.value[0] == 0
 
 
 @pytest.mark.parametrize(

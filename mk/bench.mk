@@ -3,5 +3,6 @@
 .PHONY: bench
 bench: setup
 	@scripts/setup old-triton
+	@scripts/setup-jax 0.9.1
 	@$(SUBMAKE) all
 	@$(PYTHON) -m bench.run $(ROWS)

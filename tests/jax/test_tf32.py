@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import triton
 from rocshim_companion import shim
 
 from tests.support import h100
@@ -48,7 +49,7 @@ def in_pallas(a, b, precision):
     def kernel(left, right, out):
         out[...] = jax.lax.dot(left[...], right[...], precision=precision)
 
-    return pl.pallas_call(kernel, out_shape=jax.ShapeDtypeStruct(a.shape, a.dtype))(a, b)
+    return pl.pallas_call(kernel, jax.ShapeDtypeStruct(a.shape, a.dtype), compiler_params=triton.CompilerParams())(a, b)
 
 
 def ragged(a, b, precision):

@@ -74,13 +74,10 @@ def initialise(translation: Translation, address: Value, count: Value) -> None:
     function.store(word, translation.shared.barrier(address), 8)
 
 
-def count(translation: Translation, address: Value, arrivals: Value | int = 0, bytes_to_come: Value | int = 0) -> None:
+def count(translation: Translation, address: Value, arrivals: Value, bytes_to_come: Value) -> None:
     """Counts for each active lane. Whoever then finds the phase complete tries to begin the next."""
     function, word = translation.function, translation.shared.barrier(address)
-    arrivals, bytes_to_come = (
-        function.resize(function.like(address, each), "i64", True) for each in (arrivals, bytes_to_come)
-    )
-    change = (bytes_to_come << _BYTES_AT) - arrivals
+    change = (function.resize(bytes_to_come, "i64", signed=True) << _BYTES_AT) - function.resize(arrivals, "i64")
     function.fence("release", WORKGROUP)
     seen = function.variable(function.update("add", word, change, WORKGROUP) + change)
     with function.loop() as go_on_if:
@@ -89,6 +86,18 @@ def count(translation: Translation, address: Value, arrivals: Value | int = 0, b
         following = now + ((now >> _COUNT_AT) & _ARRIVALS_BIAS - 1) + (1 << 63)
         found = function.exchange_if(word, now, following, WORKGROUP)
         seen.set(function.select(function.compare("eq", found, now), following, found))
+
+
+def count_for_threads(
+    translation: Translation, guard: Value, are_alike: bool, address: Value, arrivals: Value, bytes_to_come: Value
+) -> None:
+    """Counts for each thread whose guard holds. Where their operands are alike, one lane does so for its wave."""
+    function, lanes = translation.function, translation.lanes
+    if guard.known is None or not are_alike or not translation.is_together:
+        with lanes.once(guard):
+            return count(translation, address, arrivals, bytes_to_come)
+    with function.when(guard & function.compare("eq", lanes.hardware_lane, 0)):
+        count(translation, address, arrivals * lanes.threads_in_wave, bytes_to_come * lanes.threads_in_wave)
 
 
 def has_passed(translation: Translation, address: Value, parity: Value) -> Value:

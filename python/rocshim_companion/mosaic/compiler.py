@@ -104,7 +104,13 @@ def compile_kernel(module: Any, chip: str, sizes: Sequence[int], ranks: int, mos
         work_items=work_items,
         attributes='"amdgpu-waves-per-eu"="2"' if shape.has_matrices and not is_rdna(chip) else "",
     )
-    options = ["-O3", "-mwavefrontsize64" if lanes.wave_size == 64 else "-mno-wavefrontsize64"]
+    # LLVM would combine the atomics of a wave, where mostly one lane is active.
+    options = [
+        "-O3",
+        "-mllvm",
+        "-amdgpu-atomic-optimizer-strategy=None",
+        "-mwavefrontsize64" if lanes.wave_size == 64 else "-mno-wavefrontsize64",
+    ]
     return Kernel(
         name=name,
         symbol=symbol,

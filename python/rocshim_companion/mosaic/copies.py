@@ -100,16 +100,12 @@ def _copy_whole_box(mover: Mover, tensor: Tensor, first: Value, shared: Value) -
     function, lanes = mover.function, mover.translation.lanes
     width = next(each for each in (_MOST_IN_FLIGHT, 4, 2, 1) if tensor.splits_at(each * lanes.wave_size))
     own = tensor.offset_of(tensor.place_of(lanes.hardware_lane))
-    steps = [function.constant("i32", step * lanes.wave_size) for step in range(width)]
-    with function.counting(steps[0], math.prod(tensor.chunks), width * lanes.wave_size) as start:
-        far, near = first + tensor.offset_of(tensor.place_of(start)), shared + (start + lanes.hardware_lane) * CHUNK
-        offsets = [tensor.offset_of(tensor.place_of(step)) for step in steps]
-        mover.move(
-            [
-                (far + own + offset, swizzled(near + step * CHUNK, tensor.swizzle))
-                for offset, step in zip(offsets, steps, strict=True)
-            ]
-        )
+    with function.counting(function.constant("i32", 0), math.prod(tensor.chunks), width * lanes.wave_size) as start:
+        far, pairs = first + tensor.offset_of(tensor.place_of(start)) + own, []
+        for step in range(0, width * lanes.wave_size, lanes.wave_size):
+            near = swizzled(shared + start * CHUNK, lanes.hardware_lane * CHUNK + step * CHUNK, tensor.swizzle)
+            pairs.append((far + tensor.offset_of(tensor.place_of(function.constant("i32", step))), near))
+        mover.move(pairs)
 
 
 def _copy_within_bounds(mover: Mover, tensor: Tensor, base: Value, corner: Sequence[Value], shared: Value) -> None:
@@ -117,7 +113,7 @@ def _copy_within_bounds(mover: Mover, tensor: Tensor, base: Value, corner: Seque
     function, (index, count) = mover.function, mover.places()
     with function.counting(index, math.prod(tensor.chunks), count) as chunk:
         column, *rows = place = list(map(operator.add, corner, tensor.place_of(chunk)))
-        far, near = base + tensor.offset_of(place), swizzled(shared + chunk * CHUNK, tensor.swizzle)
+        far, near = base + tensor.offset_of(place), swizzled(shared, chunk * CHUNK, tensor.swizzle)
         has_row = function.constant("i1", 1)
         for row, size in zip(rows, tensor.sizes[1:], strict=True):
             has_row &= function.compare("ult", row, size)
@@ -156,7 +152,7 @@ def _announce(mover: Mover, barrier: Sequence[Value], size: Value) -> None:
     function = mover.function
     for address in barrier:
         with function.when(function.compare("eq", mover.places()[0], 0)):
-            barriers.count(mover.translation, address, bytes_to_come=function.constant("i32", 0) - size)
+            barriers.count(mover.translation, address, function.constant("i32", 0), size * -1)
 
 
 def copy_box(

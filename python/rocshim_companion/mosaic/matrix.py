@@ -49,17 +49,15 @@ class _Tile:
 
     def _load(self, type: str, own: Value, row: int, byte: int) -> Value:
         function = self.function
-        address = own + self._offset(function.constant("i32", row), function.constant("i32", byte))
+        distance = own + self._offset(function.constant("i32", row), function.constant("i32", byte))
         return function.load(
-            type, self.shared.data(swizzled(address, self.swizzle)), function.constant(type, 0).bits // 8
+            type, self.shared.data(swizzled(self.start, distance, self.swizzle)), function.constant(type, 0).bits // 8
         )
 
     def reader(self, own_row: Value, runs: Sequence[Run]) -> Callable[[int, int], list[list[Value]]]:
         """It gives the words of row `own_row + row`, and in a transposed tile those of the next too if asked for 2."""
         function = self.function
-        starts = [
-            (self.start + self._offset(own_row, first.split()[0]), first.split()[1], words) for first, words in runs
-        ]
+        starts = [(self._offset(own_row, first.split()[0]), first.split()[1], words) for first, words in runs]
 
         def read(row: int, rows: int) -> list[list[Value]]:
             if not self.is_transposed:

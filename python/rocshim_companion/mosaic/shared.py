@@ -6,10 +6,13 @@ So what waves spin on lies together, and stays in real LDS when the rest spills.
 made them, from 0, since swizzles are a function of them; each access adds the shift.
 """
 
+import math
+
 from ..amdgpu.function import Function
 from ..amdgpu.values import Value
 
 NAMED_BARRIERS, MOST_MOVED_BYTES = 16, 2048
+_ALIGNMENT = 256  # the unit of the offsets in a load of two words
 
 
 class Shared:
@@ -30,14 +33,18 @@ class Shared:
         known = [address for address in self.barriers if address is not None]
         span = max(known) + 8 - min(known) if known else 0
         moves = bool(known) and len(known) == len(self.barriers) and span <= MOST_MOVED_BYTES
-        header = (self.start + span * moves + 15) // 16 * 16
+        header = math.ceil((self.start + span * moves) / _ALIGNMENT) * _ALIGNMENT
         self._settle_data(header)
         self._settle_barriers(self.start - min(known) if moves else header)
         return header
 
 
-def swizzled(address: Value, swizzle: int) -> Value:
-    """Hopper's swizzle of 32, 64 or 128 bytes; 16 is none. Whole periods stay a constant offset."""
-    base, offset = address.split()
-    within = base + offset % (8 * swizzle)
-    return (within ^ ((within >> 3) & swizzle - 16)) + (offset - offset % (8 * swizzle))
+def swizzled(start: Value, distance: Value, swizzle: int) -> Value:
+    """Hopper's swizzle of 32, 64 or 128 bytes, on the sum; 16 is none.
+
+    Whole periods are added afterwards. So the rest is often the same for all tiles, and a constant stays an offset.
+    """
+    period, (tile, first), (own, second) = 8 * swizzle, start.split(), distance.split()
+    periods, rest = divmod(first + second, period)
+    within = (tile & period - 1) + own + rest
+    return (within ^ ((within >> 3) & swizzle - 16)) + (tile & -period) + periods * period

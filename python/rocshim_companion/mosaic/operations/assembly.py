@@ -8,7 +8,7 @@ from typing import Any
 from ...amdgpu import Unserved, floats
 from ...amdgpu.function import DEVICE, SYSTEM, WORKGROUP
 from ...amdgpu.values import Value
-from ...ptx import statement
+from ...ptx import statement, syntax
 from ...ptx.statement import Registers
 from ...ptx.syntax import Instruction, Operand
 from ...ptx.types import TYPES, Type
@@ -39,6 +39,11 @@ class Use:
             raise self.instruction.refusal()
         type = type or ("i32" if re.search(r"\.shared\b", self.instruction.name) else value.type)
         return self.registers.fit(value, type) + self.registers.read(offset.strip() or "0", type)
+
+    def may_vary(self) -> bool:
+        """Whether threads can differ in the instruction's operands. An earlier instruction may have computed them."""
+        is_alone = len(syntax.parse(self.operation.attributes["asm_string"].value)) == 1
+        return not is_alone or may_vary(self.translation, self.operation)
 
     def elements(self, operand: Operand, type: Type) -> list[Value]:
         registers = operand if isinstance(operand, tuple) else (operand,)
@@ -212,29 +217,31 @@ def _named_barrier(use: Use) -> None:
             barriers.whole_block(translation)
 
 
+def _count(use: Use, barrier: Operand, arrivals: Operand, bytes_to_come: Value) -> None:
+    operands = use.address(barrier, "i32"), use.registers.read(arrivals, "i32"), bytes_to_come
+    barriers.count_for_threads(use.translation, use.guard, not use.may_vary(), *operands)
+
+
 @_instruction(r"mbarrier\.arrive(\.release)?(\.cta)?(\.shared(::cta)?)?\.b64")
 def _arrive(use: Use) -> None:
     state, barrier, *count = use.instruction.operands
     if any(True for result in use.operation.results for _ in result.uses):
         raise Unserved("the state that an arrival on an mbarrier gives")
-    with use.translation.lanes.once(use.guard):
-        barriers.count(use.translation, use.address(barrier, "i32"), use.registers.read([*count, "1"][0], "i32"))
+    _count(use, barrier, [*count, "1"][0], use.translation.function.constant("i32", 0))
     use.registers.write(state, use.translation.function.constant("i64", 0))
 
 
 @_instruction(r"mbarrier\.(complete|expect)_tx(\.relaxed)?(\.cta)?(\.shared(::cta)?)?\.b64")
 def _count_bytes(use: Use) -> None:
     barrier, count = use.instruction.operands
-    change = use.registers.read(count, "i32") * (1 if "expect_tx" in use.instruction.words else -1)
-    with use.translation.lanes.once(use.guard):
-        barriers.count(use.translation, use.address(barrier, "i32"), bytes_to_come=change)
+    _count(use, barrier, "0", use.registers.read(count, "i32") * (1 if "expect_tx" in use.instruction.words else -1))
 
 
 @_instruction(r"cp\.reduce\.async\.bulk\.tensor\.\dd\.global\.shared::cta\.\w+\.tile\.bulk_group")
 def _reduce_box(use: Use) -> None:
     box, shared = use.instruction.operands
     descriptor, coordinates = box[0], box[1]
-    tensor, varies = tensor_at(use.registers.held(descriptor)), may_vary(use.translation, use.operation)
+    tensor, varies = tensor_at(use.registers.held(descriptor)), use.may_vary()
     corner = [use.registers.read(each, "i32") for each in coordinates]
     copies.copy_box(use.translation, use.instruction.words[-3], tensor, use.guard, varies, use.address(shared), corner)
 
@@ -249,7 +256,7 @@ def _copy_bytes(use: Use) -> None:
         use.registers.read(size, "i32"),
         *map(use.address, barrier),
     ]
-    varies = may_vary(use.translation, use.operation)
+    varies = use.may_vary()
     copies.copy_bytes(use.translation, "load" if barrier else "store", use.guard, varies, *operands)
 
 

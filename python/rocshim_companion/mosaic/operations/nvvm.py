@@ -131,11 +131,11 @@ def _arrive(translation: Translation, operation: Any, address: Value, *operands:
     """Mosaic waits by parity, so the state that these give is of no use to it."""
     if any(True for result in operation.results for _ in result.uses):
         raise Unserved("the state that an arrival on an mbarrier gives")
-    with translation.lanes.once(_guard(translation, operands[1:])):
-        if operation.name.endswith("expect_tx"):
-            barriers.count(translation, address, 1, operands[0])
-        else:
-            barriers.count(translation, address, operands[0] if operands else 1)
+    zero, one = (translation.function.constant("i32", each) for each in (0, 1))
+    counts = (one, operands[0]) if operation.name.endswith("expect_tx") else ([*operands, one][0], zero)
+    barriers.count_for_threads(
+        translation, _guard(translation, operands[1:]), not may_vary(translation, operation), address, *counts
+    )
     return translation.function.constant("i64", 0)
 
 
@@ -155,7 +155,7 @@ def _test(translation: Translation, operation: Any, address: Value, parity: Valu
 
 
 def may_vary(translation: Translation, operation: Any) -> bool:
-    """Of a copy's operands, but for its predicate."""
+    """Of an operation's operands, but for its predicate."""
     return translation.uniformity.varies(*(each for each in operation.operands if str(each.type) != "i1"))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from ..mosaic import CUDA_VERSIONS
 from . import guards, marks, places, syntax
 from .lifting import Lifter, Record
 from .rules import Rule
@@ -110,6 +111,11 @@ class _Loader(SourceFileLoader):
             raise
         finally:
             lifter.record = outer
+        # JAX's tests of Mosaic ask this only past the skips that a built-in rule lifts.
+        if vars(module).get("cuda_versions", True) is None and any(
+            rule.is_built_in and "mosaic.core" in rule.needs for rule in lifter.rules_for(self.path)
+        ):
+            vars(module)["cuda_versions"] = CUDA_VERSIONS
 
 
 class Finder:

@@ -103,12 +103,17 @@ def on_two_cards():
     from tests.jax.mosaic import ranks
 
     def nibbles():
-        def body(x, y):
-            layout = ranks.plgpu.Layout.WG_STRIDED(x.shape, vec_size=8)
-            y[...] = ranks.plgpu.layout_cast(ranks.plgpu.remote_ref(x, ranks.neighbour())[...], layout)
+        plgpu = ranks.plgpu
 
-        values = rng().integers(-8, 8, (2, 8 * ranks.ROW), np.int8)
-        swap = ranks.on_each(lambda x: ranks.kernel(body)(x.astype("int4")).astype("int8"), 2)
+        def body(x, y, shared, barrier):
+            plgpu.copy_gmem_to_smem(plgpu.remote_ref(x, ranks.neighbour()), shared, barrier)
+            plgpu.barrier_wait(barrier)
+            plgpu.copy_smem_to_gmem(shared, y)
+            plgpu.wait_smem_to_gmem(0)
+
+        values = rng().integers(-8, 8, (2, 8, ranks.ROW), np.int8)
+        copy = ranks.kernel(body, scratch=[plgpu.SMEM(values.shape[1:], jax.numpy.int4), plgpu.Barrier()])
+        swap = ranks.on_each(lambda x: copy(x.astype("int4")).astype("int8"), 2)
         ranks.check(swap(ranks.spread(values, jax.devices()[:2])), values[::-1])
 
     yield "apart", lambda: ranks.check_ring(rng(), jax.devices()[:2], 3)

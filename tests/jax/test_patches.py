@@ -16,4 +16,4 @@ PROBE = Path(__file__).parents[1] / "python/patch_probe.py"
 def test_a_patch_forwards_steps_aside_whole_and_reports(module):
     done = subprocess.run([sys.executable, PROBE, module], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout == "changed\n" or "scaled_matmul" in module  # later versions have a rule of their own
+    assert done.stdout == "changed\n"

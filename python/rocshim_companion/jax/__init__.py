@@ -18,3 +18,14 @@ def add_rocm_rule(patch: Patch, mlir: ModuleType, primitive: Any, rule: Callable
     else:
         patch.undo.callback(rules.pop, primitive, None)
     mlir.register_lowering(primitive, rule, platform="rocm")
+
+
+def all_chips_are(*names: str) -> bool:
+    """Also where there is none, as when code is exported for ROCm."""
+    import jax
+
+    try:
+        devices = jax.local_devices(backend="rocm")
+    except RuntimeError:
+        return True
+    return all(str(device.compute_capability).startswith(names) for device in devices)

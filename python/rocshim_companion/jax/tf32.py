@@ -12,23 +12,12 @@ from typing import Any
 
 from .. import shim
 from ..patching import Call, Patch
-from . import add_rocm_rule, has_rocm_rule
+from . import add_rocm_rule, all_chips_are, has_rocm_rule
 
 DROPPED_BITS, HALF = 0x1FFF, 0x1000
 MAGNITUDE, INFINITY, QUIET_BIT = 0x7FFFFFFF, 0x7F800000, 0x400000
 CHIPS_WITH_TF32 = ("gfx942", "gfx950")
 CHIPS_WHERE_XLA_ACCEPTS = ("gfx908", "gfx90a", "gfx94", "gfx95")
-
-
-def _all_chips_are(*names: str) -> bool:
-    """Also where there is none, as when code is exported for ROCm."""
-    import jax
-
-    try:
-        devices = jax.local_devices(backend="rocm")
-    except RuntimeError:
-        return True
-    return all(str(device.compute_capability).startswith(names) for device in devices)
 
 
 def _shortened(x: Any, truncates: bool) -> Any:
@@ -59,7 +48,7 @@ def is_rounded_on_demand(context: Any, precision: Any) -> bool:
     if shim.setting("ROCSHIM_TF32") != "always":
         return False
     is_high = precision == (Precision.HIGH,) * 2 and all(each.dtype == "float32" for each in context.avals_in[:2])
-    return (is_high or _is_preset(precision)) and not _all_chips_are(*CHIPS_WITH_TF32)
+    return (is_high or _is_preset(precision)) and not all_chips_are(*CHIPS_WITH_TF32)
 
 
 def emulation(primitive: Any, context: Any, parameters: dict[str, Any], truncates: bool = False) -> Callable[..., Any]:
@@ -96,7 +85,7 @@ def _replace_rule(
 
 
 def _takes_dot(context: Any, precision: Any) -> bool:
-    if _is_preset(precision) and shim.setting("ROCSHIM_TF32") != "off" and not _all_chips_are(*CHIPS_WHERE_XLA_ACCEPTS):
+    if _is_preset(precision) and shim.setting("ROCSHIM_TF32") != "off" and not all_chips_are(*CHIPS_WHERE_XLA_ACCEPTS):
         return True
     return is_rounded_on_demand(context, precision)
 

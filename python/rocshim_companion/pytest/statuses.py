@@ -11,6 +11,7 @@ from . import syntax
 
 STATUS = re.compile(r"(return|exit|ret)?code|rc|status|(std)?err(ors?|no)?|ok|succe(ss|eded)|fail(s|ed|ures?)?|oom")
 ATTEMPT = re.compile(r"run|launch|try|attempt|compile|execute|spawn|wait|poll|communicate")
+BOUND = re.compile(r"limit|size|capacity")
 STARTS_A_CHILD = ("os.system", "subprocess.call")
 
 
@@ -20,6 +21,16 @@ def _has_word(words: re.Pattern[str], name: str) -> bool:
 
 def _is_zero(node: ast.AST) -> bool:
     return isinstance(node, ast.Constant) and node.value == 0 and node.value is not False
+
+
+def _bounds(expression: ast.expr) -> Iterator[ast.AST]:
+    """Calls such as that in `need > lds_limit()`. They ask about the machine, even if they run a tool to find out."""
+    for node in ast.walk(expression):
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+            for side in (node.left, node.comparators[0]):
+                is_bare_call = isinstance(side, ast.Call) and not side.args and not side.keywords
+                if is_bare_call and _has_word(BOUND, syntax.called_name(side)):
+                    yield side
 
 
 def _settings(scope: ast.AST) -> Iterator[tuple[str, ast.expr]]:
@@ -40,7 +51,7 @@ def are_read(conditions: Iterable[ast.expr], scope: ast.AST, helpers: Mapping[st
     while pending:
         expression, scope = pending.pop()
         settings = list(_settings(scope)) if isinstance(scope, syntax.Function) else []
-        for node in set(ast.walk(expression)) - seen:
+        for node in set(ast.walk(expression)) - seen - set(_bounds(expression)):
             seen.add(node)
             name = syntax.called_name(node)
             if _has_word(STATUS, name):

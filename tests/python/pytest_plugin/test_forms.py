@@ -5,7 +5,7 @@ import pytest
 from tests.python.pytest_plugin import suite
 
 PRELUDE = """
-import unittest, pytest
+import subprocess, unittest, pytest
 from helpers import from_elsewhere
 SMALL = True
 named = pytest.mark.skipif(SMALL, reason="too little LDS")
@@ -18,6 +18,9 @@ def require():
     name = str("Radeon")
     if name == "Radeon":
         pytest.skip("too little LDS")
+def lds_limit():
+    done = subprocess.run(["echo", "64"], capture_output=True)
+    return int(done.stdout) if done.returncode == 0 else 32
 @pytest.fixture(scope="module")
 def device():
     if SMALL:
@@ -52,6 +55,7 @@ BODIES = [
     'if False:\n        n = int(0)\n    elif True:\n        if SMALL:\n            pytest.skip("too little LDS")\n'
     "        n = int(1)\n    BODY",
     "require()\n    BODY",
+    'if 96 > lds_limit():\n        pytest.skip("too little LDS")\n    BODY',
     'try:\n        if SMALL:\n            pytest.skip("too little LDS")\n'
     "        BODY\n    except OSError:\n        pass",
 ]
@@ -164,6 +168,19 @@ def test_after_a_way_out():
         pytest.skip("too little LDS")
     assert True
 
+def over_limit(*size):
+    return subprocess.run(["false"]).returncode
+
+def test_a_status_with_the_name_of_a_limit():
+    if over_limit():
+        pytest.skip("too little LDS")
+    assert False
+
+def test_a_status_that_is_compared_like_a_limit():
+    if over_limit(96) > 0:
+        pytest.skip("too little LDS")
+    assert False
+
 def is_too_much():
     source = "KERNEL both(int *x) { __shared__ volatile int a[9000]; extern __shared__ int b[]; a[*x] = b[*x]; }"
     try:
@@ -188,7 +205,7 @@ def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
     run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule())
     assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
     assert run.named("failed") == {"test_a_broken_condition"}
-    assert len(run.named("skipped")) == 5
+    assert len(run.named("skipped")) == 7
     assert "the test then reached none of its assertions (1)\n    test_others.py::test_checks_only" in run.output
     assert "a launch was refused, and the test did not fail (2)\n    test_others.py::test_a_refused" in run.output
     assert "lifted" not in run.output

@@ -5,7 +5,7 @@ JAX_GPUS ?= $(or $(CARD),gfx1201 gfx1100 gfx942)
 CARD = $(if $(TEST_HARDWARE),$(shell TEST_HARDWARE="$(TEST_HARDWARE)" TEST_ROCM="$(TEST_ROCM)" $(PYTHON) -m tests.support.hardware))
 WITH_JAX = scripts/with-jax $(JAX_VERSION)
 
-.PHONY: test-jax test-jax-quick
+.PHONY: test-jax test-jax-quick check-jax-skips
 test-jax: setup
 	@scripts/setup-jax $(JAX_VERSION)
 	@$(SUBMAKE) all
@@ -23,3 +23,6 @@ test-jax-quick: setup
 	@$(SUBMAKE) all
 	$(WITH_JAX) ROCSIM_GPUS=$(firstword $(JAX_GPUS)) -m pytest -q --capture=sys tests/jax \
 		-k 'not test_fused_attention or bwd4' $(PYTEST_FLAGS)
+
+check-jax-skips: setup
+	PYTHONPATH=python $(PYTHON) scripts/check_skips.py $(if $(JAX_SRC),'$(JAX_SRC)')

@@ -1,4 +1,4 @@
-"""Pallas: float atomic min and max, `approx_tanh`, and what 64-bit mode used to rule out."""
+"""Pallas: float atomic min and max, `approx_tanh`, FP8, and what 64-bit mode used to rule out."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from jax.experimental import pallas
 from jax.experimental.pallas import triton
+from jax.experimental.pallas.ops.gpu.paged_attention import paged_attention
+
+from tests.jax import reference
 
 EXTREMES = {"min": (triton.atomic_min, np.min), "max": (triton.atomic_max, np.max)}
 
@@ -109,3 +112,20 @@ def test_64_bit_index_of_an_extreme(name, dtype, axis, rng, x64):
 
     expected = getattr(np, name)(values, axis)
     np.testing.assert_array_equal(call(kernel, [values], [np.full_like(expected, -1)])[0], expected)
+
+
+def test_paged_attention_in_fp8(rng):
+    """JAX's own test, whose skip is lifted, would accept zeros."""
+    pages, page, depth, length = 4, 16, 32, 50
+    q = (rng.standard_normal((1, 16, depth)) / 4).astype(np.float16)
+    k, v = rng.standard_normal((2, 1, pages, page, depth)).astype(jnp.float8_e4m3fn)
+    scales = rng.uniform(0.5, 2, (2, 1, pages, page)).astype(np.float16)
+    table = rng.permutation(pages).astype(np.int32)
+
+    output = paged_attention(q, k, v, table[None], np.int32([length]), *scales, pages_per_compute_block=2, k_splits=1)
+
+    k, v = (
+        (x.astype(float) * s[..., None])[:, table].reshape(1, -1, 1, depth) for x, s in zip((k, v), scales, strict=True)
+    )
+    expected, *_ = reference.attention(q[None], k, v, q[None], 1, np.arange(pages * page) < length)
+    reference.assert_close(output, expected[0], 5e-3)

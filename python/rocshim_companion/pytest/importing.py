@@ -128,11 +128,10 @@ class Finder:
         sites = list(syntax.sites(tree, assertions=any(rule.waives for rule in rules)))
         found: list[tuple[syntax.Site, list[Rule]]] = [(site, []) for site in sites]
         for rule in rules:
-            of_its_kind = [(site, its) for site, its in found if (site.kind == "assertion") == rule.waives]
-            texts = rule.source.select([site.text for site, _ in of_its_kind])
-            for site, its in of_its_kind:
+            selected = rule.select(sites)
+            for site, its in found:
                 is_named = rule.covers([site.function])
-                if site.text in texts and (is_named or rule.test_ids or site.kind == "mark"):
+                if site in selected and (is_named or rule.test_ids or site.kind == "mark"):
                     its.append(rule)
                     self.lifter.matched |= {rule.name} if is_named and not rule.values else set()
         return [(site, its) for site, its in found if its or site.kind == "mark"]

@@ -6,9 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .. import PATCHES
 from . import spelling
+
+if TYPE_CHECKING:
+    from .syntax import Site
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "skips.ini")
 CONFTEST = "conftest.py"
@@ -49,6 +53,12 @@ class Rule:
     def covers(self, functions: Iterable[str], test_id: str = "") -> bool:
         by_name = any(fnmatch.fnmatchcase(name, pattern) for name in functions for pattern in self.functions)
         return by_name or any(pattern.search(test_id) for pattern in self.test_ids)
+
+    def select(self, sites: Iterable["Site"]) -> set["Site"]:
+        """Those of a file's sites that are of its kind and have its text, in any function."""
+        of_its_kind = [site for site in sites if (site.kind == "assertion") == self.waives]
+        texts = self.source.select([site.text for site in of_its_kind])
+        return {site for site in of_its_kind if site.text in texts}
 
     def accepts(self, variables: Mapping[str, object]) -> bool:
         return all(

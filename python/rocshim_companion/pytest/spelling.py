@@ -62,7 +62,7 @@ class Expression:
     """A regular expression that may also be meant without its comment, without its quotes, or as plain text."""
 
     def __init__(self, typed: str) -> None:
-        bare = without_comments(typed)
+        self.typed, bare = typed, without_comments(typed)
         plain = _unquoted(bare)
         # Each with what a match must hold to show that it was meant. Source text has single quotes.
         readings = [(typed, "[#;]" if bare != typed else ""), (bare, "['\"]" if plain != bare else "")]

@@ -281,6 +281,7 @@ static inline struct isa_operand isa_special(enum isa_special index, unsigned dw
 /* An inline constant for -16 to 64, else a literal. It suits an operand of any width that can hold it. */
 struct isa_operand isa_imm(int64_t value);
 
+static inline bool isa_is_16_bit(enum isa_type type) { return type >= ISA_B16 && type <= ISA_BF16; }
 static inline bool isa_is_vector(const struct isa_operand *operand) {
     return operand->file == ISA_VGPR || operand->file == ISA_AGPR;
 }

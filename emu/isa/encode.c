@@ -138,11 +138,14 @@ static bool lanes_named_rightly(const struct isa_inst *inst) {
     }
 }
 
+/* On gfx12 the halves may share a register. */
 static bool banks_collide(const struct isa_inst *inst) {
-    if (inst->op == OP_v_mov_b32 && inst->dual_op == OP_v_mov_b32 && inst->target->generation >= ISA_GFX12)
+    bool may_share = inst->target->generation >= ISA_GFX12;
+    if (inst->op == OP_v_mov_b32 && inst->dual_op == OP_v_mov_b32 && may_share)
         return false;
     for (unsigned i = 0; i < 3; i++)
         if (isa_is_vector(&inst->src[i]) && isa_is_vector(&inst->dual_src[i]) &&
+            !(may_share && i < 2 && inst->src[i].index == inst->dual_src[i].index) &&
             (inst->src[i].index - inst->dual_src[i].index) % (i < 2 ? 4 : 2) == 0)
             return true;
     return false;

@@ -62,7 +62,6 @@ struct isa_form {
 struct isa_form isa_form_of(const struct isa_target *target, enum isa_op op);
 enum isa_op isa_op_at(const struct isa_target *target, struct isa_form form);
 
-static inline bool isa_is_16_bit(enum isa_type type) { return type >= ISA_B16 && type <= ISA_BF16; }
 static inline bool isa_is_short_vector(enum isa_encoding encoding) {
     return encoding >= ISA_ENC_VOP1 && encoding <= ISA_ENC_VOPC;
 }

@@ -141,6 +141,13 @@ void emit_original(struct builder *builder, uint32_t index) {
         *copy = builder->program->instructions[index];
 }
 
+void emit_changed(struct builder *builder, uint32_t index, struct isa_inst inst) {
+    const struct instruction *original = &builder->program->instructions[index];
+    struct instruction *made = append(builder);
+    if (made && instruction_make(builder->program, &inst, original->origin, made))
+        made->tag = original->tag;
+}
+
 void emit_label(struct builder *builder, uint32_t label) {
     if (builder->program->failed)
         return;

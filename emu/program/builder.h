@@ -59,6 +59,7 @@ void emit_label(struct builder *builder, uint32_t label);
 void emit_branch(struct builder *builder, enum isa_op op, uint32_t label);
 void emit_call(struct builder *builder, struct isa_operand return_address, uint32_t label);
 void emit_original(struct builder *builder, uint32_t index); // a copy, which keeps its origin and branch target
+void emit_changed(struct builder *builder, uint32_t index, struct isa_inst inst); // the same with other registers
 
 // `inst` needs only its op and operands, and may be an edited copy of another instruction.
 void emit_inst(struct builder *builder, struct isa_inst inst);

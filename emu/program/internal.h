@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emu/program/builder.h"
+#include "emu/program/register_sets.h"
 
 #define UNPLACED UINT32_MAX
 
@@ -75,17 +76,3 @@ enum { SPECIAL_SGPRS = 6 };
 bool make_room_for_specials(struct program *program, unsigned count);
 
 // Unrolled over whole sets, these compile to a few vector instructions.
-#define EACH_WORD(word) _Pragma("GCC unroll 12") for (unsigned word = 0; word < ISA_REGS / 64; word++)
-
-static inline void regs_unite(struct isa_regs *restrict set, const struct isa_regs *restrict other) {
-    EACH_WORD(word) { set->bits[word] |= other->bits[word]; }
-}
-
-static inline void regs_subtract(struct isa_regs *restrict set, const struct isa_regs *restrict other) {
-    EACH_WORD(word) { set->bits[word] &= ~other->bits[word]; }
-}
-
-static inline void regs_unite_vectors(struct isa_regs *set, const struct isa_regs *other) {
-    for (unsigned word = ISA_REG_VGPR / 64; word < ISA_REGS / 64; word++)
-        set->bits[word] |= other->bits[word];
-}

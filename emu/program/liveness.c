@@ -13,7 +13,7 @@ struct live {
     struct isa_regs active, inactive; // scalar registers count as active
 };
 
-static bool crosses_lanes(const struct isa_inst *inst) {
+bool crosses_lanes(const struct isa_inst *inst) {
     const struct isa_op_info *info = isa_info(inst);
     if (info->op_class == ISA_CLASS_DS)
         return !isa_is(inst, ISA_LOAD | ISA_STORE | ISA_ATOMIC) || isa_is(inst, ISA_TRANSPOSE);

@@ -17,4 +17,7 @@ const struct isa_regs *held_outside_exec(struct program *program, uint32_t index
 // Every register that some instruction names, or that holds an input when the kernel starts.
 const struct isa_regs *program_touched(struct program *program);
 
+// Whether the instruction may read its vector operands in lanes that are not active.
+bool crosses_lanes(const struct isa_inst *inst);
+
 void liveness_forget(struct program *program);

@@ -36,20 +36,25 @@ static unsigned usable_sgprs(const struct program *program, unsigned counted) {
 unsigned sgprs_within_budget(const struct program *program) { return usable_sgprs(program, program->budget.scalar); }
 
 // AGPRs that the allocation's rounding left over, and that nothing uses, may turn into VGPRs.
+static bool describe_growth(struct program *program, unsigned vgprs, unsigned sgprs, struct isa_descriptor *grown,
+                            struct isa_kernel_setup *setup) {
+    *grown = program->descriptor;
+    if (!isa_descriptor_set_registers(program->target, grown, vgprs,
+                                      used_from(program_touched(program), ISA_REG_AGPR, VECTOR_FILE_SIZE), sgprs))
+        return false;
+    isa_descriptor_read(program->target, grown, setup);
+    return holds_a_workgroup(program, setup);
+}
+
 bool grow_registers(struct program *program, enum isa_file file, unsigned count) {
     unsigned sgprs = usable_sgprs(program, program->setup.counted_sgprs);
     if (count <= (file == ISA_SGPR ? sgprs : program->setup.vgprs))
         return true;
-    const struct isa_regs *touched = program_touched(program);
     if (file == ISA_SGPR)
-        sgprs = larger(count, used_from(touched, 0, program->target->sgprs));
-    struct isa_descriptor grown = program->descriptor;
+        sgprs = larger(count, used_from(program_touched(program), 0, program->target->sgprs));
+    struct isa_descriptor grown;
     struct isa_kernel_setup setup;
-    if (!isa_descriptor_set_registers(program->target, &grown, file == ISA_VGPR ? count : program->setup.vgprs,
-                                      used_from(touched, ISA_REG_AGPR, VECTOR_FILE_SIZE), sgprs))
-        return false;
-    isa_descriptor_read(program->target, &grown, &setup);
-    if (!holds_a_workgroup(program, &setup))
+    if (!describe_growth(program, file == ISA_VGPR ? count : program->setup.vgprs, sgprs, &grown, &setup))
         return false;
     if (!is_within_budget(program, &setup)) {
         program->met_budget = true;
@@ -58,6 +63,28 @@ bool grow_registers(struct program *program, enum isa_file file, unsigned count)
     program->descriptor = grown;
     program->setup = setup;
     return true;
+}
+
+// With no budget, growth might cost occupancy.
+struct isa_regs spare_registers(struct program *program) {
+    unsigned vgprs = program->setup.vgprs, sgprs = usable_sgprs(program, program->setup.counted_sgprs);
+    struct isa_descriptor grown;
+    struct isa_kernel_setup setup;
+    while (program->budget.vector && vgprs < VECTOR_FILE_SIZE &&
+           describe_growth(program, vgprs + 1, sgprs, &grown, &setup) && is_within_budget(program, &setup))
+        vgprs = setup.vgprs;
+    struct isa_regs spare = {0};
+    isa_regs_add(&spare, ISA_REG_VGPR, lesser(vgprs, VECTOR_FILE_SIZE));
+    isa_regs_add(&spare, ISA_REG_AGPR, used_from(program_touched(program), ISA_REG_AGPR, VECTOR_FILE_SIZE));
+    regs_subtract(&spare, &program->reserved);
+    return spare;
+}
+
+void use_spare_registers(struct program *program, struct isa_operand registers) {
+    if (registers.file == ISA_VGPR && !grow_registers(program, ISA_VGPR, registers.index + registers.dwords))
+        program_refuse(program, NO_INDEX, "internal error: a spare VGPR does not exist");
+    if (liveness(program))
+        isa_regs_add(&program->liveness->touched, operand_reg(registers), registers.dwords);
 }
 
 bool make_room_for_specials(struct program *program, unsigned count) {

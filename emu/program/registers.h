@@ -8,6 +8,11 @@
 // If there are none, the result's file is ISA_NONE; that is no refusal.
 struct isa_operand reserve_registers(struct program *program, enum isa_file file, unsigned dwords);
 
+// The vector registers that a pass may use wherever they are not busy: those that exist and are not reserved, and the
+// VGPRs that the budget still has room for. It calls use_spare_registers() for each tuple that it takes.
+struct isa_regs spare_registers(struct program *program);
+void use_spare_registers(struct program *program, struct isa_operand registers);
+
 // How many SGPRs there can be, from s0.
 unsigned sgprs_within_budget(const struct program *program);
 

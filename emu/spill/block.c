@@ -18,6 +18,7 @@ struct cursor {
     uint32_t index;
     const struct site *site, *sites_end; // the first site at or after `index`
     struct lowered lowered;              // empty outside emit_until()
+    struct overlapping *overlap;         // within emit_until()
 };
 
 // On RDNA a flat access takes its turn on the LDS counter, wherever it goes, and the original's counts include it.
@@ -26,29 +27,7 @@ static bool counts_as_lds(const struct isa_inst *inst) {
     return class == ISA_CLASS_DS || (class == ISA_CLASS_FLAT && !isa_is_cdna(inst->target));
 }
 
-// Whether spilled stores that the original has waited for must be complete before this instruction, because it may be
-// an atomic access that follows a fence. Where a workgroup shares one cache, that orders them for its own waves.
-static bool needs_release(const struct program *program, const struct site *site, const struct isa_inst *inst) {
-    enum isa_class class = isa_info(inst)->op_class;
-    if (inst->gds || isa_is(inst, ISA_GWS))
-        return true;
-    if (isa_is(inst, ISA_STORE | ISA_ATOMIC))
-        return class == ISA_CLASS_DS ? has_two_caches(program) : class != ISA_CLASS_SCRATCH;
-    return has_two_caches(program) && isa_is(inst, ISA_LOAD) && (!site || site->kind == SITE_FLAT) &&
-           class != ISA_CLASS_SMEM && isa_scope(inst) != ISA_SCOPE_CU;
-}
-
-// Stores that race with another wave's must land in their order even if nothing reads them before the next barrier.
-// LDS keeps that order among its own. One cache keeps it too, also against later LDS stores.
-static void order_stores(struct cursor *cursor, const struct site *site, bool is_low) {
-    struct waits *waits = &cursor->path.waits;
-    unsigned kinds = !is_low && site->may_circle && waits->low_store ? IN_LDS : 0;
-    if (site->may_race)
-        kinds |= SPILLED_STORES;
-    waits_drain(waits, cursor->builder, kinds, TAG_RACE);
-}
-
-// A site that keeps its order runs alone unless it is low: after what LDS has outstanding, and before all else.
+// A flat access needs its order only in the lanes that reach LDS: see emit_flat().
 static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     struct pass *pass = cursor->pass;
     struct waits *waits = &cursor->path.waits;
@@ -56,14 +35,13 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
     bool is_low = !site || side_of_site(pass, site) == SIDE_LOW;
     bool is_counted = counts_as_lds(inst);
     unsigned overtaken = is_low || site->kind == SITE_FLAT ? 0 : IN_LDS;
-    if (site && site->keeps_order)
-        waits_drain(waits, cursor->builder, overtaken, TAG_ORDER);
+    if (site && site->kind != SITE_FLAT)
+        order_before(pass, site, waits, cursor->builder);
     if (loads_pending_register(pass->program, cursor->index))
         waits_drain(waits, cursor->builder, SPILLED_LOADS | overtaken, TAG_OVERWRITE);
-    if (needs_release(pass->program, site, inst))
-        waits_release(waits, cursor->builder, site && site->kind != SITE_FLAT);
-    if (site && may_be_atomic_store(pass, site))
-        order_stores(cursor, site, is_low);
+    order_flag(site, inst, waits, cursor->builder);
+    if (site)
+        order_racing_store(pass, site, waits, cursor->builder);
     if (is_counted)
         waits_begin_op(waits);
     forget_overwritten(&cursor->path, inst);
@@ -73,24 +51,19 @@ static void emit_lds_user(struct cursor *cursor, const struct site *site) {
         struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
         emit_moved(&emitter, site, &cursor->lowered);
         close_emitter(&emitter);
-        waits->low_store |= leaves_low_store(pass, site);
-        return;
-    }
-    if (is_low) {
-        emit_original(cursor->builder, cursor->index);
+    } else if (is_low) {
+        overlap_emit(pass, cursor->overlap, cursor->builder, cursor->index);
         if (is_counted && inst->op != OP_ds_nop) // which may not raise the counter
             waits_note_lds(waits);
         else
             waits_note_original(waits, inst);
-        waits->low_store |= site && leaves_low_store(pass, site);
-        return;
+    } else {
+        struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
+        emit_site(&emitter, site);
+        close_emitter(&emitter);
     }
-    struct emitter emitter = open_sites(pass, &cursor->path, cursor->builder, cursor->index, 1);
-    emit_site(&emitter, site);
-    close_emitter(&emitter);
-    waits->low_store |= leaves_low_store(pass, site);
-    if (site->keeps_order)
-        waits_drain(waits, cursor->builder, SPILLED, TAG_ORDER);
+    if (site && site->kind != SITE_FLAT)
+        order_after(pass, site, waits, cursor->builder);
 }
 
 // Emits the burst that starts at the cursor, if there is one, and moves to its last instruction.
@@ -99,6 +72,8 @@ static bool try_burst(struct cursor *cursor, uint32_t end) {
     if (!count)
         return false;
     raise_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index);
+    for (const struct site *site = cursor->site; site < cursor->site + count; site++)
+        order_before(cursor->pass, site, &cursor->path.waits, cursor->builder);
     waits_begin_op(&cursor->path.waits);
     for (const struct site *site = cursor->site; site < cursor->site + count; site++)
         forget_overwritten(&cursor->path, site_inst(cursor->pass, site));
@@ -116,25 +91,33 @@ static void emit_other(struct cursor *cursor) {
     const struct isa_inst *inst = &cursor->pass->program->instructions[cursor->index].isa;
     struct waits *waits = &cursor->path.waits;
     if (isa_is(inst, ISA_WAIT)) {
-        waits_translate(waits, cursor->builder, cursor->index);
+        waits_translate(waits, cursor->builder, cursor->index,
+                        overlap_needed_soon(cursor->pass, cursor->overlap, cursor->index));
         return;
     }
-    if (isa_is(inst, ISA_BARRIER))
-        waits_drain(waits, cursor->builder, SPILLED, TAG_BARRIER);
-    else if (needs_release(cursor->pass->program, NULL, inst))
-        waits_release(waits, cursor->builder, false);
+    if (isa_is(inst, ISA_BARRIER) && !memory_keeps_order(cursor->pass->program))
+        waits_barrier(waits, cursor->builder);
+    order_flag(NULL, inst, waits, cursor->builder);
     waits->low_store &= !ends_phase(inst);
     if (!frees_vgprs(inst))
-        emit_original(cursor->builder, cursor->index);
+        overlap_emit(cursor->pass, cursor->overlap, cursor->builder, cursor->index);
     waits_note_original(waits, inst);
     forget_overwritten(&cursor->path, inst);
 }
 
 static void emit_until(struct cursor *cursor, uint32_t end) {
+    struct overlapping overlap = {.taken = cursor->builder->taken, .lowered = &cursor->lowered};
+    cursor->overlap = &overlap;
     for (; cursor->index < end; cursor->index++) {
         bool at_site = cursor->site < cursor->sites_end && cursor->site->index == cursor->index;
         raise_needed_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index,
                                at_site ? cursor->site : NULL);
+        if (cursor->index >= overlap.plan.end)
+            overlap_plan(cursor->pass, &overlap, cursor->index, end, cursor->site, cursor->sites_end);
+        if (overlap_before(cursor->pass, &overlap, &cursor->path, cursor->builder, cursor->index)) {
+            cursor->site++;
+            continue;
+        }
         if (at_site && try_burst(cursor, end))
             continue;
         if (at_site)
@@ -145,6 +128,8 @@ static void emit_until(struct cursor *cursor, uint32_t end) {
             emit_other(cursor);
     }
     raise_addresses(cursor->pass, &cursor->lowered, cursor->builder, cursor->index);
+    overlap_free(&overlap, cursor->builder);
+    cursor->overlap = NULL;
 }
 
 // Branches to `other` unless the witness, known to lie in `known`, lies in `wanted`.
@@ -260,9 +245,13 @@ void rewrite_block(struct pass *pass, const struct block *block, const struct si
     struct cursor cursor = {pass, &builder, .index = block->first, sites, sites + count};
     uint32_t end = block->first + block->count;
     const struct isa_inst *last = &pass->program->instructions[end - 1].isa;
-    waits_start_block(&cursor.path.waits, count && sites->follows_low_store);
+    struct waits *waits = &cursor.path.waits;
+    *waits = waits_at_block_start(store_age_on_entry(pass, block));
+    waits->loads_in_order = pass->loads_in_order;
+    waits->low_store = count && sites->follows_low_store;
+    waits->low_signal = count && sites->among_signals;
     emit_stretch(&cursor, end - isa_is(last, ISA_BRANCH | ISA_INDIRECT | ISA_END));
-    waits_end_block(&cursor.path.waits, &builder);
+    end_block(pass, block, waits, &builder);
     if (isa_is(last, ISA_END) && pass->slot_bytes)
         release_slot(pass, &builder, end - 1);
     emit_until(&cursor, end);

@@ -48,7 +48,7 @@ static bool can_load_twice(struct pass *pass, const struct site *site) {
 }
 
 static bool joins(struct pass *pass, const struct site *first, const struct site *site) {
-    if (site->keeps_order || site->kind != first->kind || site->index != first->index + (site - first) ||
+    if (is_signal(pass, site) || site->kind != first->kind || site->index != first->index + (site - first) ||
         !isa_is(site_inst(pass, site), ISA_LOAD) || loads_pending_register(pass->program, site->index))
         return false;
     if (site->kind == SITE_TRANSPOSE)

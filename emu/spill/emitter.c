@@ -104,7 +104,7 @@ void emit_spilled(struct emitter *emitter, struct isa_inst inst, struct place pl
     emitter->builder.tag = TAG_SPILLED;
     emit_inst(&emitter->builder, inst);
     emitter->builder.tag = NULL;
-    waits_note_spilled(&emitter->path->waits, &inst);
+    (emitter->is_early ? waits_note_early : waits_note_spilled)(&emitter->path->waits, &inst);
 }
 
 void drain(struct emitter *emitter, unsigned kinds, const char *tag) {

@@ -1,7 +1,7 @@
 // The state of the code that replaces one block, and of the site within it that is being rewritten.
 #pragma once
 
-#include "emu/spill/pass.h"
+#include "emu/spill/overlap.h"
 #include "emu/spill/waits.h"
 
 #define TAG_SPILLED "spill: access"
@@ -22,6 +22,7 @@ struct emitter {
     uint32_t index, count;  // the site, or the adjacent sites of a burst
     struct builder builder; // gives the site its temporaries
     bool has_scc, has_vcc;  // they may be overwritten, because they are dead or kept
+    bool is_early;          // the site is not at its own place
     struct isa_operand kept_scc, kept_vcc;
 };
 
@@ -57,6 +58,35 @@ void emit_lane_index(struct builder *builder, struct isa_operand to, struct isa_
 enum isa_op plain_ds_op(unsigned dwords, bool is_store);
 void forget_overwritten(struct path *path, const struct isa_inst *inst);
 void join_paths(struct path *path, const struct path *other);
+
+// carry.c
+uint8_t store_age_on_entry(const struct pass *pass, const struct block *block);
+void end_block(struct pass *pass, const struct block *block, struct waits *waits, struct builder *builder);
+
+// order.c. The first three stand around a site. order_flag() precedes any instruction; `site` is NULL if it is none.
+void order_before(const struct pass *pass, const struct site *site, struct waits *waits, struct builder *builder);
+void order_racing_store(const struct pass *pass, const struct site *site, struct waits *waits, struct builder *builder);
+void order_after(const struct pass *pass, const struct site *site, struct waits *waits, struct builder *builder);
+void order_flag(const struct site *site, const struct isa_inst *inst, struct waits *waits, struct builder *builder);
+bool is_signal(const struct pass *pass, const struct site *site);
+
+// overlap.c. Each instruction of a straight piece of code passes through these, in its order.
+struct overlapping {
+    struct overlap plan;
+    struct lowered *lowered;
+    struct isa_regs taken;            // by the builder, apart from the plan
+    uint32_t issued, passed, renamed; // loads emitted, loads whose own place is past, and operands
+};
+void overlap_plan(struct pass *pass, struct overlapping *state, uint32_t index, uint32_t end, const struct site *sites,
+                  const struct site *sites_end); // once the last plan has ended
+// Issues and awaits loads. Returns whether the instruction is one of them, so that nothing is left to emit.
+bool overlap_before(struct pass *pass, struct overlapping *state, struct path *path, struct builder *builder,
+                    uint32_t index);
+void overlap_emit(const struct pass *pass, struct overlapping *state, struct builder *builder,
+                  uint32_t index); // no site
+// The number of the last load that a wait at `index` had better cover, or 0.
+int64_t overlap_needed_soon(const struct pass *pass, const struct overlapping *state, uint32_t index);
+void overlap_free(struct overlapping *state, struct builder *builder);
 
 // slot.c
 struct isa_operand prepare_slot_word(struct emitter *emitter);
@@ -101,6 +131,8 @@ void emit_moved(struct emitter *emitter, const struct site *site, struct lowered
 void raise_addresses(const struct pass *pass, struct lowered *lowered, struct builder *builder, uint32_t index);
 void raise_needed_addresses(const struct pass *pass, struct lowered *lowered, struct builder *builder, uint32_t index,
                             const struct site *site);
+void raise_address(const struct pass *pass, struct lowered *lowered, struct builder *builder,
+                   struct isa_operand address);
 struct isa_inst prepare_offset(struct emitter *emitter, struct isa_inst ds, int32_t offset); // of any size
 // The instruction for the lanes of an undecided access that are not wholly in the slot. It may overwrite VCC.
 struct isa_inst prepare_real(struct emitter *emitter, const struct access *access, struct isa_operand distance);

@@ -126,12 +126,12 @@ static void emit_flat(struct emitter *emitter, const struct site *site) {
 
     struct path before = *emitter->path;
     struct emitter detour = open_detour(emitter);
-    drain(&detour, site->keeps_order ? IN_LDS : 0, TAG_ORDER);
+    order_before(emitter->pass, site, &emitter->path->waits, builder);
     if (has_moved_part(emitter->pass))
         emit_flat_as_twin(&detour, flat);
     else
         emit_flat_detour(&detour, *flat);
-    drain(&detour, site->keeps_order ? SPILLED : 0, TAG_ORDER);
+    order_after(emitter->pass, site, &emitter->path->waits, builder);
     close_emitter(&detour);
     emit_branch(builder, OP_s_branch, done);
 

@@ -42,6 +42,15 @@ void raise_addresses(const struct pass *pass, struct lowered *lowered, struct bu
     }
 }
 
+void raise_address(const struct pass *pass, struct lowered *lowered, struct builder *builder,
+                   struct isa_operand address) {
+    for (unsigned number = lowered->count; number-- > 0;)
+        if (lowered->vgprs[number] == address.index) {
+            add_in_place(builder, address, spilled_span(pass));
+            drop_lowered(lowered, number);
+        }
+}
+
 void raise_needed_addresses(const struct pass *pass, struct lowered *lowered, struct builder *builder, uint32_t index,
                             const struct site *site) {
     if (!lowered->count)
@@ -58,8 +67,7 @@ void raise_needed_addresses(const struct pass *pass, struct lowered *lowered, st
             drop_lowered(lowered, number);
         } else if ((isa_regs_has(&reads, reg) || isa_regs_has(&writes, reg)) &&
                    !(site && operands_overlap(inst->addr, address) && takes_lowered_address(pass, site))) {
-            add_in_place(builder, address, spilled_span(pass));
-            drop_lowered(lowered, number);
+            raise_address(pass, lowered, builder, address);
         }
     }
 }

@@ -14,6 +14,14 @@ enum site_kind {
     SITE_COUNTER,    // ds_append, ds_consume
 };
 
+// How an access must keep its place in its phase, which is the time from one barrier to the next.
+enum order {
+    ORDER_NONE,      // a load of what nothing writes in the phase: it returns the same at any time
+    ORDER_BY_FENCES, // a flag outside LDS may guard it, which takes a wait in the original
+    ORDER_DATA,      // a signal may guard it too, which takes no instruction
+    ORDER_SIGNAL,    // it may be a release or an acquire
+};
+
 // An instruction that may reach LDS. Each lane's address is `base` plus the instruction's offset.
 struct site {
     uint32_t index;
@@ -21,7 +29,9 @@ struct site {
     uint8_t bytes;          // at each address
     uint8_t lane_stride;    // where the base is M0 plus a multiple of the lane's index
     bool root_is_intact;    // the root's register still holds it
-    bool keeps_order;       // waves may signal through LDS meanwhile, so it must take effect in program order
+    uint8_t uses;           // footprint.h: a bit for each
+    uint8_t order[2];       // enum order, of its bytes on SIDE_LOW and on SIDE_HIGH
+    bool among_signals;     // there may be one in its phase
     bool may_race;          // in WGP mode, a race in its phase may show the order of any two stores
     bool follows_low_store; // its block may be entered with no barrier since a leaves_low_store()
     bool may_circle;        // in its phase, such a store may also follow a spilled one
@@ -73,6 +83,10 @@ struct pass {
     struct window pinned_windows[ISA_VCC / 2]; // each keeps an SGPR pair throughout
     unsigned pinned_count;
 
+    struct isa_regs spare; // spare_registers()
+    bool loads_in_order;   // the kernel has no flat or image instruction
+    uint8_t *store_ages;   // for each block: waits.h's `store_age` on entry. NULL if nothing spills
+
     uint32_t run_count; // emitted so far
 
     uint16_t twins[2][ISA_OP_COUNT]; // twin_op()'s answers
@@ -93,6 +107,10 @@ static inline unsigned access_bytes(const struct isa_inst *inst) {
 static inline bool has_two_caches(const struct program *program) {
     return !isa_is_cdna(program->target) && program->setup.wgp_mode;
 }
+
+// On CDNA, LLVM's memory model lets no access of a workgroup overtake an earlier one to global memory: its waves share
+// one queue to one cache. So it needs no wait for those at a fence or a barrier.
+static inline bool memory_keeps_order(const struct program *program) { return isa_is_cdna(program->target); }
 
 // sites.c
 bool find_sites(struct pass *pass);
@@ -117,8 +135,14 @@ bool *analyse_sites(struct pass *pass);
 // The cut must be final.
 void find_ordered_sites(struct pass *pass, const bool *diverged);
 
+bool may_be_flag(const struct program *program, const struct isa_inst *inst); // outside LDS, and perhaps atomic
+
 // rows.c. Whether no byte can be written by two of these sites, among the stores that may be atomic.
 bool stores_are_disjoint(const struct pass *pass, const struct site *sites, const struct site *end);
+
+// carry.c. Spilled stores stay outstanding from block to block. The blocks are rewritten in their order.
+void plan_carried_stores(struct pass *pass);
+bool enters_with_store(const struct pass *pass, const struct block *block);
 
 // block.c. Rewrites the sites of one block, which are `count` from `sites` on.
 void rewrite_block(struct pass *pass, const struct block *block, const struct site *sites, size_t count);

@@ -48,12 +48,16 @@ static bool describe(const struct isa_inst *inst, struct site *site) {
 
 bool find_sites(struct pass *pass) {
     struct program *program = pass->program;
+    pass->loads_in_order = true;
     for (uint32_t index = 0; index < program->count; index++) {
         const struct isa_inst *inst = &program->instructions[index].isa;
+        enum isa_class class = isa_info(inst)->op_class;
+        pass->loads_in_order &= class != ISA_CLASS_FLAT && class != ISA_CLASS_GRAPHICS;
         const char *cause = unsupported_because(inst);
         if (cause)
             return program_refuse(program, index, "%s", cause);
-        struct site site = {.index = index, .base = fact_of(VALUE_UNKNOWN)};
+        struct site site = {
+            .index = index, .order = {ORDER_BY_FENCES, ORDER_BY_FENCES}, .base = fact_of(VALUE_UNKNOWN)};
         if (!describe(inst, &site))
             continue;
         if (!ARRAY_PUSH(&pass->sites, site))

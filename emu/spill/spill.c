@@ -74,7 +74,7 @@ static void rewrite_blocks(struct pass *pass) {
             changes |= reaches_slot(pass, site) || site_has_moved(pass, site);
         for (uint32_t index = block->first; index < end && !changes && pass->slot_bytes; index++)
             changes = frees_vgprs(&program->instructions[index].isa);
-        if (changes)
+        if (changes || enters_with_store(pass, block))
             rewrite_block(pass, block, first, site - first);
     }
 }
@@ -118,6 +118,8 @@ static bool run_pass(struct pass *pass) {
         make_room_for_vcc(pass->program);
         pin_windows(pass);
         claim_slot(pass);
+        pass->spare = spare_registers(pass->program);
+        plan_carried_stores(pass);
         rewrite_blocks(pass);
     }
     free(diverged);
@@ -138,6 +140,7 @@ bool spill_pass(struct program *program, const struct emu_spill *spill, struct e
     result->spilled_to = pass->resume;
     free(pass->sites.items);
     free(pass->swizzles);
+    free(pass->store_ages);
     free(pass);
     return done;
 }

@@ -55,9 +55,9 @@ Test(spill, a_counted_wait_is_shared_between_the_counters) {
         spilled("gfx1100", "v_mov_b32 v1, 0x8000; ds_load_b32 v2, v1; ds_load_b32 v3, v1 offset:32768;"
                            "ds_load_b32 v4, v1 offset:4; ds_load_b32 v5, v1 offset:32772; s_waitcnt lgkmcnt(2);"
                            "s_waitcnt lgkmcnt(0)");
-    expect_listing(listing, "v_mov_b32_e32 v1, 0x8000; ds_load_b32 v2, v1;"
-                            "global_load_b32 v3, v1, s[2:3] offset:-4096 glc; ds_load_b32 v4, v1 offset:4;"
-                            "global_load_b32 v5, v1, s[2:3] offset:-4092 glc; s_waitcnt vmcnt(1) lgkmcnt(1);"
+    expect_listing(listing, "v_mov_b32_e32 v1, 0x8000; global_load_b32 v3, v1, s[2:3] offset:-4096 glc;"
+                            "global_load_b32 v5, v1, s[2:3] offset:-4092 glc; ds_load_b32 v2, v1;"
+                            "ds_load_b32 v4, v1 offset:4; s_waitcnt vmcnt(1) lgkmcnt(1);"
                             "s_waitcnt vmcnt(0) lgkmcnt(0); (exit)");
 }
 
@@ -71,7 +71,7 @@ Test(spill, cdna_code_may_rely_on_a_full_counter) {
 Test(spill, a_count_in_a_register_is_taken_for_zero) {
     expect_within(
         spilled("gfx1030", "v_mov_b32 v1, 0x10000; ds_read_b32 v2, v1; s_waitcnt_lgkmcnt s4, 0; v_mov_b32 v3, v2"),
-        "s_waitcnt vmcnt(0) lgkmcnt(0)\nv_mov_b32");
+        "s_waitcnt lgkmcnt(0)\ns_waitcnt vmcnt(0)\nv_mov_b32");
 }
 
 // A workgroup of one wave leaves SCC as it was.
@@ -254,8 +254,8 @@ Test(spill, a_release_waits_for_stores_only_before_a_flag) {
                             "global_store_b32 v0, v2, s[4:5]; (exit)");
 }
 
-Test(spill, a_store_that_a_fence_follows_is_complete_before_the_next_store) {
-    const char *code = "v_mov_b32 v1, 0x10000; ds_store_b32 v1, v0; s_waitcnt lgkmcnt(0); ds_store_b32 v0, v0";
+Test(spill, a_store_is_complete_before_a_signal) {
+    const char *code = "v_mov_b32 v1, 0x10000; ds_store_b128 v1, v[0:3]; ds_store_b32 v0, v0; ds_load_b32 v2, v0";
     expect_within(spilled("gfx1100", code), "s_waitcnt_vscnt null, 0x0\nds_store_b32 v0, v0");
 }
 

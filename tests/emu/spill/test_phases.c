@@ -34,14 +34,39 @@ static bool keeps_order(struct sample sample) { return has_wait(sample, TAG_ORDE
 Test(phases, a_read_and_a_write_need_a_barrier_or_different_addresses) {
     EXPECT_ORDER(false, NULL, W W, R R, W BARRIER R, R BARRIER W, W "ds_read_b32 v6, v7 offset:4;");
     EXPECT_ORDER(true, NULL, W R, R W, W "ds_read_u8 v6, v7 offset:3;", W "ds_read_b32 v6, v1;",
-                 W "ds_read2_b32 v[2:3], v7 offset0:9;", W "flat_load_b32 v6, v[2:3];", "ds_add_u32 v7, v0;",
+                 W "flat_load_b32 v6, v[2:3];", "ds_add_rtn_u32 v6, v7, v0;",
                  "again:" W BARRIER R "s_cbranch_scc1 again;", W "s_cbranch_scc1 past;" BARRIER "past:" R);
 }
 
-Test(phases, a_flag_below_the_cut_orders_the_spilled_accesses_of_its_phase_alone) {
+#define WIDE_W "ds_write_b128 v7, v[0:3];"
+#define WIDE_R "ds_read_b128 v[2:5], v7;"
+
+Test(phases, what_cannot_be_atomic_is_no_signal_unless_it_is_polled) {
+    EXPECT_ORDER(false, NULL, WIDE_W WIDE_R, WIDE_W R, W WIDE_R, W "ds_read2_b32 v[2:3], v7 offset0:9;",
+                 "ds_write2_b32 v7, v0, v0 offset1:1;" R,
+                 WIDE_W WIDE_R "s_waitcnt 0; v_mov_b32 v5, 0; v_cmp_eq_u32 vcc_lo, 0, v5;");
+    EXPECT_ORDER(true, NULL, WIDE_W WIDE_R "s_waitcnt 0; v_readfirstlane_b32 s4, v5;",
+                 W WIDE_R "s_waitcnt 0; v_and_b32 v6, 1, v2; v_cmp_eq_u32 vcc_lo, 0, v6;");
+}
+
+Test(phases, sums_are_no_signals_among_themselves) {
+#define SUM "ds_add_u32 v7, v0;"
+    EXPECT_ORDER(false, NULL, SUM, SUM "ds_sub_u32 v7, v0;", SUM BARRIER R);
+    EXPECT_ORDER(true, NULL, SUM R, SUM W, SUM "ds_max_u32 v7, v0;", SUM "ds_add_u64 v7, v[0:1];");
+}
+
+Test(phases, a_flag_in_real_lds_orders_the_spilled_data_of_its_phase_alone) {
 #define FLAG "ds_write_b32 v0, v0; ds_read_b32 v5, v0;"
-    EXPECT_ORDER(true, NULL, W FLAG, FLAG R, R "s_branch next; next:" FLAG, FLAG "s_branch next; next:" W);
-    EXPECT_ORDER(false, NULL, W BARRIER FLAG BARRIER R);
+    EXPECT_ORDER(true, NULL, W FLAG, FLAG W, WIDE_W "s_branch next; next:" FLAG, FLAG "s_branch next; next:" WIDE_W,
+                 FLAG WIDE_R WIDE_W);
+    EXPECT_ORDER(false, NULL, W BARRIER FLAG BARRIER R, FLAG R, R "s_branch next; next:" FLAG);
+}
+
+Test(phases, cdna_waits_for_real_lds_alone) {
+    EXPECT_ORDER(false, "gfx942", "s_waitcnt 0;" W R FLAG);
+    EXPECT_ORDER(true, "gfx942", FLAG "ds_write_b128 v7, v[0:3];", "ds_write_b32 v0, v0;" W R);
+    EXPECT_WAIT(TAG_BARRIER, false, "gfx942", W BARRIER R BARRIER);
+    EXPECT_WAIT(TAG_BARRIER, true, NULL, W BARRIER R BARRIER);
 }
 
 Test(phases, one_wave_has_nobody_to_signal_to) {
@@ -95,7 +120,7 @@ Test(phases, a_split_barrier_counts_unless_an_access_lies_within_it) {
 Test(phases, a_counted_wait_that_covers_a_store_releases_it_to_global_memory) {
 #define LATER "ds_read_b32 v5, v0; s_waitcnt lgkmcnt(1);"
 #define GLOBAL "global_store_b32 v0, v0, s[0:1];"
-    EXPECT_WAIT(TAG_RELEASE, true, NULL, W LATER GLOBAL, W LATER "s_waitcnt lgkmcnt(0);" W);
+    EXPECT_WAIT(TAG_RELEASE, true, NULL, W LATER GLOBAL, W LATER "s_branch next; next:" GLOBAL);
     EXPECT_WAIT(TAG_RELEASE, false, NULL, W GLOBAL, W LATER W, "ds_read_b32 v5, v0;" W "s_waitcnt lgkmcnt(1);" GLOBAL);
 }
 
@@ -145,9 +170,9 @@ Test(phases, a_disjoint_row_is_ordered_if_a_circle_can_close_outside_it) {
 #define RELEASE "s_waitcnt lgkmcnt(0);" GLOBAL
     EXPECT_WAIT(TAG_RACE, true, NULL, ROW "s_branch next; next:" AT(v1, 0), W "s_branch next; next:" ROW,
                 ROW "s_branch next; next:" AT(v1, 2048) "s_branch last; last:" AT(v2, 2048),
-                "again:" ROW "s_cbranch_scc1 again;", APART(ROW), ACQUIRE ROW RELEASE);
-    EXPECT_WAIT(TAG_RACE, false, NULL, ACQUIRE ROW, ROW RELEASE, ACQUIRE BARRIER ROW RELEASE,
-                "global_load_b32 v5, v0, s[0:1];" ROW RELEASE);
+                "again:" ROW "s_cbranch_scc1 again;", APART(ROW), ACQUIRE ROW RELEASE, FLAG ROW FLAG);
+    EXPECT_WAIT(TAG_RACE, false, NULL, ACQUIRE ROW, ROW RELEASE, ROW "ds_add_rtn_u32 v5, v0, v0;",
+                ACQUIRE BARRIER ROW RELEASE, "global_load_b32 v5, v0, s[0:1];" ROW RELEASE);
 }
 
 Test(phases, a_row_of_more_than_256_stores_is_ordered) {

@@ -17,6 +17,7 @@ PATCHES = {
     "jax._src.cudnn.scaled_matmul_stablehlo": "jax.scaled_matmul",
     "jax._src.lax.lax": "jax.tf32",
     "jax._src.nn.functions": "jax.attention",
+    "jax._src.pallas.mosaic_gpu.lowering": "mosaic.division",
     "jax._src.pallas.pallas_call": "mosaic.pallas_call",
     "jax._src.pallas.triton.lowering": "jax.pallas",
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",

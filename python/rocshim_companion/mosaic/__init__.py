@@ -8,6 +8,10 @@ from .. import shim
 CUDA_VERSIONS = SimpleNamespace(cuda_runtime_get_version=lambda: 0, cuda_supports_multicast=lambda device: True)
 
 
+class NotServed(NotImplementedError):
+    """A kernel needs what the back end lacks."""
+
+
 def is_served() -> bool:
     """Starts JAX's backend, so it is asked only while something is traced or lowered."""
     from jax._src import xla_bridge

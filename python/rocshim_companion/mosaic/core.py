@@ -9,7 +9,7 @@ import types
 from types import ModuleType
 from typing import Any
 
-from .. import shim
+from .. import patching, shim
 from ..jax import add_rocm_rule
 from ..patching import Call, Patch
 from . import is_served, launch
@@ -87,10 +87,8 @@ def install(core: ModuleType, patch: Patch) -> None:
         """With no mesh, Mosaic reaches peers through three functions of NVSHMEM, which we serve."""
         return call(jax_mesh=None) if is_served() else call()
 
-    if hasattr(core, "supports_cross_device_collectives"):
-        patch.wrap(core, "supports_cross_device_collectives")(
-            lambda call: core.jax.device_count() > 1 if is_served() else call()
-        )
+    if patching.version("jax") < (0, 11):  # these refuse a mesh of several processes without it
+        patch.wrap(core, "is_nvshmem_available")(lambda call: is_served() or call())
 
     @patch.wrap(core, "_mosaic_gpu_lowering_rule", reads=["ctx", "module", "inout_types", "input_output_aliases"])
     def lower(call: Call) -> Any:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from ..amdgpu import Unserved
 from ..amdgpu.function import Function
 from ..amdgpu.values import Value
+from . import NotServed
 from .arguments import Arguments
 from .lanes import WARPGROUP, Lanes
 from .shared import Shared
@@ -73,7 +74,7 @@ def _line_near(operation: Any) -> str:
     return _line_near(operation.parent) if operation.parent else ""
 
 
-class Refusal(NotImplementedError):
+class Refusal(NotServed):
     def __init__(self, what: str, operation: Any) -> None:
         what += next((f" ({name})" for word, name in _FEATURES.items() if word in what and name not in what), "")
         line = _line_near(operation)

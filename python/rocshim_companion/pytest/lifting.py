@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
@@ -115,6 +115,10 @@ class Lifter:
         if self.record.unreached and not self.record.has_checked:
             return self._doubt(self.record.lifts[0], "the test then reached none of its assertions")
         return None
+
+    def doubt_failure(self, refusal: str) -> Lift:
+        """The first lift, for a test that needs more than is emulated. Its reason is then the refusal."""
+        return self._doubt(replace(self.record.lifts[0], reason=refusal), refusal.partition(", at ")[0])
 
     def _doubt(self, lift: Lift, why: str) -> Lift:
         self.record.doubt = f"kept the skip: {lift.rule.name}: {why}"

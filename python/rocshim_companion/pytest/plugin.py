@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from .. import shim
+from .. import mosaic, shim
 from . import liveness, rules
 from .children import Children
 from .lifting import Lift, Lifter, Record
@@ -25,6 +25,11 @@ Wrapper = Generator[None, Any, None]
 def _restore_skip(report: pytest.TestReport, lift: Lift) -> None:
     report.outcome, report.longrepr = "skipped", (lift.path, lift.line, f"Skipped: {lift.reason}")
     vars(report).pop("wasxfail", None)
+
+
+def _mosaics_refusal(error: BaseException | None) -> BaseException | None:
+    """The error itself, or the one that a test had expected to be another."""
+    return next((each for each in (error, error and error.__context__) if isinstance(each, mosaic.NotServed)), None)
 
 
 class Lifting:
@@ -110,7 +115,7 @@ class Plugin:
         yield
         self.lifter.item = None
 
-    def _judge(self, report: pytest.TestReport) -> None:
+    def _judge(self, report: pytest.TestReport, error: BaseException | None) -> None:
         """A lifted test's outcome stands only if it is earned. Each subtest comes here too, before the test does."""
         if report.when == "teardown" or (report.when == "setup" and report.passed):
             return
@@ -120,11 +125,13 @@ class Plugin:
         lift = self.lifter.doubt_liveness()
         if not lift and report.passed:
             lift = self.lifter.doubt_pass(self.was_child_refused or shim.counter("refused_launches") > self.refusals)
+        if not lift and report.failed and (refusal := _mosaics_refusal(error)):
+            lift = self.lifter.doubt_failure(str(refusal))
         if lift:
             _restore_skip(report, lift)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Wrapper:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         outcome = yield
         if outcome.excinfo:
             return
@@ -134,7 +141,7 @@ class Plugin:
             self.emulations |= emulations
             self.was_child_refused |= was_refused
         if record.lifts:
-            self._judge(report)
+            self._judge(report, call.excinfo.value if call.excinfo else None)
         if (problem := shim.simulator_problem()) and report.when != "teardown" and not report.failed:
             report.outcome, report.longrepr = "failed", f"rocsim: {problem}; no GPU is simulated"
             vars(report).pop("wasxfail", None)

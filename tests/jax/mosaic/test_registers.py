@@ -11,7 +11,7 @@ from jax.experimental import pallas
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from rocshim_companion import shim
 
-from tests.jax.mosaic.single import fetch, kernel, send, shape_of, tiled
+from tests.jax.mosaic.single import SEMANTICS, fetch, kernel, send, shape_of, tiled
 
 
 def elementwise(function, like, *inputs, **options):
@@ -49,6 +49,15 @@ def test_functions_of_floats(rng):
 def test_a_maximum_keeps_a_nan(dtype, rng):
     a, b = np.where(rng.random((2, 256)) < 0.2, np.nan, rng.standard_normal((2, 256))).astype(dtype)
     np.testing.assert_array_equal(elementwise(jnp.maximum, a, a, b).astype(float), np.maximum(a, b).astype(float))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@SEMANTICS
+def test_division_is_defined_everywhere_as_in_xla(semantics, dtype, rng):
+    a, b = rng.choice([0, 1, -1, 7, -7, 100, -(2**31)], (2, 256)).astype(dtype)
+    quotient = np.trunc(a.astype(float) / np.where(b, b, 1)).astype(np.int64).astype(dtype)
+    np.testing.assert_array_equal(elementwise(lax.div, a, a, b, semantics=semantics), np.where(b, quotient, ~dtype(0)))
+    np.testing.assert_array_equal(elementwise(lax.rem, a, a, b), a - quotient * b)
 
 
 def test_floats_become_integers_with_saturation(rng):

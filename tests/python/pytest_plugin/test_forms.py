@@ -300,3 +300,25 @@ def test_a_pattern_for_test_files_leaves_conftest_alone(tmp_path):
     run = suite.run(tmp_path, {"test_user.py": USES_CONFTEST}, table, conftest=CONFTEST)
     assert len(run.named("skipped")) == 4
     assert "matched no skip: [other]" in run.output
+
+
+MOSAIC_TESTS = """
+import pytest
+from rocshim_companion.mosaic import NotServed
+
+def skip_unless_hopper():
+    pytest.skip("no Hopper")
+
+@pytest.mark.parametrize("error", [None, NotServed("no clusters, at file.py:3"), NotImplementedError("another's")])
+def test_kernel(error):
+    skip_unless_hopper()
+    if error:
+        raise error
+    assert True
+"""
+
+
+def test_a_check_that_may_skip_is_lifted_and_a_kernel_that_is_not_served_skips(tmp_path):
+    run = suite.run(tmp_path, {"test_it.py": MOSAIC_TESTS}, suite.rule(skip="skip_unless_hopper"), "-rs")
+    assert list(run.outcomes.values()) == ["passed", "skipped", "failed"]
+    assert "no clusters, at file.py:3" in run.output

@@ -88,9 +88,20 @@ def _any_value(translation: Translation, operation: Any) -> Any:
     return [zero] * length_of(type) if is_vector(type) else zero
 
 
+def _divide(function: Function, name: str, a: Value, b: Value) -> Value:
+    """With XLA's results where LLVM has none: x / 0 has all bits set, x % 0 is x, and the least integer / -1 wraps."""
+    is_zero, negates = function.compare("eq", b, 0), function.compare("eq", b, -1) & (name[0] == "s")
+    result = function.binary(name, a, function.select(is_zero | negates, function.like(b, 1), b))
+    if name.endswith("rem"):
+        return function.select(is_zero, a, result)
+    return function.select(is_zero, function.like(a, -1), function.select(negates, a * -1, result))
+
+
 @_elementwise(*(f"arith.{name}" for name in _BINARY), *(f"llvm.{name}" for name in _BINARY.values()))
 def _binary(function: Function, operation: Any, type: str, a: Value, b: Value) -> Value:
     name = _BINARY.get(_short_name(operation), _short_name(operation))
+    if name[1:] in ("div", "rem"):
+        return _divide(function, name, a, b)
     if name not in ("shl", "lshr", "ashr") or b.known is not None and b.known < a.bits:
         return function.binary(name, a, b)
     # Hopper shifts everything out where the count is too large, and AMD's chips take it modulo the width.
@@ -105,7 +116,7 @@ def _extreme(function: Function, operation: Any, type: str, a: Value, b: Value) 
 
 @_elementwise("arith.floordivsi", "arith.ceildivsi")
 def _rounded_quotient(function: Function, operation: Any, type: str, a: Value, b: Value) -> Value:
-    quotient, is_floor = function.binary("sdiv", a, b), operation.name == "arith.floordivsi"
+    quotient, is_floor = _divide(function, "sdiv", a, b), operation.name == "arith.floordivsi"
     is_off = function.compare("ne", quotient * b, a) & function.compare("slt" if is_floor else "sge", a ^ b, 0)
     return function.select(is_off, quotient + (-1 if is_floor else 1), quotient)
 

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <link.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,11 +68,28 @@ static void *choose_isatty(const char *name, const void *object) {
     return is_own || strcmp(name, "isatty") != 0 ? NULL : (void *)stderr_is_terminal;
 }
 
+// The supervisor keeps `awaited` blocked: SIGCHLD, and the usual signals that would have ended the compiler.
+static sigset_t awaited, own_mask;
+
+static void block_signals(void) {
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, 0};
+    struct sigaction action;
+    sigprocmask(SIG_BLOCK, NULL, &own_mask);
+    sigaddset(&awaited, SIGCHLD);
+    for (const int *number = endings; *number; number++)
+        if (!sigismember(&own_mask, *number) && !sigaction(*number, NULL, &action) && action.sa_handler == SIG_DFL)
+            sigaddset(&awaited, *number);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+}
+
+static void restore_signals(void) { sigprocmask(SIG_SETMASK, &own_mask, NULL); }
+
 // As fork. The child's stderr is `held`, which starts empty, and the child ends with this process.
 static pid_t start_run(int held) {
-    pid_t parent = getpid(), child = ftruncate(held, 0) || lseek(held, 0, SEEK_SET) ? -1 : fork();
+    pid_t parent = getpid(), child = ftruncate(held, 0) ? -1 : fork();
     if (child)
         return child;
+    restore_signals();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
@@ -99,10 +117,41 @@ static _Noreturn void run_with_options(char **arguments, const struct retry *ret
     _exit(EXIT_FAILURE);
 }
 
+static bool ends_soon(pid_t child) {
+    siginfo_t ended = {0};
+    for (int round = 0; round < 100 && !ended.si_pid; round++) {
+        poll(NULL, 0, 5);
+        waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
+    }
+    return ended.si_pid;
+}
+
+// A signal is passed on, and is the result once the child has removed its unfinished files. One that went to the whole
+// group has reached the child too, and a second would cut that short; hence the pause.
 static int await(pid_t child) {
-    int status = W_EXITCODE(EXIT_FAILURE, 0);
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return status;
+    int status = W_EXITCODE(EXIT_FAILURE, 0), ending = 0;
+    while (!waitpid(child, &status, WNOHANG)) {
+        int number = sigwaitinfo(&awaited, NULL);
+        if (number < 0 || number == SIGCHLD)
+            continue;
+        ending = number;
+        if (!ends_soon(child))
+            kill(child, number);
+    }
+    return ending ? W_EXITCODE(0, ending) : status;
+}
+
+// As clang does, it waits for a stderr that is full and does not block.
+static void pass_on(const char *text, size_t length) {
+    while (length) {
+        ssize_t written = write(STDERR_FILENO, text, length);
+        if (written > 0)
+            text += written, length -= written;
+        else if (errno == EAGAIN || errno == EINTR)
+            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+        else
+            return;
+    }
 }
 
 // With a `retry` it reads the messages, and without it passes them on. The host's half of a compilation gets the switch
@@ -117,7 +166,7 @@ static void go_through(int held, struct retry *retry) {
         if (retry)
             retry_read(retry, line);
         else if (fnmatch("'" LDS_FEATURE "*' is not a recognized feature*", line, 0) != 0)
-            fwrite(line, 1, length, stderr);
+            pass_on(line, length);
     free(line);
     fclose(file);
 }
@@ -141,6 +190,7 @@ static _Noreturn void supervise(pid_t child, int held, char **arguments) {
         if (!child)
             run_with_options(arguments, &retry);
     }
+    restore_signals();
     go_through(held, NULL);
     if (!status)
         retry_succeeded(&retry);
@@ -153,9 +203,13 @@ void clang_supervise(char **arguments) {
     int held = memfd_create("rocshim-messages", MFD_CLOEXEC);
     if (held < 0)
         return;
+    fcntl(held, F_SETFL, O_APPEND); // parallel jobs write to it at once
+    block_signals();
     pid_t child = start_run(held);
     if (child > 0)
         supervise(child, held, arguments);
-    if (child < 0)
+    if (child < 0) {
+        restore_signals();
         close(held);
+    }
 }

@@ -1,11 +1,14 @@
 """A clang that starts under the preload."""
 
+import fcntl
 import os
 import pty
 import re
+import select
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -146,3 +149,32 @@ def test_a_signal_ends_both_processes(tmp_path, victim):
             os.kill(started.pid if victim == "started" else child, signal.SIGKILL)
             assert started.communicate(timeout=600)[0] == b""  # both have closed it
         assert started.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGHUP)])
+def test_an_interrupted_clang_has_spoken_and_cleaned_up_when_it_ends(tmp_path, send, number):
+    os.mkfifo(tmp_path / "never.h")
+    (tmp_path / "k.hip").write_text(WARNING + '#include "never.h"\n')
+    command = ("env", "--default-signal", f"LD_PRELOAD={paths.SHIM}", *ONE_CHIP, "-S", "--no-gpu-bundle-output")
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as started:
+        with open(tmp_path / "never.h", "w"):
+            assert len(os.listdir(tmp_path)) == 3  # with the unfinished output
+            send(started.pid, number)
+            assert started.wait(timeout=600) == -number
+            assert sorted(os.listdir(tmp_path)) == ["k.hip", "never.h"]
+        assert b'warning: "once"' in started.stderr.read()
+
+
+def test_a_full_pipe_that_does_not_block_gets_every_message(tmp_path):
+    (tmp_path / "k.hip").write_text(WARNING * 1000)
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, 4096)
+    environment = {"PATH": os.environ["PATH"], "LD_PRELOAD": str(paths.SHIM)}
+    with subprocess.Popen((*ONE_CHIP, "-S"), cwd=tmp_path, env=environment, stderr=theirs) as started:
+        os.close(theirs)
+        select.select([ours], [], [], 600)
+        time.sleep(0.1)  # only gives a loss its chance
+        with open(ours) as messages:
+            assert messages.read().count('warning: "once"') == 1000
+    assert started.returncode == 0

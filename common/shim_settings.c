@@ -29,6 +29,7 @@ const struct setting shim_settings[] = {
      .words = SETTING_WORDS({"all|" DEFAULT_WORDS, false}, {"real|" OFF_WORDS, true})},
     {"ROCSHIM_COMPILERS", SETTING_CHOICE, FIELD(compilers), .initial = "on", .expected = "on or off",
      .words = switch_words},
+    {"ROCSHIM_GRIDS", SETTING_CHOICE, FIELD(grids), .initial = "on", .expected = "on or off", .words = switch_words},
     {"ROCSHIM_GPUS", SETTING_COUNT, FIELD(gpus), .initial = "4", .expected = "a number up to 64, or off",
      .most = MOST_GPUS, .words = SETTING_WORDS({DEFAULT_WORDS, SETTING_UNCHANGED}, {OFF_WORDS, 0}),
      .flag = {"gpus", "N", "show at least N GPUs, up to 64; or off"}},

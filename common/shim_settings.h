@@ -18,7 +18,7 @@ struct settings {
     uint32_t lds;            // 0 when off; SIZE_UNSET leaves it to the chip
     uint32_t lds_resident;   // SIZE_UNSET: all that fits
     uint32_t lds_spill_from; // SIZE_UNSET: where LDS is coldest
-    bool shows_real_lds, compilers;
+    bool shows_real_lds, compilers, grids;
     uint32_t gpus; // 0 when off
     bool split_gpu_memory;
     enum collectives_setting collectives;

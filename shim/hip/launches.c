@@ -88,7 +88,7 @@ static THREAD_LOCAL struct long_grid {
 } long_grid;
 
 static inline dim3 grid_for_stack(dim3 grid, dim3 block) {
-    if (!UNLIKELY(grid_is_too_long(grid, block)))
+    if (!grid_is_too_long(grid, block))
         return grid;
     long_grid = (struct long_grid){grid, block, true};
     return (dim3){0};
@@ -121,8 +121,8 @@ HIP_HOOK(hipLaunchByPtr, (const void *function), (function)) {
     if (result == hipSuccess || !long_grid.is_waiting)
         return result;
     long_grid.is_waiting = false;
-    return hip_grid_fits(FUNCTION(function), long_grid.grid, long_grid.block) ? result
-                                                                              : hip_fail(hipErrorInvalidConfiguration);
+    hip_refuse_grid(FUNCTION(function), long_grid.grid, long_grid.block);
+    return hip_fail(hipErrorInvalidConfiguration);
 }
 
 static size_t configured_lds(struct function function, size_t size, hipStream_t stream,

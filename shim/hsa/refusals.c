@@ -42,7 +42,8 @@ void refuse_grid(const char *kernel, const struct chip *chip, unsigned axis, uin
     ledger_count(entry);
     if (!entry || !atomic_exchange(&entry->logged_for, 1))
         log_warn("refused kernel %s: its grid has %" PRIu64 " work-items along %c, and a GPU counts only to %u. Split "
-                 "the launch, or spread it over more axes",
+                 "the launch, or spread it over more axes. If the kernel loops over its data in strides of the grid, "
+                 "a part is enough: set ROCSHIM_GRIDS=off",
                  kernel, work_items, "xyz"[axis], UINT32_MAX);
 }
 

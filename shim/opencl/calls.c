@@ -15,6 +15,7 @@ enum slot {
     clGetDeviceInfo = 3,
     clGetCommandQueueInfo = 12,
     clGetKernelInfo = 39,
+    clGetKernelWorkGroupInfo = 40,
     clWaitForEvents = 41,
     clGetEventInfo = 42,
     clFinish = 47,
@@ -29,7 +30,8 @@ enum slot {
     SLOTS
 };
 enum { CL_QUEUE_DEVICE = 0x1091, CL_KERNEL_FUNCTION_NAME = 0x1190, CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11d3 };
-enum { CL_COMPLETE = 0 };
+enum { CL_KERNEL_LOCAL_MEM_SIZE = 0x11b2, CL_COMPLETE = 0 };
+enum { LEAST_LDS = 64 << 10 }; // of any chip that can spill
 
 static void *runtimes_own[SLOTS];
 #define OWN(name) ((__typeof__(hooked_##name) *)runtimes_own[name])
@@ -69,24 +71,31 @@ static int32_t refuse_range(void *queue, void *kernel, unsigned axis, size_t wor
     return CL_INVALID_GLOBAL_WORK_SIZE;
 }
 
+// A program need not have asked how much local memory there is. The limit must be raised before the runtime rejects a
+// launch, since it never releases the buffers of such a one.
+static void make_room(void *queue, void *kernel) {
+    int32_t (*ask_kernel)(void *, void *, uint32_t, size_t, void *, size_t *) = runtimes_own[clGetKernelWorkGroupInfo];
+    void *device = device_of(queue);
+    uint64_t size = 0;
+    if (device)
+        ask_kernel(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof size, &size, NULL);
+    const struct chip *chip = size > LEAST_LDS ? opencl_chip(GETTER(clGetDeviceInfo), device) : NULL;
+    if (chip && size > chip->lds)
+        opencl_raise_limit(GETTER(clGetDeviceInfo), device, chip);
+}
+
 #define AFTER uint32_t count, void **events, void **event
 #define AFTER_NAMES count, events, event
 
-// The runtime checks the length of a range only if it is given a workgroup size. A program need not have asked how much
-// local memory there is, so the limit may still have to be raised.
+// The runtime checks the length of a range only if it is given a workgroup size.
 static int32_t hooked_clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t axes, const size_t *offset,
                                              const size_t *range, const size_t *workgroup, AFTER) {
     for (uint32_t axis = 0; range && axes <= 3 && axis < axes; axis++)
-        if (range[axis] > UINT32_MAX)
+        if (range[axis] > UINT32_MAX && settings()->grids)
             return refuse_range(queue, kernel, axis, range[axis]);
     if (!hip_errors.late_refusals)
         hip_watch_late_refusals();
-    int32_t result = OWN(clEnqueueNDRangeKernel)(queue, kernel, axes, offset, range, workgroup, AFTER_NAMES);
-    if (result != CL_OUT_OF_RESOURCES)
-        return result;
-    void *device = device_of(queue);
-    if (!opencl_raise_limit(GETTER(clGetDeviceInfo), device, opencl_chip(GETTER(clGetDeviceInfo), device)))
-        return result;
+    make_room(queue, kernel);
     return OWN(clEnqueueNDRangeKernel)(queue, kernel, axes, offset, range, workgroup, AFTER_NAMES);
 }
 

@@ -57,7 +57,7 @@ static bool raise_to(opencl_getter *ask, void *device, const struct limit *limit
 
 uint32_t opencl_raise_limit(opencl_getter *ask, void *device, const struct chip *chip) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    uint32_t size = chip && packet_hook_is_live() ? chip->shown_lds : 0;
+    uint32_t size = packet_hook_is_live() ? chip->shown_lds : 0;
     if (!size)
         return 0;
     pthread_mutex_lock(&lock);

@@ -54,6 +54,19 @@ def test_the_longest_grids_that_a_packet_holds_are_launched(rocm):
     assert len(outcome.dispatches("mirror")) == 2 and not outcome.log
 
 
+def launch_a_long_grid(image):
+    function, out = hip.Module(image).function("mirror"), mirror.output(2)
+    status = mirror.launch_status(function, out, 4 * K, blocks=2**32 // mirror.THREADS + 2, seed=7)
+    hip.status("hipGetLastError")
+    return status, status == "hipSuccess" and out.read().tolist()
+
+
+def test_with_its_switch_off_a_long_grid_fares_as_without_the_shim(rocm):
+    switched_off = Gpu(rocm=rocm, ROCSHIM_GRIDS="off").call_fresh(launch_a_long_grid, mirror.code())
+    assert switched_off.value == Gpu(rocm=rocm, shim=False).call_fresh(launch_a_long_grid, mirror.code()).value
+    assert switched_off.value[1] in (False, mirror.expected(2, 7).tolist()) and not switched_off.log
+
+
 @pytest.mark.parametrize("direct_dispatch", [1, 0])
 def test_hip_program_with_a_replayed_graph(rocm, direct_dispatch):
     program = compiler.program(HERE / "triple_chevron.hip", CHIP, rocm=rocm)

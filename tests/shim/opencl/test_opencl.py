@@ -71,6 +71,20 @@ def test_local_arguments(chip, index):
     assert outcome.value == ([0, 0, 0, OUT_OF_RESOURCES], 2, 160 * K, 64 * K)
 
 
+def references_after_a_first_launch(size):
+    device = Device()
+    program, _ = device.build("kernel void one(global uint *out, local uint *lds) { *out = lds[*out & 7]; }")
+    out, count = device.buffer(1), c_uint()
+    assert device.launch(program, "one", [out, size], [1], [1]) == 0
+    client.call("clReleaseCommandQueue", device.queue)  # which joins the thread that releases commands
+    client.call("clGetMemObjectInfo", out, 0x1105, c_size_t(4), byref(count), None)
+    return count.value
+
+
+def test_the_first_large_launch_keeps_no_buffer_alive():
+    assert client.gpu().call_fresh(references_after_a_first_launch, 96 * K).value == 1
+
+
 def static_array():
     device = Device(count=2)
     built, result = device.build(SOURCE, f"-DBYTES={96 * K}")
@@ -160,17 +174,24 @@ def test_a_refusal_comes_from_the_next_wait_and_later_work_runs():
     assert "refused kernel undecodable, offset 0x" in outcome.log
 
 
-def long_ranges():
+def long_ranges(ranges):
     device = Device()
     program, _ = device.build("kernel void mark(global uint *out) { *out = 1; }")
-    return [device.launch(program, "mark", [device.buffer(1)], items) for items in ([2**32 + 64], [1, 1, 2**32])]
+    results = [device.launch(program, "mark", [device.buffer(1)], items) for items in ranges]
+    client.call("clFinish", device.queue)
+    return results
 
 
 def test_a_range_that_no_packet_holds_is_refused():
-    outcome = client.gpu().call(long_ranges)
+    outcome = client.gpu().call(long_ranges, [[2**32 + 64], [1, 1, 2**32]])
     assert outcome.value == [INVALID_GLOBAL_WORK_SIZE] * 2
     assert "refused kernel mark: its grid has 4294967360 work-items along x" in outcome.log
     assert not outcome.dispatches("mark")
+
+
+def test_with_its_switch_off_such_a_range_goes_to_the_runtime():
+    outcome = client.gpu(ROCSHIM_GRIDS="off").call_fresh(long_ranges, [[2**32 + 64]])
+    assert outcome.value == [0] and len(outcome.dispatches("mark")) == 1 and not outcome.log
 
 
 def scan_in_pyopencl():

@@ -17,12 +17,12 @@ ifdef JAX_SRC
 	done
 endif
 
-# CI's part: one chip, and of the eight fused attention kernels the smallest.
+# CI's part: one chip, and of Pallas's fused attention the one case that spills on every chip.
 test-jax-quick: setup
 	@scripts/setup-jax $(JAX_VERSION)
 	@$(SUBMAKE) all
 	$(WITH_JAX) ROCSIM_GPUS=$(firstword $(JAX_GPUS)) -m pytest -q --capture=sys tests/jax \
-		-k 'not test_fused_attention or bwd4' $(PYTEST_FLAGS)
+		-k 'not test_fused_attention or oversized' $(PYTEST_FLAGS)
 
 check-jax-skips: setup
 	PYTHONPATH=python $(PYTHON) scripts/check_skips.py $(if $(JAX_SRC),'$(JAX_SRC)')

@@ -21,6 +21,7 @@ PATCHES = {
     "jax._src.pallas.pallas_call": "mosaic.pallas_call",
     "jax._src.pallas.triton.lowering": "jax.pallas",
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",
+    "jax._src.test_util": "jax.attention.harness",
     "jax._src.xla_bridge": "jax.job",
     "jax.experimental.mosaic.gpu.core": "mosaic.core",
     "jax.experimental.pallas.ops.gpu.attention_mgpu": "mosaic.attention",

@@ -4,6 +4,8 @@ import functools
 import inspect
 import os
 import re
+import subprocess
+import sys
 
 import jax
 import jax.export
@@ -188,8 +190,9 @@ def test_forward_mode_and_second_derivatives(rng):
     def run(q):
         return with_gradients(cudnn)(d_output, q, k, v)
 
-    untuned = {"xla_gpu_autotune_level": 0}  # tuning its many products would take a minute
-    _, tangents = jax.jit(lambda q: jax.jvp(run, (q,), (direction,)), compiler_options=untuned)(q)
+    # Triton takes a minute to compile its many products, and HIP 7.2 crashes on a graph with that many calls of BLAS.
+    options = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False, "xla_gpu_enable_command_buffer": ""}
+    _, tangents = jax.jit(lambda q: jax.jvp(run, (q,), (direction,)), compiler_options=options)(q)
 
     def moved(distance):
         problem.inputs[1] = q + distance * direction.astype(float)
@@ -233,3 +236,15 @@ def test_on_the_cpu_exported_and_empty(rng):
 def test_a_bias_that_does_not_broadcast_is_named(rng):
     with pytest.raises(ValueError, match=r"bias of shape \(1, 2, 9, 10\) does not broadcast to \(2, 2, 9, 11\)"):
         cudnn(*Problem(rng, bias=(1, 2, 9, 10)).inputs[1:])
+
+
+@runs_no_kernel
+def test_the_first_call_changes_no_option_under_jaxs_test_harness():
+    program = """if True:
+        import jax
+        from jax._src import test_util
+        x = jax.ShapeDtypeStruct((1, 8, 1, 8), "float16")
+        with test_util.assert_global_configs_unchanged():
+            jax.jit(lambda x: jax.nn.dot_product_attention(x, x, x, implementation="cudnn")).lower(x)
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

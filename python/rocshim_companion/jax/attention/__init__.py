@@ -6,6 +6,7 @@ The call that would reach cuDNN goes to fused kernels, which hold one tile of th
     primitive  what JAX's transformations and the partitioner do with it
     kernels    the kernels, in Pallas
     plain      the same functions on the whole matrix of scores, for what the kernels do not serve
+    harness    a patch of its own, for JAX's tests
 """
 
 from types import ModuleType

@@ -33,6 +33,8 @@ const struct setting shim_settings[] = {
     {"ROCSHIM_GPUS", SETTING_COUNT, FIELD(gpus), .initial = "4", .expected = "a number up to 64, or off",
      .most = MOST_GPUS, .words = SETTING_WORDS({DEFAULT_WORDS, SETTING_UNCHANGED}, {OFF_WORDS, 0}),
      .flag = {"gpus", "N", "show at least N GPUs, up to 64; or off"}},
+    {"ROCSHIM_GPUS_FROM", SETTING_CHOICE, FIELD(gpus_from_visible), .initial = "node", .expected = "node or visible",
+     .words = SETTING_WORDS({"node|default", false}, {"visible", true})},
     {"ROCSHIM_GPU_MEMORY", SETTING_CHOICE, FIELD(split_gpu_memory), .initial = "shared", .expected = "shared or split",
      .words = SETTING_WORDS({"shared|share", false}, {"split", true})},
     {"ROCSHIM_COLLECTIVES", SETTING_CHOICE, FIELD(collectives), .initial = "auto", .expected = "auto, shim or off",

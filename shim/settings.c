@@ -50,6 +50,17 @@ const struct settings *settings(void) {
     return &current;
 }
 
+struct settings settings_so_far(void) {
+    if (atomic_load_explicit(&ready, memory_order_acquire))
+        return current;
+    struct settings early = {0};
+    settings_set_defaults(shim_settings, &early);
+    for (const struct setting *row = shim_settings; row->name; row++)
+        if (!setting_is_string(row))
+            setting_read(row, getenv(row->name), &early);
+    return early;
+}
+
 const char *setting_text(const struct setting *setting) {
     settings();
     return canonical[setting - shim_settings];

@@ -18,7 +18,11 @@ static const char *lds_obstacle(int device) {
 
 static const char *gpus_obstacle(int device) {
     (void)device;
-    return gpu_count >= settings()->gpus && hip_device_gpu(1) ? NULL : "this process sees no further GPUs";
+    if (gpu_count >= settings()->gpus && hip_device_gpu(1))
+        return NULL;
+    return getenv("ROCR_VISIBLE_DEVICES") && !settings()->gpus_from_visible
+               ? "this process sees no further GPUs; ROCSHIM_GPUS_FROM=visible makes them on its own cards"
+               : "this process sees no further GPUs";
 }
 
 static const struct emulation {
@@ -65,7 +69,7 @@ static const char *obstacle(const struct emulation *emulation) {
     int device = 0;
     if (!gpu || HIP(hipGetDevice)(&device) != hipSuccess)
         return "HIP has no GPU";
-    if (!gpu->chip->supported)
+    if (!gpu->chip->supported && emulation->obstacle != gpus_obstacle)
         return "the GPU is not supported";
     return emulation->obstacle ? emulation->obstacle(device) : NULL;
 }

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "common/link_order.h"
-#include "common/shim_settings.h"
 #include "shim/compilers/retry.h"
 #include "shim/entry/companion.h"
 #include "shim/gpus/census.h"
+#include "shim/settings.h"
 #include "shim/trace/trace.h"
 
 EXPORTED UNINSTRUMENTED int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
@@ -19,16 +19,6 @@ EXPORTED UNINSTRUMENTED int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, 
 // `environ` when it does, so that is what must change.
 static int (*libc_setenv)(const char *name, const char *value, int overwrite);
 
-// The numbers and words among the settings, as they stand now. The shim reads them again, and warns, when ROCm starts.
-static struct settings early_settings(void) {
-    struct settings early = {0};
-    settings_set_defaults(shim_settings, &early);
-    for (const struct setting *row = shim_settings; row->name; row++)
-        if (!setting_is_string(row))
-            setting_read(row, getenv(row->name), &early);
-    return early;
-}
-
 // XLA takes 75% of each device's memory at once, and GPUs that share a chip would all ask for the same bytes. Python
 // copies the environment when it starts, so this cannot wait until ROCm is used.
 static void keep_xla_modest(const struct settings *early) {
@@ -37,7 +27,11 @@ static void keep_xla_modest(const struct settings *early) {
     for (size_t index = 0; index < sizeof choices / sizeof *choices; index++)
         if (getenv(choices[index]))
             return;
-    if (early->gpus > 1 && !early->split_gpu_memory && count_real_gpus(true) < early->gpus)
+    if (early->gpus <= 1 || early->split_gpu_memory)
+        return;
+    struct census node;
+    foresee_gpus(&node, early, true);
+    if (node.card_count < early->gpus)
         libc_setenv(choices[0], "false", false);
 }
 
@@ -52,7 +46,7 @@ __attribute__((constructor)) static void extend_environment(int count, char **ar
         // HIP reads these before it starts ROCr. They keep its packets on the host, and its doorbell behind the hook.
         libc_setenv("DEBUG_CLR_AQL_DEV_QUEUE", "0", false);
         libc_setenv("DEBUG_CLR_DIRECT_DOORBELL", "0", false);
-        struct settings early = early_settings();
+        struct settings early = settings_so_far();
         keep_xla_modest(&early);
         if (early.compilers && early.lds && !early.shows_real_lds)
             clang_supervise(arguments);

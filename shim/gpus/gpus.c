@@ -104,10 +104,24 @@ static void find_pools(const struct chip *chip) {
     HSA(hsa_amd_agent_iterate_memory_pools)(chip->agent, note_pool, real_pools[chip->index]);
 }
 
+// A list of real cards alone may be a launcher's choice among the GPUs, or may isolate a job that wants several.
+static void hint_at_isolation(void) {
+    const char *list = getenv("ROCR_VISIBLE_DEVICES");
+    if (!list || getenv("ROCSHIM_GPUS_FROM") || !visible_count || visible_count >= settings()->gpus)
+        return;
+    for (unsigned index = 0; index < visible_count; index++)
+        if (visible_gpus[index]->is_virtual)
+            return;
+    log_warn_once(
+        "ROCR_VISIBLE_DEVICES=%s leaves %u of the %u GPUs of ROCSHIM_GPUS. ROCSHIM_GPUS_FROM=visible makes the "
+        "others on the cards that it names; ROCSHIM_GPUS_FROM=node leaves it so, without this line",
+        list, visible_count, settings()->gpus);
+}
+
 void gpus_start(void) {
-    // Where ROCr has applied the list itself, the program is to see those GPUs and no others.
+    // Where ROCr has applied a list that counts the node's GPUs, the program is to see those and no others.
     const char *list = visible_devices_taken();
-    unsigned wanted = list || !getenv("ROCR_VISIBLE_DEVICES") ? settings()->gpus : 0;
+    unsigned wanted = list || settings()->gpus_from_visible || !getenv("ROCR_VISIBLE_DEVICES") ? settings()->gpus : 0;
     gpu_count = list_gpus(chips, chip_count, HSA(hsa_agent_get_info), wanted, gpus);
     for (unsigned index = 0; index < chip_count; index++)
         find_pools(&chips[index]);
@@ -116,6 +130,7 @@ void gpus_start(void) {
         log_info("GPU %u is virtual and runs on GPU %u (%s)", gpu->index, gpu->chip->index, gpu->chip->name);
     }
     visible_count = choose_visible(list, gpus, gpu_count, visible_gpus);
+    hint_at_isolation();
     if (gpu_count == chip_count && !list)
         return;
     free_memory_start();

@@ -33,6 +33,9 @@ unsigned gpus_on_chip(const struct chip *chip);
 unsigned list_gpus(const struct chip *cards, unsigned card_count, __typeof__(hsa_agent_get_info) *get_info,
                    unsigned wanted, struct gpu list[MOST_CHIPS]);
 
+// The same for a list that has its real GPUs. No virtual GPU gets a bus that `has_bus` marks.
+unsigned add_virtual_gpus(struct gpu list[MOST_CHIPS], unsigned card_count, unsigned wanted, const bool has_bus[256]);
+
 // ---- owners.c: which GPU an allocation, a mapping, an executable or a queue belongs to, by its address or handle
 
 // `bytes` must have been charged to `gpu`, and are refunded when the last reference is forgotten.

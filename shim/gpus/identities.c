@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "shim/gpus/census.h"
 #include "shim/gpus/handles.h"
 
 enum { FIRST_INVENTED_BUS = 0xc0 };
@@ -32,9 +33,9 @@ static void invent_uuid(struct gpu *gpu, const struct gpu *real) {
     snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%02x%014" PRIx64, gpu->index & 0xff, hash >> 8);
 }
 
-static struct gpu virtual_gpu(const struct gpu *real, const struct gpu *earlier, unsigned index) {
+static struct gpu virtual_gpu(const struct gpu *real, const struct gpu *earlier, unsigned index, const bool *has_bus) {
     unsigned bus = FIRST_INVENTED_BUS;
-    while (bus_is_taken(bus, earlier, index))
+    for (unsigned tries = 0; tries < 0xff && (has_bus[bus] || bus_is_taken(bus, earlier, index)); tries++)
         bus = (bus + 1) & 0xff;
     struct gpu gpu = {.index = index,
                       .chip = real->chip,
@@ -45,16 +46,28 @@ static struct gpu virtual_gpu(const struct gpu *real, const struct gpu *earlier,
     return gpu;
 }
 
+// A card that the rewriter does not know, often the processor's own, is a host only where there is no other.
+unsigned add_virtual_gpus(struct gpu list[MOST_CHIPS], unsigned card_count, unsigned wanted, const bool has_bus[256]) {
+    const struct gpu *hosts[MOST_CHIPS];
+    unsigned count = card_count, host_count = 0;
+    bool any_is_supported = false;
+    for (unsigned index = 0; index < card_count; index++)
+        any_is_supported |= list[index].chip->supported;
+    for (unsigned index = 0; index < card_count; index++)
+        if (list[index].chip->supported == any_is_supported)
+            hosts[host_count++] = &list[index];
+    for (; host_count && count < wanted; count++)
+        list[count] = virtual_gpu(hosts[(count - card_count) % host_count], list, count, has_bus);
+    return count;
+}
+
 unsigned list_gpus(const struct chip *cards, unsigned card_count, __typeof__(hsa_agent_get_info) *get_info,
                    unsigned wanted, struct gpu list[MOST_CHIPS]) {
-    const struct gpu *hosts[MOST_CHIPS];
-    unsigned count = 0, host_count = 0;
-    for (; count < card_count; count++) {
-        list[count] = real_gpu(&cards[count], get_info);
-        if (cards[count].supported)
-            hosts[host_count++] = &list[count];
-    }
-    for (; host_count && count < wanted; count++)
-        list[count] = virtual_gpu(hosts[(count - card_count) % host_count], list, count);
-    return count;
+    for (unsigned index = 0; index < card_count; index++)
+        list[index] = real_gpu(&cards[index], get_info);
+    if (card_count >= wanted)
+        return card_count;
+    struct census node;
+    take_census(&node, false);
+    return add_virtual_gpus(list, card_count, wanted, node.has_bus);
 }

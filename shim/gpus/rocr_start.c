@@ -3,6 +3,7 @@
 // It applies them to the real GPUs before any tool starts, so that ROCR_VISIBLE_DEVICES=3 would leave none. Where GPUs
 // are to be added, the shim applies that variable to the longer list, and renumbers HSA_CU_MASK to match. Only ROCr's
 // own calls of `getenv` get other answers: the environment, which a child may inherit at any moment, stays as it is.
+// Under ROCSHIM_GPUS_FROM=visible the first variable is left to ROCr.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +58,7 @@ static char *getenv_for_rocr(const char *name) {
     char *value = getenv(name);
     if (!value || !is_starting || hsa_is_up())
         return value;
-    if (!strcmp(name, "ROCR_VISIBLE_DEVICES")) {
+    if (!strcmp(name, "ROCR_VISIBLE_DEVICES") && !settings()->gpus_from_visible) {
         start.list = value;
         return NULL;
     }
@@ -70,8 +71,11 @@ static void *choose_getenv(const char *name, const void *object) {
 }
 
 static bool must_step_in(void) {
-    return !hsa_is_up() && (getenv("ROCR_VISIBLE_DEVICES") || getenv("HSA_CU_MASK")) && settings()->gpus &&
-           count_real_gpus(false) < settings()->gpus;
+    if (hsa_is_up() || !(getenv("ROCR_VISIBLE_DEVICES") || getenv("HSA_CU_MASK")))
+        return false;
+    struct census node;
+    foresee_gpus(&node, settings(), false);
+    return node.card_count < settings()->gpus;
 }
 
 // If ROCr did not load the shim, no GPU was added and nobody has applied the list. If it has passed over a card that
@@ -79,7 +83,7 @@ static bool must_step_in(void) {
 static bool must_start_again(void) {
     if (!hsa_is_up())
         return start.list || start.has_renumbered;
-    return start.list && chip_count != count_real_gpus(false);
+    return start.list && chip_count != count_real_gpus();
 }
 
 HOOK(rocr, hsa_status_t, hsa_init, (void), ()) {

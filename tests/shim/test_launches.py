@@ -281,9 +281,9 @@ def count_and_limit():
     return hip.get("hipGetDeviceCount", kind=ctypes.c_int).value, mirror.shown_lds(), mirror.shown_lds(1)
 
 
-def test_an_unknown_gpu_is_named_once_and_left_alone():
+def test_an_unknown_gpu_is_named_once_and_shows_its_own_lds():
     outcome = Gpu("gfx90a,gfx90a", HSA_OVERRIDE_GFX_VERSION="9.0.8").call_fresh(count_and_limit)
-    assert outcome.value == (2, 64 * K, 64 * K)
+    assert outcome.value == (4, 64 * K, 64 * K)
     assert outcome.log.count("gfx908 is not a supported GPU") == 1
 
 

@@ -23,7 +23,7 @@ UNKNOWN_TRITON = {"triton/__init__.py": "__version__ = '99.0'", "triton/language
         ({"ROCSHIM_ATOMICS": "NO", "ROCSHIM_LDS": "32k"}, "GPUS TF32", "no more LDS than the GPU has"),
         ({"HIP_VISIBLE_DEVICES": 0, "ROCSHIM_TF32": "off"}, "LDS ATOMICS", "sees no further GPUs"),
         ({"DEBUG_CLR_DIRECT_DOORBELL": 1}, "GPUS", "HIP rings its doorbells past the shim"),
-        ({"ROCSIM_GPUS": "gfx90a", "HSA_OVERRIDE_GFX_VERSION": "9.0.8"}, "", "the GPU is not supported"),
+        ({"ROCSIM_GPUS": "gfx90a", "HSA_OVERRIDE_GFX_VERSION": "9.0.8"}, "GPUS", "the GPU is not supported"),
         ({"HIP_VISIBLE_DEVICES": -1}, "", "HIP has no GPU"),
     ],
     ids=["all", "settings", "one GPU", "launches unseen", "unknown chip", "no GPU"],

@@ -37,6 +37,7 @@ const struct setting shim_settings[] = {
      .words = SETTING_WORDS({"node|default", false}, {"visible", true})},
     {"ROCSHIM_GPU_MEMORY", SETTING_CHOICE, FIELD(split_gpu_memory), .initial = "shared", .expected = "shared or split",
      .words = SETTING_WORDS({"shared|share", false}, {"split", true})},
+    {"ROCSHIM_SMI", SETTING_CHOICE, FIELD(smi), .initial = "on", .expected = "on or off", .words = switch_words},
     {"ROCSHIM_COLLECTIVES", SETTING_CHOICE, FIELD(collectives), .initial = "auto", .expected = "auto, shim or off",
      .words = SETTING_WORDS({"auto|" ON_WORDS, COLLECTIVES_AUTO}, {"shim|rocshim", COLLECTIVES_SHIM},
                             {OFF_WORDS, COLLECTIVES_OFF})},

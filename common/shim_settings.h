@@ -20,7 +20,7 @@ struct settings {
     uint32_t lds_spill_from; // SIZE_UNSET: where LDS is coldest
     bool shows_real_lds, compilers, grids;
     uint32_t gpus; // 0 when off
-    bool gpus_from_visible, split_gpu_memory;
+    bool gpus_from_visible, split_gpu_memory, smi;
     enum collectives_setting collectives;
     bool atomics, barriers, mosaic, siblings;
     uint32_t mosaic_timeout; // seconds; 0 when off

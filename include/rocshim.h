@@ -47,6 +47,7 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   large_lds_compiles     compilations by hipRTC or OpenCL that took a higher limit for static LDS
  *   pool_bytes             device memory allocated for spills, freed pools included
  *   virtual_gpu_launches   launches on a virtual GPU, HIP's own copy and fill kernels included
+ *   smi_calls              calls of amdsmi and rocm-smi about a virtual GPU
  *   mosaic_kernels         Pallas Mosaic GPU kernels that were loaded, once for each device that ran them
  *   mosaic_launches        launches of those
  *   collectives            nccl* operations that the shim carried out itself
@@ -60,6 +61,10 @@ ROCSHIM_API const char *rocshim_counter_name(unsigned index);
  * for an unset path. NULL for an unknown name. Settings are read once, at this call or the first use of ROCm. */
 ROCSHIM_API const char *rocshim_setting(const char *name);
 
+/* How many GPUs there are where ROCSHIM_GPUS_FROM=visible adds some to the cards of ROCR_VISIBLE_DEVICES; otherwise 0.
+ * It does not start the runtime, and fixes no setting. */
+ROCSHIM_API unsigned rocshim_gpus_on_visible_cards(void);
+
 /* The "real_lds" property below, or 0. */
 ROCSHIM_API uint32_t rocshim_real_lds(int device);
 
@@ -69,6 +74,7 @@ ROCSHIM_API uint32_t rocshim_real_lds(int device);
  *   lds          bytes of LDS that programs see
  *   is_virtual   1 for a GPU that the shim added
  *   real_gpu     the index of the real GPU that runs its work
+ *   real_bus_id  that GPU's PCI address: domain << 16 | bus << 8 | device << 3 | function
  *   index        its index before any *_VISIBLE_DEVICES setting applies
  */
 ROCSHIM_API int rocshim_device_property(int device, const char *name, uint64_t *value);

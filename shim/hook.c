@@ -86,6 +86,7 @@ void *library_symbol(struct hooked_library *library, const char *name) {
 struct address_search {
     uintptr_t address;
     const char *file; // its path
+    size_t position;  // in the order of loading
 };
 
 static int match_address(struct dl_phdr_info *object, size_t size, void *context) {
@@ -96,14 +97,17 @@ static int match_address(struct dl_phdr_info *object, size_t size, void *context
             search->file = object->dlpi_name;
             return 1;
         }
+    search->position++;
     return 0;
 }
 
-static const char *file_holding(const void *address) {
-    struct address_search search = {(uintptr_t)address, NULL};
+static struct address_search object_holding(const void *address) {
+    struct address_search search = {.address = (uintptr_t)address};
     dl_iterate_phdr(match_address, &search);
-    return search.file;
+    return search;
 }
+
+static const char *file_holding(const void *address) { return object_holding(address).file; }
 
 bool address_is_in(const void *address, const char *const *stems) {
     const char *file = file_holding(address);
@@ -148,6 +152,19 @@ static void *namesake_in(const char *path, const char *name) {
             return found;
     }
 }
+
+// The global scope comes first, unless its function was loaded only after the importer had been bound to another.
+void *function_without_shim(const void *importer, const char *name) {
+    int saved_errno = errno;
+    struct address_search object = object_holding(importer);
+    void *global = look_up(RTLD_NEXT, name), *linked = object.file ? namesake_in(object.file, name) : NULL;
+    size_t position = object_holding(global).position;
+    bool came_late = position > object.position && position > object_holding(linked).position;
+    errno = saved_errno;
+    return linked && (!global || came_late) ? linked : global;
+}
+
+void *function_anywhere(const char *name) { return namesake_in(NULL, name); }
 
 // With the library absent, a call of its function is meant for a namesake, such as a stub or NVIDIA's NCCL, that was
 // opened with RTLD_LOCAL. It is looked for anew each time, since it depends on the caller and may be unloaded.

@@ -97,6 +97,11 @@ void *hook_find_next(struct hook *hook);
 void *hook_in_later_copy(const struct hook *hook, const void *importer);
 bool any_library_has_later_copy(void);
 
+// The function that the object at `importer` would call without the shim, or NULL. After a tail call that object is not
+// known, and the second gives the first function of that name in any.
+void *function_without_shim(const void *importer, const char *name);
+void *function_anywhere(const char *name);
+
 static inline void *hook_own(struct hook *hook) {
     void *own = atomic_load_explicit(&hook->own, memory_order_acquire);
     return UNLIKELY(!own) ? hook_find_own(hook) : own;

@@ -21,6 +21,7 @@
     X(LARGE_LDS_COMPILES, large_lds_compiles)                                                                          \
     X(POOL_BYTES, pool_bytes)                                                                                          \
     X(VIRTUAL_GPU_LAUNCHES, virtual_gpu_launches)                                                                      \
+    X(SMI_CALLS, smi_calls)                                                                                            \
     X(MOSAIC_KERNELS, mosaic_kernels)                                                                                  \
     X(MOSAIC_LAUNCHES, mosaic_launches)                                                                                \
     X(COLLECTIVES, collectives)

@@ -54,11 +54,20 @@ def real_lds(device: int) -> int:
     return int(_process().rocshim_real_lds(device))
 
 
+def device_property(device: int, name: str) -> int:
+    """0 if unknown."""
+    value = c_uint64()
+    _process().rocshim_device_property(device, name.encode(), byref(value))
+    return value.value
+
+
 def shown_lds(device: int) -> int:
     """The bytes of LDS that programs see; 0 if unknown."""
-    size = c_uint64()
-    _process().rocshim_device_property(device, b"lds", byref(size))
-    return size.value
+    return device_property(device, "lds")
+
+
+def gpus_on_visible_cards() -> int:
+    return int(_process().rocshim_gpus_on_visible_cards())
 
 
 def set_function_attribute(function: int, attribute: int, value: int) -> int:

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "shim/gpus/census.h"
 #include "shim/hip/hip.h"
 #include "shim/hsa/sight.h"
 #include "shim/ledger.h"
@@ -25,6 +26,15 @@ const char *rocshim_setting(const char *name) {
     return setting ? setting_text(setting) : NULL;
 }
 
+unsigned rocshim_gpus_on_visible_cards(void) {
+    struct settings chosen = settings_so_far();
+    if (!list_of_cards(&chosen))
+        return 0;
+    struct census node;
+    find_gpus(&node, &chosen);
+    return node.gpu_count > node.card_count ? node.gpu_count : 0;
+}
+
 uint32_t rocshim_real_lds(int device) {
     const struct gpu *gpu = hip_device_gpu(device);
     return gpu ? gpu->chip->lds : 0;
@@ -35,13 +45,17 @@ int rocshim_device_property(int device, const char *name, uint64_t *value) {
     if (!gpu)
         return -1;
     uint32_t shown = strcmp(name, "lds") ? 0 : hip_shown_lds(device);
+    const struct gpu *real = gpu_of_chip(gpu->chip);
     const struct {
         const char *name;
         uint64_t value;
     } properties[] = {
-        {"real_lds", gpu->chip->lds},    {"lds", shown ? shown : hip_own_lds(device)},
-        {"is_virtual", gpu->is_virtual}, {"real_gpu", gpu->chip->index},
+        {"real_lds", gpu->chip->lds},
+        {"lds", shown ? shown : hip_own_lds(device)},
+        {"is_virtual", gpu->is_virtual},
+        {"real_gpu", gpu->chip->index},
         {"index", gpu->index},
+        {"real_bus_id", (uint64_t)real->pci_domain << 16 | (real->pci_address & 0xffff)},
     };
     for (size_t index = 0; index < sizeof properties / sizeof *properties; index++)
         if (!strcmp(name, properties[index].name)) {

@@ -8,6 +8,7 @@
 #include "shim/hook.h"
 #include "shim/later_copies.h"
 #include "shim/opencl/opencl.h"
+#include "shim/smi/entries.h"
 #include "shim/trace/signatures.h"
 #include "shim/trace/trace.h"
 
@@ -37,6 +38,8 @@ static bool is_traced(void *handle, const char *name) {
 UNINSTRUMENTED __attribute__((used)) static dlsym_function *choose_dlsym(void *handle, const char *name) {
     if (handle == RTLD_NEXT || !name)
         return next_dlsym();
+    if (is_smi_name(name))
+        return dlsym_smi;
     if (handle != RTLD_DEFAULT && tool_symbol(handle, name))
         return tool_symbol;
     if (handle != RTLD_DEFAULT)

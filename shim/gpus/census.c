@@ -99,3 +99,12 @@ void foresee_gpus(struct census *census, const struct settings *chosen, bool dir
         keep_cards(census, list_of_cards(chosen));
     census->gpu_count = add_virtual_gpus(census->gpus, census->card_count, chosen->gpus, census->has_bus);
 }
+
+void find_gpus(struct census *census, const struct settings *chosen) {
+    if (!hsa_is_up()) {
+        foresee_gpus(census, chosen, false);
+        return;
+    }
+    census->card_count = chip_count, census->gpu_count = gpu_count;
+    memcpy(census->gpus, gpus, gpu_count * sizeof *gpus);
+}

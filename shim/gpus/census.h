@@ -18,5 +18,8 @@ unsigned count_real_gpus(void);
 // The same under these settings: the cards that ROCSHIM_GPUS_FROM leaves, and then the virtual GPUs.
 void foresee_gpus(struct census *census, const struct settings *chosen, bool direct);
 
+// What is foreseen, or once ROCr has started, what it lists. Each GPU's `chip` then points to the real one.
+void find_gpus(struct census *census, const struct settings *chosen);
+
 // ROCR_VISIBLE_DEVICES where it picks the cards that get virtual GPUs, and otherwise NULL.
 const char *list_of_cards(const struct settings *chosen);

@@ -49,7 +49,6 @@ HSA_HOOK(hsa_status_t, hsa_region_get_info, (uint64_t region, hsa_region_info_t 
 // Two GPUs on one chip are peers over a link of one hop, not one device.
 HSA_HOOK(hsa_status_t, hsa_amd_agent_memory_pool_get_info,
          (hsa_agent_t agent, uint64_t pool, hsa_amd_agent_memory_pool_info_t attribute, void *value)) {
-    enum { ONE_PCIE_HOP = 20 };
     hsa_status_t status = HSA_NEXT(hsa_amd_agent_memory_pool_get_info)(agent, pool, attribute, value);
     const struct gpu *user = gpu_of_agent(agent), *owner = gpu_of_pool(pool);
     if (status != HSA_STATUS_SUCCESS || !user || !owner || user == owner || user->chip != owner->chip)

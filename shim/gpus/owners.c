@@ -18,12 +18,11 @@ static struct address_map owners;
 static _Atomic size_t taken[MOST_CHIPS];
 
 size_t memory_share(const struct gpu *gpu) {
-    enum { GRANULE = 2 << 20 };
     size_t size = 0;
     unsigned sharers = settings()->split_gpu_memory ? gpus_on_chip(gpu->chip) : 1;
     if (sharers == 1 || HSA(hsa_amd_memory_pool_get_info)(gpu->chip->memory, HSA_AMD_MEMORY_POOL_INFO_SIZE, &size))
         return SIZE_MAX;
-    return size / sharers / GRANULE * GRANULE;
+    return size / sharers / SHARE_GRANULE * SHARE_GRANULE;
 }
 
 size_t memory_taken(const struct gpu *gpu) { return taken[gpu->index]; }

@@ -5,6 +5,8 @@
 #include "shim/hsa/chips.h"
 
 enum { UUID_BYTES = sizeof "GPU-0123456789abcdef" };
+enum { ONE_PCIE_HOP = 20 };       // the distance between GPUs on one card
+enum { SHARE_GRANULE = 2 << 20 }; // a share of a card's memory is a multiple of it
 
 struct gpu {
     unsigned index;          // before any *_VISIBLE_DEVICES setting applies, so equal in every process of a job

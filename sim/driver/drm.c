@@ -6,13 +6,16 @@
 #include <sys/ioctl.h>
 
 #include "sim/driver/buffers.h"
+#include "sim/driver/drm_info.h"
 #include "sim/driver/gem.h"
 #include "sim/driver/sync_objects.h"
 #include "sim/log.h"
 
 enum drm_call {
     DRM_VERSION = 0x00,
+    DRM_GET_CLIENT = 0x05,
     AMDGPU_GEM_MMAP = 0x41,
+    AMDGPU_INFO = 0x45,
     AMDGPU_GEM_VA = 0x48,
     AMDGPU_PROCESS_OPTIONS = 0x5a,
     DRM_SYNCOBJ_CREATE = 0xbf,
@@ -32,6 +35,9 @@ union arguments {
         } texts[3];
     } version;
     struct {
+        int32_t index, is_authenticated;
+    } client;
+    struct {
         struct gem_change change;
         uint64_t point; // that `sync_object` reaches once the page tables have changed
         uint32_t sync_object, input_fence_count;
@@ -50,6 +56,14 @@ static int get_version(const struct device *device, void *data) {
             memcpy(arguments->version.texts[i].bytes, texts[i], room < length ? room : length);
         arguments->version.texts[i].length = length;
     }
+    return 0;
+}
+
+// libdrm asks this of a file that it cannot tell to be a render node, which needs no authentication.
+static int get_client(const struct device *device, void *data) {
+    (void)device;
+    union arguments *arguments = data;
+    arguments->client.is_authenticated = false;
     return 0;
 }
 
@@ -83,7 +97,9 @@ static int set_process_option(const struct device *device, void *data) {
 
 static int (*const handlers[1 << _IOC_NRBITS])(const struct device *, void *) = {
     [DRM_VERSION] = get_version,
+    [DRM_GET_CLIENT] = get_client,
     [AMDGPU_GEM_MMAP] = get_mmap_offset,
+    [AMDGPU_INFO] = drm_get_info,
     [AMDGPU_GEM_VA] = change_mapping,
     [AMDGPU_PROCESS_OPTIONS] = set_process_option,
     [DRM_SYNCOBJ_CREATE] = drm_create_sync_object,

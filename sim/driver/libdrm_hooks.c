@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "sim/driver/drm.h"
+#include "sim/driver/drm_info.h"
 #include "sim/driver/gem.h"
 #include "sim/driver/kfd.h"
 #include "sim/driver/kfd_abi.h"
@@ -14,7 +15,6 @@
 
 enum { HANDLE_KMS = 1, HANDLE_DMABUF = 2 };
 enum { HEAP_GTT = 2, HEAP_VRAM = 4 };
-enum { IDS_FLAG_FUSION = 1 };
 
 struct gpu_info {
     uint32_t asic_id, chip_revision, chip_external_revision, family_id;

@@ -24,6 +24,9 @@ class _CudaDeviceProperties:
 def device_count():
     return 2
 
+def _parse_visible_devices():
+    return [0, 1]
+
 @functools.cache
 def _get_device_properties(device):
     properties = _CudaDeviceProperties()

@@ -197,6 +197,6 @@ def test_the_shim_links_only_libc():
 def test_the_shim_exports_only_rocms_names_its_own_and_five_of_libcs():
     symbols = listing("llvm-readelf-22", "--dyn-syms", paths.SHIM)
     names = re.findall(r" (?:GLOBAL|WEAK) +(?:DEFAULT|PROTECTED) +\d+ (\S+)$", symbols, re.M)
-    of_rocm = re.compile(r"(_ZN?\d+|__|p)?(hip|hsa_|amd_comgr_|rocblas_|[nr]ccl|msccl)")
+    of_rocm = re.compile(r"(_ZN?\d+|__|p)?(hip|hsa_|amdsmi_init$|rsmi_init$|amd_comgr_|rocblas_|[nr]ccl|msccl)")
     others = {name for name in names if not of_rocm.match(name) and not name.startswith("rocshim_")}
     assert others == {"HSA_AMD_TOOL_PRIORITY", "dlsym", "dl_iterate_phdr", "getenv", "_exit", "_Exit"}

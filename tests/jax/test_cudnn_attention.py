@@ -239,12 +239,15 @@ def test_a_bias_that_does_not_broadcast_is_named(rng):
 
 
 @runs_no_kernel
-def test_the_first_call_changes_no_option_under_jaxs_test_harness():
-    program = """if True:
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+def test_the_first_call_changes_no_option_under_jaxs_test_harness(runner, tmp_path):
+    (tmp_path / "test_first.py").write_text("""if True:
         import jax
         from jax._src import test_util
-        x = jax.ShapeDtypeStruct((1, 8, 1, 8), "float16")
-        with test_util.assert_global_configs_unchanged():
-            jax.jit(lambda x: jax.nn.dot_product_attention(x, x, x, implementation="cudnn")).lower(x)
-    """
-    subprocess.run([sys.executable, "-c", program], check=True)
+
+        class FirstTest(test_util.JaxTestCase):
+            def test_call(self):
+                x = jax.ShapeDtypeStruct((1, 8, 1, 8), "float16")
+                jax.jit(lambda x: jax.nn.dot_product_attention(x, x, x, implementation="cudnn")).lower(x)
+    """)
+    subprocess.run([sys.executable, "-m", runner, "test_first.py"], check=True, cwd=tmp_path)

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from .. import mosaic, shim
+from .. import PATCHES, mosaic, patching, shim
 from . import liveness, rules
 from .children import Children
 from .lifting import Lift, Lifter, Record
@@ -195,6 +195,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     with contextlib.suppress(rules.TableError):  # a conftest.py may yet write the table, or name another
         if table := [rule for rule in _read_rules(early_config) if rule.conftests]:
             Lifting(Lifter(table), early_config).finder.stems.add("conftest")
+
+
+def pytest_collection_finish() -> None:
+    """pytest's own import hook comes before the companion's, and takes any module that is named like a test."""
+    target = "jax._src.test_util"
+    if target in sys.modules and PATCHES[target] not in patching.took_hold:
+        patching.apply(PATCHES[target], sys.modules[target])
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -3,7 +3,8 @@
 // Before:  global_atomic_min_i32 v0, v[2:3], v4, off glc
 //
 // After:       s_mov_b32 sSaved, exec_lo
-//              v_mov_b32 vOld, 0                 ; a guess: a failed swap is the load
+//              global_load_b32 vOld, v[2:3], off glc
+//              s_waitcnt vmcnt(0)
 //       again: v_cmp_lt_i32 sMask, v4, vOld      ; the update
 //              v_cndmask_b32 vNew, vOld, v4, sMask
 //              global_atomic_cmpswap_b32 vNew, v[2:3], v[New:Old], off glc
@@ -16,7 +17,7 @@
 //              v_mov_b32 v0, vOld
 //
 // The loop leaves nothing outstanding on any counter that the original raised, so later counted waits still hold. A
-// swap that is itself dropped, or out of a buffer's range, returns 0 and ends the loop at once.
+// swap that is itself dropped, or out of a buffer's range, returns 0 and ends the loop in its second turn.
 #include "emu/atomics/update.h"
 #include "emu/passes.h"
 #include "emu/program/gate.h"
@@ -76,11 +77,32 @@ static enum isa_op swap_op(const struct isa_op_info *info) {
     }
 }
 
+static enum isa_op load_op(const struct isa_op_info *info) {
+    bool wide = info->bytes == 8;
+    switch (info->op_class) {
+    case ISA_CLASS_FLAT: return wide ? OP_flat_load_b64 : OP_flat_load_b32;
+    case ISA_CLASS_BUFFER: return wide ? OP_buffer_load_b64 : OP_buffer_load_b32;
+    default: return wide ? OP_global_load_b64 : OP_global_load_b32;
+    }
+}
+
 static void emit_drain(struct builder *builder, unsigned counters) {
     uint8_t counts[ISA_COUNTERS];
     for (unsigned counter = 0; counter < ISA_COUNTERS; counter++)
         counts[counter] = counters >> counter & 1 ? 0 : ISA_NO_WAIT;
     emit_waits(builder, counts);
+}
+
+// A stale value would only cost a turn.
+static void emit_seed(struct builder *builder, const struct isa_inst *original, struct isa_operand old) {
+    struct isa_inst load = *original;
+    load.op = load_op(isa_info(original));
+    load.dst = old;
+    load.data = NO_OPERAND;
+    load.cache = (struct isa_cache){0};
+    isa_set_scope(&load, ISA_SCOPE_DEVICE);
+    emit_inst(builder, load);
+    emit_drain(builder, isa_counters(&load));
 }
 
 static void emit_loop(struct builder *builder, const struct isa_inst *original, const struct update *update,
@@ -93,7 +115,7 @@ static void emit_loop(struct builder *builder, const struct isa_inst *original, 
     uint32_t again = program_label(builder->program);
 
     emit(builder, move_mask, saved_exec, exec_mask(builder));
-    emit_copy(builder, update->old, isa_imm(0));
+    emit_seed(builder, original, update->old);
     emit_label(builder, again);
     emit_update(builder, update);
     emit_inst(builder, swap);

@@ -15,7 +15,7 @@ static unsigned kinds(const char *target, const char *code, const char *after) {
 
 Test(atomics, an_integer_one_becomes_a_loop) {
     expect_listing(looped((struct sample){.code = "global_atomic_min_i32 v0, v[2:3], v4, off glc; s_endpgm"}),
-                   "s_mov_b32 s1, exec_lo; v_mov_b32_e32 v6, 0;"
+                   "s_mov_b32 s1, exec_lo; global_load_b32 v6, v[2:3], off glc; s_waitcnt vmcnt(0);"
                    "L0: v_cmp_lt_i32_e64 s0, v4, v6; v_cndmask_b32_e64 v5, v6, v4, s0;"
                    "global_atomic_cmpswap_b32 v5, v[2:3], v[5:6], off glc; s_waitcnt vmcnt(0);"
                    "v_cmp_ne_u32_e64 s0, v5, v6; v_mov_b32_e32 v6, v5; s_mov_b32 exec_lo, s0; s_cbranch_execnz L0;"

@@ -202,14 +202,16 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     return machine_open(machine, program) && states_open(&analysis->entries, program, machine, node_count);
 }
 
-bool *analyse_sites(struct pass *pass) {
-    struct analysis analysis = {.machine = {.program = pass->program, .swizzles = pass->swizzles}};
+// `pass` is NULL if its sites are described already.
+static bool *analyse(struct program *program, struct pass *pass, const bool *is_steady) {
+    struct analysis analysis = {
+        .machine = {.program = program, .swizzles = pass ? pass->swizzles : NULL, .is_steady = is_steady}};
     struct machine *machine = &analysis.machine;
-    bool settled = allocate(&analysis, pass->program);
+    bool settled = allocate(&analysis, program);
     if (settled) {
         describe_kernel_entry(machine);
         flow_into(&analysis, 0, FORWARDS);
-        if ((settled = settle(&analysis) && join_ways(&analysis, pass)))
+        if ((settled = settle(&analysis) && (!pass || join_ways(&analysis, pass))) && pass)
             describe_sites(&analysis, pass);
     }
     bool *diverged = settled && !analysis.divergence.unknown ? analysis.divergence.diverged : NULL;
@@ -222,3 +224,7 @@ bool *analyse_sites(struct pass *pass) {
     free(analysis.first_nodes);
     return diverged;
 }
+
+bool *analyse_sites(struct pass *pass) { return analyse(pass->program, pass, NULL); }
+
+bool *find_diverged(struct program *program, const bool *is_steady) { return analyse(program, NULL, is_steady); }

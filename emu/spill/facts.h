@@ -72,9 +72,10 @@ struct machine {
         bool is_signed;
     } comparison;
 
-    bool scalars_change; // the kernel counts on changes in the memory that its scalar loads read
-    bool waves_differ;   // set by the caller: they may not all run the current block equally often
-    bool step_varies;    // the last instruction may do different things in different waves
+    const bool *is_steady; // for each instruction, or NULL: it loads what no wave writes between the same barriers
+    bool scalars_change;   // the kernel counts on changes in the memory that its scalar loads read
+    bool waves_differ;     // set by the caller: they may not all run the current block equally often
+    bool step_varies;      // the last instruction may do different things in different waves
 };
 
 // For `cell_count` cells. The summaries are the caller's. Call machine_free() whether or not it succeeds.

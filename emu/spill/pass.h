@@ -130,6 +130,7 @@ enum isa_op twin_op(struct pass *pass, const struct isa_inst *inst, enum isa_cla
 // analysis.c. Fills in each site's base, unless the kernel is too intricate for that.
 // Returns `diverged` for find_ordered_sites(), which the caller frees.
 bool *analyse_sites(struct pass *pass);
+bool *find_diverged(struct program *program, const bool *is_steady); // the same alone; see `is_steady` in facts.h
 
 // phases.c. `diverged` says which blocks the waves may not all run equally often, or is NULL if that is unknown.
 // The cut must be final.

@@ -7,7 +7,11 @@
 //
 // Two sites may share a phase if one leads to the other without a barrier, or if they lie on ways that different waves
 // may take. That holds only if all waves pass the same barriers. Failing a proof of that, the kernel is one phase.
+//
+// A branch on a value from LDS is the same in all waves if they load it from one address, which nothing writes in that
+// phase. That is first assumed and then checked, which is sound by induction over the phases.
 #include "emu/program/worklist.h"
+#include "emu/spill/divergence.h"
 #include "emu/spill/footprint.h"
 
 // What a site may be. The stores are those that may be atomic.
@@ -32,6 +36,7 @@ struct ends {
 struct phases {
     struct pass *pass;
     const bool *diverged; // NULL if the kernel is one phase
+    bool *may_wait;       // leads_to_barriers()
     struct ends *blocks;  // and one more, for its `first_site`
     struct pieces pieces;
     uint8_t *roles; // for each site
@@ -145,6 +150,18 @@ static void spread_backwards(struct phases *phases) {
     free(list.waiting);
 }
 
+// Waves that leave at the end of `block` are at work until the others' next barrier.
+static void add_leavers(const struct phases *phases, const struct block *block, uint32_t next,
+                        struct footprint *behind) {
+    for (uint32_t i = 0; phases->may_wait[next] && i < block->successor_count; i++) {
+        uint32_t other = block->successors[i];
+        if (phases->diverged[other] && !phases->may_wait[other]) {
+            footprint_add(behind, &phases->blocks[other].head);
+            footprint_add(behind, &phases->blocks[other].after);
+        }
+    }
+}
+
 // Beside a diverged block runs all that follows the branch where the waves parted.
 static void spread_forwards(struct phases *phases) {
     struct program *program = phases->pass->program;
@@ -158,7 +175,9 @@ static void spread_forwards(struct phases *phases) {
         for (uint32_t i = 0; i < program->blocks[block].successor_count; i++) {
             uint32_t next = program->blocks[block].successors[i];
             bool grew = phases->diverged[next] && footprint_add(&phases->blocks[next].beside, &beside);
-            if (footprint_add(&phases->blocks[next].before, &behind) || grew)
+            struct footprint before = behind;
+            add_leavers(phases, &program->blocks[block], next, &before);
+            if (footprint_add(&phases->blocks[next].before, &before) || grew)
                 worklist_add(&list, next);
         }
     }
@@ -249,21 +268,60 @@ static bool mark_one_phase(struct phases *phases) {
 
 // Each round tells the sites of the roles that the one before found in their phases. Signals are found in the first
 // and make entries and exits in the second, so there are at most three.
+static void mark_all(struct phases *phases, const bool *diverged) {
+    struct pass *pass = phases->pass;
+    struct program *program = pass->program;
+    phases->diverged = diverged;
+    phases->blocks = program_allocate(program, diverged ? program->block_count + 1 : 1, sizeof *phases->blocks);
+    for (size_t i = 0; !program->failed && i < pass->sites.count; i++) {
+        const struct site *site = &pass->sites.items[i];
+        bool is_high = may_be_atomic_store(pass, site) && side_of_site(pass, site) != SIDE_LOW;
+        phases->roles[i] = (leaves_low_store(pass, site) ? LOW_STORE : 0) | (is_high ? HIGH_STORE : 0);
+    }
+    for (bool again = true; again && !program->failed;)
+        again = diverged ? mark_phases(phases) : mark_one_phase(phases);
+    free(phases->blocks);
+}
+
+// Takes back the assumption for the loads that fail it. Returns whether there was none.
+static bool check_steady_loads(const struct pass *pass, bool *is_steady) {
+    bool holds = true;
+    for (const struct site *site = pass->sites.items; site < pass->sites.items + pass->sites.count; site++)
+        if (is_steady[site->index] && (site->order[SIDE_LOW] != ORDER_NONE || site->order[SIDE_HIGH] != ORDER_NONE))
+            holds = is_steady[site->index] = false;
+    return holds;
+}
+
+// Returns whether the phases were found so, in two attempts.
+static bool mark_with_steady_loads(struct phases *phases) {
+    struct pass *pass = phases->pass;
+    bool *is_steady = program_allocate(pass->program, pass->program->count, sizeof *is_steady), any = false;
+    for (const struct site *site = pass->sites.items; is_steady && site < pass->sites.items + pass->sites.count; site++)
+        any |= is_steady[site->index] = site->kind == SITE_DS && isa_is(site_inst(pass, site), ISA_LOAD);
+    bool found = false, may_find = any;
+    for (unsigned attempt = 0; attempt < 2 && may_find && !found; attempt++) {
+        bool *diverged = find_diverged(pass->program, is_steady);
+        if ((may_find = diverged && barriers_end_phases(pass, diverged))) {
+            mark_all(phases, diverged);
+            found = check_steady_loads(pass, is_steady);
+        }
+        free(diverged);
+    }
+    free(is_steady);
+    return found;
+}
+
 void find_ordered_sites(struct pass *pass, const bool *diverged) {
     struct program *program = pass->program;
     if (largest_workgroup(program->kernel) <= program->wave_size)
         return;
-    struct phases phases = {pass, .diverged = diverged && barriers_end_phases(pass, diverged) ? diverged : NULL};
+    struct phases phases = {pass, .may_wait = leads_to_barriers(program)};
     divide_lds(pass, &phases.pieces);
     phases.roles = program_allocate(program, pass->sites.count + 1, sizeof *phases.roles);
-    phases.blocks = program_allocate(program, phases.diverged ? program->block_count + 1 : 1, sizeof *phases.blocks);
-    for (size_t i = 0; phases.roles && i < pass->sites.count; i++) {
-        const struct site *site = &pass->sites.items[i];
-        bool is_high = may_be_atomic_store(pass, site) && side_of_site(pass, site) != SIDE_LOW;
-        phases.roles[i] = (leaves_low_store(pass, site) ? LOW_STORE : 0) | (is_high ? HIGH_STORE : 0);
-    }
-    for (bool again = true; again && !program->failed;)
-        again = phases.diverged ? mark_phases(&phases) : mark_one_phase(&phases);
+    if (diverged && barriers_end_phases(pass, diverged))
+        mark_all(&phases, diverged);
+    else if (!diverged || !mark_with_steady_loads(&phases))
+        mark_all(&phases, NULL);
     free(phases.roles);
-    free(phases.blocks);
+    free(phases.may_wait);
 }

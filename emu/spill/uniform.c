@@ -18,7 +18,7 @@ static bool is_unanimous(const struct machine *machine, const struct isa_operand
 // A vector op or a branch takes EXEC and VCC for masks, where a scalar op takes them for numbers.
 static bool source_is_uniform(const struct machine *machine, const struct isa_inst *inst,
                               const struct isa_access *access) {
-    enum isa_class class = isa_info(inst)->op_class;
+    enum isa_class class = isa_info(inst)->op_class == ISA_CLASS_DS ? ISA_CLASS_VALU : isa_info(inst)->op_class;
     bool is_mask = access->operand == ISA_IMPLICIT ? access->first == ISA_EXEC || access->first == ISA_VCC
                                                    : inst->operand[access->operand].type == ISA_MASK;
     if (is_mask && (class == ISA_CLASS_VALU || class == ISA_CLASS_CONTROL)) {
@@ -56,6 +56,7 @@ static bool follows_from_sources(const struct machine *machine, const struct isa
     case ISA_CLASS_VALU:
         return inst->extension <= ISA_SDWA && !isa_is(inst, ISA_IGNORES_EXEC | ISA_RELATIVE) &&
                !strstr(info->name, "mbcnt") && !strstr(info->name, "permlane");
+    case ISA_CLASS_DS: return machine->is_steady && machine->is_steady[machine->index];
     default: return false;
     }
 }

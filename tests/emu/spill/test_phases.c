@@ -8,7 +8,7 @@
 #define W "ds_write_b32 v7, v0;"
 #define R "ds_read_b32 v6, v7;"
 #define BARRIER "s_barrier;"
-#define LOOP_WHILE(branch) "again:" W BARRIER R BARRIER branch " again;"
+#define LOOP_WHILE(branch) "again:" W BARRIER R BARRIER branch " again;" BARRIER
 
 static bool has_wait(struct sample sample, const char *tag) {
     cr_assert(asprintf((char **)&sample.code, "v_mov_b32 v7, 0x10000; %s s_endpgm", sample.code) > 0);
@@ -108,6 +108,27 @@ Test(phases, barriers_do_not_count_if_the_waves_may_differ) {
                  "v_mbcnt_lo_u32_b32 v1, -1, 0; v_cmp_eq_u32 vcc_lo, 31, v1;" LOOP_WHILE("s_cbranch_vccnz"),
                  "s_and_b32 vcc_lo, exec_lo, 0x10000;" LOOP_WHILE("s_cbranch_vccnz"),
                  "v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz done; spin:" W BARRIER "s_branch spin; done:" R);
+}
+
+Test(phases, waves_that_leave_share_one_phase_with_those_that_stay) {
+#define LEAVE "v_cmp_eq_u32 vcc_lo, 0, v0; s_cbranch_vccz gone;"
+#define GONE(code) "s_endpgm; gone:" code
+    EXPECT_ORDER(false, NULL, LEAVE W BARRIER R GONE(""), LEAVE BARRIER W GONE(R),
+                 "again:" W BARRIER R BARRIER LEAVE "s_branch again; gone:");
+    EXPECT_ORDER(true, NULL, LEAVE W BARRIER GONE(R), LEAVE "s_branch on; on:" W BARRIER GONE("s_branch far; far:" R),
+                 LEAVE WIDE_W BARRIER GONE(FLAG), LEAVE W BARRIER R GONE(BARRIER));
+}
+
+// v1 is word 0 of LDS, which s4 gets.
+#define FROM_LDS(address) "v_mov_b32 v1, 0; ds_read_b32 v2," #address "; s_waitcnt 0; v_readfirstlane_b32 s4, v2;"
+#define SET "v_mov_b32 v1, 0; ds_write_b128 v1, v[0:3];"
+
+Test(phases, a_value_from_lds_is_the_same_in_all_waves_if_its_address_is_and_its_phase_leaves_it_alone) {
+    EXPECT_ORDER(
+        false, NULL, SET BARRIER FROM_LDS(v1) SKEWED, SET "ds_read_b32 v3, v1 offset:4;" BARRIER FROM_LDS(v1) SKEWED,
+        "again:" SET BARRIER FROM_LDS(v1) W BARRIER R BARRIER "s_cmp_eq_u32 s4, 0; s_cbranch_scc1 again;" BARRIER);
+    EXPECT_ORDER(true, NULL, SET FROM_LDS(v1) SKEWED, SET BARRIER FROM_LDS(v0) SKEWED, FROM_LDS(v1) SET SKEWED,
+                 "v_cmpx_gt_u32 32, v0;" FROM_LDS(v1) SKEWED);
 }
 
 Test(phases, a_split_barrier_counts_unless_an_access_lies_within_it) {

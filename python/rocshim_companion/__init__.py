@@ -18,6 +18,7 @@ PATCHES = {
     "jax._src.lax.lax": "jax.tf32",
     "jax._src.nn.functions": "jax.attention",
     "jax._src.pallas.mosaic_gpu.lowering": "mosaic.division",
+    "jax._src.pallas.mosaic_gpu.pallas_call_registration": "mosaic.exports",
     "jax._src.pallas.pallas_call": "mosaic.pallas_call",
     "jax._src.pallas.triton.lowering": "jax.pallas",
     "jax._src.pallas.triton.primitives": "jax.approx_tanh",

@@ -24,11 +24,11 @@ from typing import Any
 
 from . import shim
 
-# Library: the module that holds its version, and the first and last known (major, minor).
-KNOWN_VERSIONS = {
+# Library: the module that holds its version, and the first known version and the last (major, minor).
+KNOWN_VERSIONS: dict[str, tuple[str, tuple[int, ...], tuple[int, int]]] = {
     "cupy": ("cupy", (13, 0), (14, 2)),
     "jax": ("jax.version", (0, 7), (0, 12)),
-    "mosaic": ("jax.version", (0, 9), (0, 12)),
+    "mosaic": ("jax.version", (0, 9, 1), (0, 11)),
     "pyopencl": ("pyopencl", (2024, 1), (2026, 99)),
     "torch": ("torch", (2, 8), (2, 14)),
     "triton": ("triton", (3, 6), (3, 9)),
@@ -132,8 +132,8 @@ def _entries(owner: Any) -> Any:
     return owner if isinstance(owner, dict) else vars(owner)
 
 
-def version(library: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", _version_text(library))[:2]))
+def version(library: str, parts: int = 2) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", _version_text(library))[:parts]))
 
 
 def _version_text(library: str) -> str:
@@ -143,7 +143,7 @@ def _version_text(library: str) -> str:
 @functools.cache
 def is_known(library: str) -> bool:
     _, first, last = KNOWN_VERSIONS[library]
-    if first <= version(library) <= last:
+    if first <= version(library, len(first)) and version(library) <= last:
         return True
     if library == "mosaic":  # Pallas always imports it, and JAX itself refuses to use it on ROCm
         return False

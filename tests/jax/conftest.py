@@ -5,6 +5,9 @@ import os
 import jax
 import numpy as np
 import pytest
+from rocshim_companion import patching
+
+collect_ignore = [] if patching.is_known("mosaic") else ["mosaic"]
 
 
 def pytest_collection_modifyitems(items):

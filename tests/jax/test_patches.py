@@ -15,7 +15,7 @@ PROBE = Path(__file__).parents[1] / "python/patch_probe.py"
 @pytest.mark.parametrize("module", [name for name in PATCHES if name.startswith("jax")])
 def test_a_patch_forwards_steps_aside_whole_and_reports(module):
     if PATCHES[module].startswith("mosaic") and not patching.is_known("mosaic"):
-        pytest.skip("this JAX is older than the Mosaic back end serves")
+        pytest.skip("the Mosaic back end does not serve this JAX")
     done = subprocess.run([sys.executable, PROBE, module], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     is_mended_in_jax = PATCHES[module] == "mosaic.division" and patching.version("jax") >= (0, 11)

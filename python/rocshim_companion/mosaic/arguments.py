@@ -112,7 +112,8 @@ class Arguments:
         return self._field(kernel.STATUS) + 4 * word
 
     def _end_wave(self) -> None:
-        self.function.call("void", "llvm.amdgcn.endpgm")
+        """LLVM must not know that this is an exit, or it may run the other lanes to the kernel's end first."""
+        self.function.emit("void", 'call void asm sideeffect "s_endpgm", ""()')
 
     def fail(self, fault: Value, detail: Value) -> None:
         function = self.function

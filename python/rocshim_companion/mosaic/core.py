@@ -12,7 +12,7 @@ from typing import Any
 from .. import patching, shim
 from ..jax import add_rocm_rule
 from ..patching import Call, Patch
-from . import is_served, launch
+from . import is_for_rocm, is_served, launch
 
 HOPPER, HOPPERS_SHARED_BYTES = (9, 0), 227 << 10
 
@@ -93,7 +93,7 @@ def install(core: ModuleType, patch: Patch) -> None:
     @patch.wrap(core, "_mosaic_gpu_lowering_rule", reads=["ctx", "module", "inout_types", "input_output_aliases"])
     def lower(call: Call) -> Any:
         ctx, inouts = call["ctx"], len(call["inout_types"])
-        if tuple(ctx.platforms or ctx.module_context.platforms) != ("rocm",):
+        if not is_for_rocm(ctx):
             return call()
         call.unpatched = None
         if not is_served():

@@ -12,7 +12,7 @@ Their results then land where `wgmma` has them, with no shuffle.
 import contextlib
 from collections.abc import Iterator
 
-from ..amdgpu.function import Function
+from ..amdgpu.function import WAVE, Function
 from ..amdgpu.values import Value
 
 WARP, WARPGROUP = 32, 128
@@ -96,8 +96,16 @@ class Lanes:
     def of_first_twin(self, value: Value) -> Value:
         return self._fetch(value, self.lane, self.function.constant("i32", 0)) if self.is_mirrored else value
 
+    def meet(self) -> None:
+        """Costs no instruction. LLVM can neither move an access past it nor give each branch before it a copy of it."""
+        self.function.fence("release", WAVE)
+        self.function.call("void", "llvm.amdgcn.wave.barrier")
+        self.function.fence("acquire", WAVE)
+
     @contextlib.contextmanager
     def once(self, guard: Value | None = None) -> Iterator[None]:
         """For what each thread must do only once."""
         with self.function.when(self.counts & guard if guard else self.counts):
             yield
+        if self.is_mirrored:
+            self.meet()  # the second twin sees what the first did

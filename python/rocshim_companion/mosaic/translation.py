@@ -27,6 +27,9 @@ _SCALARS |= {"!llvm.ptr": "i64", "!llvm.ptr<1>": "i64", "!llvm.ptr<3>": "i32"}
 _FEATURES = {"tcgen05": "Blackwell's tensor memory", "cluster": "clusters", "mapa": "clusters"}
 _PAUSES_BETWEEN_LOOKS = 256
 
+# What a handler raises on operands or attributes of a kind that it was not written for.
+UNFORESEEN = (AttributeError, LookupError, StopIteration, TypeError, ValueError)
+
 
 def translates(*names: str) -> Callable[[Handler], Handler]:
     def add(handler: Handler) -> Handler:
@@ -104,7 +107,7 @@ class Translation:
         self.is_on_host = True
         self.waits = False  # for another workgroup or device
         self.is_together = True  # all threads of a warpgroup are here, or none
-        self.is_alone = False  # at most one thread of a warpgroup is here
+        self.is_alone = False  # one thread of a warpgroup is here, and the others wait for it
 
     def run(self, block: Any, arguments: Sequence[Any] = ()) -> list[Any]:
         """Gives the operands of the block's terminator."""
@@ -117,7 +120,9 @@ class Translation:
                     raise Unserved(f"the operation {operation.name}")
                 result = HANDLERS[operation.name](self, operation, *[values[each] for each in operation.operands])
             except Unserved as error:
-                raise Refusal(str(error), operation) from None
+                raise Refusal(str(error), operation) from error.__cause__
+            except UNFORESEEN as error:
+                raise Refusal(f"this form of the operation {operation.name}", operation) from error
             values.update(zip(operation.results, result if isinstance(result, tuple) else (result,), strict=False))
         return [values[each] for each in terminator.operands]
 
@@ -136,6 +141,7 @@ class Translation:
     def pauser(self) -> Callable[[], None]:
         """For the next loop, which spins."""
         function = self.function
+        self.lanes.meet()  # what it waits for may be another lane's to do first
         turns = function.variable(function.constant("i32", 0))
 
         def pause() -> None:

@@ -1,11 +1,14 @@
 """Which of MLIR's values are the same in all threads of a warpgroup. In doubt, a value varies."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .lanes import WARPGROUP
 
 _VARYING = ("gpu.thread_id", "nvvm.elect.sync", "nvvm.mbarrier.test.wait", "nvvm.ldmatrix")
+_VARYING_PTX = re.compile(r"%laneid|\batom\.")
+_LAUNCH_THREAD_ARGUMENT = 3
 
 
 def _definer(value: Any) -> Any:
@@ -80,10 +83,14 @@ def _sources(value: Any) -> list[Any] | None:
     definer = _definer(value)
     if definer is None:
         parent = value.owner.owner.operation
+        if (parent.name, value.arg_number) == ("gpu.launch", _LAUNCH_THREAD_ARGUMENT):
+            return None
         return list(_carried(parent, value.arg_number - 1)) if parent.name.startswith("scf.") else []
     if (threads := threads_to_each(value)) and threads % WARPGROUP == 0:
         return []
     if definer.name in _VARYING or "has_side_effects" in definer.attributes:
+        return None
+    if definer.name == "llvm.inline_asm" and _VARYING_PTX.search(definer.attributes["asm_string"].value):
         return None
     if definer.name.startswith("scf."):
         return list(_carried(definer, value.result_number))
@@ -100,8 +107,20 @@ def _controls_around(operation: Any) -> Iterator[Any]:
         yield from _carried(operation, -1)
 
 
+def evident_sources(value: Any) -> list[Any] | None:
+    """Here doubt goes the other way: what a reduction or an effect gives may well be the same in all threads."""
+    if (definer := _definer(value)) is not None:
+        is_reduction = definer.name == "nvvm.redux.sync" or (
+            definer.name == "nvvm.shfl.sync" and "bfly" in str(definer.attributes["kind"])
+        )
+        if is_reduction or "has_side_effects" in definer.attributes:
+            return []
+    return _sources(value)
+
+
 class Uniformity:
-    def __init__(self) -> None:
+    def __init__(self, sources_of: Callable[[Any], list[Any] | None] = _sources) -> None:
+        self.sources_of = sources_of
         self.uniform: set[Any] = set()
 
     def varies(self, *values: Any) -> bool:
@@ -109,7 +128,7 @@ class Uniformity:
         while waiting:
             if (value := waiting.pop()) in self.uniform:
                 continue
-            if (sources := _sources(value)) is None:
+            if (sources := self.sources_of(value)) is None:
                 return True
             waiting += set(sources) - seen
             seen.update(sources)

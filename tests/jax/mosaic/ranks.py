@@ -2,13 +2,11 @@
 
 import jax
 import numpy as np
-import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 ROW = 128
 SEMAPHORE = plgpu.SemaphoreType.REGULAR
-needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 9), reason="Mosaic GPU is served from JAX 0.9")
 
 
 def kernel(body, result=None, scratch=(), **options):

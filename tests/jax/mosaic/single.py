@@ -13,6 +13,8 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import arith, gpu, llvm, memref
 
 runs_no_kernel = pytest.mark.skipif(os.environ.get("ROCSIM_EXECUTE") == "0", reason="it runs no kernel")
+CHIP = jax.devices()[0].compute_capability
+needs_matrix_cores = pytest.mark.skipif(CHIP.startswith("gfx10"), reason="the chip has no matrix cores")
 SEMANTICS = pytest.mark.parametrize("semantics", ["Lane", "Warpgroup"])
 
 
@@ -20,12 +22,14 @@ def shape_of(array):
     return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
-def kernel(body, like, scratch=(), semantics="Lane", **options):
+def kernel(body, like, scratch=(), semantics="Lane", auto_barriers=True, **options):
     """`plgpu.kernel`, whose results have the shapes of `like`."""
     is_new = "out_type" in inspect.signature(plgpu.kernel).parameters
     names = ("out_type", "scratch_types") if is_new else ("out_shape", "scratch_shapes")
     options |= dict(zip(names, (jax.tree.map(shape_of, like), scratch), strict=True))
-    parameters = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics[semantics])
+    parameters = plgpu.CompilerParams(
+        lowering_semantics=plgpu.LoweringSemantics[semantics], unsafe_no_auto_barriers=not auto_barriers
+    )
     return plgpu.kernel(body, compiler_params=parameters, **options)
 
 

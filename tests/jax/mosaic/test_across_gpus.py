@@ -13,7 +13,6 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from tests.jax.mosaic import ranks
 from tests.jax.mosaic.ranks import ROW, SEMAPHORE, kernel, meet_all, neighbour
 
-pytestmark = ranks.needs_mosaic
 REDUCTIONS = {
     "add": np.add,
     "min": np.minimum,

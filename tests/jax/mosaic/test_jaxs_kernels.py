@@ -1,15 +1,23 @@
 """The Mosaic kernels that come with JAX."""
 
+import inspect
+
 import jax
 import numpy as np
 import pytest
 from jax.experimental.pallas.ops.gpu import attention_mgpu, hopper_matmul_mgpu, ragged_dot_mgpu
 
+from tests.jax.mosaic.single import needs_matrix_cores
+
+pytestmark = needs_matrix_cores
+
 
 def test_hopper_matmul(rng):
     a, b = rng.integers(-3, 4, (256, 256)), rng.integers(-2, 3, (256, 256))
     config = hopper_matmul_mgpu.TuningConfig(tile_m=128, tile_n=64, tile_k=64, max_concurrent_steps=3)
-    np.testing.assert_array_equal(hopper_matmul_mgpu.matmul(a.astype(np.float16), b.astype(np.float16), config), a @ b)
+    addend = {"c": None} if "c" in inspect.signature(hopper_matmul_mgpu.matmul).parameters else {}
+    result = hopper_matmul_mgpu.matmul(a.astype(np.float16), b.astype(np.float16), config=config, **addend)
+    np.testing.assert_array_equal(result, a @ b)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

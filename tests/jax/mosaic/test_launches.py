@@ -12,8 +12,6 @@ from rocshim_companion.mosaic import launch
 from tests.jax.mosaic import programs, ranks
 from tests.jax.mosaic.ranks import ROW, kernel
 
-pytestmark = ranks.needs_mosaic
-
 
 @pytest.fixture
 def values(rng):

@@ -1,5 +1,6 @@
 """`wgmma` and `mma`. The inputs are small integers, so that every sum is exact in any order."""
 
+import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
@@ -9,9 +10,11 @@ from jax.experimental import pallas
 from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.mosaic.gpu.mma import MMALayouts, mma
 from jax.experimental.pallas import mosaic_gpu as plgpu
+from jaxlib.mlir.dialects import arith
 
-from tests.jax.mosaic.single import below_pallas, fetch, kernel, tiled
+from tests.jax.mosaic.single import below_pallas, fetch, kernel, needs_matrix_cores, tiled
 
+pytestmark = needs_matrix_cores
 E4M3, E5M2, BF16 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16
 
 
@@ -74,11 +77,40 @@ def test_wgmma_of_floats_drops_what_tf32_lacks_and_keeps_infinities(rng):
     np.testing.assert_allclose(multiply(a, b, np.float32), (short_a[:, :, None] * short_b).sum(1), rtol=1e-6)
 
 
+def test_a_tile_is_overwritten_as_soon_as_one_thread_has_waited_for_the_product(rng):
+    """The last warp is late, and no barrier of Pallas's holds back the first, which issues the copy."""
+    a, b = rng.integers(-4, 5, (64, 64)), rng.integers(-3, 4, (2, 64, 64))
+
+    @plgpu.inline_mgpu()
+    def delay_last_warp(_):
+        warp = mgpu.warp_idx()
+        steps = arith.muli(arith.shrui(warp, mgpu.c(1, warp.type)), mgpu.c(3000, warp.type))
+        mgpu.fori(steps, None)(lambda *_: mgpu.nanosleep(steps))
+
+    def body(a, b, result, a_tile, b_tile, barrier):
+        def accumulate(total):
+            fetch(a, a_tile, barrier)
+            for step in range(2):
+                fetch(b.at[step], b_tile, barrier)
+                delay_last_warp()
+                plgpu.wgmma(total, a_tile, b_tile)
+                plgpu.wgmma_wait(0)
+            return total[...]
+
+        result[...] = pallas.run_scoped(accumulate, plgpu.ACC(result.shape, np.float32))
+
+    scratch = *[plgpu.SMEM(a.shape, np.float16, transforms=tiled(np.float16))] * 2, plgpu.Barrier()
+    product = kernel(body, a.astype(np.float32), scratch, auto_barriers=False)
+    np.testing.assert_array_equal(product(a.astype(np.float16), b.astype(np.float16)), a @ b.sum(0))
+
+
 def test_mma(rng):
     a, b, start = (rng.integers(-4, 5, shape) for shape in ((64, 32), (16, 32), (64, 16)))
 
     def body(context, start, a, b, result, _):
         layouts = MMALayouts(a.type.element_type)
+        if jax.__version_info__ >= (0, 11):
+            b = mgpu.memref_transpose(b, (1, 0))
         pairs = (start, layouts.acc), (a, layouts.lhs), (b, layouts.rhs)
         operands = [mgpu.FragmentedArray.load_untiled(each, layout=layout, optimized=False) for each, layout in pairs]
         mma(*operands).store_untiled(result, optimized=False)

@@ -5,9 +5,9 @@ import os
 import jax
 import pytest
 
-from tests.jax.mosaic import programs, ranks
+from tests.jax.mosaic import programs
 
-pytestmark = [ranks.needs_mosaic, pytest.mark.skipif("TEST_HARDWARE" in os.environ, reason="it chooses the machine")]
+pytestmark = pytest.mark.skipif("TEST_HARDWARE" in os.environ, reason="it chooses the machine")
 runs_kernels = pytest.mark.skipif(os.environ.get("ROCSIM_EXECUTE") == "0", reason="it checks no result")
 
 

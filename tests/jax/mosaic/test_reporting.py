@@ -12,8 +12,9 @@ from jax.experimental import pallas
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import llvm
+from rocshim_companion import mosaic
 
-from tests.jax.mosaic.single import kernel, runs_no_kernel
+from tests.jax.mosaic.single import CHIP, kernel, runs_no_kernel, tiled
 
 
 def test_each_print_comes_once(capfd, rng):
@@ -70,6 +71,7 @@ def refusal(body, **options):
         ("trap;", "the PTX instruction trap"),
         ("{ .reg .f32 x; add.rz.f32 x, 1.0, 2.0; }", "the PTX instruction add.rz.f32"),
         ("{ .reg .b32 x; mov.u32 x, %nsmid; }", "the PTX operand '%nsmid'"),
+        ("ld.global.b32;", "this form of the PTX instruction ld.global.b32"),
         (
             "tcgen05.fence::before_thread_sync;",
             "the PTX instruction tcgen05.fence::before_thread_sync (Blackwell's tensor memory)",
@@ -107,3 +109,28 @@ def test_more_shared_memory_than_hoppers_is_refused():
     x = np.zeros(128, np.float32)
     with pytest.raises(ValueError, match=f"exceeds available shared memory.*{227 << 10}"):
         jax.jit(kernel(copy, x, [plgpu.SMEM((228, 256), jnp.float32)])).lower(x)
+
+
+@runs_no_kernel
+@pytest.mark.skipif(not CHIP.startswith("gfx10"), reason="the chip has matrix cores")
+def test_a_matrix_product_is_refused_without_matrix_cores():
+    def body(x, result, tile, total):
+        plgpu.wgmma(total, tile, tile)
+        copy(x, result)
+
+    scratch = plgpu.SMEM((64, 64), np.float16, transforms=tiled(np.float16)), plgpu.ACC((64, 64), np.float32)
+    what, line = refusal(lambda *own: pallas.run_scoped(lambda *more: body(*own, *more), *scratch))
+    assert what.startswith("a matrix product of f16 on gfx10")
+    assert line == "plgpu.wgmma(total, tile, tile)"
+
+
+@runs_no_kernel
+def test_an_export_for_nvidia_is_left_to_jax():
+    x, served = np.zeros(128, np.float32), []
+    note = plgpu.inline_mgpu()(lambda _: served.append(mosaic.is_served()))
+    hopper = jax.sharding.AbstractDevice("NVIDIA H100", 1, *["cuda"] * (jax.__version_info__ >= (0, 11)))
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=hopper)):
+        traced = jax.jit(kernel(lambda *references: (note(), copy(*references))[1], x)).trace(x)
+        assert "@mosaic_gpu_v2" in traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert served == [False]
+    assert mosaic.is_served()

@@ -13,7 +13,7 @@ from ...ptx.statement import Registers
 from ...ptx.syntax import Instruction, Operand
 from ...ptx.types import TYPES, Type
 from .. import atomics, barriers, copies, matrix
-from ..translation import Translation, is_vector, length_of, scalar_type, translates
+from ..translation import UNFORESEEN, Translation, is_vector, length_of, scalar_type, translates
 from .host import HostAddress, tensor_at
 from .nvvm import may_vary
 from .vectors import as_bits, from_bits
@@ -40,10 +40,14 @@ class Use:
         type = type or ("i32" if re.search(r"\.shared\b", self.instruction.name) else value.type)
         return self.registers.fit(value, type) + self.registers.read(offset.strip() or "0", type)
 
+    @property
+    def stands_alone(self) -> bool:
+        """Otherwise an earlier instruction of the statement may have computed its operands."""
+        return len(syntax.parse(self.operation.attributes["asm_string"].value)) == 1
+
     def may_vary(self) -> bool:
-        """Whether threads can differ in the instruction's operands. An earlier instruction may have computed them."""
-        is_alone = len(syntax.parse(self.operation.attributes["asm_string"].value)) == 1
-        return not is_alone or may_vary(self.translation, self.operation)
+        """Whether threads can differ in the instruction's operands."""
+        return not self.stands_alone or may_vary(self.translation, self.operation)
 
     def elements(self, operand: Operand, type: Type) -> list[Value]:
         registers = operand if isinstance(operand, tuple) else (operand,)
@@ -209,7 +213,9 @@ def _named_barrier(use: Use) -> None:
         use.translation,
         [use.registers.read(each, "i32") for each in use.instruction.operands],
     )
-    translation.about_to_wait()
+    translation.about_to_wait(*use.operation.operands)
+    if not use.stands_alone:
+        translation.lanes.need_own_waves()
     with translation.function.when(use.guard):
         if count:
             barriers.named(translation, number, count[0], waits="sync" in use.instruction.words)
@@ -293,7 +299,10 @@ def _inline_assembly(translation: Translation, operation: Any, *operands: Any) -
         handler = next((handler for pattern, handler in _TABLE if pattern.fullmatch(instruction.name)), None)
         if not handler:
             raise instruction.refusal()
-        handler(Use(translation, operation, instruction, registers, guard))
+        try:
+            handler(Use(translation, operation, instruction, registers, guard))
+        except UNFORESEEN as error:
+            raise Unserved(f"this form of {instruction.refusal()}") from error
 
     types = [each.type for each in operation.results if str(each.type) != "!llvm.void"]
     is_struct = bool(types) and str(types[0]).startswith("!llvm.struct")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...amdgpu import Unserved
-from ...amdgpu.function import WAVE, WORKGROUP
+from ...amdgpu.function import WORKGROUP
 from ...amdgpu.values import Value, words_for
 from .. import atomics, barriers, copies
 from ..lanes import WARP
@@ -29,7 +29,7 @@ def _guard(translation: Translation, predicate: Any) -> Value:
 
 @translates("nvvm.cp.async.bulk.commit.group", "nvvm.cp.async.bulk.wait_group", "nvvm.cp.async.commit.group")
 @translates("nvvm.cp.async.wait.group", "nvvm.cp.async.mbarrier.arrive", "nvvm.fence.proxy", "nvvm.fence.mbarrier.init")
-@translates("nvvm.wgmma.fence.aligned", "nvvm.wgmma.commit.group.sync.aligned", "nvvm.wgmma.wait.group.sync.aligned")
+@translates("nvvm.wgmma.fence.aligned", "nvvm.wgmma.commit.group.sync.aligned")
 @translates("nvvm.setmaxregister", "nvvm.prefetch")
 def _already_done(translation: Translation, operation: Any, *operands: Any) -> None:
     """Copies and products are complete when they have been issued, and all registers are there from the start."""
@@ -37,16 +37,21 @@ def _already_done(translation: Translation, operation: Any, *operands: Any) -> N
         raise Unserved("cp.async.mbarrier.arrive.noinc")
 
 
+@translates("nvvm.wgmma.wait.group.sync.aligned")
+def _wait_for_products(translation: Translation, operation: Any) -> None:
+    """A product is the whole warpgroup's: a thread that has waited for it may have its operands overwritten."""
+    barriers.own_warpgroup(translation)
+
+
 @translates("gpu.barrier")
 def _block_barrier(translation: Translation, operation: Any) -> None:
+    translation.about_to_wait()
     barriers.whole_block(translation)
 
 
 @translates("nvvm.bar.warp.sync")
 def _warp_barrier(translation: Translation, operation: Any, members: Value) -> None:
-    translation.function.fence("release", WAVE)
-    translation.function.call("void", "llvm.amdgcn.wave.barrier")
-    translation.function.fence("acquire", WAVE)
+    translation.lanes.meet()
 
 
 @translates("nvvm.elect.sync")

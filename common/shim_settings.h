@@ -22,7 +22,7 @@ struct settings {
     uint32_t gpus; // 0 when off
     bool gpus_from_visible, split_gpu_memory, smi;
     enum collectives_setting collectives;
-    bool atomics, barriers, mosaic, siblings;
+    bool atomics, barriers, hostcalls, ptx, warps, mosaic, siblings;
     uint32_t mosaic_timeout; // seconds; 0 when off
     enum tf32_setting tf32;
     enum log_level log;

@@ -42,6 +42,7 @@ struct emu_kernel {
     uint64_t entry;
     uint32_t static_lds, private_size, kernarg_size;
     int32_t dynamic_lds_size_offset; // of the hidden_dynamic_lds_size argument, or -1
+    int32_t hostcall_buffer_offset;  // of hidden_hostcall_buffer, or -1
     uint32_t max_workgroup_size;
     uint32_t wave_size;
 };

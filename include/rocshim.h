@@ -29,9 +29,9 @@ ROCSHIM_API const char *rocshim_version(void);
 ROCSHIM_API int rocshim_active(void);
 
 /* Whether an emulation has taken hold, for HIP's current device: 1 if so, 0 if not, and -1 while the HSA runtime has
- * not been started. `setting` is "ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32" or "ROCSHIM_MOSAIC";
- * "" asks only whether the shim runs on a GPU that it supports. `why_not` may be NULL; it gets NULL for 1, and
- * otherwise a text that lasts. It does not start the runtime. Once that is up, it may launch an empty kernel. */
+ * not been started. `setting` is "ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32", "ROCSHIM_MOSAIC" or
+ * "ROCSHIM_PTX"; "" asks only whether the shim runs on a GPU that it supports. `why_not` may be NULL; it gets NULL for
+ * 1, and otherwise a text that lasts. It does not start the runtime. Once that is up, it may launch an empty kernel. */
 ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
 
 /* A counter of this process, or UINT64_MAX for an unknown name. Counters never fall.
@@ -41,6 +41,9 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   atomics_launches       launches that ran with emulated atomics
  *   tf32_launches          launches that ran with emulated xf32 instructions, and BLAS calls with emulated TF32
  *   sibling_launches       launches that ran code built for a sibling chip
+ *   hostcall_launches      launches of kernels with printf or assert that HIP would refuse, for lack of PCIe atomics
+ *   ptx_statements         inline PTX statements that were translated while Triton or Pallas compiled a kernel
+ *   halved_warps           kernels that asked for 32 warps of 64 lanes, and got 16
  *   refused_launches       launches that did not run, or that ran and were found to have lost an atomic
  *   rewritten_kernels      rewrites; a kernel is rewritten once for each LDS size and set of emulations,
  *                          or more often if it calls through pointers or takes over 32 sizes
@@ -53,6 +56,9 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   collectives            nccl* operations that the shim carried out itself
  */
 ROCSHIM_API uint64_t rocshim_counter(const char *name);
+
+/* For the Python companion: adds one to "ptx_statements" or "halved_warps". */
+ROCSHIM_API void rocshim_count(const char *name);
 
 /* The name of counter `index`, from 0; NULL past the last. */
 ROCSHIM_API const char *rocshim_counter_name(unsigned index);

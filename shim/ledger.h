@@ -16,6 +16,9 @@
     X(ATOMICS_LAUNCHES, atomics_launches)                                                                              \
     X(TF32_LAUNCHES, tf32_launches)                                                                                    \
     X(SIBLING_LAUNCHES, sibling_launches)                                                                              \
+    X(HOSTCALL_LAUNCHES, hostcall_launches)                                                                            \
+    X(PTX_STATEMENTS, ptx_statements)                                                                                  \
+    X(HALVED_WARPS, halved_warps)                                                                                      \
     X(REFUSED_LAUNCHES, refused_launches)                                                                              \
     X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \
     X(LARGE_LDS_COMPILES, large_lds_compiles)                                                                          \

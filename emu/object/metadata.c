@@ -5,7 +5,8 @@
 
 #define TEXT(literal) ((struct span){(const uint8_t *)(literal), sizeof(literal) - 1})
 
-static void read_argument(struct msgpack_reader *reader, int32_t *dynamic_lds_size_offset) {
+static void read_argument(struct msgpack_reader *reader, int32_t *dynamic_lds_size_offset,
+                          int32_t *hostcall_buffer_offset) {
     struct span kind = {0};
     uint32_t offset = 0;
     for (uint32_t pairs = msgpack_read_map(reader); pairs && !reader->failed; pairs--) {
@@ -17,16 +18,19 @@ static void read_argument(struct msgpack_reader *reader, int32_t *dynamic_lds_si
         else
             msgpack_skip(reader);
     }
-    if (span_equals(kind, "hidden_dynamic_lds_size")) {
+    int32_t *wanted = span_equals(kind, "hidden_dynamic_lds_size")  ? dynamic_lds_size_offset
+                      : span_equals(kind, "hidden_hostcall_buffer") ? hostcall_buffer_offset
+                                                                    : NULL;
+    if (wanted) {
         reader->failed |= offset > INT32_MAX;
-        *dynamic_lds_size_offset = (int32_t)offset;
+        *wanted = (int32_t)offset;
     }
 }
 
 static void read_kernel(struct emu_object *object, struct msgpack_reader *reader) {
     struct span start = reader->rest, symbol = {0};
     uint32_t max_workgroup_size = 0, kernarg_size = 0;
-    int32_t dynamic_lds_size_offset = -1;
+    int32_t dynamic_lds_size_offset = -1, hostcall_buffer_offset = -1;
     for (uint32_t pairs = msgpack_read_map(reader); pairs && !reader->failed; pairs--) {
         struct span key = msgpack_read_string(reader);
         if (span_equals(key, ".symbol"))
@@ -37,7 +41,7 @@ static void read_kernel(struct emu_object *object, struct msgpack_reader *reader
             kernarg_size = msgpack_read_number(reader);
         else if (span_equals(key, ".args"))
             for (uint32_t count = msgpack_read_array(reader); count && !reader->failed; count--)
-                read_argument(reader, &dynamic_lds_size_offset);
+                read_argument(reader, &dynamic_lds_size_offset, &hostcall_buffer_offset);
         else
             msgpack_skip(reader);
     }
@@ -47,11 +51,13 @@ static void read_kernel(struct emu_object *object, struct msgpack_reader *reader
         return;
     kernel->metadata = span_part(start, 0, start.size - reader->rest.size);
     kernel->facts.dynamic_lds_size_offset = dynamic_lds_size_offset;
+    kernel->facts.hostcall_buffer_offset = hostcall_buffer_offset;
     if (kernarg_size) // hand-written descriptors often leave it out
         kernel->facts.kernarg_size = kernarg_size;
     if (max_workgroup_size && max_workgroup_size < kernel->facts.max_workgroup_size)
         kernel->facts.max_workgroup_size = max_workgroup_size;
     reader->failed = dynamic_lds_size_offset >= 0 && dynamic_lds_size_offset + UINT64_C(4) > kernel->facts.kernarg_size;
+    reader->failed |= hostcall_buffer_offset >= 0 && hostcall_buffer_offset + UINT64_C(8) > kernel->facts.kernarg_size;
 }
 
 bool metadata_read(struct emu_object *object, struct span note, struct emu_refusal *refusal) {

@@ -159,6 +159,7 @@ static bool add_kernel(struct opening *opening, struct span name, uint64_t addre
                                        .private_size = record.descriptor.private_segment_size,
                                        .kernarg_size = record.descriptor.kernarg_size,
                                        .dynamic_lds_size_offset = -1,
+                                       .hostcall_buffer_offset = -1,
                                        .max_workgroup_size = MAX_WORKGROUP_SIZE,
                                        .wave_size = setup.wave_size};
     if (!ARRAY_RESERVE(&object->kernels, 1) || !(record.facts.name = strndup((const char *)name.bytes, name.size)))

@@ -21,6 +21,12 @@ uint64_t rocshim_counter(const char *name) {
     return UINT64_MAX;
 }
 
+void rocshim_count(const char *name) {
+    for (enum counter counter = COUNTER_PTX_STATEMENTS; name && counter <= COUNTER_HALVED_WARPS; counter++)
+        if (!strcmp(name, counter_names[counter]))
+            counter_add(counter, 1);
+}
+
 const char *rocshim_setting(const char *name) {
     const struct setting *setting = name ? setting_named(shim_settings, name) : NULL;
     return setting ? setting_text(setting) : NULL;

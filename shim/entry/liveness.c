@@ -29,8 +29,13 @@ static const struct emulation {
     const char *setting;
     const char *(*obstacle)(int device);
 } emulations[] = {
-    {"ROCSHIM_LDS", lds_obstacle},      {"ROCSHIM_GPUS", gpus_obstacle},      {"ROCSHIM_ATOMICS", kernels_obstacle},
-    {"ROCSHIM_TF32", kernels_obstacle}, {"ROCSHIM_MOSAIC", kernels_obstacle}, {"", NULL},
+    {"ROCSHIM_LDS", lds_obstacle},
+    {"ROCSHIM_GPUS", gpus_obstacle},
+    {"ROCSHIM_ATOMICS", kernels_obstacle},
+    {"ROCSHIM_TF32", kernels_obstacle},
+    {"ROCSHIM_MOSAIC", kernels_obstacle},
+    {"ROCSHIM_PTX", NULL},
+    {"", NULL},
 };
 
 static const struct emulation *emulation_named(const char *name) {

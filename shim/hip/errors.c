@@ -1,6 +1,7 @@
 // Brings refusals to the program.
 #include "shim/hip/hip.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/hostcalls.h"
 #include "shim/hsa/under_way.h"
 #include "shim/hsa/variants.h"
 
@@ -36,6 +37,7 @@ HIP_HOOK(hipPeekAtLastError, (void), ()) { return last_error(NEXT(hipPeekAtLastE
 void settle_finished_launches(void) {
     variants_reclaim();
     guards_collect();
+    hostcalls_collect();
     under_way_judge();
 }
 

@@ -119,6 +119,11 @@ void static_lds_begin_module(void);
 void static_lds_end_module(hipModule_t module);
 void static_lds_forget_module(hipModule_t module);
 
+// ---- hostcalls.c
+
+// Returns the image to give to comgr in this one's place, if any.
+char *hide_hostcalls(const char *image, size_t size);
+
 // ---- modules.c and fat_binaries.c
 
 DECLARE_HOOKED_LIBRARY(comgr);

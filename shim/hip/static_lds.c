@@ -173,11 +173,13 @@ static char *hide(const char *image, size_t size) {
 // comgr copies what it is given.
 HOOK(comgr, int, amd_comgr_set_data, (uint64_t data, size_t size, const char *bytes), (data, size, bytes)) {
     char *copy = packet_hook_is_live() && most_shown_lds() ? hide(bytes, size) : NULL;
-    bool hides = copy && comgr_caller_is_hip();
+    const char *image = copy && comgr_caller_is_hip() ? copy : bytes;
+    char *quiet = hide_hostcalls(image, size);
     struct emu_code bundle = fat_binary_for_comgr(data, bytes, size);
     int result = bundle.bytes ? NEXT(amd_comgr_set_data)(data, bundle.size, bundle.bytes)
-                              : NEXT(amd_comgr_set_data)(data, size, hides ? copy : bytes);
+                              : NEXT(amd_comgr_set_data)(data, size, quiet ? quiet : image);
     free(bundle.bytes);
+    free(quiet);
     free(copy);
     return result;
 }

@@ -16,5 +16,5 @@ void barriers_examine(struct kernel *kernel) {
     if (kernel->code_is_sound || kernel->needs_barrier_waits)
         return;
     kernel->needs_barrier_waits = has_bare_barriers(kernel);
-    kernel->code_is_sound = !kernel->needs_barrier_waits && !kernel->built_for;
+    kernel->code_is_sound = !kernel->needs_barrier_waits && !kernel->built_for && !kernel->sink;
 }

@@ -85,9 +85,33 @@ static hsa_status_t note_agent(hsa_agent_t agent, void *context) {
     return HSA_STATUS_SUCCESS;
 }
 
+bool chip_link_lacks_atomics(const struct chip *chip, hsa_amd_memory_pool_t pool) {
+    hsa_amd_memory_pool_link_info_t links[8];
+    uint32_t hops = 0;
+    __auto_type get_info = HSA(hsa_amd_agent_memory_pool_get_info);
+    get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, &hops);
+    return hops && hops <= sizeof links / sizeof *links &&
+           get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links) == HSA_STATUS_SUCCESS &&
+           !(links[0].atomic_support_32bit && links[0].atomic_support_64bit);
+}
+
+static hsa_status_t check_links(hsa_amd_memory_pool_t pool, void *context) {
+    (void)context;
+    for (struct chip *chip = chips; chip < chips + chip_count; chip++)
+        chip->lacks_pcie_atomics |= chip_link_lacks_atomics(chip, pool);
+    return HSA_STATUS_SUCCESS;
+}
+
+static hsa_status_t check_links_to_host(hsa_agent_t agent, void *context) {
+    return agent_number(agent, HSA_AGENT_INFO_DEVICE, HSA_DEVICE_TYPE_CPU) == HSA_DEVICE_TYPE_CPU
+               ? HSA(hsa_amd_agent_iterate_memory_pools)(agent, check_links, context)
+               : HSA_STATUS_SUCCESS;
+}
+
 void chips_find(void) {
     chip_count = most_shown = 0;
     HSA(hsa_iterate_agents)(note_agent, NULL);
+    HSA(hsa_iterate_agents)(check_links_to_host, NULL);
 }
 
 void chips_show_own_lds(void) {

@@ -14,6 +14,7 @@ struct chip {
     char id[128];                    // ROCr's name for its instruction set, with its modes; HIP chooses code by it
     const struct isa_target *target; // its row in the table of chips, or NULL
     bool supported;                  // whether the rewriter knows it
+    bool lacks_pcie_atomics;         // on its link to the host
     struct emu_chip shape;
     uint32_t lds;       // bytes that it gives one workgroup
     uint32_t shown_lds; // bytes that programs see; 0 leaves HIP's answers alone
@@ -31,6 +32,8 @@ void chips_find(void);
 void chips_show_own_lds(void);
 
 const struct chip *chip_of_agent(hsa_agent_t agent);
+
+bool chip_link_lacks_atomics(const struct chip *chip, hsa_amd_memory_pool_t pool);
 
 // The most LDS that a Mosaic kernel may have there.
 uint32_t chip_mosaic_lds(const struct chip *chip);

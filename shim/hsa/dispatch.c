@@ -16,6 +16,7 @@
 #include "shim/hsa/barriers.h"
 #include "shim/hsa/calls.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/hostcalls.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/packet_copies.h"
 #include "shim/hsa/promises.h"
@@ -209,6 +210,8 @@ static bool find_variant(struct launch *launch, unsigned at_risk) {
     struct queue *queue = launch->queue;
     if (!sibling_judge(kernel, &launch->refusal))
         return refuse(launch, REFUSED_CODE);
+    if (!hostcalls_examine(queue->chip, kernel))
+        return REFUSE(launch, REFUSED_MEMORY, "there is no room for what its printf or assert needs");
     // Other threads pass a sound kernel unasked, and a module may be loaded in between: hence both questions.
     if (!calls_may_reach_unfit(queue->chip, kernel))
         barriers_examine(kernel);
@@ -333,6 +336,8 @@ static bool emulate(struct launch *launch) {
         launch->packet->group_segment_size = launch->lds_size;
         mend_dynamic_size(launch, launch->kernel->metadata);
     }
+    if (launch->kernel->sink)
+        hostcalls_serve(launch->kernel, launch->packet->kernarg_address);
     if (launch->variant && !use_variant(launch))
         return false;
     if (launch->kernel->built_for && launch->packet->kernel_object == launch->kernel->handle)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "shim/hsa/hostcalls.h"
 #include "shim/hsa/packets.h"
 #include "shim/hsa/variants.h"
 #include "shim/log.h"
@@ -41,6 +42,7 @@ static void search_queue(const struct queue *queue, void *context) {
 }
 
 static void report(struct fault fault) {
+    hostcalls_collect();
     fault.deadline.tv_sec = time(NULL) + 2;
     queues_visit(search_queue, &fault, &fault.deadline);
 }

@@ -19,31 +19,10 @@ static struct bus {
     unsigned count;
 } buses[MOST_CHIPS];
 
-static bool link_lacks_atomics(const struct chip *chip, hsa_amd_memory_pool_t pool) {
-    hsa_amd_memory_pool_link_info_t links[8];
-    uint32_t hops = 0;
-    __auto_type get_info = HSA(hsa_amd_agent_memory_pool_get_info);
-    get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, &hops);
-    return hops && hops <= sizeof links / sizeof *links &&
-           get_info(chip->agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, links) == HSA_STATUS_SUCCESS &&
-           !(links[0].atomic_support_32bit && links[0].atomic_support_64bit);
-}
-
-static hsa_status_t check_link(hsa_amd_memory_pool_t pool, void *context) {
-    const struct chip *chip = context;
-    if (link_lacks_atomics(chip, pool))
-        any_is_needed = buses[chip->index].lacks_atomics = true;
-    return HSA_STATUS_SUCCESS;
-}
-
-static hsa_status_t check_links_to_host(hsa_agent_t agent, void *chip) {
-    return chip_of_agent(agent) ? HSA_STATUS_SUCCESS : HSA(hsa_amd_agent_iterate_memory_pools)(agent, check_link, chip);
-}
-
 bool guards_start(void) {
     for (struct chip *chip = chips; chip < chips + chip_count; chip++)
         if (chip->supported && emu_drops_atomics(chip->name) && !(chip->target->features & ISA_IS_APU))
-            HSA(hsa_iterate_agents)(check_links_to_host, chip);
+            any_is_needed |= buses[chip->index].lacks_atomics = chip->lacks_pcie_atomics;
     return any_is_needed;
 }
 
@@ -104,7 +83,7 @@ void guards_set(uint64_t start, uint64_t size, bool fine_grained, const struct c
         if (!bus->lacks_atomics || !make_guard(chip, bus))
             continue;
         take_out(bus, start, start + size);
-        if (fine_grained && owner != chip && (!owner || link_lacks_atomics(chip, owner->memory)))
+        if (fine_grained && owner != chip && (!owner || chip_link_lacks_atomics(chip, owner->memory)))
             add(bus, start, start + size);
     }
     pthread_mutex_unlock(&lock);

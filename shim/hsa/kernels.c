@@ -9,6 +9,7 @@
 #include "shim/hsa/dump.h"
 #include "shim/hsa/faults.h"
 #include "shim/hsa/guards.h"
+#include "shim/hsa/hostcalls.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/rewrites.h"
 #include "shim/hsa/under_way.h"
@@ -153,6 +154,7 @@ static void free_objects(struct code_object *object) {
     for (struct code_object *next; object; object = next) {
         for (struct kernel *kernel; (kernel = object->kernels); free(kernel)) {
             object->kernels = kernel->next;
+            hostcalls_drop_kernel(kernel);
             calls_drop_kernel(kernel);
             variants_drop_kernel(kernel);
         }
@@ -197,6 +199,7 @@ void kernels_start(void) {
 
 void kernels_stop(void) {
     free_objects(detach_objects(NULL));
+    hostcalls_stop();
     modules_stop();
     dump_forget(NULL);
 }

@@ -37,7 +37,7 @@ struct kernel_calls {
 
 struct kernel {
     uint32_t static_lds;
-    _Atomic bool code_is_sound; // it is known to be built for its chip, and not to need the next
+    _Atomic bool code_is_sound; // it is known to be built for its chip, and to need neither the next nor a sink
     _Atomic bool needs_barrier_waits;
     _Atomic enum { NOT_JUDGED, RUNS_UNCHANGED, NEEDS_MENDING } sibling_verdict; // see siblings.h
     _Atomic enum { NOT_ASKED, IGNORES_LDS_SIZE, READS_LDS_SIZE } lds_size_use;
@@ -54,6 +54,7 @@ struct kernel {
     const char *timeline_name;
     struct code_object *object;
     const struct emu_kernel *_Atomic metadata; // use kernel_metadata
+    struct sink *_Atomic sink;                 // see hostcalls.h
     struct variant *variants;
     struct kernel *next;
 };

@@ -17,7 +17,8 @@ static inline bool needs_mending(const struct kernel *kernel) { return kernel->s
 
 // After barriers_examine().
 static inline bool may_run_unchanged(const struct kernel *kernel) {
-    return kernel->code_is_sound || (kernel->sibling_verdict == RUNS_UNCHANGED && !kernel->needs_barrier_waits);
+    bool suits_chip = kernel->built_for ? kernel->sibling_verdict == RUNS_UNCHANGED : kernel->sink != NULL;
+    return kernel->code_is_sound || (suits_chip && !kernel->needs_barrier_waits);
 }
 
 void sibling_count_unchanged(const struct chip *chip, struct kernel *kernel, uint32_t lds_size);

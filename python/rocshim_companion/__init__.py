@@ -21,7 +21,8 @@ PATCHES = {
     "jax._src.pallas.mosaic_gpu.pallas_call_registration": "mosaic.exports",
     "jax._src.pallas.pallas_call": "mosaic.pallas_call",
     "jax._src.pallas.triton.lowering": "jax.pallas",
-    "jax._src.pallas.triton.primitives": "jax.approx_tanh",
+    "jax._src.pallas.triton.pallas_call_registration": "jax.warps",
+    "jax._src.pallas.triton.primitives": "jax.ptx",
     "jax._src.test_util": "jax.attention.harness",
     "jax._src.xla_bridge": "jax.job",
     "jax.experimental.mosaic.gpu.core": "mosaic.core",
@@ -32,10 +33,12 @@ PATCHES = {
     "torch._inductor.runtime.triton_heuristics": "torch.autotuner",
     "torch.cuda": "torch.properties",
     "torch.numa.binding": "torch.numa",
-    "triton.backends.amd.compiler": "triton.cache_key",
+    "triton.backends.amd.compiler": "triton.backend",
     "triton.backends.amd.driver": "triton.properties",
+    "triton.language.core": "triton.ptx",
     "triton.language.semantic": "triton.tf32",
     "triton.runtime.autotuner": "triton.autotuner",
+    "triton.runtime.jit": "triton.source_key",
 }
 
 sys.meta_path.insert(0, AfterImport(PATCHES))

@@ -57,7 +57,7 @@ class Call:
 
     def emulates(self, emulation: str) -> None:
         """Counts it. An error from here on is the caller's to see: the original may be silently wrong."""
-        shim.companion_counts[emulation] += 1
+        shim.count(emulation)
         self.unpatched = None
 
     def __call__(self, /, **changes: Any) -> Any:

@@ -16,8 +16,12 @@ EMULATIONS = {
     "sibling_launches": "sibling chip",
     "virtual_gpu_launches": "virtual GPUs",
     "collectives": "collectives",
+    "hostcall_launches": "hostcalls",
     "mosaic_launches": "Mosaic GPU",
 }
+
+# The counters in the report that the companion raises itself, by what it calls the emulation.
+OWN_COUNTERS = {"inline PTX": "ptx_statements", "32 warps": "halved_warps"}
 
 # The spellings of ROCSHIM_LOG=off. A test holds them against the shim's.
 LOG_OFF = "off|no|n|false|disable|disabled|none|0|quiet".split("|")  # noqa: SIM905
@@ -80,6 +84,12 @@ def set_function_attribute(function: int, attribute: int, value: int) -> int:
 
 def counter(name: str) -> int:
     return int(_function("rocshim_counter", c_uint64)(name.encode()))
+
+
+def count(emulation: str) -> None:
+    companion_counts[emulation] += 1
+    if emulation in OWN_COUNTERS:
+        _process().rocshim_count(OWN_COUNTERS[emulation].encode())
 
 
 def counts() -> dict[str, int]:

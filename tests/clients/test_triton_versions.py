@@ -44,7 +44,7 @@ def test_every_kind_of_product(version, chip):
 
 @pytest.mark.parametrize("version", OLDER)
 def test_the_companion(version):
-    suite = "tests/python/test_triton.py", "tests/python/test_patching.py"
+    suite = "tests/python/test_triton.py", "tests/python/test_triton_for_nvidia.py", "tests/python/test_patching.py"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "triton", *suite]
     environment = os.environ | {"TEST_TRITON": version, "TEST_ROCM": str(paths.SID_LIB)}
     done = subprocess.run(command, cwd=paths.ROOT, env=environment, capture_output=True, timeout=ways.TIMEOUT)

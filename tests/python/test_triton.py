@@ -16,8 +16,13 @@ def gpu(**options):
 
 @pytest.mark.parametrize(
     ("setting", "precision", "expected"),
-    [("on", "tf32", h100.TRITON_PRODUCT), ("on", None, h100.EXACT_PRODUCT), ("fp32", "tf32", h100.EXACT_PRODUCT)],
-    ids=["truncated as on the H100", "the default stays fp32", "full precision on request"],
+    [
+        ("on", "tf32", h100.TRITON_PRODUCT),
+        ("on", None, h100.EXACT_PRODUCT),
+        ("fp32", "tf32", h100.EXACT_PRODUCT),
+        ("on", "tf32x3", h100.EXACT_PRODUCT),
+    ],
+    ids=["truncated as on the H100", "the default stays fp32", "full precision on request", "tf32x3"],
 )
 def test_dot(setting, precision, expected):
     product = gpu(ROCSHIM_TF32=setting).call(triton_programs.multiply, h100.A, h100.B, precision).value

@@ -10,7 +10,7 @@ LIBRARY = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp e
 LIBRARY_PREFIX = "__ocml_"
 
 # The bits of the fraction, the exponent's bias, and the largest finite number.
-BYTE_FORMATS = {"e4m3": (3, 7, 448.0), "e5m2": (2, 15, 57344.0)}
+BYTE_FORMATS = {"e4m3": (3, 7, 448.0), "e5m2": (2, 15, 57344.0), "e2m1": (1, 1, 6.0)}
 
 
 def function(builder: Builder, name: str, *arguments: Value) -> Value:
@@ -50,6 +50,7 @@ def from_byte(builder: Builder, byte: Value, format: str) -> Value:
     wide = builder.resize(byte, "i16")
     if format == "e5m2":
         return builder.bitcast(wide << 8, "half")
-    scaled_down = builder.bitcast((wide & 0x80) << 8 | (wide & 0x7F) << 7, "half")
+    fraction, bias, _ = BYTE_FORMATS[format]
+    scaled_down = builder.bitcast((wide & 0x80) << 8 | (wide & 0x7F) << 10 - fraction, "half")
     is_number = builder.compare("ne", wide & 0x7F, 0x7F)
-    return builder.select(is_number, builder.binary("fmul", scaled_down, 256.0), float("nan"))
+    return builder.select(is_number, builder.binary("fmul", scaled_down, 2.0 ** (15 - bias)), float("nan"))

@@ -49,16 +49,17 @@ row("not", "b", "t")(lambda use, a: ~a)
 row("add sub", "su", "t t")(lambda use, a, b: use.builder.binary(use.name, a, b))
 row("min max", "su", "t t")(lambda use, a, b: use.builder.intrinsic(use.kind + use.name, a, b))
 row("neg", "s", "t")(lambda use, a: use.builder.constant(a.type, 0) - a)
-row("abs", "s", "t")(lambda use, a: use.builder.intrinsic("abs", a, use.builder.constant("i1", 0)))
+row("abs", "s", "t")(lambda use, a: use.builder.intrinsic("smax", a, ~a + 1))
 row("brev", "b", "t")(lambda use, a: use.builder.intrinsic("bitreverse", a))
 row("popc", "b", "t")(lambda use, a: use.builder.intrinsic("ctpop", a))
-row("clz", "b", "t")(lambda use, a: use.builder.intrinsic("ctlz", a, use.builder.constant("i1", 0)))
-row("add sub mul", "f", "t t", "rn ftz")(lambda use, a, b: use.builder.binary("f" + use.name, a, b))
+row("cnot", "b", "t")(lambda use, a: use.builder.resize(use.builder.compare("eq", a, 0), a.type))
+row("add sub mul", "f", "t t", "rn ftz sat")(lambda use, a, b: use.builder.binary("f" + use.name, a, b))
 row("div", "f", "t t", "rn full approx ftz")(lambda use, a, b: use.builder.binary("fdiv", a, b))
 row("rcp", "f", "t", "rn approx ftz")(lambda use, a: use.builder.binary("fdiv", use.builder.number(a.type, 1), a))
-row("fma mad", "f", "t t t", "rn ftz")(lambda use, *values: floats.function(use.builder, "fma", *values))
-row("neg", "f", "t", "ftz")(lambda use, a: use.builder.emit(a.type, f"fneg {a}"))
-row("abs", "f", "t", "ftz")(lambda use, a: floats.function(use.builder, "fabs", a))
+row("fma mad", "f", "t t t", "rn ftz sat relu")(lambda use, *values: floats.function(use.builder, "fma", *values))
+row("neg", "f", "t", "ftz")(lambda use, a: use.builder.bitcast(use.builder.as_integer(a) ^ 1 << a.bits - 1, a.type))
+row("copysign", "f", "t t")(lambda use, a, b: _with_sign(use.builder, use.builder.as_integer(a), b))
+row("abs", "f", "t", "ftz")(lambda use, a: _with_sign(use.builder, use.builder.constant(f"i{a.bits}", 0), a))
 row("sqrt rsqrt sin cos tanh", "f", "t", "rn approx ftz")(lambda use, a: floats.function(use.builder, use.name, a))
 row("ex2", "f", "t", "approx ftz")(lambda use, a: floats.function(use.builder, "exp2", a))
 row("lg2", "f", "t", "approx ftz")(lambda use, a: floats.function(use.builder, "log2", a))
@@ -67,9 +68,30 @@ row("lg2", "f", "t", "approx ftz")(lambda use, a: floats.function(use.builder, "
 _NATIVE = {"ex2.approx.ftz.f32": "amdgcn.exp2", "lg2.approx.ftz.f32": "amdgcn.log"}
 
 
-@row("min max", "f", "t t", "NaN ftz")
+def _with_sign(builder: Builder, bits: Value, value: Value) -> Value:
+    sign = 1 << value.bits - 1
+    return builder.bitcast(bits & sign | builder.as_integer(value) & ~sign, value.type)
+
+
+@row("min max", "f", "t t", "NaN ftz xorsign abs")
 def _extreme(use: Use, a: Value, b: Value) -> Value:
-    return floats.function(use.builder, use.name + ("imum" if "NaN" in use.modifiers else "num"), a, b)
+    builder, name = use.builder, use.name + ("imum" if "NaN" in use.modifiers else "num")
+    if not use.modifiers & {"xorsign", "abs"}:  # which come together
+        return floats.function(builder, name, a, b)
+    sizes = (_with_sign(builder, builder.constant(f"i{a.bits}", 0), each) for each in (a, b))
+    return _with_sign(builder, builder.as_integer(a) ^ builder.as_integer(b), floats.function(builder, name, *sizes))
+
+
+@row("clz", "b", "t")
+def _leading_zeros(use: Use, a: Value) -> Value:
+    backwards = use.builder.intrinsic("bitreverse", a)
+    return use.builder.intrinsic("ctpop", ~backwards & backwards - 1)
+
+
+@row("div rem", "su", "t t")
+def _divide(use: Use, a: Value, b: Value) -> Value:
+    """PTX leaves open what a division by zero gives, but LLVM would take it for unreachable."""
+    return use.builder.binary(use.kind + use.name, a, use.builder.select(use.builder.compare("ne", b, 0), b, 1))
 
 
 @row("mul", "su", "t t", "lo hi wide")
@@ -80,17 +102,48 @@ def _multiply(use: Use, a: Value, b: Value) -> Value:
     return a * b if "wide" in use.modifiers else a * b >> a.bits // 2
 
 
-row("mad", "su", "t t t", "lo")(lambda use, a, b, c: a * b + c)
+row("mad", "su", "t t t", "lo hi")(lambda use, a, b, c: use.builder.resize(_multiply(use, a, b), a.type) + c)
 
 
-@row("shl shr", "bsu", "t i32")
-def _shift(use: Use, a: Value, count: Value) -> Value:
+def _shift(builder: Builder, direction: str, kind: str, a: Value, count: Value) -> Value:
     """A count past the width shifts everything out."""
-    builder = use.builder
     within = builder.resize(builder.intrinsic("umin", count, a.bits - 1), a.type)
-    if use.kind == "s":
+    if (direction, kind) == ("shr", "s"):
         return builder.binary("ashr", a, within)
-    return builder.select(builder.compare("ult", count, a.bits), a << within if use.name == "shl" else a >> within, 0)
+    return builder.select(builder.compare("ult", count, a.bits), a << within if direction == "shl" else a >> within, 0)
+
+
+row("shl shr", "bsu", "t i32")(lambda use, a, count: _shift(use.builder, use.name, use.kind, a, count))
+
+
+@row("shf", "b", "t t i32", "l r wrap clamp")
+def _funnel(use: Use, low: Value, high: Value, count: Value) -> Value:
+    builder = use.builder
+    count = builder.resize(count & 31 if "wrap" in use.modifiers else builder.intrinsic("umin", count, 32), "i64")
+    both = builder.pack([low, high], "i64")
+    return builder.resize(both << count >> 32 if "l" in use.modifiers else both >> count, "i32")
+
+
+def _ones(builder: Builder, type: str, count: Value) -> Value:
+    return ~_shift(builder, "shl", "b", builder.constant(type, -1), count & 0xFF)
+
+
+@row("bfe", "su", "t i32 i32")
+def _extract(use: Use, a: Value, start: Value, length: Value) -> Value:
+    builder = use.builder
+    field, mask = _shift(builder, "shr", use.kind, a, start & 0xFF), _ones(builder, a.type, length)
+    if use.kind == "u":
+        return field & mask
+    return builder.select(builder.compare("ne", field & (mask ^ mask >> 1), 0), field | ~mask, field & mask)
+
+
+@row("bfi", "b", "t t i32 i32")
+def _insert(use: Use, field: Value, into: Value, start: Value, length: Value) -> Value:
+    builder = use.builder
+    field, mask = (
+        _shift(builder, "shl", "b", each, start & 0xFF) for each in (field, _ones(builder, into.type, length))
+    )
+    return field & mask | into & ~mask
 
 
 @row("lop3", "b", "t t t i32")
@@ -118,11 +171,11 @@ _OF_FLOATS = {"num": "ord", "nan": "uno"} | {f"{each}u": f"u{each}" for each in 
 
 
 @row("setp", "bsu", "t t", " ".join([*_SIGNLESS, *_ORDERED]))
-@row("setp", "f", "t t", " ".join([*_OF_FLOATS, *_ORDERED]))
+@row("setp", "f", "t t", " ".join([*_OF_FLOATS, *_ORDERED, "ftz"]))
 def _compare(use: Use, a: Value, b: Value) -> Value:
-    if len(use.modifiers) != 1:
+    if len(use.modifiers - {"ftz"}) != 1:
         raise Unserved("the PTX instruction setp without exactly one comparison")
-    [relation] = use.modifiers
+    [relation] = use.modifiers - {"ftz"}
     if use.kind == "f":
         return use.builder.compare(_OF_FLOATS.get(relation, f"o{relation}"), a, b)
     return use.builder.compare(_SIGNLESS.get(relation, ("s" if use.kind == "s" else "u") + relation), a, b)
@@ -143,8 +196,13 @@ def translate(builder: Builder, instruction: Instruction, read: Callable[[Operan
 
     def compute(*values: Value) -> Value:
         if "ftz" not in modifiers:
-            return chosen.compute(use, *values)
-        return floats.flushed(builder, chosen.compute(use, *(floats.flushed(builder, each) for each in values)))
+            result = chosen.compute(use, *values)
+        else:
+            result = chosen.compute(use, *(floats.flushed(builder, each) for each in values))
+            result = result if name == "setp" else floats.flushed(builder, result)
+        if "relu" in modifiers:
+            return conversions.rectified(builder, result)
+        return conversions.saturated(builder, result) if "sat" in modifiers else result
 
     columns = [
         builder.unpack(read(operand, type.whole), type.element) if source == "t" else [read(operand, source)]

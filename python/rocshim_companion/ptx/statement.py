@@ -71,6 +71,8 @@ def translate(
     """The arguments are those of LLVM's `call asm`. `special` reads registers such as %clock."""
     registers = Registers(builder, special)
     named = [each.strip() for each in constraints.split(",") if each.strip() and "~" not in each]
+    if len(named) != (count := len(output_types) + len(inputs)):
+        raise Unserved(f"PTX with {len(named)} constraints for {count} registers")
     for index, (constraint, value) in enumerate(zip(named[len(output_types) :], inputs, strict=True)):
         registers.values[f"${len(output_types) + index}"] = value
         if constraint.isdigit():

@@ -13,6 +13,9 @@ from ..amdgpu import Unserved
 Operand = str | tuple["Operand", ...]
 
 _STATEMENT = re.compile(r"(?:@\s*(!?)\s*(\S+)\s+)?([A-Za-z][\w.:]*)\s*(.*)", re.DOTALL)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+# AMD's mnemonics have an underscore and no dot.
+_START = re.compile(r"(?:[{}\s]|[\w$]+:)*(?:\.(?:reg|pragma|local|shared|param)\b|@|[a-z][a-z0-9]*(?:\.|\s*;|\s+\w+;))")
 _OPERATORS: dict[type, Callable[..., int]] = {
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
@@ -41,6 +44,12 @@ class Instruction:
         return Unserved(f"the PTX instruction {self.name}")
 
 
+def is_ptx(text: str, constraints: str) -> bool:
+    """As opposed to AMD's assembly. Where there is no instruction, NVIDIA's classes of registers tell."""
+    text = _COMMENT.sub(" ", text).strip()
+    return bool(_START.match(text) if text else re.search(r"(?:^|,)\s*[=&]*[fhld]\s*(?:,|$)", constraints))
+
+
 def _operands(text: str) -> tuple[Operand, ...]:
     open_groups: list[list[Operand]] = [[]]
     for token in re.findall(r"[][{}]|[^][{},\s][^][{},]*", text):
@@ -57,7 +66,7 @@ def _operands(text: str) -> tuple[Operand, ...]:
 @functools.lru_cache(maxsize=512)
 def parse(text: str) -> tuple[Instruction, ...]:
     """Scopes and the declarations of registers are dropped: a register is whatever was last written under its name."""
-    text = re.sub(r"\$\{(\d+)\}", r"$\1", re.sub(r"//[^\n]*|/\*.*?\*/", " ", text, flags=re.DOTALL))
+    text = re.sub(r"\$\{(\d+)\}", r"$\1", _COMMENT.sub(" ", text))
     instructions = []
     for statement in text.split(";"):
         statement = statement.lstrip("{} \t\r\n")

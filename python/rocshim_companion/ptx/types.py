@@ -7,7 +7,7 @@ from ..amdgpu.values import bits_of, vector_of
 
 @dataclass(frozen=True)
 class Type:
-    kind: str  # "b" for bits, "s" and "u" for integers, "f" for floats, or the format of an 8-bit float
+    kind: str  # "b" for bits, "s" and "u" for integers, "f" for floats, or the format of a short float
     element: str  # in LLVM
     count: int = 1
 
@@ -30,5 +30,8 @@ TYPES = {
     "bf16": Type("f", "bfloat"),
     "bf16x2": Type("f", "bfloat", 2),
     "f32": Type("f", "float"),
+    "f32x2": Type("f", "float", 2),
+    "tf32": Type("tf32", "i32"),
+    "e2m1x2": Type("e2m1", "i8", 2),
     "f64": Type("f", "double"),
 }

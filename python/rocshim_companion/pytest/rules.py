@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 BUILT_IN = os.path.join(os.path.dirname(__file__), "skips.ini")
 CONFTEST = "conftest.py"
 KEYS = ("files", "tests", "skip", "waive", "values", "needs")
-SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32", "ROCSHIM_MOSAIC")
+SETTINGS = ("ROCSHIM_LDS", "ROCSHIM_GPUS", "ROCSHIM_ATOMICS", "ROCSHIM_TF32", "ROCSHIM_MOSAIC", "ROCSHIM_PTX")
 NEEDS = {need.lower(): need for need in (*SETTINGS, *(patch for patch in PATCHES.values() if "." in patch))}
 
 

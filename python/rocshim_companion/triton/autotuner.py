@@ -1,4 +1,4 @@
-"""Keeps Triton's autotuner to the configurations that fit in real LDS, whenever one does.
+"""Keeps Triton's autotuner to the configurations that fit in real LDS and in 1024 threads, whenever one does.
 
 Without the shim the others drop out through `OutOfResources`, so a program that worked runs the same kernels.
 """
@@ -20,7 +20,11 @@ def _fits(tuner: Any, configuration: Any, keywords: dict[str, Any], lds: int) ->
     except Exception:
         return True  # the autotuner meets the same error, and knows what to do with it
     metadata = getattr(kernel, "metadata", None)
-    return metadata is None or (metadata.shared <= lds and metadata.num_warps * metadata.warp_size <= 1024)
+    if metadata is None:
+        return True
+    return bool(
+        metadata.shared <= lds and max(metadata.num_warps, configuration.num_warps) * metadata.warp_size <= 1024
+    )
 
 
 def install(module: ModuleType, patch: Patch) -> None:

@@ -1,9 +1,10 @@
-"""`tl.dot(..., input_precision="tf32")` on AMD GPUs where Triton refuses it.
+"""`tl.dot(..., input_precision="tf32")` and `"tf32x3"` on AMD GPUs where Triton refuses it.
 
 before:  dot(a, b, input_precision="tf32")
 after:   dot(a & 0xffffe000, b & 0xffffe000, input_precision="ieee")
 
 Triton on NVIDIA truncates too. "tf32" is not added to the allowed precisions: that would make it every dot's default.
+"tf32x3" is a way to come close to fp32, so it becomes one fp32 product.
 """
 
 from types import ModuleType
@@ -32,11 +33,11 @@ def install(module: ModuleType, patch: Patch) -> None:
     @patch.wrap(module.TritonSemantic, "dot", reads=["self", "lhs", "rhs", "input_precision"])
     def dot(call: Call) -> Any:
         semantic, a, b = call["self"], call["lhs"], call["rhs"]
-        options = semantic.builder.options
-        refused = str(call["input_precision"]).lower() == "tf32" and "tf32" not in options.allowed_dot_input_precisions
+        options, precision = semantic.builder.options, str(call["input_precision"]).lower()
+        refused = precision in ("tf32", "tf32x3") and precision not in options.allowed_dot_input_precisions
         if not refused or options.backend_name != "hip" or (mode := shim.setting("ROCSHIM_TF32")) == "off":
             return call()
         call.emulates("TF32")
-        if mode != "fp32" and a.dtype.is_fp32() and b.dtype.is_fp32():
+        if precision == "tf32" and mode != "fp32" and a.dtype.is_fp32() and b.dtype.is_fp32():
             a, b = _truncated(semantic, module.tl, a), _truncated(semantic, module.tl, b)
         return call(lhs=a, rhs=b, input_precision="ieee")

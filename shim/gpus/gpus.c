@@ -104,7 +104,16 @@ static void find_pools(const struct chip *chip) {
     HSA(hsa_amd_agent_iterate_memory_pools)(chip->agent, note_pool, real_pools[chip->index]);
 }
 
-// A list of real cards alone may be a launcher's choice among the GPUs, or may isolate a job that wants several.
+static bool is_later_rank(void) {
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", NULL};
+    for (const char *const *name = ranks; *name; name++)
+        if (strtol(getenv(*name) ?: "", NULL, 10) > 0)
+            return true;
+    return false;
+}
+
+// A list of real cards alone may be a launcher's choice among the GPUs, or may isolate a job that wants several. Such a
+// job skips tests and never asks for the GPUs that it lacks, so the hint cannot wait for that. One rank gives it.
 static void hint_at_isolation(void) {
     const char *list = getenv("ROCR_VISIBLE_DEVICES");
     if (!list || getenv("ROCSHIM_GPUS_FROM") || !visible_count || visible_count >= settings()->gpus)
@@ -112,10 +121,10 @@ static void hint_at_isolation(void) {
     for (unsigned index = 0; index < visible_count; index++)
         if (visible_gpus[index]->is_virtual)
             return;
-    log_warn_once(
-        "ROCR_VISIBLE_DEVICES=%s leaves %u of the %u GPUs of ROCSHIM_GPUS. ROCSHIM_GPUS_FROM=visible makes the "
-        "others on the cards that it names; ROCSHIM_GPUS_FROM=node leaves it so, without this line",
-        list, visible_count, settings()->gpus);
+    log_once(is_later_rank() ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
+             "ROCR_VISIBLE_DEVICES=%s leaves %u of the %u GPUs of ROCSHIM_GPUS. ROCSHIM_GPUS_FROM=visible makes the "
+             "others on the cards that it names; ROCSHIM_GPUS_FROM=node leaves it so, without this line",
+             list, visible_count, settings()->gpus);
 }
 
 void gpus_start(void) {

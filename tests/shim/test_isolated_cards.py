@@ -70,6 +70,8 @@ def test_a_mask_counts_the_gpus_that_were_made():
         (2, {"ROCR_VISIBLE_DEVICES": 1, "ROCSHIM_GPUS_FROM": "node"}, 0),
         (2, {"ROCR_VISIBLE_DEVICES": 1, "ROCSHIM_GPUS": "off"}, 0),
         (2, {"HIP_VISIBLE_DEVICES": 1}, 0),
+        (2, {"ROCR_VISIBLE_DEVICES": 1, "SLURM_PROCID": 0, "RANK": 0}, 1),
+        (2, {"ROCR_VISIBLE_DEVICES": 1, "SLURM_PROCID": 0, "RANK": 1}, 0),
     ],
 )
 def test_a_process_that_is_left_too_few_real_cards_gets_a_hint(real, settings, hints):

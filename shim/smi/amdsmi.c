@@ -77,7 +77,9 @@ static uint64_t give_handles(const uint64_t *handles, uint32_t count, uint64_t r
 }
 
 static uint64_t get_sockets(struct smi_call *call) {
-    return give_handles(call->view->sockets, call->view->socket_count, call->words[0], call->words[1]);
+    uint32_t own_count = 0, status = smi_ask(call->library, call->name, (uintptr_t)&own_count, 0, 0);
+    return status ? status
+                  : give_handles(call->view->sockets, call->view->socket_count, call->words[0], call->words[1]);
 }
 
 static uint64_t get_processors_of_type(struct smi_call *call, uint32_t type, uint64_t room, uint64_t array) {
@@ -101,7 +103,7 @@ static uint64_t get_processors_by_type(struct smi_call *call) {
     return get_processors_of_type(call, call->words[1], call->words[3], call->words[2]);
 }
 
-static uint64_t get_network_cards(struct smi_call *call) {
+static uint64_t get_other_processors(struct smi_call *call) {
     return get_processors_of_type(call, TYPE_OTHER, call->words[1], call->words[2]);
 }
 
@@ -256,12 +258,12 @@ static uint64_t get_nearest(struct smi_call *call) {
 // No other value can equal a handle, so the last rows serve the functions that take none too, and those of later
 // releases. A function without arguments needs a row of its own.
 static const struct smi_row rows[] = {
-    {"amdsmi_@(reset_ttm_pages_limit|gpu_driver_reload)", NO_GPU, smi_forward},
+    {"amdsmi_@(shut_down|reset_ttm_pages_limit|gpu_driver_reload)", NO_GPU, smi_forward},
     {"amdsmi_get_socket_handles", NO_GPU, get_sockets},
     {"amdsmi_get_socket_info", NO_GPU, get_socket_name},
     {"amdsmi_get_processor_handles", NO_GPU, get_processors},
     {"amdsmi_get_processor_handles_by_type", NO_GPU, get_processors_by_type},
-    {"amdsmi_get_nic_processor_handles", NO_GPU, get_network_cards},
+    {"amdsmi_get_@(nic|switch)_processor_handles", NO_GPU, get_other_processors},
     {"amdsmi_get_processor_handle_from_bdf", NO_GPU, find_by_bdf},
     {"amdsmi_get_processor_count_from_handles", NO_GPU, count_kinds},
     {"amdsmi_get_gpu_process_list_by_pid", NO_GPU, list_processes},

@@ -23,7 +23,7 @@
 
 static struct entry {
     struct smi_library *library;
-    const struct smi_row *row; // NULL for the functions that start and stop the library
+    const struct smi_row *row; // NULL for the function that starts the library
     const char *name;
     smi_function *_Atomic function; // set last
 } entries[MOST_ENTRIES];
@@ -100,7 +100,7 @@ static struct smi_library *library_holding(const void *function, const struct sm
 
 static const struct smi_row *row_for(const struct smi_api *api, const char *name) {
     const struct smi_row *row = api->rows;
-    if (!fnmatch("@(amdsmi|rsmi)_@(init|shut_down)", name, FNM_EXTMATCH))
+    if (!strcmp(name, api->init))
         return NULL;
     while (fnmatch(row->patterns, name, FNM_EXTMATCH) != 0)
         row++;
@@ -150,13 +150,13 @@ static void survey(struct smi_library *library) {
 
 __attribute__((used)) static uint64_t smi_enter(unsigned index, const uint64_t words[SMI_WORDS]) {
     const struct entry *entry = &entries[index];
+    entry->library->calls++;
     struct smi_call call = {entry->library, entry->library->view, entry->name, .function = entry->function};
     memcpy(call.words, words, sizeof call.words);
-    if (entry->row && call.view)
-        return smi_translate_and_serve(&call, entry->row);
-    uint64_t result = smi_forward(&call);
+    uint64_t result = entry->row && call.view ? smi_translate_and_serve(&call, entry->row) : smi_forward(&call);
     if (!entry->row && (uint32_t)result == SMI_SUCCESS)
         survey(entry->library);
+    entry->library->calls--;
     return result;
 }
 

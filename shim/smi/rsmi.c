@@ -24,8 +24,9 @@ static uint64_t other_name(uint64_t word) { return (uint32_t)word == INDEX_OF_CP
 
 static uint64_t count_gpus(struct smi_call *call) {
     uint32_t status = smi_forward(call);
-    if (status == SMI_SUCCESS)
-        *(uint32_t *)call->words[0] = call->view->count;
+    uint32_t *count = (uint32_t *)call->words[0];
+    if (status == SMI_SUCCESS && *count)
+        *count = call->view->count;
     return status;
 }
 

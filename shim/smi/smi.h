@@ -28,7 +28,8 @@ struct smi_gpu {
     bool is_virtual;
 };
 
-// What one copy of a library is to show. It never changes; a later init may replace it.
+// What one copy of a library is to show. It never changes; a later init may replace it. It outlasts a shut-down,
+// so a list of GPUs is given only if the library gives its own.
 struct smi_view {
     bool hides_cards; // ROCSHIM_GPUS_FROM=visible has chosen among them
     unsigned count;
@@ -42,6 +43,7 @@ struct smi_library {
     const struct smi_api *api;
     void *handle;
     const struct smi_view *_Atomic view; // NULL while no GPU is added: every call then passes unchanged
+    atomic_uint calls;                   // under way; each is counted before it reads `view`
     struct smi_library *next;
 };
 
@@ -80,7 +82,8 @@ extern const struct smi_api amdsmi_api, rsmi_api;
 
 // ---- view.c
 
-// Brings the library's view up to date, without starting ROCr or fixing the settings.
+// Brings the library's view up to date, without starting ROCr or fixing the settings. Only for a counted call that has
+// just started the library, since no other keeps it from being shut down meanwhile.
 void smi_survey(struct smi_library *library);
 
 // ---- calls.c

@@ -71,16 +71,22 @@ static bool make_view(const struct smi_library *library, struct survey *survey) 
     return true;
 }
 
-// Another thread may still be reading a view that is replaced, so none is freed. An equal one is not replaced.
+// Another call may still be reading the old view, which is then never freed.
+static void replace_view(struct smi_library *library, const struct smi_view *view) {
+    const struct smi_view *old = atomic_exchange(&library->view, view);
+    if (library->calls == 1)
+        free((void *)old);
+}
+
 void smi_survey(struct smi_library *library) {
     struct survey *survey = calloc(1, sizeof *survey);
     const struct smi_view *before = library->view;
     if (!survey || !make_view(library, survey))
-        library->view = NULL;
+        replace_view(library, NULL);
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is calloc's
     else if (!before || memcmp(before, &survey->view, sizeof *before) != 0) {
         struct smi_view *view = malloc(sizeof *view);
-        library->view = view ? memcpy(view, &survey->view, sizeof *view) : NULL;
+        replace_view(library, view ? memcpy(view, &survey->view, sizeof *view) : NULL);
     }
     free(survey);
 }

@@ -1,6 +1,7 @@
 """amdsmi and rocm-smi, Debian's libraries and commands, show the GPUs that HIP shows."""
 
 import ctypes
+import gc
 import json
 import os
 import re
@@ -261,3 +262,41 @@ def start_amdsmi_after_rsmi_has_come():
 
 def test_amdsmi_keeps_its_own_rsmi_init_when_another_is_opened_globally():
     assert node(5).call_fresh(start_amdsmi_after_rsmi_has_come).value == 5
+
+
+def start_and_stop(file):
+    library = ctypes.CDLL(str(file))
+    assert library.rsmi_init(c_uint64(0)) == library.rsmi_shut_down() == SUCCESS
+    return list((ctypes.c_int * 2).in_dll(library, "questions"))
+
+
+def test_the_shim_asks_a_library_only_while_the_caller_has_it_started():
+    built = mirror.library(Path(__file__).with_name("counts_users.c"))
+    assert node().call_fresh(start_and_stop, built).value == [0, 1]
+
+
+class Heap(ctypes.Structure):
+    _fields_ = (("before", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
+
+
+def grow_over_restarts(count):
+    (mallinfo := ctypes.CDLL(None).mallinfo2).restype = Heap
+
+    def restart():
+        (smi, handles), (library, indices) = amdsmi(), rsmi()
+        smi.amdsmi_shut_down(), library.rsmi_shut_down()
+        assert library.rsmi_num_monitor_devices(byref(left := c_uint32())) == SUCCESS and not left.value
+        for ask in (smi.amdsmi_get_socket_handles, lambda: smi.amdsmi_get_gpu_device_bdf(handles[-1])):
+            with pytest.raises(smi.AmdSmiLibraryException, match="NOT_INIT"):
+                ask()
+        assert len(handles) == len(indices)
+        gc.collect()
+        return mallinfo().in_use
+
+    used = [restart() for _ in range(2 * count)]
+    return (used[-1] - used[count - 1]) // count
+
+
+def test_a_shut_down_ends_the_gpus_and_a_restart_leaks_nothing():
+    with_shim, without = (node(shim=shim).call_fresh(grow_over_restarts, 5).value for shim in (True, False))
+    assert with_shim - without < 4096

@@ -182,6 +182,63 @@ def test_tokens_and_heads_that_cannot_be_split_are_gathered(rng):
     problem.check(jax.jit(cudnn)(q, k, v), problem.expected()[0][:1])
 
 
+def test_a_scale_for_each_head_has_a_gradient_that_padding_does_not_reach(rng):
+    problem = Problem(rng, "float32", tokens=(3, 11), heads=(3, 3))
+    d_output, q, k, v, _ = problem.inputs
+    scale, lengths = np.float32([0.2, -0.5, 1]).reshape(3, 1, 1), np.int32([2, 2])
+    problem.inputs[1], problem.scale = q * scale[:, 0], 1
+    (output, d_scaled, *_), _ = problem.expected(np.arange(3)[:, None] < 2)
+    d_scale = (d_scaled * q).sum((0, 1, 3)).reshape(scale.shape)
+    q[:, 2] = np.nan
+
+    run = with_gradients(lambda scale: cudnn(q, k, v, scale=scale, query_seq_lengths=lengths))
+
+    problem.check(jax.jit(run)(d_output, scale), [output, d_scale])
+
+
+def test_more_workgroups_than_one_axis_of_a_grid_holds(rng, monkeypatch):
+    monkeypatch.setattr("rocshim_companion.jax.attention.kernels.MOST_ALONG_AXIS", 4)
+    problem = Problem(rng, batch=7, heads=(1, 1))
+    problem.check(jax.jit(cudnn)(*problem.inputs[1:]), problem.expected()[0][:1])
+
+
+@runs_no_kernel
+def test_no_axis_of_a_grid_reaches_32_bits():
+    tokens = jax.ShapeDtypeStruct((2**21, 4, 8, 8), np.float16)
+    grid = re.findall(r"grid_[xyz] = (\d+)", jax.jit(cudnn).lower(tokens, tokens, tokens).as_text())
+    assert list(map(int, grid)) == [2**23, 2, 1]
+
+
+@runs_no_kernel
+def test_explicit_shardings_survive_a_shared_query_and_further_derivatives():
+    mesh = Mesh(np.reshape(jax.devices(), (2, 2)), ("batch", "heads"), axis_types=(AxisType.Explicit,) * 2)
+    q = jax.ShapeDtypeStruct((9, 4, 8), np.float16, sharding=NamedSharding(mesh, P(None, "heads")))
+    k = jax.ShapeDtypeStruct((2, 11, 2, 8), np.float16, sharding=NamedSharding(mesh, P("batch", None, "heads")))
+
+    def run(q, k):
+        output, pull_back = jax.vjp(jax.vmap(cudnn, (None, 0, 0)), q, k, k)
+        return output, pull_back(output)[1]
+
+    with jax.set_mesh(mesh):
+        traced = jax.jit(lambda *inputs: jax.jvp(run, inputs, inputs)).trace(q, k)
+        traced.lower()
+    assert {each.sharding.spec for each in traced.jaxpr.out_avals} == {P("batch", None, "heads", None)}
+
+
+@runs_no_kernel
+def test_the_transpose_of_the_gradient_is_the_tangent(rng):
+    problem = Problem(rng, "float32")
+    d_output, *inputs = jax.device_put(problem.inputs[:4], jax.devices("cpu")[0])
+
+    @jax.jit
+    def tangents(*inputs):
+        (transposed,) = jax.linear_transpose(jax.vjp(cudnn, *inputs)[1], d_output)(inputs)
+        return transposed, jax.jvp(jax.nn.dot_product_attention, inputs, inputs)[1]
+
+    ours, xlas = tangents(*inputs)
+    problem.check(ours, [np.asarray(xlas)])
+
+
 def test_forward_mode_and_second_derivatives(rng):
     problem = Problem(rng)
     d_output, q, k, v, _ = problem.inputs
@@ -233,7 +290,11 @@ def test_on_the_cpu_exported_and_empty(rng):
 
 
 @runs_no_kernel
-def test_a_bias_that_does_not_broadcast_is_named(rng):
+def test_bad_arguments_are_named(rng):
+    with pytest.raises(ValueError, match="left window must be 0 or more, but is -1"):
+        cudnn(*Problem(rng).inputs[1:], local_window_size=(-1, 0))
+    with pytest.raises(ValueError, match=r"scale of shape \(1, 1, 1, 8\) does not broadcast"):
+        cudnn(*Problem(rng).inputs[1:], scale=np.ones(8))
     with pytest.raises(ValueError, match=r"bias of shape \(1, 2, 9, 10\) does not broadcast to \(2, 2, 9, 11\)"):
         cudnn(*Problem(rng, bias=(1, 2, 9, 10)).inputs[1:])
 

@@ -26,6 +26,7 @@ COMPILER = {"compiler_params": triton.CompilerParams(num_warps=4, num_stages=1)}
 if "backend" in inspect.signature(pl.pallas_call).parameters:
     COMPILER["backend"] = "triton"
 
+MOST_ALONG_AXIS = 2**24 - 1  # workgroups of 256: an axis of a grid has fewer than 2^32 work-items
 ZERO = np.int32(0)
 
 
@@ -177,16 +178,21 @@ def _over_sharers(
 
 def _launch(kernel: Callable[..., None], grid: Sequence[int], arrays: Arrays, results: Arrays) -> list[Any]:
     """Calls `kernel(refs, *index)` for each index in the grid. `results` has the shapes and types of what it stores."""
+    count = math.prod(grid)
+    layers = -(-count // MOST_ALONG_AXIS)
 
     def entry(*refs: Any) -> None:
-        kernel(dict(zip([*arrays, *results], refs, strict=True)), *_digits(pl.program_id(0), grid))
+        number = pl.program_id(0) * layers + pl.program_id(1)
+        with_names = dict(zip([*arrays, *results], refs, strict=True))
+        pl.when(number < count)(lambda: kernel(with_names, *_digits(number, grid)))
 
     # Pallas has signed 32-bit offsets for an array of up to 4 GiB, which do not reach all of one with 1-byte elements.
     if "mask" in arrays and 2**31 < arrays["mask"].size <= 2**32:
         arrays = arrays | {"mask": arrays["mask"].astype(jnp.int16)}
     shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in results.values()]
     name = f"rocshim_attention_{next(iter(results))}"
-    return list(pl.pallas_call(entry, shapes, grid=(math.prod(grid),), name=name, **COMPILER)(*arrays.values()))
+    call = pl.pallas_call(entry, shapes, grid=(-(-count // layers), layers), name=name, **COMPILER)
+    return list(call(*arrays.values()))
 
 
 def forward(arrays: Arrays, scale: float) -> list[Any]:

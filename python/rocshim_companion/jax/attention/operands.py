@@ -17,6 +17,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 Arrays = dict[str, Any]
 
@@ -28,6 +29,11 @@ KERNEL_TYPES = (jnp.float16, jnp.bfloat16, jnp.float32)
 def _in_kernel_type(array: Any) -> Any:
     """JAX's own attention has its softmax in fp32 too, whatever the type."""
     return array if array.dtype in KERNEL_TYPES else array.astype(jnp.float32)
+
+
+def _check_broadcast(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if any(size not in (1, whole) for size, whole in zip(array.shape, shape, strict=True)):
+        raise ValueError(f"attention's {name} of shape {array.shape} does not broadcast to {shape}")
 
 
 def _limits(queries: Any, keys: Any, q_lengths: Any, kv_lengths: Any, window: Any, is_causal: bool) -> Any:
@@ -56,23 +62,24 @@ def gather(
 ) -> tuple[Arrays, float]:
     """From cuDNN's arguments, in which tokens come before heads. Also returns the scale that is left to apply."""
     (batch, queries, heads, _), keys = query.shape, key.shape[1]
-    if isinstance(scale, jax.core.Tracer):
-        query, key, value = (each.astype(jnp.float32) for each in (query, key, value))
-        query, scale = query * scale.astype(jnp.float32), 1
+    if window is not None and not isinstance(window, jax.core.Tracer) and window < 1:
+        raise ValueError(f"attention's left window must be 0 or more, but is {window - 1}")
     arrays = {
         name: _in_kernel_type(array).swapaxes(1, 2)
         for name, array in (("query", query), ("key", key), ("value", value))
     }
-    arrays["limits"] = _limits(queries, keys, q_lengths, kv_lengths, window, is_causal)
-    if bias is not None:
-        arrays["bias"] = _in_kernel_type(bias)
-    if mask is not None:
-        arrays["mask"] = mask
-    scores = (batch, heads, queries, keys)
-    for name in arrays.keys() & {"bias", "mask"}:
-        if any(size not in (1, whole) for size, whole in zip(arrays[name].shape, scores, strict=True)):
-            raise ValueError(f"attention's {name} of shape {arrays[name].shape} does not broadcast to {scores}")
-    return arrays, float(scale)
+    limits = _limits(queries, keys, q_lengths, kv_lengths, window, is_causal)
+    if isinstance(scale, jax.core.Tracer) or np.ndim(scale):
+        arrays = {name: array.astype(jnp.float32) for name, array in arrays.items()}
+        factors = jnp.array(scale, jnp.float32, ndmin=4)
+        _check_broadcast("scale", factors, (batch, heads, queries, 1))
+        is_unpadded = lax.broadcasted_iota(jnp.int32, (1, 1, queries, 1), 2) < limits[..., :1]
+        arrays["query"], scale = jnp.where(is_unpadded, arrays["query"], 0) * factors, 1
+    for name, array in (("bias", bias), ("mask", mask)):
+        if array is not None:
+            _check_broadcast(name, array, (batch, heads, queries, keys))
+            arrays[name] = array if name == "mask" else _in_kernel_type(array)
+    return arrays | {"limits": limits}, float(scale)
 
 
 def is_visible(query: Any, key: Any, limits: Any) -> Any:

@@ -21,7 +21,7 @@ from jax._src import config, core, dispatch
 from jax._src.interpreters import ad, batching, mlir
 from jax._src.mesh import use_abstract_mesh
 from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec, auto_axes
 
 from . import kernels, operands, plain
 from .operands import Arrays
@@ -69,7 +69,18 @@ def _named(names: Sequence[str], values: Sequence[Any]) -> Arrays:
 
 
 def _in_plain(*values: Any, step: str, names: Sequence[str], scale: float, **_: Any) -> list[Any]:
-    return STEPS[step].plain(_named(names, values), scale)
+    """Where shardings are part of types, the results take those of the primitive, and the compiler picks the rest."""
+
+    def run(*arrays: Any) -> list[Any]:
+        return STEPS[step].plain(_named(names, arrays), scale)
+
+    types = [jax.typeof(each) for each in values]
+    mesh = next((each.sharding.mesh for each in types if each.sharding.mesh.explicit_axes), None)
+    if mesh is None:
+        return run(*values)
+    specs = [each.sharding.spec for each in _results(*types, step=step, names=names)]
+    with use_abstract_mesh(mesh):
+        return list(auto_axes(run, axes=mesh.explicit_axes, out_sharding=specs)(*values))
 
 
 def _results(*avals: Any, step: str, names: Sequence[str], **_: Any) -> list[Any]:
@@ -92,8 +103,18 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **parameters: Any) -> 
     return results, [tangent, *(ad.Zero(jax.typeof(each).to_tangent_aval()) for each in results[1:])]
 
 
-def _transpose(cotangents: Sequence[Any], *values: Any, names: Sequence[str], scale: float, **_: Any) -> list[Any]:
+def _transpose_in_plain(cotangents: Sequence[Any], given: Arrays, **parameters: Any) -> list[Any]:
+    linear = {name: ad.zeros_like_aval(value.aval) for name, value in given.items() if ad.is_undefined_primal(value)}
+    _, pull_back = jax.vjp(lambda some: _in_plain(*(given | some).values(), **parameters), linear)
+    (by_name,) = pull_back([ad.instantiate_zeros(each) for each in cotangents])
+    return [by_name.get(name) for name in given]
+
+
+def _transpose(cotangents: Sequence[Any], *values: Any, **parameters: Any) -> list[Any]:
+    names, scale = parameters["names"], parameters["scale"]
     given = _named(names, values)
+    if parameters["step"] != "tangent":
+        return _transpose_in_plain(cotangents, given, **parameters)
     wanted = {name.removeprefix("t_") for name, value in given.items() if ad.is_undefined_primal(value)}
     arrays = {name: value for name, value in given.items() if not name.startswith("t_")}
     arrays["d_output"] = ad.instantiate_zeros(cotangents[0])
@@ -110,12 +131,13 @@ def _vmap(
     values: Sequence[Any], axes: Sequence[Any], *, step: str, names: Sequence[str], scale: float, **_: Any
 ) -> Any:
     """The axis joins the stack. An operand without it is copied only where its shape must be that of a result."""
-    size = next(value.shape[axis] for value, axis in zip(values, axes, strict=True) if axis is not None)
+    mapped, along = next(pair for pair in zip(values, axes, strict=True) if pair[1] is not None)
+    size, mesh_axis = mapped.shape[along], jax.typeof(mapped).sharding.spec[along]
     whole = {"query", "d_output", *STEPS[step].like} if step != "tangent" else set(names)
     if any(axes[names.index(name)] is not None for name in ("key", "value")):
         whole |= {"key", "value"}  # their gradients come from one kernel
     arrays = {
-        name: lax.broadcast(value, (size if name in whole else 1,)) if axis is None else jnp.moveaxis(value, axis, 0)
+        name: batching.bdim_at_front(value, axis, *((size, mesh_axis) if name in whole else (1, None)))
         for name, value, axis in zip(names, values, axes, strict=True)
     }
     results = _run(step, arrays, scale)

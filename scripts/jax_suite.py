@@ -21,6 +21,7 @@ PYTEST = ["-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider"]
 ATTENTION = "tests/pallas/gpu_ops_test.py::FusedAttentionTest::test_fused_attention_"
 TRITON = "tests/pallas/triton_pallas_test.py"
 OPERATIONS = "tests/pallas/ops_test.py"
+DISTRIBUTED, NEEDS_FOUR = "tests/pallas/gpu_pallas_distributed_test.py", "test_remote_dma_2d_mesh"
 X64_CASES = "test_atomic_cas or test_atomic_counter or test_array_reduce_arg"
 GROUPS = {
     "headline": [
@@ -32,7 +33,11 @@ GROUPS = {
     "nn": ["tests/nn_test.py", "-k", "testDotProductAttention or testScaledMatmul or testScaledDotGeneral"],
     "x64": [TRITON, OPERATIONS, "-k", f"({X64_CASES}) and not Interpret"],
     "sample": ["tests/lax_test.py", OPERATIONS],
+    "distributed": [DISTRIBUTED, "-k", f"not {NEEDS_FOUR}"],
+    "distributed4": [DISTRIBUTED, "-k", NEEDS_FOUR],
 }
+SETTINGS = {"distributed": ["ROCSHIM_GPUS=2"], "distributed4": ["ROCSHIM_GPUS=4"]}
+NEED_MOSAIC = ("distributed", "distributed4")  # and so JAX 0.9
 SAMPLE_SIZE, SAMPLE_SEED = 300, 0
 
 Results = dict[str, tuple[str, str]]  # by test: its outcome, and the reason for a skip
@@ -45,7 +50,7 @@ class Rig:
     gpus: str
 
     def pytest(self, group: str, arguments: list[str], shim: str, capture: bool = False) -> str:
-        settings = [f"ROCSIM_GPUS={self.gpus}", f"JAX_ENABLE_X64={int(group == 'x64')}"]
+        settings = [f"ROCSIM_GPUS={self.gpus}", f"JAX_ENABLE_X64={int(group == 'x64')}", *SETTINGS.get(group, [])]
         command = [str(WITH_JAX), self.version, *settings, *PYTEST, *arguments]
         output = subprocess.PIPE if capture else sys.stderr
         environment = {**os.environ, "SHIM": shim}
@@ -91,7 +96,7 @@ def run_group(rig: Rig, group: str) -> bool:
         baseline = rig.results(group, arguments, "off")
         print_row("sample, without the shim", baseline)
         return bool(named(baseline, "passed")) and named(baseline, "passed") <= named(results, "passed")
-    must_not_skip = group == "headline" and named(results, "skipped")
+    must_not_skip = group in ("headline", "distributed", "distributed4") and named(results, "skipped")
     return bool(named(results, "passed")) and not named(results, "failed") and not must_not_skip
 
 
@@ -104,7 +109,8 @@ def main(arguments: list[str]) -> int:
     if not (Path(checkout) / "tests/lax_test.py").is_file():
         sys.exit(f"jax_suite: {checkout} is not a checkout of JAX: it has no tests/lax_test.py")
     print(f"JAX {version} on {gpus}\n\n| Group | Tests | Passed | Failed | Skipped | Why |\n|---|---|---|---|---|---|")
-    passed = [run_group(Rig(version, Path(checkout), gpus), group) for group in groups or GROUPS]
+    served = [group for group in GROUPS if group not in NEED_MOSAIC or not version.startswith(("0.7.", "0.8."))]
+    passed = [run_group(Rig(version, Path(checkout), gpus), group) for group in groups or served]
     return 0 if all(passed) else 1
 
 

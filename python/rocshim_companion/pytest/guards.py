@@ -10,7 +10,8 @@ before:  if on_radeon:                 after:   other = True
 
 before:  skipIf(on_radeon, "no LDS")   after:   guard.mark(4, skipIf, on_radeon, "no LDS")
 
-An assertion is left out if the guard waives it. The guard is told which others a test has, and which it reaches.
+An assertion or an early `return` is left out if the guard says so. The guard is told which other assertions a test has,
+and which it reaches.
 """
 
 import ast
@@ -74,6 +75,8 @@ class Guards(ast.NodeTransformer):
         is_assertion = syntax.is_assertion(node)
         if node in self.numbers and is_assertion:
             return _at(node, _unless(_call("waives", self.numbers[node]), [node]))
+        if node in self.numbers and isinstance(node, ast.Return) and not node.value:
+            return _at(node, _unless(_call("goes_on", self.numbers[node]), [node]))
         if node in self.numbers:
             manager = ast.withitem(_call("skip", self.numbers[node]), ast.Name(SKIP, ast.Store()))
             return _at(node, ast.With([manager], [node]))

@@ -78,6 +78,10 @@ class Guard:
 
         return _Skip(lifts)
 
+    def goes_on(self, number: int) -> bool:
+        line, rules = self.found[number][0].node.lineno, self._rules(number, sys._getframe(1))
+        return self.lifter.lifts(rules, "it returns early", self.path, line, _obstacle(((self.path, line),)))
+
     def waives(self, number: int) -> bool:
         return self.lifter.waives(self._rules(number, sys._getframe(1)))
 

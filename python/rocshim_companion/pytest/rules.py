@@ -57,6 +57,8 @@ class Rule:
     def select(self, sites: Iterable["Site"]) -> set["Site"]:
         """Those of a file's sites that are of its kind and have its text, in any function."""
         of_its_kind = [site for site in sites if (site.kind == "assertion") == self.waives]
+        if self.waives or not self.source.typed.endswith(r"\nreturn$"):
+            of_its_kind = [site for site in of_its_kind if site.kind != "return"]
         texts = self.source.select([site.text for site in of_its_kind])
         return {site for site in of_its_kind if site.text in texts}
 

@@ -69,7 +69,7 @@ def is_elif(node: ast.AST, parent: ast.AST | None) -> bool:
 
 @dataclass(frozen=True)
 class Site:
-    kind: Literal["skip", "mark", "assertion"]
+    kind: Literal["skip", "mark", "assertion", "return"]
     node: ast.stmt | ast.Call
     function: str  # the outermost one around it, or what it decorates; "" at the top of the file
     text: str  # its source, after the conditions of the `if`s around it
@@ -85,6 +85,8 @@ def sites(node: ast.AST, assertions: bool, function: str = "", conditions: Seque
         return
     if isinstance(node, ast.stmt) and assertions and is_assertion(node):
         yield Site("assertion", node, function, text())
+    if isinstance(node, ast.Return) and not node.value and conditions and function.startswith("test"):
+        yield Site("return", node, function, text())
     if isinstance(node, ast.Call) and called_name(node) in MARKS:
         yield Site("mark", node, function, text(), called_name(node))
     inner = function or (node.name if isinstance(node, Function) else "")

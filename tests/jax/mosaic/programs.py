@@ -77,7 +77,7 @@ def on_a_small_chip():
     devices, large = jax.devices(), 100 << 10
     yield "too many", lambda: ring_error(ranks.ring(9, large), devices[:2], 9)
     yield "too many ranks", lambda: ring_error(ranks.ring(8, large), devices[:3], 8)
-    filling = ranks.on_each(ranks.ring(8, large), 2)
+    filling = ranks.on_each(ranks.ring(8, large, rounds=50), 2)
     yield "full", lambda: ranks.check_ring(rng(), devices[:2], 8, filling)
     yield "small", lambda: ranks.check_ring(rng(), devices, 16)
 

@@ -52,14 +52,14 @@ def neighbour(step=1):
     return (jax.lax.axis_index("x") + step) % jax.lax.axis_size("x")
 
 
-def meet_all(semaphore, blocks=1):
-    """A barrier for every workgroup of every rank."""
+def meet_all(semaphore, arrivals=1):
+    """A barrier for every workgroup of every rank. `arrivals` counts those of one rank so far."""
     for step in range(jax.lax.axis_size("x")):
         pl.semaphore_signal(semaphore, device_id=neighbour(step))
-    pl.semaphore_wait(semaphore, blocks * jax.lax.axis_size("x"), decrement=False)
+    pl.semaphore_wait(semaphore, arrivals * jax.lax.axis_size("x"), decrement=False)
 
 
-def ring(blocks=1, shared_bytes=4 * ROW, add=0):
+def ring(blocks=1, shared_bytes=4 * ROW, add=0, rounds=1):
     """Each workgroup writes a row to the next rank, through the end of its shared memory. Once all have, each copies
     the row of another workgroup that its own rank was sent. `after_ring` gives the result."""
 
@@ -67,7 +67,8 @@ def ring(blocks=1, shared_bytes=4 * ROW, add=0):
         block, staged = jax.lax.axis_index("block"), shared.at[pl.ds(shared.shape[0] - ROW, ROW)]
         staged[...] = x[block, 0, :ROW] + add
         plgpu.remote_ref(y, neighbour())[block, 0, :ROW] = staged[...]
-        meet_all(pl.get_global(SEMAPHORE), blocks)
+        semaphore = pl.get_global(SEMAPHORE)
+        pl.loop(1, rounds + 1)(lambda done: meet_all(semaphore, done * blocks))
         y[block, 1, :ROW] = y[blocks - 1 - block, 0, :ROW]
 
     return kernel(body, scratch=[plgpu.SMEM((shared_bytes // 4,), np.int32)], grid=(blocks,), grid_names=("block",))

@@ -13,6 +13,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from tests.jax.mosaic import ranks
 from tests.jax.mosaic.ranks import ROW, SEMAPHORE, kernel, meet_all, neighbour
 
+SLOW_STEPS = 20_000
 REDUCTIONS = {
     "add": np.add,
     "min": np.minimum,
@@ -36,32 +37,33 @@ def test_through_spilled_shared_memory(rng):
     ranks.check_ring(rng, jax.devices()[:2], blocks=2, shared_bytes=200 << 10)
 
 
-def test_a_peer_is_read_only_once_it_has_its_operand(rng):
-    """The kernel has no semaphore, and rank 0 takes far longer to make its operand, or to be done with it."""
+def churned(value):
+    """It takes rank 0 far longer than the others."""
+    steps = jax.numpy.where(jax.lax.axis_index("x") == 0, SLOW_STEPS, 1)
+    return jax.lax.fori_loop(0, steps, lambda _, value: value * 3 + 1, value)
 
-    def body(x, y):
+
+def after_churning(values):
+    return np.stack([functools.reduce(lambda row, _: row * 3 + 1, range(SLOW_STEPS), values[0]), *values[1:] * 3 + 1])
+
+
+def test_with_no_semaphore_a_peer_is_read_only_once_it_has_its_operand(rng):
+    def make(x, y):
+        y[...] = churned(x[...])
+
+    def read(x, y):
         y[...] = plgpu.remote_ref(x, neighbour())[...]
 
-    def late(x):
-        steps = jax.numpy.where(jax.lax.axis_index("x") == 0, 50, 1)
-        x = jax.lax.fori_loop(0, steps, lambda _, x: x + 1, x)
-        return kernel(body)(x)
-
     values = rng.integers(1 << 30, size=(3, ROW), dtype=np.int32)
-    ranks.check(run(late, values), np.roll(values + [[50], [1], [1]], -1, 0))
+    ranks.check(run(lambda x: kernel(read)(kernel(make)(x)), values), np.roll(after_churning(values), -1, 0))
 
 
-def test_a_late_write_lands_before_the_peer_goes_on(rng):
-    """The kernel has no semaphore, and rank 1 ends long before rank 0 writes to it."""
-
+def test_with_no_semaphore_a_late_write_lands_before_the_peer_goes_on(rng):
     def body(x, y):
-        steps = jax.numpy.where(jax.lax.axis_index("x") == 0, 20_000, 1)
-        mixed = jax.lax.fori_loop(0, steps, lambda _, value: value * 3 + 1, x[...])
-        plgpu.remote_ref(y, neighbour())[...] = mixed
+        plgpu.remote_ref(y, neighbour())[...] = churned(x[...])
 
     values = rng.integers(1 << 30, size=(2, ROW), dtype=np.int32)
-    slow = functools.reduce(lambda value, _: value * 3 + 1, range(20_000), values[0])
-    ranks.check(run(lambda x: ~kernel(body)(x), values), ~np.stack([values[1] * 3 + 1, slow]))
+    ranks.check(run(lambda x: ~kernel(body)(x), values), ~after_churning(values)[::-1])
 
 
 def test_semaphores_count_and_are_taken(rng):

@@ -17,7 +17,8 @@ def two_cards():
 
 
 def test_ranks_on_one_card_are_resident_together_or_refused():
-    outcomes = programs.run(programs.on_a_small_chip, ROCSIM_COMPUTE_UNITS=16, ROCSHIM_MOSAIC_TIMEOUT=200)
+    """No workgroup may ever have to wait for room, so the watchdog needs no patience."""
+    outcomes = programs.run(programs.on_a_small_chip, ROCSIM_COMPUTE_UNITS=16, ROCSIM_WATCHDOG_MS=1)
     assert "2 of its ranks share a real GPU" in outcomes["too many"]
     assert "Each has 9 workgroups, and there is room for 8 each. Use a smaller grid" in outcomes["too many"]
     assert "3 of its ranks share a real GPU" in outcomes["too many ranks"]

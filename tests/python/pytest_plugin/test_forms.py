@@ -121,6 +121,35 @@ def test_each_form_stays_where_its_emulation_is_not_live(settings, tmp_path):
     assert "lifted" not in run.output
 
 
+EARLY_RETURNS = """
+SMALL = True
+
+def test_asked_for():
+    if SMALL:
+        return
+    assert False
+
+def test_named_by_a_rule_for_skips():
+    if not not SMALL:
+        return
+    assert False
+
+def test_in_a_helper():
+    def check():
+        if SMALL:
+            return
+        assert False
+    check()
+"""
+
+
+def test_an_early_return_is_lifted_only_by_a_rule_that_spells_it(tmp_path):
+    table = suite.rule("returns", skip=r"^SMALL\nreturn$") + suite.rule("skips", skip="SMALL")
+    run = suite.run(tmp_path, {"test_returns.py": EARLY_RETURNS}, table, "--tb=no")
+    assert run.named("failed") == {"test_asked_for"}
+    assert run.named("passed") == {"test_named_by_a_rule_for_skips", "test_in_a_helper"}
+
+
 LEFT_ALONE = """
 import io, pytest, subprocess, sys, unittest
 from tests.support import compiler, hip, rig

@@ -6,6 +6,7 @@
 
 #include "shim/log.h"
 #include "shim/mosaic/code.h"
+#include "shim/mosaic/meeting.h"
 #include "shim/mosaic/prints.h"
 #include "shim/mosaic/ranks.h"
 
@@ -113,7 +114,10 @@ static bool run(struct call *call) {
     return ran;
 }
 
-static struct ffi_error *report(const struct call *call, const struct ffi_api *api) {
+// XLA may unload a failed executable at once, with the code and the constants that its earlier work still needs.
+static struct ffi_error *report(struct call *call, const struct ffi_api *api) {
+    meeting_call_off(call);
+    call_await(call);
     char message[2 * CAUSE_BYTES];
     snprintf(message, sizeof message, "rocshim: Mosaic kernel %.*s: %s",
              call->name.size < 256 ? (int)call->name.size : 256, call->name.start ?: "", call->cause);

@@ -11,13 +11,19 @@
 #define STUCK_NS (5 * NANOSECONDS_PER_SECOND) // another thread of a process that waits may be just about to come
 #define WARNING_NS (30 * NANOSECONDS_PER_SECOND)
 
-enum { MOST_MEETINGS = 128, WHOLE_JOB = -1 };
+enum { MOST_MEETINGS = 128, MOST_FAILED_RUNS = 16, WHOLE_JOB = -1 };
 
 // A meeting with no arrivals is free. One that has failed stays, while there is room, for its ranks that are yet to
 // come.
 struct hall {
     struct meeting meetings[MOST_MEETINGS];
     int used;
+    struct failed_run {
+        int64_t run_id;
+        int process;
+        char cause[CAUSE_BYTES];
+    } failed_runs[MOST_FAILED_RUNS]; // the latest
+    unsigned failed_run_count;
 };
 
 #define EACH_MEETING(each, hall)                                                                                       \
@@ -108,6 +114,25 @@ bool meeting_join(struct visit *visit, struct call *call) {
     return meeting || call_fail(call, "%d launches across GPUs are under way, which is the limit", MOST_MEETINGS);
 }
 
+void meeting_call_off(struct call *call) {
+    const struct job *job = job_enter(call, sizeof(struct hall));
+    if (!job)
+        return;
+    struct hall *hall = job_lock(job);
+    struct failed_run *run = &hall->failed_runs[hall->failed_run_count++ % MOST_FAILED_RUNS];
+    *run = (struct failed_run){call->run_id, .process = job->process};
+    memcpy(run->cause, call->cause, CAUSE_BYTES);
+    job_unlock(job);
+}
+
+static void look_for_failed_run(struct visit *visit) {
+    const struct failed_run *runs = visit->hall->failed_runs;
+    for (const struct failed_run *run = runs; run < runs + MOST_FAILED_RUNS; run++)
+        if (*run->cause && run->run_id == visit->call->run_id &&
+            (visit->meeting->scope == WHOLE_JOB || visit->meeting->scope == run->process))
+            call_fail(visit->call, "a rank is missing, since an earlier kernel has failed there: %s", run->cause);
+}
+
 // The driver ends a dead process's kernels.
 static void bury_the_dead(struct visit *visit) {
     EACH_MEETING (meeting, visit->hall)
@@ -132,6 +157,16 @@ static bool is_stuck(struct hall *hall, int devices) {
     return least_missing > devices;
 }
 
+// All fail at once. Otherwise the ranks that go first would be stuck with the others again, in their next launch.
+static void fail_the_stuck(struct hall *hall) {
+    EACH_MEETING (meeting, hall)
+        if (lacks_ranks(meeting) && !*meeting->cause)
+            snprintf(meeting->cause, CAUSE_BYTES,
+                     "%d of its %d ranks cannot come, since they wait in another launch; "
+                     "all processes must run the same programs in the same order",
+                     meeting->ranks - meeting->arrivals, meeting->ranks);
+}
+
 static void look_for_missing(struct visit *visit, uint64_t now) {
     const struct job *job = visit->job;
     const struct meeting *meeting = visit->meeting;
@@ -149,10 +184,7 @@ static void look_for_missing(struct visit *visit, uint64_t now) {
                   "Launches across machines are not served",
                   absent);
     else if (visit->stuck_since_ns && now - visit->stuck_since_ns > STUCK_NS)
-        call_fail(call,
-                  "%d of its %d ranks cannot come, since they wait in another launch; all processes must run the "
-                  "same programs in the same order",
-                  missing, meeting->ranks);
+        fail_the_stuck(visit->hall);
     else if (is_overdue(meeting->opened_ns))
         call_fail(call, "%d of its %d ranks did not come within %u s, which ROCSHIM_MOSAIC_TIMEOUT sets%s", missing,
                   meeting->ranks, settings()->mosaic_timeout,
@@ -171,6 +203,7 @@ static void doze(struct visit *visit, uint64_t nanoseconds) {
     bury_the_dead(visit);
     if (!lacks_ranks(visit->meeting) || *visit->meeting->cause)
         return;
+    look_for_failed_run(visit);
     look_for_missing(visit, now);
     if (visit->seat == visit->meeting->seats && now - visit->meeting->opened_ns > WARNING_NS && !visit->has_warned) {
         visit->has_warned = true;

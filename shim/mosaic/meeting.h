@@ -60,5 +60,8 @@ bool meeting_pause(struct visit *visit, uint64_t nanoseconds);
 // Waits until no rank's kernel is running, so that none can touch this rank's buffers any more.
 void meeting_leave(struct visit *visit);
 
+// For any call that has failed: XLA ends the run on this device, which will come to none of its later meetings.
+void meeting_call_off(struct call *call);
+
 // Whether ROCSHIM_MOSAIC_TIMEOUT has passed since then.
 bool is_overdue(uint64_t since_ns);

@@ -81,11 +81,11 @@ static bool provide_area(struct call *call, struct area *area, size_t size, bool
     hipError_t result =
         is_fine_grained ? hipExtMallocWithFlags(&base, size, hipDeviceMallocFinegrained) : HIP(hipMalloc)(&base, size);
     if (result != hipSuccess) {
-        call_fail(call,
-                  "cannot allocate %zu MiB of %sdevice memory in which other ranks reach its buffers: %s. "
-                  "XLA_PYTHON_CLIENT_MEM_FRACTION limits what XLA takes",
-                  size >> 20, is_fine_grained ? "fine-grained " : "", HIP(hipGetErrorString)(result));
-        return call_fail_in_hip(call, "", result);
+        hip_restore_last_error(hipSuccess);
+        return call_fail(call,
+                         "cannot allocate %zu MiB of %sdevice memory in which other ranks reach its buffers: %s. "
+                         "XLA_PYTHON_CLIENT_MEM_FRACTION limits what XLA takes",
+                         size >> 20, is_fine_grained ? "fine-grained " : "", HIP(hipGetErrorString)(result));
     }
     area->offer = (struct offer){.serial = ++serials, .size = size, .base = base};
     area->is_fine_grained = is_fine_grained;
@@ -195,8 +195,10 @@ char *staging_reach(struct visit *visit, const struct seat *seat) {
     if (seat->card == visit->seat->card)
         return seat->offer.base;
     hipError_t result = HIP(hipDeviceEnablePeerAccess)(seat->device, 0);
-    if (result == hipErrorPeerAccessAlreadyEnabled)
-        hip_restore_last_error(result = hipSuccess);
+    if (result == hipErrorPeerAccessAlreadyEnabled) {
+        hip_restore_last_error(hipSuccess);
+        return seat->offer.base;
+    }
     return call_try(visit->call, "enable peer access", result) ? seat->offer.base : NULL;
 }
 

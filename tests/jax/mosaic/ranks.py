@@ -7,6 +7,8 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 
 ROW = 128
 SEMAPHORE = plgpu.SemaphoreType.REGULAR
+# For what JAX lacks in its warpgroup lowering, the default from 0.11.
+BY_LANES = {"compiler_params": plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane)}
 
 
 def kernel(body, result=None, scratch=(), **options):

@@ -1,5 +1,6 @@
 """Remote references, semaphores and multimem among the GPUs of one process."""
 
+import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
+from rocshim_companion.mosaic import launch
 
 from tests.jax.mosaic import ranks
 from tests.jax.mosaic.ranks import ROW, SEMAPHORE, kernel, meet_all, neighbour
@@ -148,7 +150,7 @@ def test_tma_from_a_peer_and_to_another(rng):
     tiled = (plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128))
     scratch = [plgpu.SMEM((16, 64), np.int32, transforms=tiled), plgpu.Barrier(), SEMAPHORE]
     values = rng.integers(1 << 30, size=(3, 16, 64), dtype=np.int32)
-    ranks.check(run(kernel(body, scratch=scratch), values), np.roll(values, 2, 0))
+    ranks.check(run(kernel(body, scratch=scratch, **ranks.BY_LANES), values), np.roll(values, 2, 0))
 
 
 def test_tma_to_all(rng):
@@ -178,6 +180,15 @@ def test_launches_in_a_loop_and_from_several_threads(rng):
         list(pool.map(work, pairs, [ranks.for_ring(rng, 2, 2) for _ in pairs]))
 
 
+def test_between_collectives(rng):
+    def program(x):
+        shifted = jax.lax.ppermute(x, "x", [(0, 1), (1, 0)])
+        return jax.lax.psum(ranks.ring()(shifted), "x") + ranks.ring()(x)
+
+    values = ranks.for_ring(rng, 2) >> 2
+    ranks.check(run(program, values), ranks.after_ring(values).sum(0) + ranks.after_ring(values))
+
+
 @pytest.mark.parametrize("device", [2, -1])
 def test_a_signal_to_a_device_that_does_not_exist(device, rng):
     error = ranks.error_of(run, ranks.signal_to(device, signaller=1), np.zeros((2, ROW), np.int32))
@@ -190,4 +201,19 @@ def test_ranks_that_come_with_different_kernels(rng):
         return jax.lax.cond(jax.lax.axis_index("x") == 0, ranks.ring(add=1), ranks.ring(add=2), x)
 
     assert "its ranks have come with different kernels" in ranks.error_of(run, either, ranks.for_ring(rng, 2))
+    ranks.check_ring(rng, jax.devices()[:2])
+
+
+def test_a_rank_on_which_an_earlier_kernel_has_failed(rng, monkeypatch):
+    def spoilt(ctx, its, *rest, original=launch.custom_call):
+        return original(ctx, its if its.ranks else dataclasses.replace(its, symbol="absent"), *rest)
+
+    def copy(x, y):
+        y[...] = x[...]
+
+    def program(x):
+        return ranks.ring()(jax.lax.cond(jax.lax.axis_index("x") == 1, kernel(copy), lambda x: x, x))
+
+    monkeypatch.setattr(launch, "custom_call", spoilt)
+    assert "an earlier kernel has failed there: cannot load its" in ranks.error_of(run, program, ranks.for_ring(rng, 2))
     ranks.check_ring(rng, jax.devices()[:2])

@@ -1,6 +1,7 @@
 """What a launch does around its kernel: limits, counts, prints, and programs that were compiled earlier."""
 
 import dataclasses
+import gc
 
 import jax
 import numpy as np
@@ -77,6 +78,23 @@ def test_a_launch_that_cannot_be_is_refused_by_name(changes, cause, values, monk
     assert f"Mosaic kernel 100%s: {cause}" in ranks.error_of(adding(103), values)
     monkeypatch.undo()
     np.testing.assert_array_equal(adding(103)(values), values + 103)
+
+
+def test_a_failed_program_may_be_dropped_at_once(values, monkeypatch):
+    """XLA then unloads its kernels and constants, whatever its stream still holds."""
+
+    def slow(x, y):
+        y[...] = jax.lax.fori_loop(0, 200_000, lambda _, value: value * 3 + 1, x[...])
+
+    def spoilt(ctx, its, *rest, original=launch.custom_call):
+        return original(ctx, dataclasses.replace(its, chip="none") if "body" in its.name else its, *rest)
+
+    monkeypatch.setattr(launch, "custom_call", spoilt)
+    assert "compiled for none" in ranks.error_of(jax.jit(lambda x: adding(106)(kernel(slow)(x) ^ values[::-1])), values)
+    monkeypatch.undo()
+    jax.clear_caches()
+    gc.collect()
+    np.testing.assert_array_equal(adding(106)(values), values + 106)
 
 
 def test_what_is_no_conversion_stays_text(values, monkeypatch, capfd):

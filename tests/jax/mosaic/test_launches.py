@@ -84,13 +84,15 @@ def test_a_failed_program_may_be_dropped_at_once(values, monkeypatch):
     """XLA then unloads its kernels and constants, whatever its stream still holds."""
 
     def slow(x, y):
-        y[...] = jax.lax.fori_loop(0, 200_000, lambda _, value: value * 3 + 1, x[...])
+        steps = jax.lax.axis_index("x") * 1_000_000
+        y[...] = jax.lax.fori_loop(0, steps, lambda _, value: value * value + 1, x[...])
 
-    def spoilt(ctx, its, *rest, original=launch.custom_call):
-        return original(ctx, dataclasses.replace(its, chip="none") if "body" in its.name else its, *rest)
-
-    monkeypatch.setattr(launch, "custom_call", spoilt)
-    assert "compiled for none" in ranks.error_of(jax.jit(lambda x: adding(106)(kernel(slow)(x) ^ values[::-1])), values)
+    spread = ranks.spread([values] * 2, jax.devices()[2:])
+    busy = ranks.on_each(kernel(slow), 2).lower(spread).compile()
+    launch_with(monkeypatch, chip="none")
+    program = ranks.on_each(ranks.signal_to(0, signaller=0), 2).lower(spread).compile()
+    assert "compiled for none" in ranks.error_of(program, busy(spread))
+    del program
     monkeypatch.undo()
     jax.clear_caches()
     gc.collect()

@@ -37,7 +37,7 @@ GROUPS = {
     "distributed4": [DISTRIBUTED, "-k", NEEDS_FOUR],
 }
 SETTINGS = {"distributed": ["ROCSHIM_GPUS=2"], "distributed4": ["ROCSHIM_GPUS=4"]}
-NEED_MOSAIC = ("distributed", "distributed4")  # and so JAX 0.9
+NEED_MOSAIC, MOSAICS_VERSIONS = ("distributed", "distributed4"), ("0.9.", "0.10.", "0.11.")
 SAMPLE_SIZE, SAMPLE_SEED = 300, 0
 
 Results = dict[str, tuple[str, str]]  # by test: its outcome, and the reason for a skip
@@ -109,7 +109,7 @@ def main(arguments: list[str]) -> int:
     if not (Path(checkout) / "tests/lax_test.py").is_file():
         sys.exit(f"jax_suite: {checkout} is not a checkout of JAX: it has no tests/lax_test.py")
     print(f"JAX {version} on {gpus}\n\n| Group | Tests | Passed | Failed | Skipped | Why |\n|---|---|---|---|---|---|")
-    served = [group for group in GROUPS if group not in NEED_MOSAIC or not version.startswith(("0.7.", "0.8."))]
+    served = [group for group in GROUPS if group not in NEED_MOSAIC or version.startswith(MOSAICS_VERSIONS)]
     passed = [run_group(Rig(version, Path(checkout), gpus), group) for group in groups or served]
     return 0 if all(passed) else 1
 

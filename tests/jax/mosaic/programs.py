@@ -112,9 +112,7 @@ def on_two_cards():
             plgpu.wait_smem_to_gmem(0)
 
         values = rng().integers(-8, 8, (2, 8, ranks.ROW), np.int8)
-        copy = ranks.kernel(
-            body, scratch=[plgpu.SMEM(values.shape[1:], jax.numpy.int4), plgpu.Barrier()], **ranks.BY_LANES
-        )
+        copy = ranks.kernel(body, scratch=[plgpu.SMEM(values.shape[1:], jax.numpy.int4), plgpu.Barrier()])
         swap = ranks.on_each(lambda x: copy(x.astype("int4")).astype("int8"), 2)
         ranks.check(swap(ranks.spread(values, jax.devices()[:2])), values[::-1])
 

@@ -5,21 +5,15 @@ import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
+from tests.jax.mosaic import single
+
 ROW = 128
 SEMAPHORE = plgpu.SemaphoreType.REGULAR
-# For what JAX lacks in its warpgroup lowering, the default from 0.11.
-BY_LANES = {"compiler_params": plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane)}
 
 
 def kernel(body, result=None, scratch=(), **options):
     """A function of one array. Its result is like that array, unless given."""
-
-    def call(x):
-        names = ("out_type", "scratch_types") if jax.__version_info__ >= (0, 11) else ("out_shape", "scratch_shapes")
-        types = dict(zip(names, [result or jax.ShapeDtypeStruct(x.shape, x.dtype), list(scratch)], strict=True))
-        return plgpu.kernel(body, **types, **options)(x)
-
-    return call
+    return lambda x: single.kernel(body, result or x, scratch, **options)(x)
 
 
 def on_each(function, ranks):

@@ -150,7 +150,7 @@ def test_tma_from_a_peer_and_to_another(rng):
     tiled = (plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128))
     scratch = [plgpu.SMEM((16, 64), np.int32, transforms=tiled), plgpu.Barrier(), SEMAPHORE]
     values = rng.integers(1 << 30, size=(3, 16, 64), dtype=np.int32)
-    ranks.check(run(kernel(body, scratch=scratch, **ranks.BY_LANES), values), np.roll(values, 2, 0))
+    ranks.check(run(kernel(body, scratch=scratch), values), np.roll(values, 2, 0))
 
 
 def test_tma_to_all(rng):

@@ -2,18 +2,16 @@
 
 import os
 
-import jax
 import pytest
 
-from tests.jax.mosaic import programs
+from tests.jax.mosaic import programs, single
 
 pytestmark = pytest.mark.skipif("TEST_HARDWARE" in os.environ, reason="it chooses the machine")
-runs_kernels = pytest.mark.skipif(os.environ.get("ROCSIM_EXECUTE") == "0", reason="it checks no result")
 
 
 @pytest.fixture(scope="module")
 def two_cards():
-    return ",".join([jax.devices()[0].compute_capability.partition(":")[0]] * 2)
+    return ",".join([single.CHIP.partition(":")[0]] * 2)
 
 
 def test_ranks_on_one_card_are_resident_together_or_refused():
@@ -25,7 +23,7 @@ def test_ranks_on_one_card_are_resident_together_or_refused():
     assert (outcomes["full"], outcomes["small"], outcomes["two meshes"]) == (None, None, False)
 
 
-@runs_kernels
+@single.runs_no_kernel
 def test_a_wait_that_nothing_will_end():
     outcomes = programs.run(programs.impatient, ROCSHIM_MOSAIC_TIMEOUT=4)
     assert "1 of its 2 ranks did not come within 4 s, which ROCSHIM_MOSAIC_TIMEOUT sets" in outcomes["missing"]

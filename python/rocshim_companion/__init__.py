@@ -24,7 +24,7 @@ PATCHES = {
     "jax._src.pallas.triton.pallas_call_registration": "jax.warps",
     "jax._src.pallas.triton.primitives": "jax.ptx",
     "jax._src.test_util": "jax.attention.harness",
-    "jax._src.xla_bridge": "jax.job",
+    "jax._src.xla_bridge": "mosaic.job",
     "jax.experimental.mosaic.gpu.core": "mosaic.core",
     "jax.experimental.pallas.ops.gpu.attention_mgpu": "mosaic.attention",
     "pyopencl": "pyopencl.local_memory",

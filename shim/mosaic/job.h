@@ -1,5 +1,5 @@
 // The processes of a JAX program, and the memory that those on this machine share. The companion describes them: see
-// python/rocshim_companion/jax/job.py.
+// python/rocshim_companion/mosaic/job.py.
 #pragma once
 
 #include <pthread.h>

@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from .. import shim
-from ..mosaic import launch
 from ..patching import Call, Patch
+from . import launch
 
 KEY = "rocshim/job"
 PATIENCE_MS = 60_000

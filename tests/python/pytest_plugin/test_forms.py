@@ -211,9 +211,9 @@ def test_a_status_that_is_compared_like_a_limit():
     assert False
 
 def is_too_much():
-    source = "KERNEL both(int *x) { __shared__ volatile int a[9000]; extern __shared__ int b[]; a[*x] = b[*x]; }"
+    source = "KERNEL large(int *x) { __shared__ volatile int a[30000]; a[*x] = a[x[1]]; }"
     try:
-        hip.run(compiler.kernel(source, rig.CHIP), "both", 1, 1, [np.zeros(1, np.int32)], 150000)
+        hip.run(compiler.kernel(source, rig.CHIP, *compiler.LARGE_STATIC_LDS), "large", 1, 1, [np.zeros(2, np.int32)])
     except hip.HipError:
         return True
 
@@ -231,7 +231,7 @@ def test_a_refused_launch_in_a_child():
 
 
 def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
-    run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule())
+    run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule(), ROCSHIM_LDS="96K")
     assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
     assert run.named("failed") == {"test_a_broken_condition"}
     assert len(run.named("skipped")) == 7

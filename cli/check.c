@@ -52,6 +52,9 @@ static void print_row(struct check *check, const struct found_kernel *found, con
         emu_refusal_text(&unnamed, refusal, sizeof refusal);
         printf("\n    refused: ");
         put_escaped(refusal);
+    } else if (verdict->spilled) {
+        printf("\n    an estimated %u%% of its LDS traffic spills: addresses %u to %u",
+               emu_percent(verdict->spilled_share), verdict->spilled_from, verdict->spilled_to);
     }
     putchar('\n');
 }
@@ -63,6 +66,7 @@ static void check_kernel(void *context, const struct found_kernel *found) {
     verdict_plan(check->options, found, &verdict);
     if (!verdict.refused && emu_needs_rewrite(&verdict.recipe))
         verdict.refused = !emu_rewrite(found->object, found->kernel, &verdict.recipe, NULL, &result, &verdict.refusal);
+    verdict_take_result(&verdict, &result);
     emu_result_free(&result);
     progress_hide();
     if (check->options->json) {

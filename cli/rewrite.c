@@ -99,6 +99,9 @@ static void print_summary(const struct job *job, const struct found_kernel *foun
         printf("LDS           %s before, %s after, with a pool of %s at 0x%" PRIx64 "\n", size_text(verdict->lds).text,
                size_text(spill->real_lds + result->added_lds).text, size_text(align_up(spill->pool.bytes, 1024)).text,
                job->addresses[EMU_POOL]);
+    if (spill->lds_size)
+        printf("spilled       addresses %u to %u, with an estimated %u%% of the LDS traffic\n", result->spilled_from,
+               result->spilled_to, emu_percent(result->spilled_share));
     if (result->added_private_size)
         printf("scratch       %u more bytes per work-item\n", result->added_private_size);
     if (result->needs_packet_copy)
@@ -145,6 +148,7 @@ static void rewrite_kernel(void *context, const struct found_kernel *found) {
     job->addresses[EMU_SLOTS] = job->addresses[EMU_POOL] + verdict.recipe.spill.pool.header_bytes;
     verdict.refused = verdict.refused || !emu_rewrite(found->object, found->kernel, &verdict.recipe, &inspector,
                                                       &result, &verdict.refusal);
+    verdict_take_result(&verdict, &result);
     progress_hide();
     if (listings[0].failed || listings[1].failed)
         job->status = complain("out of memory");

@@ -23,6 +23,12 @@ void verdict_plan(const struct options *options, const struct found_kernel *foun
     verdict->spilled = verdict->recipe.spill.lds_size ? verdict->lds - verdict->recipe.spill.cut : 0;
 }
 
+void verdict_take_result(struct verdict *verdict, const struct emu_result *result) {
+    verdict->spilled_from = result->spilled_from;
+    verdict->spilled_to = result->spilled_to;
+    verdict->spilled_share = result->spilled_share;
+}
+
 void verdict_describe(const struct verdict *verdict, struct text *text) {
     unsigned listed = 0;
     for (enum emu_pass_id pass = EMU_PASSES; pass--;) {
@@ -48,6 +54,18 @@ static void put_refusal(struct json *json, const struct emu_refusal *refusal) {
     json_close(json);
 }
 
+static void put_spill(struct json *json, const struct verdict *verdict) {
+    if (!verdict->spilled || verdict->refused) {
+        json_put_string(json, "spill", NULL);
+        return;
+    }
+    json_open_object(json, "spill");
+    json_put_number(json, "from", verdict->spilled_from);
+    json_put_number(json, "to", verdict->spilled_to);
+    json_put_spelt(json, "estimated_share", "%u.%03u", verdict->spilled_share / 1000, verdict->spilled_share % 1000);
+    json_close(json);
+}
+
 void verdict_put_json(struct json *json, const struct found_kernel *found, const struct verdict *verdict) {
     json_put_string(json, "file", found->path);
     json_put_string(json, "member", found->member);
@@ -59,6 +77,7 @@ void verdict_put_json(struct json *json, const struct found_kernel *found, const
     json_put_number(json, "static_lds", found->kernel->static_lds);
     json_put_number(json, "dynamic_lds", found->dynamic_lds);
     json_put_number(json, "spilled_bytes", verdict->spilled);
+    put_spill(json, verdict);
     json_open_array(json, "emulations");
     for (unsigned pass = EMU_PASSES; pass--;)
         if (emu_emulates(&verdict->recipe, pass))

@@ -4,7 +4,10 @@
 #include "emu/refusal.h"
 #include "emu/spill/pool.h"
 
-static uint32_t distance_from_top(const struct emu_settings *settings, uint32_t cut) {
+// A cut that the user has lowered is a self-check, which would check little if it spilled what the kernel never uses.
+static uint32_t distance_from_top(const struct emu_chip *chip, const struct emu_settings *settings, uint32_t cut) {
+    if (settings->spill_from == EMU_COLDEST)
+        return settings->resident < chip->lds_bytes ? 0 : EMU_COLDEST;
     return settings->spill_from < cut ? cut - settings->spill_from / CUT_ALIGNMENT * CUT_ALIGNMENT : 0;
 }
 
@@ -14,7 +17,7 @@ static bool plan_lds(const struct emu_kernel *kernel, const struct emu_chip *chi
         return refuse(refusal, "it needs more than 1M of LDS, the most that the shim provides");
     if (!spill_plan(chip, kernel, lds_size, settings->resident, spill))
         return lds_size <= chip->lds_bytes || refuse(refusal, "no spill can be planned on %s", chip->target);
-    spill->below_top = distance_from_top(settings, spill->cut);
+    spill->below_top = distance_from_top(chip, settings, spill->cut);
     return true;
 }
 

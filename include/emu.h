@@ -317,6 +317,7 @@ struct emu_result {
     uint32_t added_lds;          // and at most this to the spill's real_lds: see emu_real_lds()
     uint32_t slot_bytes; // the least that a slot must hold, a power of two up to the plan's; 0 if it uses no pool
     uint32_t spilled_from, spilled_to; // the range of LDS addresses
+    uint32_t spilled_share; // an estimate: the thousandths of the bytes that LDS accesses move that lie there
     struct emu_registers registers;
     bool over_budget; // there was no way to borrow what it needed: see emu_residency()
     bool may_poll;    // the original reads memory in a loop, as it must to wait for another workgroup
@@ -331,6 +332,8 @@ struct emu_result {
     // its dispatch packet, and finds its arguments through it.
     bool needs_packet_copy;
 };
+
+static inline uint32_t emu_percent(uint32_t thousandths) { return (thousandths + 5) / 10; }
 
 // Sees the instructions after each pass, and may edit them, as mutation tests do. A rewrite that cannot keep to its
 // budget starts again from the first pass.

@@ -1,20 +1,27 @@
 """What a spill adds to the corpus's kernels, counted by the software GPU. These are counts, not times.
 
-The bytes above the cut are those that the unspilled run accessed beyond the chip's own LDS. The baseline for drains is
+The unspilled run's counts by address give the bytes at the top, beyond the chip's own LDS; those of the best range of
+that length; and the true share of the range that was spilled, which the log line estimates. The baseline for drains is
 the same rewritten kernel with a wait for zero after each run of spilled accesses on one address register.
 """
 
+import re
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from bench.row import Row
 from tests.corpus.cases import CASES
-from tests.emu.spill import mutants
+from tests.emu.spill import hot_parts, mutants
 from tests.emu.spill.configurations import native
 from tests.support import hip
 
-Counts = dict[str, int]
+Counts = dict[str, Any]
+BIN = 256  # bytes of LDS for each of the simulator's counts by address
+ESTIMATE = re.compile(r"Addresses (?P<start>\d+) to (?P<end>\d+) spill, with an estimated (?P<percent>\d+)%")
 TARGETS = sorted({target for case in CASES.values() for target in case.targets})
 
 
@@ -29,22 +36,51 @@ class Sample:
 
     @property
     def instructions(self) -> float:
-        return self.spilled["instructions"] / self.unspilled["instructions"]
+        return float(self.spilled["instructions"] / self.unspilled["instructions"])
 
     @property
-    def above_cut(self) -> int:
-        return self.unspilled["lds_bytes_beyond_chip"]
+    def at_top(self) -> int:
+        return int(self.unspilled["lds_bytes_beyond_chip"])
+
+    @property
+    def over_best(self) -> float:
+        bins = self.unspilled["lds_bytes_by_address"]
+        ranges = np.convolve(bins, np.ones(len(bins) - native(self.target).chip_lds // BIN), "valid")
+        return float(self.added("global_bytes") / ranges.min())
+
+    @property
+    def error(self) -> float:
+        """Of the estimate, in percentage points."""
+        below = np.cumsum([0, *self.unspilled["lds_bytes_by_address"]])
+        start, end = np.interp([self.spilled["start"], self.spilled["end"]], BIN * np.arange(len(below)), below)
+        return float(abs(self.spilled["percent"] - 100 * (end - start) / below[-1]))
 
     def added(self, field: str, counts: Counts | None = None) -> int:
-        return (counts or self.spilled)[field] - self.unspilled[field]
+        return int((counts or self.spilled)[field] - self.unspilled[field])
+
+
+def launch(target: str, arguments: tuple[Any, ...], **settings: str) -> tuple[Any, Counts]:
+    """The results, and the simulator's counts with the log line's numbers. The shim chooses the range."""
+    gpu = native(target).gpu(ROCSHIM_LDS="256K", ROCSHIM_LDS_SPILL_FROM="auto", **settings)
+    outcome = gpu.call(hip.run, *arguments)
+    line = ESTIMATE.search(outcome.log)
+    numbers = {name: int(text) for name, text in line.groupdict().items()} if line else {}
+    return outcome.value, outcome.dispatches(arguments[1])[0] | numbers
 
 
 def count(name: str, target: str, **settings: str) -> Counts:
     compiled = CASES[name].compile(target)
-    outcome = native(target).gpu(ROCSHIM_LDS="256K", **settings).call(hip.run, *compiled.launch())
-    assert compiled.error(outcome.value) <= compiled.case.tolerance
-    counts: Counts = outcome.dispatches(compiled.case.kernel)[0]
+    results, counts = launch(target, compiled.launch(), **settings)
+    assert compiled.error(results) <= compiled.case.tolerance
     return counts
+
+
+def hot_part_samples(target: str) -> Iterable[Sample]:
+    for part in (hot_parts.HotPart(target, place) for place in hot_parts.PLACES):
+        for kernel in hot_parts.KERNELS:
+            runs = [launch(target, part.launch(kernel), **settings) for settings in ({"ROCSIM_LDS": "256K"}, {})]
+            assert all((results[0] == part.expected(kernel)).all() for results, _ in runs)
+            yield Sample(f"{kernel}, hot {part.place}", target, False, runs[0][1], runs[1][1], {})
 
 
 def samples(target: str) -> Iterable[Sample]:
@@ -58,6 +94,29 @@ def samples(target: str) -> Iterable[Sample]:
 def worst(among: list[Sample], ratio: Callable[[Sample], float]) -> tuple[float, str]:
     sample = max(among, key=ratio)
     return ratio(sample), f"x{ratio(sample):.2f} ({sample.name}, {sample.target})"
+
+
+def range_rows(kernels: str, everything: list[Sample]) -> Iterable[Row]:
+    for family in "RDNA", "CDNA":
+        among = [sample for sample in everything if native(sample.target).is_cdna == (family == "CDNA")]
+        mean = statistics.geometric_mean(sample.over_best for sample in among)
+        ratio, text = worst(among, lambda sample: sample.over_best)
+        yield Row(
+            f"Bytes that a spill moves, {kernels}, {family}",
+            "the best single range",
+            "x1.1 mean, x2 worst",
+            f"x{mean:.2f} mean of {len(among)}; {text} at worst",
+            mean <= 1.1 and ratio <= 2,
+        )
+    furthest = max(everything, key=lambda sample: sample.error)
+    yield Row(
+        f"Error of the estimated share of LDS traffic that spills, {kernels}",
+        "the share in the unspilled run",
+        "report",
+        f"{statistics.mean(sample.error for sample in everything):.1f} points mean; "
+        f"{furthest.error:.0f} ({furthest.name}, {furthest.target}) at worst",
+        None,
+    )
 
 
 def measure() -> Iterable[Row]:
@@ -77,14 +136,17 @@ def measure() -> Iterable[Row]:
     yield Row("Wave-instructions of any spilled kernel", "unspilled", "x2", f"{text} at worst", ratio <= 2)
 
     moved = sum(sample.added("global_bytes") for sample in everything)
-    ratio = moved / sum(sample.above_cut for sample in everything)
-    _, text = worst(everything, lambda sample: sample.added("global_bytes") / sample.above_cut)
+    ratio = moved / sum(sample.at_top for sample in everything)
+    _, text = worst(everything, lambda sample: sample.added("global_bytes") / sample.at_top)
     yield Row(
-        "Bytes that a spill moves", "bytes above the cut", "x1.05", f"x{ratio:.3f}; {text} at worst", ratio <= 1.05
+        "Bytes that a spill moves", "bytes at the top of LDS", "x1.05", f"x{ratio:.3f}; {text} at worst", ratio <= 1.05
     )
+    yield from range_rows("the corpus", everything)
+    yield from range_rows("kernels with a hot part", [each for target in TARGETS for each in hot_part_samples(target)])
 
-    shares = [sample.added("full_drains") / sample.added("full_drains", sample.draining) for sample in matrix]
-    mean = statistics.geometric_mean(shares)
+    # A kernel may drain less than it does unspilled, so this mean is arithmetic.
+    shares = [max(each.added("full_drains"), 0) / each.added("full_drains", each.draining) for each in matrix]
+    mean = statistics.mean(shares)
     yield Row(
         "Full drains that a spill adds to attention and matmul",
         "a drain after every spilled run",

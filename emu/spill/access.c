@@ -24,13 +24,15 @@ void emit_first_lanes(struct emitter *emitter, const struct isa_inst *inst) {
 }
 
 // VCC holds the lanes for `low`.
-static void emit_both_sides(struct emitter *emitter, const struct isa_inst *low, const struct high_access *high) {
+static void emit_both_sides(struct emitter *emitter, const struct isa_inst *low, const struct high_access *highs,
+                            unsigned count) {
     struct builder *builder = &emitter->builder;
     struct isa_operand exec = exec_mask(builder), vcc = vcc_mask(builder);
     emit(builder, mask_op(builder, OP_s_and_saveexec_b32), vcc, vcc);
     emit_first_lanes(emitter, low);
     emit(builder, mask_op(builder, OP_s_xor_b32), exec, exec, vcc);
-    emit_high(emitter, high);
+    for (unsigned i = 0; i < count; i++)
+        emit_high(emitter, &highs[i]);
     emit(builder, mask_op(builder, OP_s_mov_b32), exec, vcc);
 }
 
@@ -42,7 +44,7 @@ void emit_split(struct emitter *emitter, const struct isa_inst *low, const struc
     claim_vcc(emitter);
     struct high_access high = prepare_high(emitter, ds, distance, pass->cut);
     emit(builder, OP_v_cmp_lt_u32, vcc_mask(builder), isa_imm(spilled_span(pass) - access_bytes(ds)), distance);
-    emit_both_sides(emitter, low, &high);
+    emit_both_sides(emitter, low, &high, 1);
     emit_straddlers(emitter, &(struct access){*ds, base}, distance);
 }
 
@@ -63,7 +65,7 @@ static void emit_either(struct emitter *emitter, const struct access *access) {
         claim_vcc(emitter);
         struct high_access high = prepare_high(emitter, ds, ds->addr, ds->offset);
         emit(builder, OP_v_cmp_gt_i32, vcc_mask(builder), isa_imm((int32_t)pass->cut - ds->offset), ds->addr);
-        emit_both_sides(emitter, &low, &high);
+        emit_both_sides(emitter, &low, &high, 1);
         return;
     }
     struct isa_operand distance = temporary(builder, ISA_VGPR, 1);
@@ -106,11 +108,39 @@ unsigned parts_of(struct pass *pass, const struct site *site, struct access part
     return 2;
 }
 
+// Whether each lane has both addresses on one side of the cut.
+static bool halves_split_alike(const struct pass *pass, const struct access halves[2]) {
+    int64_t first = lesser(halves[0].ds.offset, halves[1].ds.offset);
+    int64_t last = greater(halves[0].ds.offset, halves[1].ds.offset);
+    for (unsigned half = 0; half < 2; half++)
+        if (!splits_at_the_cut(pass, &halves[half]) ||
+            side_of_access(pass, halves->base, halves[half].ds.offset, access_bytes(&halves->ds)) != SIDE_EITHER)
+            return false;
+    return !value_may_lie_in(halves->base, pass->cut - last, pass->cut - first - 1);
+}
+
+// The lanes below the cut keep the two-address form.
+static void emit_stores_alike(struct emitter *emitter, const struct isa_inst *pair, const struct access *first,
+                              const struct access *second) {
+    struct builder *builder = &emitter->builder;
+    claim_scc(emitter);
+    claim_vcc(emitter);
+    struct high_access highs[2] = {prepare_high(emitter, &first->ds, pair->addr, first->ds.offset),
+                                   prepare_high(emitter, &second->ds, pair->addr, second->ds.offset)};
+    emit(builder, OP_v_cmp_gt_i32, vcc_mask(builder), isa_imm((int32_t)emitter->pass->cut - pair->offset), pair->addr);
+    emit_both_sides(emitter, pair, highs, 2);
+}
+
 // The half that overwrites the address goes last. Of two stores to one address, the hardware keeps the first.
 static void emit_pair(struct emitter *emitter, struct access access) {
     const struct isa_inst *ds = &access.ds;
     struct access halves[2] = {half_of(emitter->pass, &access, 0), half_of(emitter->pass, &access, 1)};
     unsigned first = operands_overlap(halves[0].ds.dst, ds->addr) || (ds->data.dwords && ds->offset == ds->offset2);
+    if (isa_is(ds, ISA_STORE) && window_is_pinned(emitter->pass, ds->offset) &&
+        window_is_pinned(emitter->pass, ds->offset2) && halves_split_alike(emitter->pass, halves)) {
+        emit_stores_alike(emitter, ds, &halves[first], &halves[!first]);
+        return;
+    }
     emit_single(emitter, &halves[first]);
     emit_single(emitter, &halves[!first]);
 }

@@ -55,7 +55,7 @@ static uint32_t node_of_edge(const struct analysis *analysis, uint32_t from, uin
     return first + (splits && analysis->machine.program->blocks[to].predecessors[1] == from);
 }
 
-static void describe_kernel_entry(struct machine *machine) {
+void describe_kernel_entry(struct machine *machine) {
     struct summary *cells = machine->summaries;
     const struct program *program = machine->program;
     for (unsigned cell = 0; cell < machine->cell_count; cell++)
@@ -145,23 +145,26 @@ static bool join_ways(struct analysis *analysis, const struct pass *pass) {
     return !analysis->entries.full;
 }
 
-static void describe_site(struct machine *machine, struct site *site) {
+struct fact site_base(struct machine *machine, const struct site *site) {
     const struct isa_inst *inst = &machine->program->instructions[site->index].isa;
+    if (!site_uses_m0(site))
+        return machine_read(machine, &inst->addr, 0);
+    struct isa_operand m0 = isa_special(ISA_M0, 1);
+    struct value lanes = value_multiply(value_between(0, inst->wave_size - 1), value_constant(site->lane_stride));
+    struct fact start = machine_read(machine, &m0, 0);
+    if (site->kind == SITE_LANE_INDEX && start.value.maybe > LANE_INDEX_M0_MASK)
+        start = fact_of(value_and(start.value, value_constant(LANE_INDEX_M0_MASK)));
+    struct fact base = fact_sum(start, fact_of(lanes));
+    base.name = 0;
+    return base;
+}
+
+static void describe_site(struct machine *machine, struct site *site) {
     machine->index = site->index;
     site->lane_epoch = machine->vector_epoch;
     if (site->kind == SITE_FLAT)
         return;
-    if (site_uses_m0(site)) {
-        struct isa_operand m0 = isa_special(ISA_M0, 1);
-        struct value lanes = value_multiply(value_between(0, inst->wave_size - 1), value_constant(site->lane_stride));
-        struct fact start = machine_read(machine, &m0, 0);
-        if (site->kind == SITE_LANE_INDEX && start.value.maybe > LANE_INDEX_M0_MASK)
-            start = fact_of(value_and(start.value, value_constant(LANE_INDEX_M0_MASK)));
-        site->base = fact_sum(start, fact_of(lanes));
-        site->base.name = 0;
-    } else {
-        site->base = machine_read(machine, &inst->addr, 0);
-    }
+    site->base = site_base(machine, site);
     if (site->base.root.name) {
         struct fact now = machine_cell(machine, site->base.root.reg);
         site->root_is_intact = now.name == site->base.root.name && now.shift == site->base.root.shift;
@@ -184,7 +187,6 @@ static void describe_sites(struct analysis *analysis, struct pass *pass) {
     }
 }
 
-// Scratch gets as many cells as there is room for.
 static bool allocate(struct analysis *analysis, struct program *program) {
     struct machine *machine = &analysis->machine;
     analysis->nodes = program_allocate(program, 2 * (size_t)program->block_count, sizeof *analysis->nodes);
@@ -192,14 +194,8 @@ static bool allocate(struct analysis *analysis, struct program *program) {
     if (!divergence_open(&analysis->divergence, program))
         return false;
     uint32_t node_count = number_nodes(analysis);
-    machine->cell_agpr = CELL_VGPR + program->setup.vgprs;
-    machine->cell_lanes = machine->cell_agpr + program->setup.agprs;
-    machine->cell_scratch = machine->cell_lanes + choose_lane_holders(machine);
-    int64_t room = lesser(states_room(node_count) - machine->cell_scratch, MAX_SCRATCH_CELLS);
-    if (room < 0)
-        return false;
-    machine->cell_count = machine->cell_scratch + lesser(room, program->kernel->private_size / 4);
-    return machine_open(machine, program) && states_open(&analysis->entries, program, machine, node_count);
+    return machine_open(machine, program, states_room(node_count)) &&
+           states_open(&analysis->entries, program, machine, node_count);
 }
 
 // `pass` is NULL if its sites are described already.

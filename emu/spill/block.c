@@ -132,13 +132,15 @@ static void emit_until(struct cursor *cursor, uint32_t end) {
     cursor->overlap = NULL;
 }
 
-// Branches to `other` unless the witness, known to lie in `known`, lies in `wanted`.
-static void emit_guard(struct builder *builder, struct isa_operand witness, struct range known, struct range wanted,
-                       uint32_t other) {
+// Branches to `other` unless the witness lies in `wanted`.
+static void emit_guard(struct builder *builder, const struct run *run, struct range wanted, uint32_t other) {
+    struct isa_operand witness = run->witness;
+    struct value known = run->value;
     bool is_vector = witness.file == ISA_VGPR, as_unsigned = is_vector && wanted.min == 0 && wanted.max < known.max;
-    if (wanted.min > known.min && is_vector && !as_unsigned) {
-        emit(builder, OP_v_cmp_gt_i32, vcc_mask(builder), isa_imm(wanted.min), witness);
-        emit_branch(builder, OP_s_cbranch_vccnz, other);
+    if (wanted.min > known.min && (is_vector ? !as_unsigned : run->has_gaps)) {
+        emit(builder, is_vector ? OP_v_cmp_gt_i32 : OP_s_cmp_gt_i32, is_vector ? vcc_mask(builder) : NO_OPERAND,
+             isa_imm(wanted.min), witness);
+        emit_branch(builder, is_vector ? OP_s_cbranch_vccnz : OP_s_cbranch_scc1, other);
     }
     if (wanted.max < known.max) {
         enum isa_op op = !is_vector ? OP_s_cmp_lt_i32 : as_unsigned ? OP_v_cmp_lt_u32 : OP_v_cmp_lt_i32;
@@ -212,8 +214,7 @@ static void emit_run(struct cursor *cursor, const struct run *run) {
         if (version > 0)
             emit_label(own.builder = &others, next);
         if (version + 1 < run->version_count)
-            emit_guard(own.builder, run->witness, (struct range){run->value.min, run->value.max},
-                       run->versions[version], next = program_label(program));
+            emit_guard(own.builder, run, run->versions[version], next = program_label(program));
         restore_flag(own.builder, run, kept);
         emit_version(&own, run, run->versions[version]);
         if (in_line ? version + 1 < run->version_count : version > 0)

@@ -86,7 +86,7 @@ static struct fact scalar_choice(const struct machine *machine, struct fact if_s
     return fact_of(value_join(if_set.value, if_clear.value));
 }
 
-static bool read_sources(struct machine *machine, const struct isa_inst *inst, struct fact sources[3]) {
+bool machine_read_sources(struct machine *machine, const struct isa_inst *inst, struct fact sources[3]) {
     for (unsigned i = 0; i < 3; i++) {
         const struct isa_operand *operand = &inst->src[i];
         if (operand->neg || operand->abs)
@@ -196,7 +196,7 @@ static struct fact result_of(const struct machine *machine, const struct isa_ins
 
 struct fact machine_evaluate(struct machine *machine, const struct isa_inst *inst) {
     struct fact sources[3];
-    if (!is_plain_integer_op(inst) || !read_sources(machine, inst, sources))
+    if (!is_plain_integer_op(inst) || !machine_read_sources(machine, inst, sources))
         return fact_of(VALUE_UNKNOWN);
     struct fact result = result_of(machine, inst, sources);
     result.swizzle = swizzle_of_result(machine->swizzles, inst->op, sources);

@@ -78,8 +78,10 @@ struct machine {
     bool step_varies;      // the last instruction may do different things in different waves
 };
 
-// For `cell_count` cells. The summaries are the caller's. Call machine_free() whether or not it succeeds.
-bool machine_open(struct machine *machine, struct program *program);
+// Scratch gets what the registers leave of `most_cells`; false if those need more. The summaries are the caller's.
+// Call machine_free() whether or not it succeeds.
+bool machine_open(struct machine *machine, struct program *program, int64_t most_cells);
+void describe_kernel_entry(struct machine *machine); // in analysis.c
 void machine_free(struct machine *machine);
 
 // Forgets all but the summaries, as at the start of a block.
@@ -92,6 +94,8 @@ bool machine_may_follow(const struct machine *machine, const struct isa_inst *la
 // One dword of an operand, whatever its modifiers.
 struct fact machine_read(struct machine *machine, const struct isa_operand *operand, unsigned dword);
 struct fact machine_cell(struct machine *machine, unsigned cell);
+bool machine_read_sources(struct machine *machine, const struct isa_inst *inst, struct fact sources[3]); // as integers
+void machine_assume(struct machine *machine, unsigned cell, struct value value);
 
 // masks.c
 enum { MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | COMPLETES_EXEC | UNANIMOUS };

@@ -29,12 +29,16 @@ static struct isa_operand prepare_lasting_bounce_address(struct emitter *emitter
 
 // Plain loads, each of which its original instruction then transposes out of the bounce area.
 void emit_transposes(struct emitter *emitter, const struct site *sites) {
+    for (const struct site *site = sites; site < sites + emitter->count; site++)
+        if (is_undecided(emitter->pass, site))
+            claim_vcc(emitter);
     for (const struct site *site = sites; site < sites + emitter->count; site++) {
         const struct isa_inst *inst = site_inst(emitter->pass, site);
         struct isa_inst load = {
             .op = plain_ds_op(inst->dst.dwords, false), .dst = inst->dst, .addr = inst->addr, .offset = inst->offset};
         struct emitter own =
             open_sites(emitter->pass, emitter->path, &emitter->builder, emitter->index, emitter->count);
+        own.has_vcc = emitter->has_vcc;
         emit_ds(&own, (struct access){load, site->base.value});
         close_emitter(&own);
     }

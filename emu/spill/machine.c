@@ -12,7 +12,14 @@ struct results {
     } items[MAX_RESULTS];
 };
 
-bool machine_open(struct machine *machine, struct program *program) {
+bool machine_open(struct machine *machine, struct program *program, int64_t most_cells) {
+    machine->cell_agpr = CELL_VGPR + program->setup.vgprs;
+    machine->cell_lanes = machine->cell_agpr + program->setup.agprs;
+    machine->cell_scratch = machine->cell_lanes + choose_lane_holders(machine);
+    int64_t room = lesser(most_cells - machine->cell_scratch, MAX_SCRATCH_CELLS);
+    if (room < 0)
+        return false;
+    machine->cell_count = machine->cell_scratch + lesser(room, program->kernel->private_size / 4);
     machine->facts = program_allocate(program, machine->cell_count, sizeof *machine->facts);
     machine->stamps = program_allocate(program, machine->cell_count, sizeof *machine->stamps);
     machine->first_accesses = program_allocate(program, program->count + 1, sizeof *machine->first_accesses);
@@ -96,6 +103,10 @@ static void write_cell(struct machine *machine, unsigned cell, struct fact fact)
     bool replaces = cell < CELL_VGPR || exec_traits(machine) & EQUALS_ENTRY;
     *summary = replaces ? written : summary_join(*summary, written, summary->traits | fact.traits);
     keep_fact(machine, cell, fact);
+}
+
+void machine_assume(struct machine *machine, unsigned cell, struct value value) {
+    write_cell(machine, cell, fact_of(value));
 }
 
 static void forget_cell(struct machine *machine, unsigned cell, uint32_t traits) {

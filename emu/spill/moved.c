@@ -101,7 +101,8 @@ static void emit_with_lowered_m0(struct emitter *emitter, const struct site *sit
     emit(builder, OP_s_sub_u32, m0, m0, span);
     emit_original(builder, site->index);
     waits_note_original(&emitter->path->waits, site_inst(emitter->pass, site));
-    emit(builder, OP_s_add_u32, m0, m0, span);
+    if (isa_regs_has(busy_before(builder->program, site->index + 1), ISA_M0))
+        emit(builder, OP_s_add_u32, m0, m0, span);
 }
 
 void emit_moved(struct emitter *emitter, const struct site *site, struct lowered *lowered) {

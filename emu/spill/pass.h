@@ -36,7 +36,22 @@ struct site {
     bool follows_low_store; // its block may be entered with no barrier since a leaves_low_store()
     bool may_circle;        // in its phase, such a store may also follow a spilled one
     uint64_t lane_epoch;    // a later site with the same epoch has no active lane that this one lacks
+    uint32_t wave_width;    // a guess, or 0: how far apart the bases of one wave lie
     struct fact base;
+};
+
+enum { MAX_PLACES = 8, MAX_RINGS = 8 };
+
+// A guess at what a site does when the kernel runs.
+struct heat {
+    int32_t min, max; // its bases, if min <= max
+    double runs;      // in a unit that is the same for all sites
+    bool may_poll;
+
+    // The bases lie in turn at each place, as in a ring buffer, and up to `tile` above it. While the kernel is walked,
+    // the places are the bases of one work-item, and a count above MAX_PLACES stands for many.
+    uint8_t item, place_count;
+    int32_t places[MAX_PLACES], tile;
 };
 
 enum { LANE_INDEX_M0_MASK = 0xffff }; // the part of M0 that ds_*_addtid adds
@@ -48,6 +63,11 @@ static inline bool ends_phase(const struct isa_inst *inst) {
 }
 
 static inline bool site_uses_m0(const struct site *site) { return site->kind >= SITE_LANE_INDEX; }
+
+// Whether each wave's bases seem to lie over most of so wide an interval.
+static inline bool wave_spans(const struct site *site, uint32_t width) {
+    return width <= site->wave_width + site->wave_width / 4;
+}
 
 // Where an access goes: low is real LDS, and high the slot. One that is out of range counts as low, since real LDS
 // ignores it just as a larger one would. The lanes of a low access have all moved, or else none has.
@@ -62,8 +82,11 @@ struct window {
 struct pass {
     struct program *program;
     const struct emu_spill *spill;
-    ARRAY(struct site) sites;   // in the order of their instructions
-    uint32_t limit, slot_bytes; // the latter is 0 if no access reaches the slot
+    ARRAY(struct site) sites;                     // in the order of their instructions
+    double instruction_runs;                      // of the whole kernel, in the unit of `heat`
+    struct heat *heat;                            // for each of them
+    uint32_t ring_strides[MAX_RINGS], ring_count; // between the places of some sites; none is a power of two
+    uint32_t limit, slot_bytes;                   // the latter is 0 if no access reaches the slot
 
     // The addresses from `cut` up to `resume` spill. Those from there up to `limit` move down to `cut` in real LDS.
     // If that puts `limit` at the end of real LDS, those out of range may move too, and `moved_end` is past them all.
@@ -130,7 +153,15 @@ enum isa_op twin_op(struct pass *pass, const struct isa_inst *inst, enum isa_cla
 // analysis.c. Fills in each site's base, unless the kernel is too intricate for that.
 // Returns `diverged` for find_ordered_sites(), which the caller frees.
 bool *analyse_sites(struct pass *pass);
-bool *find_diverged(struct program *program, const bool *is_steady); // the same alone; see `is_steady` in facts.h
+bool *find_diverged(struct program *program, const bool *is_steady);     // the same alone; see `is_steady` in facts.h
+struct fact site_base(struct machine *machine, const struct site *site); // just before it; a flat one's low dword
+
+// heat.c. Fills in `heat`.
+bool weigh_sites(struct pass *pass);
+
+// coldest.c. Where a spilled range of `span` bytes should start; and the thousandths of all LDS traffic in the pass's.
+uint32_t coldest_start(const struct pass *pass, uint32_t span);
+uint32_t estimate_spilled_share(const struct pass *pass);
 
 // phases.c. `diverged` says which blocks the waves may not all run equally often, or is NULL if that is unknown.
 // The cut must be final.

@@ -10,7 +10,8 @@ enum {
     SHORT_RUN = 64,       // sites
     MAX_BETWEEN = 3,      // versions for single values, at each edge of the spilled range
 };
-_Static_assert(2 * MAX_BETWEEN + 4 <= MAX_VERSIONS, "there is room for a scalar witness's versions");
+_Static_assert(2 * MAX_BETWEEN + 4 <= MAX_VERSIONS && MAX_PLACES + 1 <= MAX_VERSIONS,
+               "there is room for a scalar witness's versions");
 
 static bool has_scalar_witness(const struct run *run) { return run->witness.file != ISA_VGPR; }
 
@@ -76,7 +77,8 @@ static bool choose_vector_witness(const struct pass *pass, const struct site *si
                         .name = site->base.name,
                         .shift = site->base.shift,
                         .lane_epoch = site->lane_epoch};
-    return site->base.name;
+    // Where the lanes lie on both sides anyway, a test is in vain.
+    return site->base.name && !wave_spans(site, value_width(site->base.value));
 }
 
 static void add_version(struct run *run, int64_t min, int64_t max) {
@@ -115,6 +117,22 @@ static void add_scalar_versions(struct run *run, struct settling settling) {
         next = greater(next, settling.moved.max + 1);
     }
     add_version(run, next, INT32_MAX);
+}
+
+// The analysis knows only the largest power of two in a ring's stride, and padded tiles have others.
+static bool add_ring_versions(const struct pass *pass, struct run *run) {
+    uint32_t width = value_width(run->value);
+    if (!has_scalar_witness(run) || width / value_stride(run->value) < MAX_PLACES)
+        return false;
+    for (const uint32_t *stride = pass->ring_strides; stride < pass->ring_strides + pass->ring_count; stride++) {
+        if (width < *stride || width % *stride > *stride / 4 || width / *stride >= MAX_PLACES)
+            continue;
+        for (int64_t value = run->value.min; value <= run->value.max; value += *stride)
+            add_version(run, value, value + width % *stride);
+        add_version(run, INT32_MIN, INT32_MAX);
+        return run->has_gaps = true;
+    }
+    return false;
 }
 
 // The spilled range is the coldest, so it is tried after the others.
@@ -171,7 +189,8 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
     struct settling settling = {{INT32_MIN, pass->cut - reach.max},
                                 {greater(pass->cut - reach.min, -least_distance), pass->resume - reach.max},
                                 {pass->resume - reach.min, pass->moved_end - reach.max}};
-    (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, settling);
+    if (!add_ring_versions(pass, run))
+        (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, settling);
     for (unsigned version = 0; version < run->version_count && run->version_count > 1; version++) {
         struct site first = site_in_version(run, run->versions[version], sites);
         if (!is_undecided(pass, &first))

@@ -21,6 +21,7 @@ struct run {
     // Versions are tried in turn, and the last takes whatever is left. A vector witness must lie in the range in every
     // active lane.
     unsigned version_count;
+    bool has_gaps; // if not, each of a scalar's starts where the one before ended
     struct range versions[MAX_VERSIONS];
 };
 

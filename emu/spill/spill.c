@@ -33,7 +33,11 @@ static void set_range(struct pass *pass, uint32_t start, uint32_t resident) {
 }
 
 static void place_range(struct pass *pass, uint32_t resident) {
-    set_range(pass, lesser(pass->spill->cut - pass->spill->below_top, resident), resident);
+    const struct emu_spill *spill = pass->spill;
+    if (spill->below_top == EMU_COLDEST)
+        set_range(pass, coldest_start(pass, pass->limit - resident), resident);
+    else
+        set_range(pass, lesser(spill->cut - spill->below_top, resident), resident);
 }
 
 static void keep_lds(struct pass *pass, uint32_t bytes) {
@@ -109,10 +113,11 @@ static bool run_pass(struct pass *pass) {
     if (!check_plan(pass->program, pass->spill) || !find_sites(pass) || !allocate_swizzles(pass))
         return false;
     bool *diverged = analyse_sites(pass);
-    place_range(pass, pass->spill->cut);
-    if (!needs_slot(pass)) {
+    if (weigh_sites(pass))
+        place_range(pass, pass->spill->cut);
+    if (!pass->program->failed && !needs_slot(pass)) {
         rewrite_blocks(pass);
-    } else if (lay_out_lds(pass)) {
+    } else if (!pass->program->failed && lay_out_lds(pass)) {
         pass->slot_bytes = slot_bytes_for(spilled_span(pass));
         find_ordered_sites(pass, diverged);
         make_room_for_vcc(pass->program);
@@ -138,6 +143,8 @@ bool spill_pass(struct program *program, const struct emu_spill *spill, struct e
     result->slot_bytes = pass->slot_bytes;
     result->spilled_from = pass->cut;
     result->spilled_to = pass->resume;
+    result->spilled_share = done && pass->slot_bytes ? estimate_spilled_share(pass) : 0;
+    free(pass->heat);
     free(pass->sites.items);
     free(pass->swizzles);
     free(pass->store_ages);

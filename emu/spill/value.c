@@ -38,6 +38,19 @@ bool value_restrict(struct value *value, int64_t min, int64_t max) {
     return true;
 }
 
+// The interval is taken apart into aligned blocks, in each of which the high bits are fixed.
+bool value_may_lie_in(struct value value, int64_t min, int64_t max) {
+    max = lesser(max, value.max);
+    for (int64_t first = greater(min, value.min), size; first <= max; first += size) {
+        size = INT64_C(1) << __builtin_ctzll(first | SIGN_BIT);
+        while (first + size - 1 > max)
+            size /= 2;
+        if (!((value.ones & ~(uint32_t)first & -size) | ((uint32_t)first & ~value.maybe)))
+            return true;
+    }
+    return false;
+}
+
 struct value value_join(struct value a, struct value b) {
     return (struct value){lesser(a.min, b.min), greater(a.max, b.max), a.ones & b.ones, a.maybe | b.maybe};
 }

@@ -32,6 +32,8 @@ struct value value_between(int64_t min, int64_t max); // unknown unless both fit
 // Narrows `value` to [min, max]. Returns false, and leaves it alone, if it cannot lie there.
 bool value_restrict(struct value *value, int64_t min, int64_t max);
 
+bool value_may_lie_in(struct value value, int64_t min, int64_t max); // by all its known bits
+
 struct value value_join(struct value a, struct value b);
 // A value that holds `grown` and can grow only a few more times; `grown` holds `old`.
 struct value value_widen(struct value old, struct value grown);

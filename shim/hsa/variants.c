@@ -110,10 +110,10 @@ static void warn_of_spill(const struct chip *chip, struct kernel *kernel, uint32
                            : ". If the program can do with less, ROCSHIM_LDS_SHOWN=real may make it choose to";
     if (!atomic_flag_test_and_set(&kernel->spill_logged))
         log_warn("kernel %s needs %u bytes of LDS, %u over %s %u: spilling to global memory, so it will run slower. "
-                 "Addresses %u to %u spill%s",
+                 "Addresses %u to %u spill, with an estimated %u%% of its LDS traffic%s",
                  kernel->metadata->name, wanted, wanted - (forced ? resident : chip->lds),
                  forced ? "ROCSHIM_LDS_RESIDENT's" : "the GPU's", forced ? resident : chip->lds, result->spilled_from,
-                 result->spilled_to, hint);
+                 result->spilled_to, emu_percent(result->spilled_share), hint);
 }
 
 static void announce(const char *name, const struct rewrite *rewrite) {

@@ -42,6 +42,7 @@ def test_a_table_of_what_each_kernel_needs(code):
     assert done.returncode == 0
     assert [line.split() for line in done.stdout.splitlines()[2:]] == [
         ["gfx1100", "96K", "spill", "32K", "tile"],
+        "an estimated 25% of its LDS traffic spills: addresses 65536 to 98304".split(),  # 3 of 4 may go anywhere
         "1 kernel: 1 to emulate, 0 refused".split(),
     ]
     assert needs(rocshim_json("check", code)) == {("gfx1100", "tile"): [], ("gfx1100", "maximum"): ["atomics"]}

@@ -50,3 +50,21 @@ def test_right_and_the_same_bits_as_unspilled(name, gpu):
         assert results[index].tobytes() == expected[index].tobytes()
     added = outcome.dispatches(compiled.case.kernel)[0]["global_instructions"] - counts["global_instructions"]
     assert (added > 0) == (compiled.lds > gpu.cut)
+
+
+def large_cases():
+    quick = {("fwd_fp16_64x64_d128_w8s3", "gfx942"), ("async_mm_fp32_128x128x32_w4s3_ieee", "gfx942")}
+    for name, case in CASES.items():
+        for target in case.targets:
+            yield pytest.param(name, target, marks=() if (name, target) in quick else pytest.mark.slow)
+
+
+@pytest.mark.simulator("it needs a GPU with enough LDS")
+@pytest.mark.parametrize("start", ["auto", "0", "20000"])
+@pytest.mark.parametrize(("name", "target"), list(large_cases()))
+def test_the_same_bits_with_another_range_than_the_top(name, target, start):
+    compiled = CASES[name].compile(target)
+    outcome = native(target).gpu(ROCSHIM_LDS="256K", ROCSHIM_LDS_SPILL_FROM=start).call(hip.run, *compiled.launch())
+    expected, _ = unspilled(name, target)
+    for index in expected.keys() - {FLOAT_ATOMIC_SUMS.get(compiled.case.kernel)}:
+        assert outcome.value[index].tobytes() == expected[index].tobytes()

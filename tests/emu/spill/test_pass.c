@@ -364,3 +364,35 @@ Test(spill, a_pool_has_a_slot_for_each_resident_workgroup_on_each_die) {
     cr_expect(spill.real_lds == 16 * K && spill.cut == 992 && spill.pool.slots_per_die == 4 * 96);
     cr_expect_eq(plan("gfx1100", 64 * K, UINT32_MAX).lds_size, 0);
 }
+
+Test(spill, an_address_above_the_range_is_lowered_until_it_is_read_otherwise) {
+    struct emu_spill spill = plan("gfx1100", 96 * K, UINT32_MAX);
+    spill.below_top = 64 * K;
+    const char *code = "v_mov_b32 v1, 0x8000; ds_load_b32 v4, v1 offset:40000; ds_load_b32 v5, v1;"
+                       "ds_load_b32 v6, v1 offset:16; v_xor_b32 v3, 64, v1; ds_store_b32 v3, v0; s_endpgm";
+    expect_listing(rewritten_listing((struct sample){.code = code}, (struct emu_recipe){.spill = spill}),
+                   "v_mov_b32_e32 v1, 0x8000; ds_load_b32 v4, v1 offset:7232; v_add_nc_u32_e32 v1, 0xffff8000, v1;"
+                   "ds_load_b32 v5, v1; ds_load_b32 v6, v1 offset:16; v_add_nc_u32_e32 v1, 0x8000, v1;"
+                   "v_xor_b32_e32 v3, 64, v1; v_add_nc_u32_e32 v3, 0xffff8000, v3; ds_store_b32 v3, v0; s_endpgm");
+}
+
+// Each wave's lanes lie on both sides, 4K apart.
+Test(spill, a_store_whose_addresses_part_alike_splits_once_and_untested) {
+    const char *format = "v_and_b32 v1, 15, v0; v_lshlrev_b32 v1, 12, v1; v_add_nc_u32 v1, 0x8000, v1;"
+                         "ds_store_2addr_stride64_b32 v1, v0, v0 offset1:%d";
+    for (int offset = 15; offset <= 16; offset++) {
+        char *code;
+        cr_assert(asprintf(&code, format, offset) > 0);
+        char *listing = spilled("gfx1100", code);
+        cr_expect_eq(strstr(listing, "2addr") != NULL, offset == 15, "%s", listing);
+        cr_expect_null(strstr(listing, "s_cbranch"), "%s", listing);
+    }
+}
+
+Test(spill, a_padded_ring_has_a_version_for_each_place) {
+    char *listing = spilled("gfx1100", "s_mov_b32 s5, 0; loop: s_mul_i32 s6, s5, 26000; v_lshl_add_u32 v1, v0, 2, s6;"
+                                       "ds_store_b32 v1, v0; ds_store_b32 v1, v0 offset:20000; s_add_i32 s5, s5, 1;"
+                                       "s_cmp_lt_i32 s5, 3; s_cselect_b32 s5, s5, 0; s_add_i32 s4, s4, -1;"
+                                       "s_cmp_lg_u32 s4, 0; s_cbranch_scc1 loop");
+    expect_within(listing, "s_cmp_gt_i32 0xcb20, s6");
+}

@@ -67,6 +67,18 @@ Test(spill_values, every_operation_holds_its_results) {
     }
 }
 
+Test(spill_values, an_interval_is_ruled_out_only_if_no_number_in_it_fits) {
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        struct set set = random_set();
+        int64_t min = (int64_t)(int32_t)set.members[0] - 200 + random_bits() % 400, max = min + random_bits() % 200;
+        bool fits = false;
+        for (int64_t number = greater(min, INT32_MIN); number <= lesser(max, INT32_MAX); number++)
+            fits |= holds(set.value, number);
+        if (value_may_lie_in(set.value, min, max) != fits)
+            cr_assert_fail("%ld to %ld", min, max);
+    }
+}
+
 Test(spill_values, a_swizzle_keeps_an_address_within_its_tile) {
     struct value tile = value_add(value_constant(0xc000), value_shift_left(value_between(0, 2047), value_constant(4)));
     struct value swizzled = value_xor(tile, value_constant(0x70));

@@ -417,6 +417,12 @@ struct emu_code emu_sibling_code(const void *data, size_t size, const char *gpu)
 // A plain bundle that gives these GPUs all that `data` does, and such copies too. None if no GPU needs one.
 struct emu_code emu_bundle_for_siblings(const void *data, size_t size, const char *const *gpus, size_t count);
 
+// Whether all the code that `gpu` would get from a program or library is its sibling's. It reads only bundles' tables.
+bool emu_has_only_siblings_code(const void *file, size_t size, const char *gpu);
+
+// Whether a program or library exports or imports a symbol that has `part` in its name.
+bool emu_links_by_name(const void *file, size_t size, const char *part);
+
 // The chip that such a copy was built for; NULL for any other object. It reads only the ELF header.
 const char *emu_retargeted_from(const void *image, size_t size);
 

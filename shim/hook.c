@@ -89,14 +89,20 @@ struct address_search {
     size_t position;  // in the order of loading
 };
 
+bool object_holds(const struct dl_phdr_info *object, uintptr_t address) {
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD && address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
 static int match_address(struct dl_phdr_info *object, size_t size, void *context) {
     (void)size;
     struct address_search *search = context;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
-        if (segment->p_type == PT_LOAD && search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            search->file = object->dlpi_name;
-            return 1;
-        }
+    if (object_holds(object, search->address)) {
+        search->file = object->dlpi_name;
+        return 1;
+    }
     search->position++;
     return 0;
 }

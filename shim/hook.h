@@ -85,6 +85,9 @@ bool library_is_loaded(struct hooked_library *library);
 // An address in the object whose call this thread's closure of the trace is passing on, or NULL.
 extern THREAD_LOCAL const void *traced_caller;
 
+struct dl_phdr_info;
+bool object_holds(const struct dl_phdr_info *object, uintptr_t address);
+
 // Whether the file that holds `address` is one of `stems`, which end in NULL. It sees through the trace's closures.
 bool address_is_in(const void *address, const char *const *stems);
 

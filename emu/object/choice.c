@@ -57,6 +57,13 @@ bool chooses_sibling(const struct choice *choice) {
     return false;
 }
 
+bool chooses_any(const struct choice *choice) {
+    for (unsigned mode = 0; mode < FEATURE_MODES; mode++)
+        if (choice->best[mode].fit)
+            return true;
+    return false;
+}
+
 bool emu_code_suits(const char *gpu, const char *id) {
     struct choice choice = {gpu, .may_retarget = false};
     choice_offer(&choice, 0, id);

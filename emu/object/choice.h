@@ -20,6 +20,7 @@ struct choice {
 void choice_offer(struct choice *choice, unsigned entry, const char *id);
 bool is_chosen(const struct choice *choice, unsigned entry);
 bool chooses_sibling(const struct choice *choice); // in any mode
+bool chooses_any(const struct choice *choice);
 
 // The name that a bundle would have for a bare code object.
 void name_by_header(const Elf64_Ehdr *header, char *id, size_t size);

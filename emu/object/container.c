@@ -14,9 +14,9 @@
 #define MOVED_WRAPPER_MAGIC "HIPK"
 
 // The last two hold what clang's two drivers leave for a later link. An UNLINKED section's name goes on with a target.
-enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, OFFLOADING, UNLINKED, HOST_SECTIONS };
-static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref",
-                                                         ".llvm.offloading", BUNDLE_MAGIC};
+enum { FAT_BINARY, WRAPPERS, KPACK_MARKER, OFFLOADING, UNLINKED, DYNAMIC_NAMES, HOST_SECTIONS };
+static const char *const section_names[HOST_SECTIONS] = {".hip_fatbin",      ".hipFatBinSegment", ".rocm_kpack_ref",
+                                                         ".llvm.offloading", BUNDLE_MAGIC,        ".dynstr"};
 
 struct walk {
     emu_visitor *visit;
@@ -57,16 +57,20 @@ static void offer_bare_object(struct span object, struct choice *choice) {
     choice_offer(choice, 0, id);
 }
 
-bool may_choose_sibling(struct span data, const char *gpu) {
+// Unpacks no more than the table. False if that cannot be had so.
+static bool offer_bundle(struct span data, struct choice *choice) {
     uint8_t start[4096];
+    if (span_starts_with(data, COMPRESSED_MAGIC))
+        data = (struct span){start, decompress_start(data, start, sizeof start)};
+    return span_starts_with(data, BUNDLE_MAGIC) && offer_table(data, choice);
+}
+
+bool may_choose_sibling(struct span data, const char *gpu) {
     struct choice choice = {gpu, .may_retarget = true};
     if (is_gpu_elf(data))
         offer_bare_object(data, &choice);
-    else if (span_starts_with(data, BUNDLE_MAGIC))
-        offer_table(data, &choice);
-    else if (span_starts_with(data, COMPRESSED_MAGIC) &&
-             !offer_table((struct span){start, decompress_start(data, start, sizeof start)}, &choice))
-        return true;
+    else if (!offer_bundle(data, &choice))
+        return span_starts_with(data, COMPRESSED_MAGIC);
     return chooses_sibling(&choice);
 }
 
@@ -130,14 +134,18 @@ static bool walk_bundle(struct walk *walk, struct span data, size_t *size) {
     return walked;
 }
 
+static struct span after_padding(struct span data, size_t at) {
+    while (at < data.size && !data.bytes[at])
+        at++;
+    return span_from(data, at);
+}
+
 static bool walk_bundles(struct walk *walk, struct span data) {
     do {
         size_t size = 0;
         if (!walk_bundle(walk, data, &size))
             return false;
-        while (size < data.size && !data.bytes[size])
-            size++;
-        data = span_from(data, size);
+        data = after_padding(data, size);
     } while (!walk->stopped && (span_starts_with(data, BUNDLE_MAGIC) || span_starts_with(data, COMPRESSED_MAGIC)));
     return walk->stopped || !data.size || refuse(walk->refusal, "what follows an offload bundle is no bundle");
 }
@@ -208,12 +216,35 @@ static bool walk_host_file(struct walk *walk, struct span file) {
                   "its GPU code is unread: -fgpu-rdc leaves it to be compiled when the object is linked");
 }
 
-struct span kpack_marker_section(struct span file) {
+static struct span host_section(struct span file, unsigned kind) {
     struct span sections[HOST_SECTIONS] = {0};
     struct emu_refusal refusal;
     if (span_starts_with(file, ELFMAG) && !is_gpu_elf(file))
         read_host_file(file, sections, &refusal);
-    return sections[KPACK_MARKER];
+    return sections[kind];
+}
+
+struct span kpack_marker_section(struct span file) { return host_section(file, KPACK_MARKER); }
+
+bool emu_links_by_name(const void *file, size_t size, const char *part) {
+    struct span names = host_section((struct span){file, size}, DYNAMIC_NAMES);
+    return names.bytes && memmem(names.bytes, names.size, part, strlen(part));
+}
+
+bool emu_has_only_siblings_code(const void *file, size_t size, const char *gpu) {
+    struct emu_refusal refusal;
+    bool has_siblings = false;
+    for (struct span rest = host_section((struct span){file, size}, FAT_BINARY); rest.size;) {
+        struct choice choice = {gpu, .may_retarget = true};
+        size_t length = span_starts_with(rest, COMPRESSED_MAGIC) ? compressed_bundle_size(rest) : 0;
+        if (span_starts_with(rest, BUNDLE_MAGIC))
+            walk_plain_bundle(&(struct walk){.refusal = &refusal}, rest, &length);
+        if (!length || !offer_bundle(rest, &choice) || (chooses_any(&choice) && !chooses_sibling(&choice)))
+            return false;
+        has_siblings |= chooses_sibling(&choice);
+        rest = after_padding(rest, length);
+    }
+    return has_siblings;
 }
 
 bool emu_for_each_code_object(const void *data, size_t size, const char *gpu, emu_visitor *visit, void *context,

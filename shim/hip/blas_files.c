@@ -1,7 +1,6 @@
 // rocBLAS and hipBLASLt find their kernels' files by the device's name, and their tables admit a kernel only under that
 // name. So a library that has files for the sibling alone is told the sibling's name. It loads them as modules.
 #include <dlfcn.h>
-#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -72,21 +71,14 @@ static enum verdict look(const struct library *library, const struct chip *chip)
     return SIBLINGS_NAME;
 }
 
-// The names of siblings are equally long, so the modes that follow stay in place.
-void hip_show_name(int device, char *name) {
-    const struct gpu *gpu = hip_device_gpu(device);
-    const struct isa_target *sibling = gpu ? sibling_in_use(gpu->chip) : NULL;
-    if (!sibling || isa_target_named(name) != gpu->chip->target)
-        return;
-    int saved_errno = errno;
+bool caller_has_only_siblings_blas_files(const struct chip *chip) {
     for (struct library *library = libraries; library < libraries + sizeof libraries / sizeof *libraries; library++) {
         if (!address_is_in(HOOK_CALLER(hip), (const char *const[]){library->file, NULL}))
             continue;
-        _Atomic enum verdict *verdict = &library->verdicts[gpu->chip->index];
+        _Atomic enum verdict *verdict = &library->verdicts[chip->index];
         if (*verdict == NOT_LOOKED)
-            *verdict = look(library, gpu->chip);
-        if (*verdict == SIBLINGS_NAME)
-            memcpy(name, sibling->name, strlen(sibling->name));
+            *verdict = look(library, chip);
+        return *verdict == SIBLINGS_NAME;
     }
-    errno = saved_errno;
+    return false;
 }

@@ -52,20 +52,32 @@ static void announce(const struct chip *chip) {
     sibling_announce(chip, "a fat binary");
 }
 
-struct emu_code fat_binary_for_comgr(uint64_t data, const void *bytes, size_t size) {
-    source = (struct source){data, bytes, .file = -1};
-    if (!bytes || !emu_is_compressed(bytes, size) || !may_step_in())
-        return (struct emu_code){0};
+struct emu_code bundle_for_all_gpus(const void *bytes, size_t size) {
     // A GPU that may not have its sibling's code gets an empty name, which keeps the bundle's own entries.
     const char *ids[MOST_CHIPS];
     size_t count = 0;
     for (const struct chip *chip = chips; chip < chips + chip_count; chip++)
         if (first_chip_with_id(chip->id) == chip)
             ids[count++] = sibling_in_use(chip) ? chip->id : "";
-    struct emu_code bundle = emu_bundle_for_siblings(bytes, size, ids, count);
-    for (size_t index = 0; bundle.bytes && index < count; index++)
-        if (*ids[index] && memmem(bundle.bytes, bundle.size, ids[index], strlen(ids[index])))
-            announce(first_chip_with_id(ids[index]));
+    return emu_bundle_for_siblings(bytes, size, ids, count);
+}
+
+static bool announce_if_relabelled(void *chip, const char *id, const void *image, size_t size) {
+    (void)id;
+    if (emu_retargeted_from(image, size))
+        announce(chip);
+    return false;
+}
+
+struct emu_code fat_binary_for_comgr(uint64_t data, const void *bytes, size_t size) {
+    source = (struct source){data, bytes, .file = -1};
+    if (!bytes || !emu_is_compressed(bytes, size) || !may_step_in())
+        return (struct emu_code){0};
+    struct emu_code bundle = bundle_for_all_gpus(bytes, size);
+    for (struct chip *chip = chips; bundle.bytes && chip < chips + chip_count; chip++)
+        if (first_chip_with_id(chip->id) == chip)
+            emu_for_each_code_object(bundle.bytes, bundle.size, chip->id, announce_if_relabelled, chip,
+                                     &(struct emu_refusal){0});
     return bundle;
 }
 
@@ -89,20 +101,23 @@ static int find_mapped_source(struct dl_phdr_info *object, size_t size, void *co
 }
 
 // HIP reads a copy for as long as its library is loaded. Copies are kept for good, and loading it again adds none.
-static const char *keep(struct emu_code code) {
+// One that maps another file is not read: that may have been cut short since its library was closed.
+static const char *keep(struct emu_code code, struct file_place place) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct kept {
         struct kept *next;
         struct emu_code code;
+        struct file_place place;
     } *all;
     pthread_mutex_lock(&lock);
     struct kept *kept = all;
-    while (kept && (kept->code.size != code.size || memcmp(kept->code.bytes, code.bytes, code.size) != 0))
+    while (kept && (memcmp(&kept->place, &place, sizeof place) != 0 || kept->code.size != code.size ||
+                    memcmp(kept->code.bytes, code.bytes, code.size) != 0))
         kept = kept->next;
     if (kept || !(kept = malloc(sizeof *kept))) {
         private_copy_free(code.bytes, code.size);
     } else {
-        *kept = (struct kept){all, code};
+        *kept = (struct kept){all, code, place};
         all = kept;
     }
     pthread_mutex_unlock(&lock);
@@ -120,12 +135,13 @@ static bool answer_with(void *context, const char *id, const void *image, size_t
     struct query *query = context;
     if (isa_target_named(id) != isa_sibling_of(isa_target_named(query->id)))
         return false;
-    void *copy = private_copy(image, size);
+    struct file_place place;
+    void *copy = private_copy(image, size, &place);
     if (copy && !emu_relabel(copy, size, query->id, &(struct emu_refusal){0})) {
         private_copy_free(copy, size);
         return false;
     }
-    const char *kept = copy ? keep((struct emu_code){copy, size}) : NULL;
+    const char *kept = copy ? keep((struct emu_code){copy, size}, place) : NULL;
     if (kept)
         *query = (struct query){query->id, size, (uintptr_t)kept - (uintptr_t)source.bytes};
     return false;

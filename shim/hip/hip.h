@@ -135,16 +135,21 @@ static inline bool comgr_caller_is_hip(void) {
 
 extern THREAD_LOCAL bool loading_module;
 
+// A plain bundle in which each GPU finds its code, or its sibling's. None if no GPU needs a sibling's.
+struct emu_code bundle_for_all_gpus(const void *bytes, size_t size);
+
 // Sees each image that comgr is given. Returns the one to give in its place, if any.
 struct emu_code fat_binary_for_comgr(uint64_t data, const void *bytes, size_t size);
 
 // False if it is sure that a launch on this stream runs no sibling's code out of a fat binary.
 bool hip_may_run_linked_sibling(hipStream_t stream);
 
-// ---- blas_files.c
+// ---- shown_name.c and blas_files.c
 
-// Renames a device to its sibling, if the caller of this thread's hook is a BLAS library with files only for that.
+// Renames a device to its sibling, if the caller of this thread's hook goes by that name to choose the sibling's code.
 void hip_show_name(int device, char *name);
+
+bool caller_has_only_siblings_blas_files(const struct chip *chip);
 
 // ---- errors.c
 

@@ -2,17 +2,15 @@
 //
 // HIP rejects code for another target before ROCr sees it, so it is given a copy that is labelled for the GPU. The
 // packet hook knows such a copy by its header, and passes, mends or refuses each of its kernels.
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "shim/hip/hip.h"
 #include "shim/hsa/modules.h"
 #include "shim/hsa/siblings.h"
+#include "shim/private_copy.h"
 
 // HIP reads the image for as long as its module lives.
 struct copy {
@@ -31,10 +29,17 @@ static bool wants_retargeting(void) {
     return gpu && sibling_in_use(gpu->chip);
 }
 
+// A module is for the current device. A library is for the one that is current at its first use.
+enum load_kind { MODULE, LIBRARY };
+
 // NULL if HIP is to get the image as it is. One that cannot be read is HIP's to reject.
-static struct copy *retarget(const void *image, size_t size) {
+static struct copy *retarget(const void *image, size_t size, enum load_kind kind) {
     const struct chip *chip = hip_current_gpu()->chip;
     void *retargeted = emu_sibling_code(image, size, chip->id).bytes;
+    if (retargeted && kind == LIBRARY) {
+        free(retargeted);
+        retargeted = bundle_for_all_gpus(image, size).bytes;
+    }
     struct copy *copy = retargeted && hip_need_hook() ? calloc(1, sizeof *copy) : NULL;
     if (!copy) {
         free(retargeted);
@@ -45,21 +50,17 @@ static struct copy *retarget(const void *image, size_t size) {
     return copy;
 }
 
-static struct copy *copy_of_image(const void *image) {
-    return image && wants_retargeting() ? retarget(image, emu_image_size(image)) : NULL;
+static struct copy *copy_of_image(const void *image, enum load_kind kind) {
+    return image && wants_retargeting() ? retarget(image, emu_image_size(image), kind) : NULL;
 }
 
-static struct copy *copy_of_file(const char *path) {
-    int file = path && wants_retargeting() ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (file < 0)
+static struct copy *copy_of_file(const char *path, enum load_kind kind) {
+    size_t size;
+    void *image = path && wants_retargeting() ? map_whole_file(path, &size) : NULL;
+    if (!image)
         return NULL;
-    struct stat status;
-    void *image = fstat(file, &status) ? MAP_FAILED : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    if (image == MAP_FAILED)
-        return NULL;
-    struct copy *copy = retarget(image, status.st_size);
-    munmap(image, status.st_size);
+    struct copy *copy = retarget(image, size, kind);
+    munmap(image, size);
     return copy;
 }
 
@@ -121,24 +122,24 @@ static hipError_t end_load(hipError_t result, struct copy *copy, const hipModule
 #define LOAD(call, copy, module) (begin_load(), end_load(call, copy, module))
 
 HIP_HOOK(hipModuleLoadData, (hipModule_t * module, const void *image), (module, image)) {
-    struct copy *copy = copy_of_image(image);
+    struct copy *copy = copy_of_image(image, MODULE);
     return LOAD(NEXT(hipModuleLoadData)(module, copy ? copy->image : image), copy, module);
 }
 
 HIP_HOOK(hipModuleLoadDataEx,
          (hipModule_t * module, const void *image, unsigned count, hipJitOption *options, void **values),
          (module, image, count, options, values)) {
-    struct copy *copy = copy_of_image(image);
+    struct copy *copy = copy_of_image(image, MODULE);
     return LOAD(NEXT(hipModuleLoadDataEx)(module, copy ? copy->image : image, count, options, values), copy, module);
 }
 
 HIP_HOOK(hipModuleLoadFatBinary, (hipModule_t * module, const void *image), (module, image)) {
-    struct copy *copy = copy_of_image(image);
+    struct copy *copy = copy_of_image(image, MODULE);
     return LOAD(NEXT(hipModuleLoadFatBinary)(module, copy ? copy->image : image), copy, module);
 }
 
 HIP_HOOK(hipModuleLoad, (hipModule_t * module, const char *path), (module, path)) {
-    struct copy *copy = copy_of_file(path);
+    struct copy *copy = copy_of_file(path, MODULE);
     return LOAD(copy ? HIP(hipModuleLoadData)(module, copy->image) : NEXT(hipModuleLoad)(module, path), copy, module);
 }
 
@@ -155,13 +156,13 @@ HIP_HOOK(hipModuleUnload, (hipModule_t module), (module)) {
 
 HIP_HOOK_SYMBOL(load_library, "hipLibraryLoadData", (hipModule_t * library, const void *image, LIBRARY_OPTIONS),
                 (library, image, LIBRARY_OPTION_NAMES)) {
-    struct copy *copy = copy_of_image(image);
+    struct copy *copy = copy_of_image(image, LIBRARY);
     return loaded(NEXT(load_library)(library, copy ? copy->image : image, LIBRARY_OPTION_NAMES), copy, library);
 }
 
 HIP_HOOK_SYMBOL(load_library_file, "hipLibraryLoadFromFile", (hipModule_t * library, const char *path, LIBRARY_OPTIONS),
                 (library, path, LIBRARY_OPTION_NAMES)) {
-    struct copy *copy = copy_of_file(path);
+    struct copy *copy = copy_of_file(path, LIBRARY);
     return loaded(copy ? NEXT(load_library)(library, copy->image, LIBRARY_OPTION_NAMES)
                        : NEXT(load_library_file)(library, path, LIBRARY_OPTION_NAMES),
                   copy, library);

@@ -319,10 +319,10 @@ static bool use_variant(struct launch *launch) {
     return true;
 }
 
-static bool check_registers(struct launch *launch) {
+static bool check_sibling(struct launch *launch) {
     const struct kernel *kernel = launch->kernel;
     return !kernel->built_for ||
-           emu_workgroup_fits(kernel->object->parsed, kernel->metadata, work_items(launch->packet), &launch->refusal) ||
+           sibling_admits(launch->queue->chip, kernel, work_items(launch->packet), &launch->refusal) ||
            refuse(launch, REFUSED_CODE);
 }
 
@@ -330,7 +330,7 @@ static bool check_registers(struct launch *launch) {
 static bool emulate(struct launch *launch) {
     read_sizes(launch);
     if (!check_size(launch) || !check_marker(launch) || !check_cooperative_grid(launch) || !choose_variant(launch) ||
-        !check_registers(launch))
+        !check_sibling(launch))
         return false;
     if (launch->disguised) {
         launch->packet->group_segment_size = launch->lds_size;

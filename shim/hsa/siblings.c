@@ -1,5 +1,8 @@
 #include "shim/hsa/siblings.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "shim/hsa/sight.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
@@ -24,6 +27,34 @@ bool sibling_judge(struct kernel *kernel, struct emu_refusal *refusal) {
     if (metadata)
         kernel->sibling_verdict = emu_needs_mending(kernel->object->parsed, metadata) ? NEEDS_MENDING : RUNS_UNCHANGED;
     return metadata;
+}
+
+enum { SAW_SIBLINGS_NAME = 1, SAW_OWN_NAME = 2 };
+static atomic_uint rocprim_hosts[MOST_CHIPS];
+
+// GPUs of one kind count together, since a host may ask about one and launch on another.
+static atomic_uint *rocprim_hosts_of(const struct chip *chip) {
+    const struct chip *first = chips;
+    while (first->target != chip->target)
+        first++;
+    return &rocprim_hosts[first->index];
+}
+
+void sibling_note_rocprim(const struct chip *chip, bool sees_siblings_name) {
+    *rocprim_hosts_of(chip) |= sees_siblings_name ? SAW_SIBLINGS_NAME : SAW_OWN_NAME;
+}
+
+bool sibling_admits(const struct chip *chip, const struct kernel *kernel, uint64_t work_items,
+                    struct emu_refusal *refusal) {
+    if (strncmp(kernel->metadata->name, ROCPRIM_KERNELS, strlen(ROCPRIM_KERNELS)) != 0 ||
+        *rocprim_hosts_of(chip) == SAW_SIBLINGS_NAME)
+        return emu_workgroup_fits(kernel->object->parsed, kernel->metadata, work_items, refusal);
+    *refusal = (struct emu_refusal){0};
+    snprintf(refusal->cause, sizeof refusal->cause,
+             "it was built for %s, and rocPRIM may have shaped its launch for %s; build it for this GPU, or with "
+             "-fvisibility=hidden",
+             kernel->built_for, chip->target->name);
+    return false;
 }
 
 void sibling_count_unchanged(const struct chip *chip, struct kernel *kernel, uint32_t lds_size) {

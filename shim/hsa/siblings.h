@@ -13,6 +13,15 @@ void sibling_announce(const struct chip *chip, const char *holder);
 // hold no lock.
 bool sibling_judge(struct kernel *kernel, struct emu_refusal *refusal);
 
+#define ROCPRIM_KERNELS "_ZN7rocprim"
+
+// A host that holds rocPRIM and only the sibling's code has asked for the chip's name.
+void sibling_note_rocprim(const struct chip *chip, bool sees_siblings_name);
+
+// Whether a launch of a judged kernel has the registers that it needs, and was shaped for the code that it runs.
+bool sibling_admits(const struct chip *chip, const struct kernel *kernel, uint64_t work_items,
+                    struct emu_refusal *refusal);
+
 static inline bool needs_mending(const struct kernel *kernel) { return kernel->sibling_verdict == NEEDS_MENDING; }
 
 // After barriers_examine().

@@ -10,6 +10,9 @@ int hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **values, un
 int hipMallocManaged(int **memory, unsigned long size, unsigned flags);
 int hipDeviceSynchronize();
 int hipGetLastError();
+int hipGetDevicePropertiesR0600(void *properties, int device);
+void *memmem(const void *bytes, unsigned long size, const void *part, unsigned long part_size);
+int strcmp(const char *one, const char *other);
 int printf(const char *format, ...);
 }
 #endif
@@ -70,6 +73,40 @@ extern "C" int launch_mirror(int *values) {
 
 extern "C" int launch_squares(float *values) {
     squares<<<dim3{1, 1, 1}, dim3{64, 1, 1}>>>(values);
+    return hipGetLastError();
+}
+
+extern "C" const char *device_name() {
+    alignas(8) static char properties[4096];
+    hipGetDevicePropertiesR0600(properties, 0);
+    return (const char *)memmem(properties + 256, sizeof properties - 256, "gfx1", 4);
+}
+#endif
+
+// As in rocPRIM: an instance for each chip, of which only that of the build's target has a body.
+#ifdef TUNED
+namespace rocprim {
+template <int chip> __global__ void twice(int *values) {
+#if defined(__gfx1100__)
+    values[threadIdx.x] *= chip == 1100 ? 2 : 1;
+#elif defined(__gfx1102__)
+    values[threadIdx.x] *= chip == 1102 ? 2 : 1;
+#endif
+}
+
+inline bool is_gfx1100() {
+    static int arch_cache;
+    if (!arch_cache)
+        arch_cache = strcmp(device_name(), "gfx1100") ? 1102 : 1100;
+    return arch_cache == 1100;
+}
+} // namespace rocprim
+
+extern "C" __attribute__((visibility("default"))) int launch_tuned(int *values) {
+    if (rocprim::is_gfx1100())
+        rocprim::twice<1100><<<dim3{1, 1, 1}, dim3{256, 1, 1}>>>(values);
+    else
+        rocprim::twice<1102><<<dim3{1, 1, 1}, dim3{256, 1, 1}>>>(values);
     return hipGetLastError();
 }
 #endif

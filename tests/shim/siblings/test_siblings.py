@@ -1,5 +1,6 @@
 """Code that was built only for a sibling of the GPU: in modules, in fat binaries, and as `rocshim check` sees it."""
 
+import _ctypes
 import ctypes
 import json
 from pathlib import Path
@@ -123,8 +124,10 @@ def test_linked_xf32_is_emulated_on_gfx950():
     assert np.all(many(7).call(squares_on_gfx950, linked(SIBLINGS, 7), values).value[1:] == 8 * 1.5**2)
 
 
-def library_mirror(loader, source):
+def library_mirror(loader, source, loaded_on=0, used_on=0):
+    hip.call("hipSetDevice", loaded_on)
     library = hip.get(loader, source, None, None, 0, None, None, 0)
+    hip.call("hipSetDevice", used_on)
     kernel, buffer = hip.get("hipLibraryGetKernel", library, b"mirror"), hip.Buffer(VALUES)
     hip.launch(kernel, 1, 256, [buffer])
     result = buffer.read()
@@ -138,8 +141,18 @@ def test_a_bare_object_loads_as_a_library():
         assert np.array_equal(many(7).call(library_mirror, loader, source).value, MIRRORED)
 
 
-def test_it_can_spill_too():
-    outcome = one().call(hip.run, code(), "far_mirror", 1, 256, [VALUES, 20000], lds=4 * 20256)
+@pytest.mark.parametrize("user", ["gfx1100", "gfx1152"])
+def test_a_library_serves_the_device_that_first_uses_it(user):
+    devices = NEW_CHIPS.index("gfx1103"), NEW_CHIPS.index(user)
+    for path in (code(), bundle(SIBLINGS, COMPRESSED)):
+        assert np.array_equal(
+            many(7).call(library_mirror, "hipLibraryLoadData", path.read_bytes(), *devices).value, MIRRORED
+        )
+
+
+@pytest.mark.parametrize("chip", ["gfx1102", "gfx1151"])  # only the first pads its initial SGPRs as gfx1100 does
+def test_it_can_spill_too(chip):
+    outcome = one(chip).call(hip.run, code(), "far_mirror", 1, 256, [VALUES, 20000], lds=4 * 20256)
     assert "spilling" in outcome.log
     assert np.array_equal(outcome.value[0], VALUES[::-1])
 
@@ -225,6 +238,22 @@ def test_the_copy_maps_the_librarys_file_unless_that_was_replaced(is_replaced, t
     result, new_mappings = one(rocm=7).call_fresh(launch_after_replacing, library, is_replaced and other).value
     assert np.array_equal(result, MIRRORED)
     assert new_mappings == (not is_replaced)
+
+
+def launch_after_emptying(first, second):
+    hip.library()
+    handle = ctypes.CDLL(str(first))
+    buffer = hip.Buffer(VALUES)
+    assert handle.launch_mirror(buffer.pointer) == 0 and np.array_equal(buffer.read(), MIRRORED)
+    _ctypes.dlclose(handle._handle)
+    first.write_bytes(b"")
+    return linked_launch(second)
+
+
+def test_the_file_of_a_closed_library_may_be_overwritten(tmp_path):
+    for library in (libraries := [tmp_path / "first.so", tmp_path / "second.so"]):
+        library.write_bytes(linked(SIBLINGS, 7).read_bytes())
+    assert np.array_equal(one(rocm=7).call_fresh(launch_after_emptying, *libraries).value, MIRRORED)
 
 
 def test_off_leaves_it_to_hip():

@@ -4,6 +4,7 @@ Such a failure raises nothing, so only its shape and its words tell it from a qu
 """
 
 import ast
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -27,9 +28,11 @@ def _bounds(expression: ast.expr) -> Iterator[ast.AST]:
     """Calls such as that in `need > lds_limit()`. They ask about the machine, even if they run a tool to find out."""
     for node in ast.walk(expression):
         if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
-            for side in (node.left, node.comparators[0]):
+            for side, other in itertools.permutations((node.left, node.comparators[0])):
                 is_bare_call = isinstance(side, ast.Call) and not side.args and not side.keywords
-                if is_bare_call and _has_word(BOUND, syntax.called_name(side)):
+                name = syntax.called_name(side)
+                may_be_status = _is_zero(other) or _has_word(STATUS, name) or _has_word(ATTEMPT, name)
+                if is_bare_call and _has_word(BOUND, name) and not may_be_status:
                     yield side
 
 

@@ -210,6 +210,19 @@ def test_a_status_that_is_compared_like_a_limit():
         pytest.skip("too little LDS")
     assert False
 
+def test_a_status_that_is_compared_with_zero():
+    if over_limit() > 0:
+        pytest.skip("too little LDS")
+    assert False
+
+def try_size():
+    return 64
+
+def test_a_size_that_an_attempt_reached():
+    if try_size() < 96:
+        pytest.skip("too little LDS")
+    assert False
+
 def is_too_much():
     source = "KERNEL large(int *x) { __shared__ volatile int a[30000]; a[*x] = a[x[1]]; }"
     try:
@@ -234,7 +247,7 @@ def test_what_only_looks_like_a_needless_skip_is_left_alone(tmp_path):
     run = suite.run(tmp_path, {"test_others.py": LEFT_ALONE}, suite.rule(), ROCSHIM_LDS="96K")
     assert run.named("passed") == {"test_a_method_that_is_no_skip", "test_a_false_string"}
     assert run.named("failed") == {"test_a_broken_condition"}
-    assert len(run.named("skipped")) == 7
+    assert len(run.named("skipped")) == 9
     assert "the test then reached none of its assertions (1)\n    test_others.py::test_checks_only" in run.output
     assert "a launch was refused, and the test did not fail (2)\n    test_others.py::test_a_refused" in run.output
     assert "lifted" not in run.output

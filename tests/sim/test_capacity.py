@@ -40,7 +40,7 @@ class Grid:
             hip.call("hipSetDevice", self.device)
             hip.launch(function, self.groups, self.block, [arrived, awaited, count, sleeps, places], self.lds, stream)
 
-        return Launch(stream, places, start)
+        return Launch(stream, places, start, self.mask is not None)
 
 
 @dataclass
@@ -48,10 +48,13 @@ class Launch:
     stream: object
     places: hip.Buffer
     start: object
+    is_masked: bool
 
     def finish(self):
         hip.call("hipStreamSynchronize", self.stream)
-        hip.call("hipStreamDestroy", self.stream)
+        # HIP 7.2 may leave a masked stream's queue for ROCr's event thread to destroy, which then waits for itself.
+        if not self.is_masked:
+            hip.call("hipStreamDestroy", self.stream)
         return set(self.places.read().tolist())
 
 

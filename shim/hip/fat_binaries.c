@@ -46,7 +46,8 @@ static bool may_step_in(void) {
     return has_sibling && comgr_caller_is_hip();
 }
 
-static void announce(const struct chip *chip) {
+static void announce(const struct chip *chip, const void *code, size_t size) {
+    hip_check_host_of(source.bytes, code, size, chip);
     was_given[chip->index] = true;
     any_was_given = true;
     sibling_announce(chip, "a fat binary");
@@ -65,7 +66,7 @@ struct emu_code bundle_for_all_gpus(const void *bytes, size_t size) {
 static bool announce_if_relabelled(void *chip, const char *id, const void *image, size_t size) {
     (void)id;
     if (emu_retargeted_from(image, size))
-        announce(chip);
+        announce(chip, image, size);
     return false;
 }
 
@@ -142,8 +143,10 @@ static bool answer_with(void *context, const char *id, const void *image, size_t
         return false;
     }
     const char *kept = copy ? keep((struct emu_code){copy, size}, place) : NULL;
-    if (kept)
+    if (kept) {
         *query = (struct query){query->id, size, (uintptr_t)kept - (uintptr_t)source.bytes};
+        announce(first_chip_with_id(query->id), kept, size);
+    }
     return false;
 }
 
@@ -157,8 +160,6 @@ static void answer_with_sibling(struct query *query) {
     if (source.bytes)
         emu_for_each_code_object(source.bytes, emu_image_size(source.bytes), chip->id, answer_with, query,
                                  &(struct emu_refusal){0});
-    if (query->size)
-        announce(chip);
 }
 
 HOOK(comgr, int, amd_comgr_lookup_code_object, (uint64_t data, struct query *queries, size_t count),

@@ -149,6 +149,9 @@ bool hip_may_run_linked_sibling(hipStream_t stream);
 // Renames a device to its sibling, if the caller of this thread's hook goes by that name to choose the sibling's code.
 void hip_show_name(int device, char *name);
 
+// Sees each sibling's `code` that HIP takes from a linked fat binary, before any of its kernels is launched.
+void hip_check_host_of(const void *fat_binary, const void *code, size_t size, const struct chip *chip);
+
 bool caller_has_only_siblings_blas_files(const struct chip *chip);
 
 // ---- errors.c

@@ -15,7 +15,7 @@ bool sibling_judge(struct kernel *kernel, struct emu_refusal *refusal);
 
 #define ROCPRIM_KERNELS "_ZN7rocprim"
 
-// A host that holds rocPRIM and only the sibling's code has asked for the chip's name.
+// A host that holds the sibling's rocPRIM kernels has been told that name, or would be told the chip's own.
 void sibling_note_rocprim(const struct chip *chip, bool sees_siblings_name);
 
 // Whether a launch of a judged kernel has the registers that it needs, and was shaped for the code that it runs.

@@ -44,6 +44,18 @@ def test_a_host_that_may_share_the_name_with_others_is_refused():
     assert "it was built for gfx1100, and rocPRIM may have shaped its launch for gfx1102" in outcome.log
 
 
+def doubled_by_each(*libraries):
+    return [doubled(each) for each in libraries]
+
+
+@pytest.mark.parametrize("rocm, flags", [(6, ()), (7, ()), (7, (COMPRESSED,))])
+def test_one_host_that_was_told_does_not_vouch_for_another(rocm, flags):
+    own_part = compiler.clang("__device__ int unused;", (*BARE, "--offload-arch=gfx1102", "-c", "-fPIC"), ".o")
+    told, mixed = (linked(["gfx1100"], rocm, *HIDDEN, *flags, *more) for more in ((), (f"-Wl,{own_part}",)))
+    first, second = one(rocm=rocm).call_fresh(doubled_by_each, told, mixed).value
+    assert np.array_equal(first, 2 * VALUES) and np.array_equal(second, NOT_SUPPORTED)
+
+
 def name_seen_by(library):
     hip.library()
     ask = ctypes.CDLL(str(library)).device_name

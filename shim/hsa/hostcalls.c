@@ -125,11 +125,11 @@ void hostcalls_serve(const struct kernel *kernel, void *arguments) {
     counter_add(COUNTER_HOSTCALL_LAUNCHES, 1);
 }
 
+// The kernel may still be running, and its stores may arrive in any order. So one word says it all: no service is 0.
 static void collect(struct sink *sink) {
-    if (!sink->kernel || !__atomic_load_n(&sink->header->lanes, __ATOMIC_RELAXED) ||
-        !__atomic_exchange_n(&sink->header->lanes, 0, __ATOMIC_ACQUIRE))
+    if (!sink->kernel || !__atomic_load_n(&sink->header->service, __ATOMIC_RELAXED))
         return;
-    if (sink->header->service != SERVICE_PRINTF) {
+    if (__atomic_exchange_n(&sink->header->service, 0, __ATOMIC_RELAXED) != SERVICE_PRINTF) {
         refuse_afterwards(sink->chip, sink->kernel,
                           "it ran, and asked the host for memory or another service. Without PCIe atomics it got none");
     } else if (!sink->was_logged) {

@@ -43,6 +43,7 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  *   sibling_launches       launches that ran code built for a sibling chip
  *   hostcall_launches      launches of kernels with printf or assert that HIP would refuse, for lack of PCIe atomics
  *   ptx_statements         inline PTX statements that were translated while Triton or Pallas compiled a kernel
+ *   tf32_products          products that Triton or JAX compiled with emulated TF32 or tf32x3
  *   halved_warps           kernels that asked for 32 warps of 64 lanes, and got 16
  *   refused_launches       launches that did not run, or that ran and were found to have lost an atomic
  *   rewritten_kernels      rewrites; a kernel is rewritten once for each LDS size and set of emulations,
@@ -57,7 +58,7 @@ ROCSHIM_API int rocshim_live(const char *setting, const char **why_not);
  */
 ROCSHIM_API uint64_t rocshim_counter(const char *name);
 
-/* For the Python companion: adds one to "ptx_statements" or "halved_warps". */
+/* For the Python companion: adds one to "ptx_statements", "tf32_products" or "halved_warps". */
 ROCSHIM_API void rocshim_count(const char *name);
 
 /* The name of counter `index`, from 0; NULL past the last. */

@@ -18,6 +18,7 @@
     X(SIBLING_LAUNCHES, sibling_launches)                                                                              \
     X(HOSTCALL_LAUNCHES, hostcall_launches)                                                                            \
     X(PTX_STATEMENTS, ptx_statements)                                                                                  \
+    X(TF32_PRODUCTS, tf32_products)                                                                                    \
     X(HALVED_WARPS, halved_warps)                                                                                      \
     X(REFUSED_LAUNCHES, refused_launches)                                                                              \
     X(REWRITTEN_KERNELS, rewritten_kernels)                                                                            \

@@ -21,7 +21,7 @@ EMULATIONS = {
 }
 
 # The counters in the report that the companion raises itself, by what it calls the emulation.
-OWN_COUNTERS = {"inline PTX": "ptx_statements", "32 warps": "halved_warps"}
+OWN_COUNTERS = {"inline PTX": "ptx_statements", "32 warps": "halved_warps", "TF32": "tf32_products"}
 
 # The spellings of ROCSHIM_LOG=off. A test holds them against the shim's.
 LOG_OFF = "off|no|n|false|disable|disabled|none|0|quiet".split("|")  # noqa: SIM905

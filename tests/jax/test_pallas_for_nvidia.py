@@ -60,6 +60,11 @@ def test_amd_assembly_is_left_alone_and_unknown_ptx_raises_with_its_line(rng):
     np.testing.assert_array_equal(assembly("v_mul_f32 $0, 2.0, $1", "=v,v", [x], [x.dtype])[0], 2 * x)
 
 
+def test_an_empty_statement_hands_on_each_lanes_value(rng):
+    x = rng.integers(1000, size=64, dtype=np.int32)
+    np.testing.assert_array_equal(assembly("", "=r,0", [x], [x.dtype])[0], x)
+
+
 def test_32_warps(rng):
     x = rng.integers(1000, size=4096, dtype=np.int32)
 

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.language import inline_asm_elementwise as assembly
 
 from tests.python import ptx_cases
 
@@ -55,6 +56,33 @@ def running_sums(X, Y):
     tl.store(Y + at, tl.cumsum(tl.load(X + at)))
 
 
+@triton.jit
+def near_fp32(A, C):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(C + at, tl.dot(tl.load(A + at), tl.load(A + at), input_precision="tf32x3"))
+
+
+@gluon.jit
+def gluon_doubles(X, Y, WARPS: gl.constexpr):
+    at = gl.arange(0, 4096, gl.BlockedLayout([1], [64], [WARPS], [0]))
+    gl.store(Y + at, 2 * gl.load(X + at))
+
+
+@triton.jit
+def under_another_name(X):
+    tl.store(X, assembly("abs.f32 $0, $1;", "=f,f", [tl.load(X)], tl.float32, True, 1))
+
+
+@tl.core.builtin
+def one(_semantic=None):
+    return tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1, _semantic=_semantic)
+
+
+@triton.jit
+def through_a_builtin(X):
+    tl.store(X, one())
+
+
 def launch(kernel, inputs, outputs, *arguments, **options):
     import torch
 
@@ -80,9 +108,9 @@ def run_one(text, constraints, x, pack=1):
     return y, counter("ptx_statements") - before
 
 
-def refusal(text, constraints, pack=1):
+def refusal(text, constraints, dtype=np.float32):
     try:
-        return run_one(text, constraints, np.ones(64, np.float32), pack)
+        return run_one(text, constraints, np.ones(64, dtype))
     except triton.CompilationError as error:
         return str(error)
 
@@ -95,19 +123,42 @@ def run_in_gluon(x):
     return launch(gluon_product, [x], [np.zeros_like(x)])[0]
 
 
+def square(a):
+    before = counter("tf32_products")
+    return launch(near_fp32, [a], [np.zeros_like(a)])[0], counter("tf32_products") - before
+
+
 def compile_file(path):
     triton.compile(str(path))
 
 
-def key_of_a_kernel_with_assembly():
-    return one_statement.cache_key, running_sums.cache_key
+def run_file(path, size):
+    import torch
+
+    try:
+        triton.compile(str(path))[1, 1, 1](result := torch.Tensor(np.zeros(size, np.int32)))
+    except triton.OutOfResources as error:
+        return str(error)
+    return result.read()
+
+
+def keys():
+    """The first kernel has no assembly."""
+    return [each.cache_key for each in (running_sums, one_statement, under_another_name, through_a_builtin)]
+
+
+def tune(kernel, x, configurations):
+    """The autotuner finds the last that it tries the fastest."""
+    times = iter(range(len(configurations), 0, -1))
+    tuned = triton.autotune(configurations, [], do_bench=lambda run, quantiles: [(run(), next(times))[1]] * 3)(kernel)
+    before = counter("halved_warps")
+    [y] = launch(tuned, [x], [np.zeros_like(x)])
+    return y, tuned.best_config.num_warps, counter("halved_warps") - before
 
 
 def sum_with_warps(x, *choices):
-    """The autotuner finds the last that it tries the fastest."""
-    times = iter(range(len(choices), 0, -1))
-    configurations = [triton.Config({}, num_warps=each) for each in choices]
-    tuned = triton.autotune(configurations, [], do_bench=lambda _, quantiles: [next(times)] * 3)(running_sums)
-    before = counter("halved_warps")
-    [sums] = launch(tuned, [x], [np.zeros_like(x)])
-    return sums, tuned.best_config.num_warps, counter("halved_warps") - before
+    return tune(running_sums, x, [triton.Config({}, num_warps=each) for each in choices])
+
+
+def double_in_gluon(x, *choices):
+    return tune(gluon_doubles, x, [triton.Config({"WARPS": each}, num_warps=each) for each in choices])

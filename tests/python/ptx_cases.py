@@ -7,6 +7,7 @@ import numpy as np
 
 U32, I32, U64, I64, F16, F32 = np.uint32, np.int32, np.uint64, np.int64, np.float16, np.float32
 SIZE = 128
+LARGEST_TF32 = float.fromhex("0x1.ffcp127")
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 
 
@@ -45,6 +46,25 @@ def bfloat_bits(x):
     return x.view(U32) + 0x7FFF + (x.view(U32) >> 16 & 1) >> 16
 
 
+def fused_in_bfloat(bits, is_addend_negative):
+    """Times 1.5, plus a number that is far too small to matter but for its sign."""
+    product = (bits << 16).view(F32) * F32(1.5)
+    return bfloat_bits(np.nextafter(product, np.where(is_addend_negative, -np.inf, np.inf).astype(F32)))
+
+
+def upper_product(a, b):
+    return (a.astype(object) * b.astype(object) >> 64) % 2**64
+
+
+def folded(wide):
+    return wide.astype(U64) >> 32 ^ wide.astype(U64)
+
+
+def in_double_words(text):
+    inputs = ".reg .b64 x, y; .reg .b32 low, high; mov.b64 x, {$1, $2}; mov.b64 y, {$2, $3};"
+    return f"{{ {inputs} {text} mov.b64 {{low, high}}, x; xor.b32 $0, low, high; }}"
+
+
 def nibble(x):
     distances = np.abs(np.minimum(np.abs(x), 6).astype(float)[:, None] - E2M1) + np.arange(8) % 2 * 1e-12
     return (distances.argmin(1) | np.signbit(x) << 3).astype(U32)
@@ -80,6 +100,20 @@ ON_WORDS = {
     "{ .reg .b32 n; and.b32 n, $1, 1; cnot.b32 $0, n; }": lambda a, b, c: ~a & 1,
     "{ .reg .b32 n; shr.s32 n, $1, 23; cvt.sat.s8.s32 $0, n; }": lambda a, b, c: np.clip(a.view(I32) >> 23, -128, 127),
     "{ .reg .b32 n; shr.s32 n, $1, 22; cvt.sat.u8.s32 $0, n; }": lambda a, b, c: np.clip(a.view(I32) >> 22, 0, 255),
+    in_double_words("mul.hi.u64 x, x, y;"): lambda a, b, c: folded(upper_product(both(a, b), both(b, c))),
+    in_double_words("mad.hi.s64 x, x, y, 5;"): (
+        lambda a, b, c: folded(upper_product(both(a, b).view(I64), both(b, c).view(I64)).astype(U64) + 5)
+    ),
+    "{ .reg .pred p; setp.lt.u32 p, $1, $2; mov.b32 $0, $3; @p cvt.u8.u32 $0, $1; }": (
+        lambda a, b, c: np.where(a < b, a & 255, c)
+    ),
+    """{ .reg .b32 t<2>; mov.b32 t1, $1; { .reg .b32 t1; mov.b32 t1, $2; { .reg .b32 u, t1; mov.b32 t1, 0; }
+         add.u32 t0, t1, $3; } xor.b32 $0, t0, t1; }""": lambda a, b, c: b + c ^ a,
+    # Many products are ties, which the addends decide from far below.
+    """{ .reg .b32 x, y; lop3.b32 x, $1, 0x807f807f, 0x3f803f80, 0xea; lop3.b32 y, $2, 0x87ff87ff, 0x20002000, 0xea;
+         .reg .b32 k; mov.b32 k, 0x3fc03fc0; fma.rn.bf16x2 $0, x, k, y; }""": lambda a, b, c: (
+        fused_in_bfloat(a & 0x807F | 0x3F80, b >> 15 & 1) | fused_in_bfloat(a >> 16 & 0x807F | 0x3F80, b >> 31) << 16
+    ),
     "cvt.rn.f32.s32 $0, $1;": lambda a, b, c: a.view(I32).astype(F32),
     "{ .reg .b8 n<4>; mov.b32 {n0, n1, n2, n3}, $1; cvt.rn.f16x2.e2m1x2 $0, n1; }": (
         lambda a, b, c: from_nibble(a >> 8) | from_nibble(a >> 12) << 16
@@ -88,6 +122,9 @@ ON_WORDS = {
 ON_NUMBERS = {
     "cvt.rni.s32.f32 $0, $1;": lambda x, y, z: np.clip(np.rint(x.astype(float)), -(2**31), 2**31 - 1).astype(I32),
     "cvt.rna.tf32.f32 $0, $1;": lambda x, y, z: x.view(U32) + 0x1000 & 0xFFFFE000,
+    "{ .reg .f32 x; mul.rn.f32 x, $1, 1e38; cvt.rna.satfinite.tf32.f32 $0, x; }": lambda x, y, z: (
+        np.clip(x.astype(float) * F32(1e38), -LARGEST_TF32, LARGEST_TF32).astype(F32).view(U32) + 0x1000 & 0xFFFFE000
+    ),
     "cvt.rn.f16x2.f32 $0, $1, $2;": lambda x, y, z: half_bits(x) << 16 | half_bits(y),
     "cvt.rn.bf16x2.f32 $0, $1, $2;": lambda x, y, z: bfloat_bits(x) << 16 | bfloat_bits(y),
     in_half("cvt.rz.bf16.f32 h, $1;"): lambda x, y, z: x.view(U32) >> 16,

@@ -1,4 +1,4 @@
-"""Triton kernels that were written for NVIDIA: inline PTX and 32 warps."""
+"""Triton kernels that were written for NVIDIA: inline PTX, tf32x3 and 32 warps."""
 
 import numpy as np
 import pytest
@@ -46,7 +46,14 @@ def test_gluon_broadcasts_and_keeps_its_layout():
 
 @pytest.mark.parametrize(
     ("text", "constraints", "factor", "translated"),
-    [("v_mul_f32 $0, 2.0, $1 ; mul.f32", "=v,v", 2, 0), ("; add.f32", "=v,0", 1, 0), ("", "=f,0", 1, 1)],
+    [
+        ("v_mul_f32 $0, 2.0, $1 ; mul.f32", "=v,v", 2, 0),
+        ("; add.f32", "=v,0", 1, 0),
+        ("", "=v,0", 1, 0),
+        ("", "=f,0", 1, 1),
+        ("// a fence for the optimizer", "=r,0", 1, 1),
+        ("add.f32 $0, $0, $0; add.f32 $0, $1, $1;", "=f,0", 4, 1),  # one register under two names
+    ],
 )
 def test_only_what_is_for_nvidia_is_translated(text, constraints, factor, translated):
     y, count = gpu().call(nvidia_programs.run_one, text, constraints, X).value
@@ -60,12 +67,19 @@ def test_only_what_is_for_nvidia_is_translated(text, constraints, factor, transl
         ("shfl.sync.bfly.b32 $0, $1, 1, 31, -1;", "the PTX instruction shfl.sync.bfly.b32"),
         ("mov.f32 $0, $1; add.rz.f32 $0, $0, $1;", "the PTX instruction add.rz.f32"),
         ("trap; // $0", "the PTX instruction trap"),
+        ("again${:uid}: bra again${:uid};", "the PTX instruction again"),
+        ("{ .reg .pred p, q; setp.lt.f16x2 p|q, $1, $1; }", "the PTX instruction setp.lt.f16x2"),
         ("mov.u32 $0, %smid;", "the PTX operand '%smid'"),
     ],
 )
 def test_unknown_ptx_raises_with_its_line(text, named):
     message = gpu().call(nvidia_programs.refusal, text, "=r,r").value
     assert named in message and "tl.inline_asm_elementwise(TEXT, CONSTRAINTS, [x]" in message
+
+
+def test_a_half_in_a_register_for_a_float_raises():
+    message = gpu().call(nvidia_programs.refusal, "abs.f32 $0, $1;", "=f,f", np.float16).value
+    assert "the PTX constraint '=f' on a value of 16 bits" in str(message)
 
 
 def test_ptx_in_an_ir_file_raises(tmp_path):
@@ -79,8 +93,15 @@ def test_ptx_in_an_ir_file_raises(tmp_path):
 
 
 def test_a_kernel_that_was_cached_untranslated_is_not_found():
-    on, off = (gpu(**each).call(nvidia_programs.key_of_a_kernel_with_assembly).value for each in ({}, OFF))
-    assert on[0] != off[0] and on[1] == off[1]
+    on, off = (gpu(**each).call(nvidia_programs.keys).value for each in ({}, OFF))
+    assert [one == other for one, other in zip(on, off, strict=True)] == [True, False, False, False]
+
+
+def test_tf32x3_is_counted():
+    a = np.resize(X, (16, 16))
+    product, counted = gpu().call(nvidia_programs.square, a).value
+    np.testing.assert_allclose(product, a.astype(float) @ a, atol=2e-5)
+    assert counted == 1
 
 
 @pytest.mark.parametrize("chip", CHIPS)
@@ -91,9 +112,32 @@ def test_32_warps_are_1024_threads(chip):
 
 
 def test_the_autotuner_still_drops_32_warps_if_it_has_a_choice():
-    sums, warps, _ = gpu().call(nvidia_programs.sum_with_warps, COUNTS, 4, 32).value
+    sums, warps, halved = gpu().call(nvidia_programs.sum_with_warps, COUNTS, 4, 32).value
     np.testing.assert_array_equal(sums, np.cumsum(COUNTS))
+    assert (warps, halved) == (4, 0)
+
+
+def test_the_autotuner_still_drops_a_layout_for_32_warps():
+    doubles, warps, _ = gpu().call(nvidia_programs.double_in_gluon, COUNTS, 4, 32).value
+    np.testing.assert_array_equal(doubles, 2 * COUNTS)
     assert warps == 4
+
+
+@pytest.mark.parametrize("warps", [16, 32])
+def test_ir_keeps_the_warps_that_it_is_laid_out_for(warps, tmp_path):
+    (path := tmp_path / "kernel.ttgir").write_text(f"""
+        #b = #ttg.blocked<{{sizePerThread = [1], threadsPerWarp = [64], warpsPerCTA = [{warps}], order = [0]}}>
+        !numbers = tensor<2048xi32, #b>
+        !places = tensor<2048x!tt.ptr<i32>, #b>
+        module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = {warps} : i32, ttg.target = "hip:gfx942",
+                            "ttg.threads-per-warp" = 64 : i32}} {{ tt.func public @kernel(%to: !tt.ptr<i32>) {{
+            %numbers = tt.make_range {{start = 0 : i32, end = 2048 : i32}} : !numbers
+            %first = tt.splat %to : !tt.ptr<i32> -> !places
+            %places = tt.addptr %first, %numbers : !places, !numbers
+            tt.store %places, %numbers : !places
+            tt.return }} }}""")
+    result = gpu().call(nvidia_programs.run_file, path, 2048).value
+    assert np.array_equal(result, np.arange(2048)) if warps == 16 else "threads, Required: 2048" in str(result)
 
 
 def test_32_warps_fail_when_switched_off():

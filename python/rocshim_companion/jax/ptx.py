@@ -74,7 +74,7 @@ def install(primitives: ModuleType, patch: Patch) -> None:
     def lower(call: Call) -> Any:
         (context, *operands), text, constraints = call.args, call["asm"], call["constraints"]
         is_served = context.context.platform == "rocm" and shim.setting("ROCSHIM_PTX") != "off"
-        if not is_served or not syntax.is_ptx(text, constraints):
+        if not is_served or not syntax.needs_translation(text, constraints):
             return call()
         call.emulates("inline PTX")
         shape = context.avals_out[0].shape

@@ -56,7 +56,6 @@ row("cnot", "b", "t")(lambda use, a: use.builder.resize(use.builder.compare("eq"
 row("add sub mul", "f", "t t", "rn ftz sat")(lambda use, a, b: use.builder.binary("f" + use.name, a, b))
 row("div", "f", "t t", "rn full approx ftz")(lambda use, a, b: use.builder.binary("fdiv", a, b))
 row("rcp", "f", "t", "rn approx ftz")(lambda use, a: use.builder.binary("fdiv", use.builder.number(a.type, 1), a))
-row("fma mad", "f", "t t t", "rn ftz sat relu")(lambda use, *values: floats.function(use.builder, "fma", *values))
 row("neg", "f", "t", "ftz")(lambda use, a: use.builder.bitcast(use.builder.as_integer(a) ^ 1 << a.bits - 1, a.type))
 row("copysign", "f", "t t")(lambda use, a, b: _with_sign(use.builder, use.builder.as_integer(a), b))
 row("abs", "f", "t", "ftz")(lambda use, a: _with_sign(use.builder, use.builder.constant(f"i{a.bits}", 0), a))
@@ -71,6 +70,26 @@ _NATIVE = {"ex2.approx.ftz.f32": "amdgcn.exp2", "lg2.approx.ftz.f32": "amdgcn.lo
 def _with_sign(builder: Builder, bits: Value, value: Value) -> Value:
     sign = 1 << value.bits - 1
     return builder.bitcast(bits & sign | builder.as_integer(value) & ~sign, value.type)
+
+
+@row("fma mad", "f", "t t t", "rn ftz sat relu")
+def _fused(use: Use, a: Value, b: Value, c: Value) -> Value:
+    """bf16 is computed in fp32. A sum that has only been rounded to a tie is moved off it, towards the exact one."""
+    builder = use.builder
+    call = functools.partial(floats.function, builder)
+    if a.type != "bfloat":
+        return call("fma", a, b, c)
+    a, b, c = (builder.resize(each, "float") for each in (a, b, c))
+    total = call("fma", a, b, c)
+    lost = builder.select(
+        builder.compare("ogt", call("fabs", c), call("fabs", builder.binary("fmul", a, b))),
+        call("fma", a, b, builder.binary("fsub", c, total)),
+        builder.binary("fadd", call("fma", a, b, builder.binary("fmul", total, -1.0)), c),
+    )
+    bits = builder.as_integer(total)
+    moved = builder.select(builder.compare("slt", builder.as_integer(lost) ^ bits, 0), bits - 1, bits + 1)
+    is_false_tie = builder.compare("eq", bits & 0xFFFF, 0x8000) & builder.compare("one", lost, 0.0)
+    return builder.resize(builder.bitcast(builder.select(is_false_tie, moved, bits), "float"), "bfloat")
 
 
 @row("min max", "f", "t t", "NaN ftz xorsign abs")
@@ -94,10 +113,20 @@ def _divide(use: Use, a: Value, b: Value) -> Value:
     return use.builder.binary(use.kind + use.name, a, use.builder.select(use.builder.compare("ne", b, 0), b, 1))
 
 
+def _upper_product(use: Use, a: Value, b: Value) -> Value:
+    """Of 64 bits, by halves: Triton has no wider integer."""
+    (a_low, a_high), (b_low, b_high) = ((each & 0xFFFFFFFF, each >> 32) for each in (a, b))
+    middle = a_high * b_low + (a_low * b_low >> 32)
+    upper = a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & 0xFFFFFFFF) >> 32)
+    return upper - (a >> 63) * b - (b >> 63) * a if use.kind == "s" else upper
+
+
 @row("mul", "su", "t t", "lo hi wide")
 def _multiply(use: Use, a: Value, b: Value) -> Value:
     if not use.modifiers & {"hi", "wide"}:
         return a * b
+    if a.bits == 64:
+        return _upper_product(use, a, b)
     a, b = (use.builder.resize(each, f"i{2 * a.bits}", use.kind == "s") for each in (a, b))
     return a * b if "wide" in use.modifiers else a * b >> a.bits // 2
 
@@ -189,6 +218,8 @@ def translate(builder: Builder, instruction: Instruction, read: Callable[[Operan
     chosen = next((each for each in TABLE[name] if type and type.kind in [*each.kinds]), None)
     operands = instruction.operands[1:]
     if not type or not chosen or not chosen.modifiers.issuperset(modifiers) or len(operands) != len(chosen.sources):
+        raise instruction.refusal()
+    if (name == "setp" and type.count > 1) or ("wide" in modifiers and type.bits > 32):
         raise instruction.refusal()
     if instruction.name in _NATIVE:
         return builder.intrinsic(_NATIVE[instruction.name], read(operands[0], "float"))

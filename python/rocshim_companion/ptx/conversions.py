@@ -9,7 +9,7 @@ from .syntax import Instruction, Operand
 from .types import TYPES, Type
 
 _TO_INTEGRAL = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
-_LARGEST = {"half": 65504.0, "bfloat": float.fromhex("0x1.fep127")}
+_LARGEST = {"half": 65504.0, "bfloat": float.fromhex("0x1.fep127"), "tf32": float.fromhex("0x1.ffcp127")}
 _NIBBLES = "e2m1"
 
 
@@ -60,8 +60,9 @@ def _from_float(builder: Builder, value: Value, target: Type, modifiers: set[str
     if target.kind in floats.BYTE_FORMATS:
         is_served = modifiers == {"rn", "satfinite"}
         return floats.to_byte(builder, builder.resize(value, "float"), target.kind) if is_served else None
-    if "satfinite" in modifiers and target.element in _LARGEST and value.type == "float":
-        for relation, bound in (("ule", _LARGEST[target.element]), ("uge", -_LARGEST[target.element])):
+    largest = _LARGEST.get(target.element if target.kind == "f" else target.kind)
+    if "satfinite" in modifiers and largest and value.type == "float":
+        for relation, bound in (("ule", largest), ("uge", -largest)):
             value = builder.select(builder.compare(relation, value, bound), value, bound)
         modifiers = modifiers - {"satfinite"}
     rounding = ".".join(modifiers)

@@ -14,6 +14,7 @@ class Registers:
     def __init__(self, builder: Builder, special: Callable[[str], Value | None]) -> None:
         self.builder, self.special = builder, special
         self.values: dict[str, Value] = {}
+        self.ties: dict[str, str] = {}  # an input that is the same register as an output
 
     def fit(self, value: Value, type: str) -> Value:
         """A register may be wider or narrower than what an instruction takes from it."""
@@ -22,7 +23,9 @@ class Registers:
         return self.builder.bitcast(value, type)
 
     def held(self, operand: Operand) -> Value | None:
-        return self.values.get(operand) or self.special(operand) if isinstance(operand, str) else None
+        if not isinstance(operand, str):
+            return None
+        return self.values.get(self.ties.get(operand, operand)) or self.special(operand)
 
     def read(self, operand: Operand, type: str) -> Value:
         if isinstance(operand, tuple):
@@ -33,7 +36,7 @@ class Registers:
         if re.fullmatch(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}", operand):
             literal = self.builder.constant("float" if len(operand) == 10 else "double", int(operand[2:], 16))
             return self.builder.resize(literal, type) if type in FLOAT_BITS else self.fit(literal, type)
-        if type in ("float", "double") and re.fullmatch(r"-?\d+\.\d*([eE][-+]?\d+)?", operand):
+        if type in ("float", "double") and re.fullmatch(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", operand):
             return self.builder.resize(self.builder.number("double", float(operand)), type)
         if type not in FLOAT_BITS and (number := syntax.integer(operand)) is not None:
             return self.builder.constant(type, number)
@@ -45,10 +48,12 @@ class Registers:
                 self.write(each, part, guard)
         elif not re.fullmatch(r"[\w$%]+", operand):
             raise Unserved(f"the PTX operand {operand!r}")
-        elif guard and operand in self.values:
-            self.values[operand] = self.builder.select(guard, value, self.read(operand, value.type))
         else:
-            self.values[operand] = value
+            name = self.ties.get(operand, operand)
+            if guard and guard.known != 1 and (before := self.values.get(name)):
+                type = before.type if before.bits > value.bits else value.type
+                value = self.builder.select(guard, self.fit(value, type), self.fit(before, type))
+            self.values[name] = value
 
 
 # Translates an instruction that is no arithmetic, under its guard, or refuses it.
@@ -70,13 +75,14 @@ def translate(
 ) -> list[Value]:
     """The arguments are those of LLVM's `call asm`. `special` reads registers such as %clock."""
     registers = Registers(builder, special)
-    named = [each.strip() for each in constraints.split(",") if each.strip() and "~" not in each]
+    named = syntax.named_constraints(constraints)
     if len(named) != (count := len(output_types) + len(inputs)):
         raise Unserved(f"PTX with {len(named)} constraints for {count} registers")
     for index, (constraint, value) in enumerate(zip(named[len(output_types) :], inputs, strict=True)):
-        registers.values[f"${len(output_types) + index}"] = value
+        name = f"${len(output_types) + index}"
         if constraint.isdigit():
-            registers.values[f"${constraint}"] = value
+            registers.ties[name] = f"${constraint}"
+        registers.write(name, value)
     for instruction in syntax.parse(text):
         guard = registers.read(instruction.guard, "i1") if instruction.guard else builder.constant("i1", 1)
         guard = ~guard if instruction.is_guard_negated else guard

@@ -16,7 +16,9 @@ from typing import Any, Protocol
 from ..amdgpu import Unserved
 from ..amdgpu.builder import Builder
 from ..amdgpu.values import Value, bits_of
-from . import statement
+from . import statement, syntax
+
+_FLOAT_CLASSES = {"f": 32, "d": 64}
 
 
 class Operations(Protocol):
@@ -124,6 +126,13 @@ def _gather(operations: Operations, hands: list[Any], size: int) -> Any:
     return operations.reshape(operations.join(even, odd), [size])
 
 
+def _check_float_classes(constraints: str, widths: list[int]) -> None:
+    """For NVIDIA, some versions of LLVM convert a float of another width to the register's, and some take its bits."""
+    for constraint, bits in zip(syntax.named_constraints(constraints), widths, strict=False):
+        if _FLOAT_CLASSES.get(constraint.lstrip("=&"), bits) != bits:
+            raise Unserved(f"the PTX constraint {constraint!r} on a value of {bits} bits")
+
+
 def translate(
     operations: Operations,
     text: str,
@@ -149,6 +158,7 @@ def translate(
         values, step = [builder.value(f"i{bits}", hand) for hand in hands], per_register(bits)
         registers += [builder.pack(values[first : first + step]) for first in range(0, pack, step)]
     types = [f"i{bits * per_register(bits)}" for bits in output_bits for _ in range(pack // per_register(bits))]
+    _check_float_classes(constraints, [*map(bits_of, types), *(each.bits for each in registers)])
     written, results = iter(statement.translate(builder, text, constraints, registers, types)), []
     for bits in output_bits:
         own = [next(written) for _ in range(pack // per_register(bits))]

@@ -80,7 +80,7 @@ def install(core: ModuleType, patch: Patch) -> None:
         if semantic is None or getattr(semantic.builder.options, "backend_name", "") != "hip":
             return call()
         text, constraints, pack, wanted = (plain(call[name]) for name in ("asm", "constraints", "pack", "dtype"))
-        if not syntax.is_ptx(text, constraints) or shim.setting("ROCSHIM_PTX") == "off":
+        if not syntax.needs_translation(text, constraints) or shim.setting("ROCSHIM_PTX") == "off":
             return call()
         call.emulates("inline PTX")
         operands = [semantic.to_tensor(each) for each in call["args"]]

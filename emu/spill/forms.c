@@ -81,7 +81,9 @@ static void emit_flat_as_twin(struct emitter *emitter, const struct isa_inst *fl
     struct builder *builder = &emitter->builder;
     struct isa_operand exec = exec_mask(builder), lanes = temporary_mask(builder);
     struct isa_inst ds = ds_twin_of_flat(emitter, flat);
-    bool loads = flat->dst.file != ISA_NONE;
+    if (isa_info(flat)->atomic == ISA_ATOMIC_SWAP && ds.dst.file == ISA_NONE) // LDS has none without a result
+        ds.dst = temporary(builder, ISA_VGPR, flat->data.dwords);
+    bool loads = ds.dst.file != ISA_NONE;
     ds.addr = operand_part(flat->addr, 0, 1);
     ds.offset = flat->offset;
     if (ds.op == OP_invalid) {

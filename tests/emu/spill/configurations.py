@@ -64,10 +64,12 @@ class Configuration:
         return rig.Gpu(self.target, rocm=7 if self.target == "gfx950" else 6, **settings)
 
     def run(self, image, name, grid, block, *arguments, lds=None, **settings):
-        """Returns the arguments as the kernel left them, having made sure that it was spilled."""
+        """Returns the arguments as the kernel left them, having made sure that it was spilled, and where."""
         lds = self.lds if lds is None else lds
-        results, spilled = self.gpu(**settings).call(run_counted, image, name, grid, block, arguments, lds).value
+        outcome = self.gpu(**settings).call(run_counted, image, name, grid, block, arguments, lds)
+        results, spilled = outcome.value
         assert spilled == 1
+        assert self.start is None or f"Addresses {self.start} to " in outcome.log, "the rewrite fell back on the top"
         return results
 
 

@@ -73,10 +73,10 @@ def flat(configuration):
     forms = [Form(f"flat_load_{kind}", size, loads=True) for kind, size in loads.items()]
     forms += [Form(f"flat_store_{kind}", size, stores=True) for kind, size in {"short": 2, **sizes}.items()]
     forms += [Form("flat_load_dwordx4", 16, loads=True, result=ADDRESS)]
-    for (name, update), (suffix, size) in itertools.product(
-        {"add": lambda old, data, _: old + data, "cmpswap": _swap_if_equal}.items(), (("", 4), ("_x2", 8))
-    ):
+    updates = {"add": lambda old, data, _: old + data, "swap": lambda _, data, __: data, "cmpswap": _swap_if_equal}
+    for (name, update), (suffix, size) in itertools.product(updates.items(), (("", 4), ("_x2", 8))):
         forms += [Form(f"flat_atomic_{name}{suffix}", size, loads, True, update) for loads in (False, True)]
+    forms += [replace(form, in_agprs=True) for form in forms if configuration.is_cdna and "swap_x2" in form.name]
     return [replace(form, addressing="flat", offsets=(48 * (index % 2),)) for index, form in enumerate(forms)]
 
 

@@ -20,13 +20,16 @@ enum {
     STOPPED_AT = 8,        // budgets
 };
 
+enum mark { HAS_BARRIER = 1, SLEEPS = 2, COMPARES_AND_SWAPS = 4, READS_MEMORY = 8 };
+
 struct block_notes {
     uint32_t first_site;
-    uint32_t sites_ahead;     // on the way forwards from it that has most
-    bool prefers_taken;       // if both of its ways have as many
-    uint32_t guesses;         // at its branch, by the first work-item
-    uint32_t way_out, trips;  // for a header: its loop's chief exit or NO_INDEX, and the most trips that were walked
-    bool has_barrier, sweeps; // for a header. The latter: its addresses were seen to run out of LDS
+    uint32_t sites_ahead;    // on the way forwards from it that has most
+    bool prefers_taken;      // if both of its ways have as many
+    uint32_t guesses;        // at its branch, by the first work-item
+    uint32_t way_out, trips; // for a header: its loop's chief exit or NO_INDEX, and the most trips that were walked
+    bool sweeps;             // for a header: its addresses were seen to run out of LDS
+    uint8_t marks;           // for a header: enum mark, of the blocks that are in no deeper loop
 };
 
 struct visit {
@@ -79,6 +82,20 @@ static void note_exit(struct walk *walk, uint32_t from, uint32_t to) {
     }
 }
 
+static unsigned marks_of(const struct isa_inst *inst) {
+    const struct isa_op_info *info = isa_info(inst);
+    if (isa_is(inst, ISA_LOAD))
+        return info->op_class == ISA_CLASS_DS || info->op_class == ISA_CLASS_SCRATCH ? 0 : READS_MEMORY;
+    if (isa_is(inst, ISA_ATOMIC))
+        return info->atomic == ISA_ATOMIC_CMPSWAP ? COMPARES_AND_SWAPS : 0;
+    return ends_phase(inst) ? HAS_BARRIER : inst->op == OP_s_sleep ? SLEEPS : 0;
+}
+
+// It waits for another wave, or tries an update again. Either is soon over, however hot the rest of the kernel is.
+static bool spins(const struct block_notes *loop) {
+    return (loop->marks & (SLEEPS | HAS_BARRIER)) == SLEEPS || loop->marks == COMPARES_AND_SWAPS;
+}
+
 // A call counts as a site, since its function may have some.
 static void describe_blocks(struct walk *walk) {
     const struct pass *pass = walk->pass;
@@ -92,8 +109,8 @@ static void describe_blocks(struct walk *walk) {
     }
     for (uint32_t index = 0; index < program->count; index++) {
         uint32_t header = walk->nest.blocks[program->instructions[index].block].header;
-        if (header != NO_INDEX && ends_phase(&program->instructions[index].isa))
-            blocks[header].has_barrier = true;
+        if (header != NO_INDEX)
+            blocks[header].marks |= marks_of(&program->instructions[index].isa);
     }
     for (const uint32_t *block = walk->nest.postorder; block < walk->nest.postorder + program->block_count; block++) {
         uint32_t ahead = 0;
@@ -153,7 +170,7 @@ static void visit_site(struct walk *walk, uint32_t number) {
     const struct pass *pass = walk->pass;
     const struct site *site = &pass->sites.items[number];
     struct visit visit = {number, .weight = 1};
-    struct value base = site_base(&walk->walker.machine, site).value;
+    struct value base = as_offset(site_base(&walk->walker.machine, site).value);
     if (walk->has_whole_wave) {
         note_wave(pass, number, base);
         return;
@@ -201,7 +218,9 @@ static bool push_frame(struct walk *walk, uint32_t header, uint32_t return_to) {
 
 // A load that stays at one address, in a loop that has no barrier and no count, waits for a flag.
 static void note_polls(struct walk *walk, const struct frame *frame) {
-    for (size_t i = frame->trip_visit; !walk->blocks[frame->header].has_barrier && i < walk->visits.count; i++) {
+    if (walk->blocks[frame->header].marks & HAS_BARRIER)
+        return;
+    for (size_t i = frame->trip_visit; i < walk->visits.count; i++) {
         uint32_t number = walk->visits.items[i].site;
         if (number == NO_INDEX)
             continue;
@@ -218,7 +237,7 @@ static int64_t trips_to_come(struct walk *walk, const struct frame *frame) {
     note_polls(walk, frame);
     loop->trips = greater(loop->trips, frame->trips);
     loop->sweeps |= frame->left_lds;
-    return greater(loop->trips, loop->sweeps ? 0 : USUAL_TRIPS) - frame->trips;
+    return greater(loop->trips, loop->sweeps || spins(loop) ? 0 : USUAL_TRIPS) - frame->trips;
 }
 
 // They are taken to be like the steady ones that were walked, and to go on at the last one's pace.
@@ -431,9 +450,10 @@ static void take_in_analysis(const struct walk *walk, const struct site *site, s
 static void complete(const struct walk *walk) {
     struct pass *pass = walk->pass;
     for (size_t i = 0; i < pass->sites.count; i++) {
-        const struct site *site = &pass->sites.items[i];
+        struct site *site = &pass->sites.items[i];
         struct heat *heat = &pass->heat[i];
         take_in_analysis(walk, site, heat);
+        site->usual_base = (int32_t)(((int64_t)heat->min + heat->max) / 2);
         find_tile(heat);
         note_ring(pass, heat);
         take_places_from_root(heat, &site->base.root);

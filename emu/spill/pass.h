@@ -37,6 +37,7 @@ struct site {
     bool may_circle;        // in its phase, such a store may also follow a spilled one
     uint64_t lane_epoch;    // a later site with the same epoch has no active lane that this one lacks
     uint32_t wave_width;    // a guess, or 0: how far apart the bases of one wave lie
+    int32_t usual_base;     // a guess: the middle of its bases
     struct fact base;
 };
 

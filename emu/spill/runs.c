@@ -122,7 +122,7 @@ static void add_scalar_versions(struct run *run, struct settling settling) {
 // The analysis knows only the largest power of two in a ring's stride, and padded tiles have others.
 static bool add_ring_versions(const struct pass *pass, struct run *run) {
     uint32_t width = value_width(run->value);
-    if (!has_scalar_witness(run) || width / value_stride(run->value) < MAX_PLACES)
+    if (width / value_stride(run->value) < MAX_PLACES)
         return false;
     for (const uint32_t *stride = pass->ring_strides; stride < pass->ring_strides + pass->ring_count; stride++) {
         if (width < *stride || width % *stride > *stride / 4 || width / *stride >= MAX_PLACES)
@@ -135,11 +135,15 @@ static bool add_ring_versions(const struct pass *pass, struct run *run) {
     return false;
 }
 
-// The spilled range is the coldest, so it is tried after the others.
-static void add_vector_versions(struct run *run, struct settling settling) {
+// The part of real LDS that is nearer the usual witness comes first, and the spilled range, being the coldest, after.
+static void add_vector_versions(struct run *run, struct settling settling, int64_t usual) {
+    bool is_mostly_moved = 2 * usual > settling.low.max + settling.moved.min;
+    if (is_mostly_moved)
+        add_version(run, settling.moved.min, settling.moved.max);
     if (settling.low.max >= 0)
         add_version(run, INT32_MIN, settling.low.max);
-    add_version(run, settling.moved.min, settling.moved.max);
+    if (!is_mostly_moved)
+        add_version(run, settling.moved.min, settling.moved.max);
     add_version(run, settling.high.min, settling.high.max);
     add_version(run, INT32_MIN, INT32_MAX);
 }
@@ -189,8 +193,10 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
     struct settling settling = {{INT32_MIN, pass->cut - reach.max},
                                 {greater(pass->cut - reach.min, -least_distance), pass->resume - reach.max},
                                 {pass->resume - reach.min, pass->moved_end - reach.max}};
-    if (!add_ring_versions(pass, run))
-        (has_scalar_witness(run) ? add_scalar_versions : add_vector_versions)(run, settling);
+    if (!has_scalar_witness(run))
+        add_vector_versions(run, settling, sites->usual_base);
+    else if (!add_ring_versions(pass, run))
+        add_scalar_versions(run, settling);
     for (unsigned version = 0; version < run->version_count && run->version_count > 1; version++) {
         struct site first = site_in_version(run, run->versions[version], sites);
         if (!is_undecided(pass, &first))

@@ -257,6 +257,37 @@ static void guess_dividend(struct walker *walker, const struct isa_inst *inst, s
     machine_assume(&walker->machine, cell_of(&walker->machine, &inst->src[second], 0), *dividend);
 }
 
+struct value as_offset(struct value value) {
+    if (value_width(value) > INT32_MAX)
+        value_restrict(&value, 0, INT64_C(2) * EMU_MAX_LDS_BYTES);
+    return value;
+}
+
+// So an array with an unknown index is seen to start where it does. The low half of a pointer takes other ops.
+static void guess_addends(struct walker *walker, const struct isa_inst *inst, const struct fact sources[3]) {
+    switch (inst->op) {
+    case OP_s_add_i32:
+    case OP_s_addk_i32:
+    case OP_s_sub_i32:
+    case OP_s_lshl1_add_u32:
+    case OP_s_lshl2_add_u32:
+    case OP_s_lshl3_add_u32:
+    case OP_s_lshl4_add_u32:
+    case OP_v_add_nc_u32:
+    case OP_v_sub_nc_u32:
+    case OP_v_subrev_nc_u32:
+    case OP_v_add3_u32:
+    case OP_v_lshl_add_u32:
+    case OP_v_add_lshl_u32:
+    case OP_v_mad_u32_u24:
+    case OP_v_mad_u64_u32: break;
+    default: return;
+    }
+    for (unsigned i = 0; i < 3; i++)
+        if (value_width(sources[i].value) > INT32_MAX && inst->src[i].select == ISA_DWORD)
+            machine_assume(&walker->machine, cell_of(&walker->machine, &inst->src[i], 0), as_offset(sources[i].value));
+}
+
 static void find_results(struct walker *walker, uint32_t index, const struct isa_inst *inst,
                          struct findings *findings) {
     const struct isa_op_info *info = isa_info(inst);
@@ -267,6 +298,7 @@ static void find_results(struct walker *walker, uint32_t index, const struct isa
     if (!is_alu || !machine_read_sources(&walker->machine, inst, sources))
         return;
     guess_dividend(walker, inst, sources);
+    guess_addends(walker, inst, sources);
     struct value a = sources[0].value, b = sources[1].value, c = sources[2].value;
     if (info->compares)
         find_comparison(walker, index, inst, sources, findings);

@@ -25,6 +25,9 @@ uint32_t walker_item_count(const struct walker *walker);
 void walker_start(struct walker *walker, uint32_t item, bool with_its_wave); // which `item` must then begin
 void walker_step(struct walker *walker, uint32_t index);
 
+// A number of which not even the sign is known is taken to be an offset: not negative, and not far beyond LDS.
+struct value as_offset(struct value value);
+
 enum answer { NO, YES, UNKNOWN };
 enum answer walker_is_active(const struct walker *walker);
 void walker_assume_active(struct walker *walker);

@@ -36,11 +36,14 @@ KERNEL k(uint32_t *out, unsigned rounds) {
 }"""
 
 
-def chosen(source, target, *options):
+def checked(source, target, *options):
     command = [paths.CLI, "check", "--json", "--lds", "96K", *options, compiler.kernel(source, target)]
-    spill = json.loads(subprocess.run(command, check=True, capture_output=True, timeout=120).stdout)["kernels"][0][
-        "spill"
-    ]
+    report = json.loads(subprocess.run(command, check=True, capture_output=True, timeout=120).stdout)
+    return report["kernels"][0]["spill"]
+
+
+def chosen(source, target, *options):
+    spill = checked(source, target, *options)
     return spill["from"], spill["to"]
 
 
@@ -76,6 +79,29 @@ def test_a_flag_stays_real_however_rarely_it_is_used(target, use, stays):
     assert (start <= 40 * K < end) != stays
 
 
+@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize(
+    "spin",
+    [
+        "while (__atomic_load_n(lds, __ATOMIC_ACQUIRE) < round) __builtin_amdgcn_s_sleep(1)",
+        "for (uint32_t seen = 0; !__atomic_compare_exchange_n(lds, &seen, seen * 3 + 1, 1, 0, 0);) continue",
+    ],
+    ids=["wait", "retry"],
+)
+def test_spinning_does_not_make_a_spill_look_harmless(target, spin):
+    source = f"""extern __shared__ uint32_t lds[];
+    KERNEL k(uint32_t *out, unsigned rounds) {{
+        uint32_t sum = 0;
+        for (unsigned round = 0; round < rounds; round++, __syncthreads()) {{
+            {spin};
+            for (unsigned index = threadIdx.x; index < 24576; index += 1024)
+                sum += lds[index];
+        }}
+        out[threadIdx.x] = sum;
+    }}"""
+    assert checked(source, target)["estimated_share"] == pytest.approx(1 / 3, abs=0.05)
+
+
 def test_a_lowered_cut_keeps_the_first_bytes():
     assert chosen(WORD_IN_THE_COLD.replace("USE", ""), "gfx1100", "--resident", "63K") == (63 * K, 96 * K)
 
@@ -98,6 +124,9 @@ LAST_IS_HOT = {
         for (unsigned round = rounds; round > 0; round--, __syncthreads())
             for (int index = 24575 - own; index >= 22528; index -= blockDim.x)
                 sum += lds[index];""",
+    "behind an index from memory": """
+        for (unsigned round = 0; round < 400; round++)
+            sum += lds[22528 + out[round * 16 + own]];""",
 }
 
 

@@ -376,6 +376,18 @@ Test(spill, an_address_above_the_range_is_lowered_until_it_is_read_otherwise) {
                    "v_xor_b32_e32 v3, 64, v1; v_add_nc_u32_e32 v3, 0xffff8000, v3; ds_store_b32 v3, v0; s_endpgm");
 }
 
+Test(spill, the_version_for_the_likely_side_of_the_range_comes_first) {
+    struct emu_spill spill = plan("gfx1100", 96 * K, UINT32_MAX);
+    spill.below_top = 48 * K;
+    const char *codes[] = {"v_sub_nc_u32 v1, 0x2000, v1; ds_store_b8 v1, v0; s_endpgm",
+                           "v_add_nc_u32 v1, 0x14000, v1; ds_store_b8 v1, v0; s_endpgm"};
+    for (unsigned is_above = 0; is_above < 2; is_above++) {
+        char *listing =
+            rewritten_listing((struct sample){.code = codes[is_above]}, (struct emu_recipe){.spill = spill});
+        cr_expect_eq(strstr(listing, "v1, 0xffff8000, v1") < strstr(listing, "s_endpgm"), is_above, "%s", listing);
+    }
+}
+
 // Each wave's lanes lie on both sides, 4K apart.
 Test(spill, a_store_whose_addresses_part_alike_splits_once_and_untested) {
     const char *format = "v_and_b32 v1, 15, v0; v_lshlrev_b32 v1, 12, v1; v_add_nc_u32 v1, 0x8000, v1;"

@@ -67,9 +67,9 @@ static struct loaded_code *take(struct shelf *shelf, struct ffi_bytes digest, st
     pthread_mutex_lock(&lock);
     if (!shelf->count)
         TAILQ_INIT(&shelf->codes);
-    TAILQ_FOREACH(code, &shelf->codes, link)
-    if (code->digest_size == digest.size && !memcmp(code->digest, digest.start, digest.size))
-        break;
+    TAILQ_FOREACH (code, &shelf->codes, link)
+        if (code->digest_size == digest.size && !memcmp(code->digest, digest.start, digest.size))
+            break;
     if (code)
         TAILQ_REMOVE(&shelf->codes, code, link);
     else if ((code = fresh))

@@ -27,8 +27,9 @@ struct seat {
 };
 
 struct meeting {
-    struct seat seats[MOST_GPUS];   // in the order of arrival
-    uintptr_t places[MOST_BUFFERS]; // for each rank and buffer: an address, or an offset into the offer
+    struct seat seats[MOST_GPUS];      // in the order of arrival
+    uintptr_t addresses[MOST_BUFFERS]; // for each seat and buffer: where XLA has it
+    uintptr_t places[MOST_BUFFERS];    // for each rank and buffer: an address, or an offset into the offer
 
     int64_t run_id; // the rest belongs to meeting.c
     int scope, ranks, arrivals;

@@ -20,9 +20,15 @@ static struct watch {
     hipEvent_t ended;
 } watches[MOST_CHIPS];
 
-static bool read_rank(struct visit *visit) {
+// It waits for the stream.
+static bool introduce(struct visit *visit) {
     struct call *call = visit->call;
-    return !*call->cause && call_fetch(call, &visit->seat->rank, call->argument.rank, sizeof visit->seat->rank);
+    if (*call->cause)
+        return false;
+    uintptr_t *addresses = &visit->meeting->addresses[(visit->seat - visit->meeting->seats) * call->buffer_count];
+    for (size_t index = 0; index < call->buffer_count; index++)
+        addresses[index] = (uintptr_t)call->buffers[index]->data;
+    return call_fetch(call, &visit->seat->rank, call->argument.rank, sizeof visit->seat->rank);
 }
 
 static bool check_ranks(struct visit *visit) {
@@ -146,8 +152,8 @@ bool ranks_run(struct call *call) {
     struct visit visit;
     if (!meeting_join(&visit, call))
         return false;
-    if (read_rank(&visit) && meeting_pass(&visit, STEP_IS_IDLE)) {
-        bool is_staged = !ranks_share_card(&visit) || !ranks_share_process(&visit);
+    if (introduce(&visit) && meeting_pass(&visit, STEP_IS_IDLE)) {
+        bool is_staged = staging_is_needed(&visit);
         if (check_ranks(&visit) && check_room(&visit) && prepare_watch(call) && offer(&visit, is_staged) &&
             meeting_pass(&visit, STEP_OFFERED) && reach(&visit, is_staged) && meeting_pass(&visit, STEP_REACHED) &&
             run(&visit) && meeting_pass(&visit, STEP_RAN) && is_staged && staging_copy_back(call))

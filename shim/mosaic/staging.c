@@ -21,14 +21,14 @@ static struct area {
     struct import *imports;
 } areas[MOST_CHIPS];
 
-bool ranks_share_card(const struct visit *visit) {
+static bool ranks_share_card(const struct visit *visit) {
     for (int64_t index = 0; index < visit->call->ranks; index++)
         if (visit->meeting->seats[index].card != visit->seat->card)
             return false;
     return true;
 }
 
-bool ranks_share_process(const struct visit *visit) {
+static bool ranks_share_process(const struct visit *visit) {
     for (int64_t index = 0; index < visit->call->ranks; index++)
         if (visit->meeting->seats[index].process != visit->seat->process)
             return false;
@@ -54,13 +54,33 @@ static size_t size_of(const struct ffi_buffer *buffer) {
     return (bits + 7) / 8;
 }
 
-// The first of the call's buffers that is the same memory, as a result is that aliases an operand.
-static size_t first_alike(const struct call *call, size_t index) {
+// Alike is the same memory on every rank, as a result is that aliases an operand. Tangled is any other overlap.
+static enum { APART, ALIKE, TANGLED } relation(const struct visit *visit, size_t one, size_t other) {
+    const struct call *call = visit->call;
+    size_t size = size_of(call->buffers[one]), other_size = size_of(call->buffers[other]);
+    bool are_alike = size == other_size, overlap = false;
+    for (int64_t seat = 0; seat < call->ranks; seat++) {
+        const uintptr_t *row = &visit->meeting->addresses[seat * call->buffer_count];
+        are_alike &= row[one] == row[other];
+        overlap |= row[other] - row[one] < size || row[one] - row[other] < other_size;
+    }
+    return are_alike ? ALIKE : overlap ? TANGLED : APART;
+}
+
+static size_t first_alike(const struct visit *visit, size_t index) {
     size_t first = 0;
-    while (call->buffers[first]->data != call->buffers[index]->data ||
-           size_of(call->buffers[first]) != size_of(call->buffers[index]))
+    while (relation(visit, first, index) != ALIKE)
         first++;
     return first;
+}
+
+// A kernel tells by an address which buffer a remote reference means, so it would take a tangled one for the other.
+bool staging_is_needed(const struct visit *visit) {
+    for (size_t one = 0; one < visit->call->buffer_count; one++)
+        for (size_t other = 0; other < one; other++)
+            if (relation(visit, one, other) == TANGLED)
+                return true;
+    return !ranks_share_card(visit) || !ranks_share_process(visit);
 }
 
 static void free_area(struct area *area) {
@@ -105,7 +125,7 @@ bool staging_offer(struct visit *visit, uintptr_t *places) {
         if (!element_bits(call->buffers[index]->type))
             return call_fail(call, "its buffer %zu has XLA's type %d, whose size is not known", index,
                              call->buffers[index]->type);
-        size_t first = first_alike(call, index);
+        size_t first = first_alike(visit, index);
         places[index] = first < index ? places[first] : size;
         size += first < index ? 0 : align_up(size_of(call->buffers[index]) + 1, ALIGNMENT);
     }
@@ -119,7 +139,7 @@ bool staging_offer(struct visit *visit, uintptr_t *places) {
     for (size_t index = 0; index < call->buffer_count; index++) {
         const struct ffi_buffer *buffer = call->buffers[index];
         call->argument.buffers[index] = area->offer.base + places[index];
-        if (index < call->operand_count && first_alike(call, index) == index &&
+        if (index < call->operand_count && first_alike(visit, index) == index &&
             !copy(call, call->argument.buffers[index], buffer->data, size_of(buffer)))
             return false;
     }

@@ -7,6 +7,9 @@
 
 #include "shim/mosaic/meeting.h"
 
+// The same answer on every rank, once all have written their addresses to the meeting.
+bool staging_is_needed(const struct visit *visit);
+
 // Moves the call's buffers to the area and fills the seat's offer. It writes their offsets to `places`.
 bool staging_offer(struct visit *visit, uintptr_t *places);
 
@@ -17,7 +20,3 @@ bool staging_copy_back(struct call *call);
 
 // Lets go of what is too large to keep. No kernel of the meeting is running.
 void staging_trim(const struct call *call);
-
-// Whether all ranks are on this one's card, and in its process.
-bool ranks_share_card(const struct visit *visit);
-bool ranks_share_process(const struct visit *visit);

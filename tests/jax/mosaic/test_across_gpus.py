@@ -12,7 +12,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from rocshim_companion.mosaic import launch
 
-from tests.jax.mosaic import ranks
+from tests.jax.mosaic import ranks, single
 from tests.jax.mosaic.ranks import ROW, SEMAPHORE, kernel, meet_all, neighbour
 
 SLOW_STEPS = 20_000
@@ -66,6 +66,17 @@ def test_with_no_semaphore_a_late_write_lands_before_the_peer_goes_on(rng):
 
     values = rng.integers(1 << 30, size=(2, ROW), dtype=np.int32)
     ranks.check(run(lambda x: ~kernel(body)(x), values), ~after_churning(values)[::-1])
+
+
+def test_two_operands_that_are_one_buffer_on_one_rank_alone(rng):
+    def body(first, second, y):
+        y[...] = plgpu.remote_ref(first, neighbour())[...] - 2 * plgpu.remote_ref(second, neighbour())[...]
+
+    values, devices = rng.integers(1 << 20, size=(3, ROW), dtype=np.int32), jax.devices()[:2]
+    both, *apart = map(jax.device_put, values, [*devices, devices[1]])
+    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, ["x"]), jax.P("x"))
+    operands = [jax.make_array_from_single_device_arrays((2 * ROW,), sharding, [both, each]) for each in apart]
+    ranks.check(ranks.on_each(single.kernel(body, both), 2)(*operands), [values[1] - 2 * values[2], -values[0]])
 
 
 def test_semaphores_count_and_are_taken(rng):

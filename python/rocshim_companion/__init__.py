@@ -15,6 +15,7 @@ PATCHES = {
     "cupy": "cupy.attributes",
     "jax._src.compiler": "jax.sorts",
     "jax._src.cudnn.scaled_matmul_stablehlo": "jax.scaled_matmul",
+    "jax._src.interpreters.pxla": "mosaic.spanning",
     "jax._src.lax.lax": "jax.tf32",
     "jax._src.nn.functions": "jax.attention",
     "jax._src.pallas.mosaic_gpu.lowering": "mosaic.division",

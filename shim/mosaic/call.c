@@ -31,7 +31,8 @@ bool call_fetch(struct call *call, void *to_host, const void *from, size_t size)
 
 // The hook on this function would hold the kernel to the LDS size that other programs have, so its work is done here.
 static hipError_t launch(struct call *call) {
-    size_t size = offsetof(struct kernel_argument, buffers) + (1 + call->ranks) * call->buffer_count * sizeof(void *);
+    size_t rows = 1 + (call->reaches_peers ? call->ranks : 0);
+    size_t size = offsetof(struct kernel_argument, buffers) + rows * call->buffer_count * sizeof(void *);
     void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &call->argument, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
                      HIP_LAUNCH_PARAM_END};
     size_t lds = call->lds > most_shown_lds() && call->lds > call->card->lds && hip_need_hook()

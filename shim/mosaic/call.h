@@ -20,8 +20,9 @@ struct kernel_argument {
 struct call {
     // The attributes, which launch.py writes. A text is not terminated.
     struct ffi_bytes name, symbol, chip, code, digest, formats;
-    int64_t grid[3], threads, lds, reads_rank, ranks, waits, print_words;
+    int64_t grid[3], threads, lds, reads_rank, ranks, spans_processes, waits, print_words;
 
+    bool reaches_peers; // otherwise `ranks` is 1 if it needs a meeting, or else 0
     int64_t run_id;
     hipStream_t stream;
     int device;

@@ -27,21 +27,14 @@ static bool read_attributes(struct call *call, const struct ffi_attributes *attr
         struct ffi_bytes *text;
         int64_t *number;
     } fields[] = {
-        {"name", .text = &call->name},
-        {"symbol", .text = &call->symbol},
-        {"chip", .text = &call->chip},
-        {"code", .text = &call->code},
-        {"digest", .text = &call->digest},
-        {"formats", .text = &call->formats},
-        {"grid_x", .number = &call->grid[0]},
-        {"grid_y", .number = &call->grid[1]},
-        {"grid_z", .number = &call->grid[2]},
-        {"threads", .number = &call->threads},
-        {"lds", .number = &call->lds},
-        {"reads_rank", .number = &call->reads_rank},
-        {"ranks", .number = &call->ranks},
-        {"waits", .number = &call->waits},
-        {"print_words", .number = &call->print_words},
+        {"name", .text = &call->name},        {"symbol", .text = &call->symbol},
+        {"chip", .text = &call->chip},        {"code", .text = &call->code},
+        {"digest", .text = &call->digest},    {"formats", .text = &call->formats},
+        {"grid_x", .number = &call->grid[0]}, {"grid_y", .number = &call->grid[1]},
+        {"grid_z", .number = &call->grid[2]}, {"threads", .number = &call->threads},
+        {"lds", .number = &call->lds},        {"reads_rank", .number = &call->reads_rank},
+        {"ranks", .number = &call->ranks},    {"spans_processes", .number = &call->spans_processes},
+        {"waits", .number = &call->waits},    {"print_words", .number = &call->print_words},
     };
     for (__auto_type field = fields; field < fields + sizeof fields / sizeof *fields; field++) {
         const struct ffi_bytes *text = field->text ? attribute(attributes, field->name, FFI_STRING) : NULL;
@@ -103,7 +96,10 @@ static bool check_sizes(struct call *call) {
     return true;
 }
 
+// Workgroups that wait for each other need the card's turn even if they reach no peer, so they meet as a mesh of one.
 static bool run(struct call *call) {
+    call->reaches_peers = call->ranks;
+    call->ranks = call->ranks ?: !!call->waits;
     if (!call->grid[0] || !call->grid[1] || !call->grid[2])
         return true;
     struct loaded_code *code = check_device(call) && check_sizes(call) ? code_hold(call) : NULL;

@@ -47,6 +47,8 @@ static bool lacks_ranks(const struct meeting *meeting) {
     return meeting->arrivals && meeting->arrivals < meeting->ranks;
 }
 
+static bool awaits_ranks(const struct meeting *meeting) { return lacks_ranks(meeting) && !*meeting->cause; }
+
 static struct meeting *vacant_meeting(struct hall *hall) {
     struct meeting *oldest = NULL;
     EACH_MEETING (meeting, hall)
@@ -58,10 +60,11 @@ static struct meeting *vacant_meeting(struct hall *hall) {
 }
 
 // Processes that each run one program on devices of their own have equal run ids. Such a run has no more ranks than the
-// process has devices.
+// process has devices, and a mesh of that size says so if it spans processes.
 static struct meeting *find_meeting(struct visit *visit, uint64_t kernel) {
     const struct call *call = visit->call;
-    int scope = call->ranks > visit->job->devices[visit->job->process] ? WHOLE_JOB : visit->job->process;
+    const struct job *job = visit->job;
+    int scope = call->spans_processes || call->ranks > job->devices[job->process] ? WHOLE_JOB : job->process;
     EACH_MEETING (meeting, visit->hall)
         if (lacks_ranks(meeting) && meeting->run_id == call->run_id && meeting->scope == scope &&
             meeting->ranks == call->ranks)
@@ -145,12 +148,22 @@ static void bury_the_dead(struct visit *visit) {
             }
 }
 
-// A device waits in one meeting at a time. So none can ever fill if each lacks more ranks than there are other devices.
+// Several threads may each have a program on one device.
+static bool is_first_of_its_device(struct hall *hall, const struct seat *seat) {
+    EACH_MEETING (meeting, hall)
+        EACH_SEAT (other, meeting)
+            if (awaits_ranks(meeting) && other->process == seat->process && other->device == seat->device)
+                return other == seat;
+    return false;
+}
+
+// No meeting is likely to fill if each lacks more ranks than there are devices that do not wait.
 static bool is_stuck(struct hall *hall, int devices) {
     int least_missing = MOST_GPUS;
     EACH_MEETING (meeting, hall)
-        if (lacks_ranks(meeting) && !*meeting->cause) {
-            devices -= meeting->arrivals;
+        if (awaits_ranks(meeting)) {
+            EACH_SEAT (seat, meeting)
+                devices -= is_first_of_its_device(hall, seat);
             if (meeting->ranks - meeting->arrivals < least_missing)
                 least_missing = meeting->ranks - meeting->arrivals;
         }
@@ -160,7 +173,7 @@ static bool is_stuck(struct hall *hall, int devices) {
 // All fail at once. Otherwise the ranks that go first would be stuck with the others again, in their next launch.
 static void fail_the_stuck(struct hall *hall) {
     EACH_MEETING (meeting, hall)
-        if (lacks_ranks(meeting) && !*meeting->cause)
+        if (awaits_ranks(meeting))
             snprintf(meeting->cause, CAUSE_BYTES,
                      "%d of its %d ranks cannot come, since they wait in another launch; "
                      "all processes must run the same programs in the same order",
@@ -186,11 +199,8 @@ static void look_for_missing(struct visit *visit, uint64_t now) {
     else if (visit->stuck_since_ns && now - visit->stuck_since_ns > STUCK_NS)
         fail_the_stuck(visit->hall);
     else if (is_overdue(meeting->opened_ns))
-        call_fail(call, "%d of its %d ranks did not come within %u s, which ROCSHIM_MOSAIC_TIMEOUT sets%s", missing,
-                  meeting->ranks, settings()->mosaic_timeout,
-                  job->process_count > 1 && meeting->scope != WHOLE_JOB
-                      ? ". A mesh that would fit in one process must not span several"
-                      : "");
+        call_fail(call, "%d of its %d ranks did not come within %u s, which ROCSHIM_MOSAIC_TIMEOUT sets", missing,
+                  meeting->ranks, settings()->mosaic_timeout);
 }
 
 // Holds the lock, but for its sleep.
@@ -201,7 +211,7 @@ static void doze(struct visit *visit, uint64_t nanoseconds) {
         return;
     visit->checked_ns = now;
     bury_the_dead(visit);
-    if (!lacks_ranks(visit->meeting) || *visit->meeting->cause)
+    if (!awaits_ranks(visit->meeting))
         return;
     look_for_failed_run(visit);
     look_for_missing(visit, now);
@@ -265,13 +275,20 @@ static bool any_is_running(struct meeting *meeting) {
     return false;
 }
 
-void meeting_leave(struct visit *visit) {
+void meeting_await_kernels(struct visit *visit) {
     job_lock(visit->job);
     visit->seat->is_running = false;
     if (*visit->call->cause)
         share_failure(visit);
     while (any_is_running(visit->meeting))
         doze(visit, CHECK_NS);
+    job_unlock(visit->job);
+}
+
+void meeting_leave(struct visit *visit) {
+    job_lock(visit->job);
+    if (*visit->call->cause)
+        share_failure(visit);
     visit->seat->is_gone = true;
     job_wake(visit->job);
     job_unlock(visit->job);

@@ -59,6 +59,9 @@ bool meeting_pass(struct visit *visit, enum step step);
 bool meeting_pause(struct visit *visit, uint64_t nanoseconds);
 
 // Waits until no rank's kernel is running, so that none can touch this rank's buffers any more.
+void meeting_await_kernels(struct visit *visit);
+
+// Gives up the seat, and with the last seat the turn.
 void meeting_leave(struct visit *visit);
 
 // For any call that has failed: XLA ends the run on this device, which will come to none of its later meetings.

@@ -28,7 +28,8 @@ static bool introduce(struct visit *visit) {
     uintptr_t *addresses = &visit->meeting->addresses[(visit->seat - visit->meeting->seats) * call->buffer_count];
     for (size_t index = 0; index < call->buffer_count; index++)
         addresses[index] = (uintptr_t)call->buffers[index]->data;
-    return call_fetch(call, &visit->seat->rank, call->argument.rank, sizeof visit->seat->rank);
+    return call->reaches_peers ? call_fetch(call, &visit->seat->rank, call->argument.rank, sizeof visit->seat->rank)
+                               : call_await(call);
 }
 
 static bool check_ranks(struct visit *visit) {
@@ -100,6 +101,8 @@ static bool offer(struct visit *visit, bool is_staged) {
 
 static bool reach(struct visit *visit, bool is_staged) {
     struct call *call = visit->call;
+    if (!call->reaches_peers)
+        return true;
     for (const struct seat *seat = visit->meeting->seats; seat < visit->meeting->seats + call->ranks; seat++) {
         uintptr_t base = is_staged ? (uintptr_t)staging_reach(visit, seat) : 0;
         if (is_staged && !base)
@@ -153,11 +156,13 @@ bool ranks_run(struct call *call) {
     if (!meeting_join(&visit, call))
         return false;
     if (introduce(&visit) && meeting_pass(&visit, STEP_IS_IDLE)) {
-        bool is_staged = staging_is_needed(&visit);
+        bool is_staged = call->reaches_peers && staging_is_needed(&visit);
         if (check_ranks(&visit) && check_room(&visit) && prepare_watch(call) && offer(&visit, is_staged) &&
             meeting_pass(&visit, STEP_OFFERED) && reach(&visit, is_staged) && meeting_pass(&visit, STEP_REACHED) &&
-            run(&visit) && meeting_pass(&visit, STEP_RAN) && is_staged && staging_copy_back(call))
-            staging_trim(call);
+            run(&visit) && meeting_pass(&visit, STEP_RAN) && is_staged)
+            staging_copy_back(call);
+        meeting_await_kernels(&visit);
+        staging_trim(call);
     }
     meeting_leave(&visit);
     return !*call->cause;

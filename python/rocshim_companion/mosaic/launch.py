@@ -12,6 +12,7 @@ from .kernel import STATUS_WORDS, Kernel
 TARGET = "rocshim_mosaic_gpu"
 USUAL_LDS = 231 << 10  # MOSAIC_LDS in common/shim_settings.h
 PRINT_WORDS = 1 << 20
+SPANS = "spans_processes"  # spanning.py sets it
 
 
 def most_lds() -> int:
@@ -43,6 +44,7 @@ def _attributes(kernel: Kernel) -> dict[str, bytes | int]:
         "lds": kernel.lds,
         "reads_rank": int(kernel.reads_rank or kernel.ranks > 0),
         "ranks": kernel.ranks,
+        SPANS: 0,
         "waits": int(kernel.waits),
         "print_words": PRINT_WORDS if kernel.formats else 0,
     }

@@ -3,6 +3,7 @@
 usage: python -m tests.jax.mosaic.programs PROGRAM [ARGUMENT...]
 """
 
+import ctypes
 import json
 import os
 import pickle
@@ -88,6 +89,13 @@ def on_a_small_chip():
     with ThreadPoolExecutor(2) as pool:
         yield "two meshes", lambda: any(list(pool.map(repeat, [devices[:2], devices[2:]])))
 
+    def alone():
+        values = ranks.for_ring(rng(), len(devices), 16)
+        each = ranks.on_each(ranks.ring(16, large, rounds=50, is_alone=True), len(devices))
+        ranks.check(each(ranks.spread(values, devices)), np.roll(ranks.after_ring(values), -1, 0))
+
+    yield "alone", alone
+
 
 def impatient():
     from tests.jax.mosaic import ranks
@@ -120,6 +128,28 @@ def on_two_cards():
     yield "mixed", lambda: ranks.check_ring(rng(), jax.devices(), 2)
     yield "nibbles", nibbles
 
+    def kept_after_a_failure():
+        def error_of(act):
+            """Nothing fills the large result."""
+            large, pl, plgpu = jax.ShapeDtypeStruct((65 << 20,), np.int32), ranks.pl, ranks.plgpu
+            whole = pl.BlockSpec(memory_space=plgpu.GMEM)
+            options = {"scratch_shapes": [ranks.SEMAPHORE], "compiler_params": plgpu.CompilerParams()}
+            call = pl.pallas_call(lambda x, y, its: act(its), large, in_specs=[whole], out_specs=whole, **options)
+            return ring_error(call, jax.devices()[:2])
+
+        assert not error_of(ranks.pl.semaphore_signal)  # XLA keeps what it has taken
+        before = _free_memory()
+        assert "has addressed device 2" in error_of(lambda its: ranks.pl.semaphore_signal(its, device_id=2))
+        return before - _free_memory()
+
+    yield "kept after a failure", kept_after_a_failure
+
+
+def _free_memory():
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    assert ctypes.CDLL("libamdhip64.so.7").hipMemGetInfo(ctypes.byref(free), ctypes.byref(total)) == 0
+    return free.value
+
 
 def without_pcie_atomics():
     from tests.jax.mosaic import ranks
@@ -141,15 +171,22 @@ def in_two_processes(port, index):
     from tests.jax.mosaic import ranks
 
     launch.most_lds = lambda: launch.USUAL_LDS
-    devices, ring = jax.devices(), ranks.on_each(ranks.ring(2), 4)
+    devices, ring, pair = jax.devices(), ranks.on_each(ranks.ring(2), 4), ranks.on_each(ranks.ring(), 2)
 
     def check_rows(columns=ranks.ROW):
         values = rng().integers(1 << 30, size=(4, 2, 2, columns), dtype=np.int32)
         ranks.check(ring(ranks.spread(values, devices))[..., : ranks.ROW], ranks.after_ring(values[..., : ranks.ROW]))
 
+    def one_device_of_each(seed):
+        ranks.check_ring(np.random.default_rng(seed), devices[2:0:-1], function=pair)
+
     def late():
+        """Process 0 waits in more launches than the job has devices."""
         time.sleep(6 * index)
-        check_rows()
+        with ThreadPoolExecutor(4) as pool:
+            others = pool.map(one_device_of_each, [1] * 4)
+            check_rows()
+            list(others)
 
     def leaks():
         check_rows(1 << 17)
@@ -160,9 +197,10 @@ def in_two_processes(port, index):
 
     def apart():
         for seed in range(5):
-            ranks.check_ring(np.random.default_rng([seed, index]), jax.local_devices())
+            ranks.check_ring(np.random.default_rng([seed, index]), jax.local_devices(), function=pair)
 
     yield "ring", check_rows
+    yield "one device of each", lambda: one_device_of_each(0)
     yield "late", late
     yield "leaks", leaks
     yield "apart", apart

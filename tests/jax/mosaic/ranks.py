@@ -55,16 +55,23 @@ def meet_all(semaphore, arrivals=1):
     pl.semaphore_wait(semaphore, arrivals * jax.lax.axis_size("x"), decrement=False)
 
 
-def ring(blocks=1, shared_bytes=4 * ROW, add=0, rounds=1):
+def ring(blocks=1, shared_bytes=4 * ROW, add=0, rounds=1, is_alone=False):
     """Each workgroup writes a row to the next rank, through the end of its shared memory. Once all have, each copies
-    the row of another workgroup that its own rank was sent. `after_ring` gives the result."""
+    the row of another workgroup that its own rank was sent. `after_ring` gives the result. One that is alone writes
+    to itself."""
+
+    def meet(semaphore, arrivals):
+        if not is_alone:
+            return meet_all(semaphore, arrivals)
+        pl.semaphore_signal(semaphore)
+        return pl.semaphore_wait(semaphore, arrivals, decrement=False)
 
     def body(x, y, shared):
         block, staged = jax.lax.axis_index("block"), shared.at[pl.ds(shared.shape[0] - ROW, ROW)]
         staged[...] = x[block, 0, :ROW] + add
-        plgpu.remote_ref(y, neighbour())[block, 0, :ROW] = staged[...]
+        (y if is_alone else plgpu.remote_ref(y, neighbour()))[block, 0, :ROW] = staged[...]
         semaphore = pl.get_global(SEMAPHORE)
-        pl.loop(1, rounds + 1)(lambda done: meet_all(semaphore, done * blocks))
+        pl.loop(1, rounds + 1)(lambda done: meet(semaphore, done * blocks))
         y[block, 1, :ROW] = y[blocks - 1 - block, 0, :ROW]
 
     return kernel(body, scratch=[plgpu.SMEM((shared_bytes // 4,), np.int32)], grid=(blocks,), grid_names=("block",))

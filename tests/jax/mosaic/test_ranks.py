@@ -21,6 +21,7 @@ def test_ranks_on_one_card_are_resident_together_or_refused():
     assert "Each has 9 workgroups, and there is room for 8 each. Use a smaller grid" in outcomes["too many"]
     assert "3 of its ranks share a real GPU" in outcomes["too many ranks"]
     assert (outcomes["full"], outcomes["small"], outcomes["two meshes"]) == (None, None, False)
+    assert outcomes["alone"] is None
 
 
 @single.runs_no_kernel
@@ -31,7 +32,9 @@ def test_a_wait_that_nothing_will_end():
 
 
 def test_two_cards(two_cards):
-    assert programs.run(programs.on_two_cards, ROCSIM_GPUS=two_cards) == {"apart": None, "mixed": None, "nibbles": None}
+    outcomes = programs.run(programs.on_two_cards, ROCSIM_GPUS=two_cards)
+    assert [outcomes[step] for step in ("apart", "mixed", "nibbles")] == [None] * 3
+    assert outcomes["kept after a failure"] < 64 << 20
 
 
 def test_two_cards_with_no_atomics_between_them(two_cards):
@@ -41,10 +44,10 @@ def test_two_cards_with_no_atomics_between_them(two_cards):
 
 
 def test_two_processes(two_cards):
-    machine = {"ROCSIM_GPUS": two_cards}
+    machine = {"ROCSIM_GPUS": two_cards, "ROCSHIM_MOSAIC_TIMEOUT": 60}
     both = programs.run_job(programs.in_two_processes, [machine, machine | {"ROCSHIM_LDS": "32K"}])
     for outcomes in both:
-        assert [outcomes[step] for step in ("ring", "late", "apart", "afterwards")] == [None] * 4
+        assert [outcomes[step] for step in ("ring", "one device of each", "late", "apart", "afterwards")] == [None] * 5
         assert outcomes["leaks"] < 10
         assert "rank 3 has addressed device 7, and the mesh has 4 devices" in outcomes["fault"]
         assert "bytes of LDS, and the limit is 32768" in outcomes["failure"]

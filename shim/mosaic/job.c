@@ -112,14 +112,18 @@ void job_wake(const struct job *job) {
 }
 
 // Nothing is sent. A process that cannot be asked counts as present.
-bool job_has(const struct job *job, int process) {
+static bool holds_socket(const struct job *job, int process, const char *kind) {
     int probe = process == job->process ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (probe < 0)
         return true;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s-%d", job->name, process);
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s-%d-%s", job->name, process, kind);
     bool is_absent = connect(probe, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) &&
                      errno == ECONNREFUSED;
     close(probe);
     return !is_absent;
 }
+
+bool job_has(const struct job *job, int process) { return holds_socket(job, process, "member"); }
+
+bool job_has_lost(const struct job *job, int process) { return !holds_socket(job, process, "alive"); }

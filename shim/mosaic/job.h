@@ -29,3 +29,6 @@ void job_wake(const struct job *job);
 
 // False if the process has ended or shut down, is on another machine, or runs without the shim.
 bool job_has(const struct job *job, int process);
+
+// One that has only shut down may go on launching on its own devices.
+bool job_has_lost(const struct job *job, int process);

@@ -140,7 +140,7 @@ static void look_for_failed_run(struct visit *visit) {
 static void bury_the_dead(struct visit *visit) {
     EACH_MEETING (meeting, visit->hall)
         EACH_SEAT (seat, meeting)
-            if (!seat->is_gone && !job_has(visit->job, seat->process)) {
+            if (!seat->is_gone && job_has_lost(visit->job, seat->process)) {
                 seat->is_gone = true;
                 seat->is_running = false;
                 if (!*meeting->cause)

@@ -1,8 +1,9 @@
 """Readies the ROCm back end for Mosaic launches, which a stored executable may hold though Mosaic is never imported.
 
 It registers their target, and tells the shim of the job that this process is part of, so that their ranks can meet.
-Each process of a distributed job holds an abstract socket that is named after the job and its own index. It binds that
-before its back end starts, which waits for all the others. So a process whose socket a launch misses will never come.
+Each process of a distributed job holds two abstract sockets that are named after the job and its own index: one until
+it leaves the job, and one until it ends. It binds them before its back end starts, which waits for all the others. So a
+process whose socket a launch misses will never come.
 """
 
 import contextlib
@@ -20,12 +21,13 @@ from . import launch
 KEY = "rocshim/job"
 PATIENCE_MS = 60_000
 
-_presence: dict[str, socket.socket] = {}
+_sockets: dict[str, dict[str, socket.socket]] = {"member": {}, "alive": {}}  # by kind and job
 
 
-def _leave() -> None:
-    while _presence:
-        _presence.popitem()[1].close()
+def _close(*kinds: str) -> None:
+    for kind in kinds:
+        while _sockets[kind]:
+            _sockets[kind].popitem()[1].close()
 
 
 def _enter(state: Any) -> str:
@@ -33,20 +35,21 @@ def _enter(state: Any) -> str:
     with contextlib.suppress(RuntimeError):
         state.client.key_value_set(KEY, os.urandom(12).hex())
     name = f"rocshim-{os.geteuid()}-{state.client.blocking_key_value_get(KEY, PATIENCE_MS)}"
-    if name not in _presence:
-        _presence[name] = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        _presence[name].bind(f"\0{name}-{state.process_id}")
+    for kind, held in _sockets.items():
+        if name not in held:
+            held[name] = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            held[name].bind(f"\0{name}-{state.process_id}-{kind}")
     return name
 
 
 def install(xla_bridge: ModuleType, patch: Patch) -> None:
     distributed = xla_bridge.distributed
     patch.expect(distributed.global_state, "client", "process_id", "num_processes")
-    os.register_at_fork(after_in_child=_leave)
+    os.register_at_fork(after_in_child=lambda: _close(*_sockets))
 
     @patch.wrap(distributed.State, "shutdown")
     def shutdown(call: Call) -> Any:
-        _leave()
+        _close("member")
         return call()
 
     @patch.wrap(xla_bridge, "_init_backend", reads=["platform"])

@@ -210,6 +210,10 @@ def in_two_processes(port, index):
     yield "afterwards", check_rows
     if index == 0:
         yield "left", lambda: ring_error(ranks.ring(), devices)
+    own, slow = jax.local_devices(), ranks.on_each(ranks.ring(2, rounds=5000), 2)
+    ranks.check_ring(rng(), own, 2, slow)  # compiled, so that both run it at once below
+    jax.distributed.shutdown()
+    yield "after the job", lambda: ranks.check_ring(np.random.default_rng(index), own, 2, slow)
 
 
 def _die_once(condition):

@@ -48,6 +48,7 @@ def test_two_processes(two_cards):
     both = programs.run_job(programs.in_two_processes, [machine, machine | {"ROCSHIM_LDS": "32K"}])
     for outcomes in both:
         assert [outcomes[step] for step in ("ring", "one device of each", "late", "apart", "afterwards")] == [None] * 5
+        assert outcomes["after the job"] is None
         assert outcomes["leaks"] < 10
         assert "rank 3 has addressed device 7, and the mesh has 4 devices" in outcomes["fault"]
         assert "bytes of LDS, and the limit is 32768" in outcomes["failure"]

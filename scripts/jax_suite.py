@@ -33,11 +33,12 @@ GROUPS = {
     "nn": ["tests/nn_test.py", "-k", "testDotProductAttention or testScaledMatmul or testScaledDotGeneral"],
     "x64": [TRITON, OPERATIONS, "-k", f"({X64_CASES}) and not Interpret"],
     "sample": ["tests/lax_test.py", OPERATIONS],
+    "mosaic": ["tests/pallas/mosaic_gpu_test.py"],
     "distributed": [DISTRIBUTED, "-k", f"not {NEEDS_FOUR}"],
     "distributed4": [DISTRIBUTED, "-k", NEEDS_FOUR],
 }
 SETTINGS = {"distributed": ["ROCSHIM_GPUS=2"], "distributed4": ["ROCSHIM_GPUS=4"]}
-NEED_MOSAIC, MOSAICS_VERSIONS = ("distributed", "distributed4"), ("0.9.", "0.10.", "0.11.")
+NEED_MOSAIC, MOSAICS_VERSIONS = ("mosaic", "distributed", "distributed4"), ("0.9.", "0.10.", "0.11.")
 SAMPLE_SIZE, SAMPLE_SEED = 300, 0
 
 Results = dict[str, tuple[str, str]]  # by test: its outcome, and the reason for a skip
@@ -51,6 +52,8 @@ class Rig:
 
     def pytest(self, group: str, arguments: list[str], shim: str, capture: bool = False) -> str:
         settings = [f"ROCSIM_GPUS={self.gpus}", f"JAX_ENABLE_X64={int(group == 'x64')}", *SETTINGS.get(group, [])]
+        # As in JAX's own builds, which run the tests of Pallas's operations once for each back end.
+        settings.append(f"JAX_PALLAS_USE_MOSAIC_GPU={int(group in NEED_MOSAIC)}")
         command = [str(WITH_JAX), self.version, *settings, *PYTEST, *arguments]
         output = subprocess.PIPE if capture else sys.stderr
         environment = {**os.environ, "SHIM": shim}

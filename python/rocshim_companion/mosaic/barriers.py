@@ -69,6 +69,7 @@ def own_warpgroup(translation: Translation) -> None:
 def initialise(translation: Translation, address: Value, count: Value) -> None:
     function = translation.function
     translation.shared.barriers.append(address.known)
+    translation.shared.few_end_a_phase |= count.known is None or count.known % WARPGROUP != 0
     count = function.resize(count, "i64")
     word = (count << _COUNT_AT) + count + (_BYTES_BIAS << _BYTES_AT | _ARRIVALS_BIAS)
     function.store(word, translation.shared.barrier(address), 8)
@@ -107,6 +108,9 @@ def has_passed(translation: Translation, address: Value, parity: Value) -> Value
     return function.compare("ne", function.resize(word >> 63, "i32"), parity & 1)
 
 
-def wait(translation: Translation, address: Value, parity: Value) -> None:
+def wait(translation: Translation, address: Value, parity: Value, are_alike: bool) -> None:
+    """A copy takes no time here, so one warp could end the next phase too before its neighbour has seen this one."""
     _spin(translation, lambda: has_passed(translation, address, parity))
     translation.function.fence("acquire", WORKGROUP)
+    if translation.shared.few_end_a_phase and translation.is_together and are_alike:
+        own_warpgroup(translation)

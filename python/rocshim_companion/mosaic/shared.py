@@ -21,6 +21,7 @@ class Shared:
         self.data_shift, self._settle_data = function.promise("i32")
         self.barrier_shift, self._settle_barriers = function.promise("i32")
         self.barriers: list[int | None] = []  # the address of each that is initialised, if it is constant
+        self.few_end_a_phase = False  # some barrier does not need the arrivals of whole warpgroups
 
     def data(self, address: Value) -> Value:
         return address + self.data_shift

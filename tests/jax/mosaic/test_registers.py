@@ -8,10 +8,13 @@ import pytest
 import scipy.special
 from jax import lax
 from jax.experimental import pallas
+from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import gpu, memref, vector
 from rocshim_companion import shim
 
-from tests.jax.mosaic.single import SEMANTICS, fetch, kernel, send, shape_of, tiled
+from tests.jax.mosaic.single import SEMANTICS, below_pallas, fetch, kernel, send, shape_of, tiled
 
 
 def elementwise(function, like, *inputs, **options):
@@ -104,6 +107,20 @@ def test_scalar_bools_are_bytes():
             result[index] = ~x[4 - index]
 
     np.testing.assert_array_equal(kernel(body, x)(x), ~x[::-1])
+
+
+def test_a_memref_whose_elements_are_vectors(rng):
+    x = rng.integers(1, 1 << 30, 128, dtype=np.int32)
+
+    def body(context, *references):
+        halves = ir.MemRefType.get(x.shape, ir.VectorType.get((2,), ir.IntegerType.get_signless(16)))
+        source, target = (mgpu.utils.ptr_as_memref(mgpu.utils.memref_ptr(each), halves) for each in references[:2])
+        own = [gpu.thread_id(gpu.Dimension.x)]
+        pair = memref.load(source, own)
+        memref.store(vector.shuffle(pair, pair, [1, 0]), target, own)
+
+    swapped = x.view(np.int16).reshape(-1, 2)[:, ::-1].ravel().view(np.int32)
+    np.testing.assert_array_equal(below_pallas(body, (x,), x), swapped)
 
 
 def test_reductions_across_lanes_and_warps(rng):

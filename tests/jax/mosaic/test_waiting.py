@@ -4,9 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import pallas
+from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
-from tests.jax.mosaic.single import SEMANTICS, kernel, send
+from tests.jax.mosaic.single import SEMANTICS, below_pallas, kernel, send, shape_of
 
 
 @SEMANTICS
@@ -60,6 +61,19 @@ def test_a_warp_waits_for_its_neighbour_in_the_wave(rng):
 
     scratch = plgpu.SMEM(x.shape, x.dtype), plgpu.Barrier(num_barriers=2)
     np.testing.assert_array_equal(kernel(body, x, scratch)(x), x[::-1])
+
+
+def test_no_warp_misses_a_phase_that_one_thread_ends(rng):
+    x = rng.integers(1, 1000, (4, 128), dtype=np.int32)
+
+    def body(context, x, result, scratch):
+        tile, barrier = scratch
+        for row in range(4):
+            context.async_copy(src_ref=x, dst_ref=mgpu.memref_slice(tile, row), gmem_slice=row, barrier=barrier)
+            barrier.wait()
+        mgpu.FragmentedArray.load_strided(tile, is_signed=True).store_untiled(result)
+
+    np.testing.assert_array_equal(below_pallas(body, (x,), x, (shape_of(x), mgpu.TMABarrier())), x)
 
 
 def test_a_pipeline_with_a_warpgroup_for_memory(rng):

@@ -155,7 +155,7 @@ def _load_element(translation: Translation, operation: Any, memref: Any, *indice
     function, type, container = translation.function, operation.result.type, operation.operands[0].type
     address, first_bit = _element(memref, container, indices)
     address, alignment = translation.reach(address), _alignment(operation, _bytes(container.element_type))
-    if scalar_type(type) == "i1":  # a byte each
+    if str(container.element_type) == "i1":  # a byte each
         stored = function.load(words_for(8 * _bits(type)), address, 1)
         flags = [function.compare("ne", each, 0) for each in function.unpack(stored, "i8")]
         return flags if is_vector(type) else flags[0]
@@ -171,7 +171,7 @@ def _store_element(translation: Translation, operation: Any, value: Any, memref:
     if isinstance(memref, Variable):
         return memref.set(value)
     function, container = translation.function, operation.operands[1].type
-    if scalar_type(container) == "i1":
+    if str(container.element_type) == "i1":
         value = [function.resize(each, "i8") for each in (value if isinstance(value, list) else [value])]
     address, alignment = _element(memref, container, indices)[0], _bytes(container.element_type)
     _store(translation, value, address, _alignment(operation, alignment))

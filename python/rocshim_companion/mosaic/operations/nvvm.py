@@ -147,7 +147,7 @@ def _arrive(translation: Translation, operation: Any, address: Value, *operands:
 @translates("nvvm.mbarrier.try_wait.parity")
 def _wait(translation: Translation, operation: Any, address: Value, parity: Value, ticks: Value) -> None:
     translation.about_to_wait(*operation.operands)
-    barriers.wait(translation, address, parity)
+    barriers.wait(translation, address, parity, not may_vary(translation, operation))
 
 
 @translates("nvvm.mbarrier.test.wait")

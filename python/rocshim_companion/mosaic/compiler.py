@@ -12,6 +12,7 @@ from ..amdgpu import comgr, floats
 from . import operations  # noqa: F401
 from .kernel import MOST_ARGUMENT_BYTES, Kernel
 from .lanes import WARP, WarpsNeedTheirOwnWaves, is_rdna
+from .operations.control import may_poll_other_blocks
 from .operations.host import HostAddress
 from .translation import Refusal, Shape, Translation
 
@@ -55,7 +56,7 @@ def _survey(function: Any) -> Shape:
         threads=threads,
         shared_bytes=shared_bytes,
         has_matrices=bool(re.search(r"\bmma(_async)?\.sync", text)),
-        can_fail=bool(re.search(r"cf\.assert|nvshmem_ptr|nvshmemx_mc_ptr", text)),
+        can_fail=bool(re.search(r"cf\.assert|nvshmem_ptr|nvshmemx_mc_ptr", text)) or may_poll_other_blocks(text),
         has_partial_barriers=bool(re.search(r"\bbar(rier)?\.(?!sync \$0, 128;|warp)", text.replace("nvvm.", ""))),
     )
 

@@ -106,6 +106,13 @@ def impatient():
     yield "missing", lambda: ring_error(alone, jax.devices()[:2])
     yield "unsignalled", lambda: ring_error(ranks.signal_to(0, signaller=1), jax.devices()[:2])
 
+    def wait_and_copy(x, y, semaphore):
+        ranks.pl.semaphore_wait(semaphore)
+        y[...] = x[...]
+
+    lone = ranks.kernel(wait_and_copy, scratch=[ranks.SEMAPHORE])
+    yield "unsignalled, with no peer", lambda: ranks.error_of(jax.jit(lone), np.zeros(ranks.ROW, np.int32))
+
 
 def on_two_cards():
     from tests.jax.mosaic import ranks

@@ -29,6 +29,7 @@ def test_a_wait_that_nothing_will_end():
     outcomes = programs.run(programs.impatient, ROCSHIM_MOSAIC_TIMEOUT=4)
     assert "1 of its 2 ranks did not come within 4 s, which ROCSHIM_MOSAIC_TIMEOUT sets" in outcomes["missing"]
     assert "rank 1 has run for 4 s" in outcomes["unsignalled"]
+    assert "has run for 4 s" in outcomes["unsignalled, with no peer"]
 
 
 def test_two_cards(two_cards):

@@ -137,14 +137,19 @@ def _for(translation: Translation, operation: Any, *operands: Any) -> tuple[Any,
     return carried.get()
 
 
+def may_poll_other_blocks(text: str) -> bool:
+    return not all(_WITHIN_BLOCK.search(poll[0]) for poll in _POLLS.finditer(text))
+
+
 @translates("scf.while")
 def _while(translation: Translation, operation: Any, *operands: Any) -> tuple[Any, ...]:
     before, after = (region.blocks[0] for region in operation.regions)
     carried, results = _Carried(translation, operation.operands), _Carried(translation, operation.results)
     carried.set(operands)
     is_together = _keeps_together(translation, operation, list(before.operations)[-1].operands[0])
-    polls = [poll[0] for text in _texts_within(operation, skipping="scf.while") for poll in _POLLS.finditer(text)]
-    translation.waits |= not all(map(_WITHIN_BLOCK.search, polls))
+    text = "\n".join(_texts_within(operation, skipping="scf.while"))
+    polls = _POLLS.search(text)
+    translation.waits |= may_poll_other_blocks(text)
     pause = translation.pauser() if polls else lambda: None
     with translation.branched(is_together), translation.function.loop() as go_on_if:
         if polls:

@@ -129,6 +129,13 @@ static uint32_t first_free_place(const struct overlap *plan, const struct early_
     return place;
 }
 
+// Computing an address twice pays only if the load is then in flight when the one before it is awaited.
+static uint32_t worthwhile(const struct overlap *plan, const struct early_load *load, uint32_t place) {
+    uint32_t awaited = load > plan->loads.items ? load[-1].needed_at : NO_INDEX;
+    bool pays = place <= awaited && awaited <= load->steps[0].index;
+    return !load->step_count || pays ? place : greater(place, load->steps[0].index + 1);
+}
+
 void hoist_loads(struct pass *pass, struct overlap *plan) {
     struct early_load *loads = plan->loads.items, *end = loads + plan->loads.count;
     for (const struct early_load *load = loads; load < end; load++)
@@ -139,9 +146,10 @@ void hoist_loads(struct pass *pass, struct overlap *plan) {
         uint32_t limit = greater(load->earliest, load > loads ? load[-1].issue_at : 0);
         if (load - loads >= MAX_AHEAD)
             limit = greater(limit, lesser(load[-MAX_AHEAD].needed_at + INT64_C(1), load->site->index));
+        limit = worthwhile(plan, load, limit);
         if (&loads[load->first_member] == load && !load->is_pinned)
             move_group(pass, plan, load, limit);
-        load->issue_at = first_free_place(plan, load, limit);
+        load->issue_at = worthwhile(plan, load, first_free_place(plan, load, limit));
         occupy(plan, load->dst, load->issue_at, load->site->index);
     }
 }

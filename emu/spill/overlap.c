@@ -5,17 +5,41 @@
 
 enum { NEAR = 8 }; // instructions; loads that are needed within so many share a wait
 
+// Returns the register that holds the load's address at `index`.
+static struct isa_operand compute_address(const struct pass *pass, struct overlapping *state, struct builder *builder,
+                                          const struct early_load *load, uint32_t index) {
+    struct isa_operand carrier = operand_part(load->dst, 0, 1), carried = NO_OPERAND;
+    for (unsigned number = load->step_count; number-- > 0;) {
+        if (load->steps[number].index < index)
+            continue;
+        struct isa_inst inst = address_step_inst(pass->program, load->steps[number]);
+        for (struct isa_operand *source = inst.src; source < inst.src + 3; source++)
+            if (operands_overlap(*source, carried))
+                source->index = carrier.index;
+            else if (source->file == ISA_VGPR)
+                raise_address(pass, state->lowered, builder, *source);
+        carried = inst.dst;
+        inst.dst.index = carrier.index;
+        emit_inst(builder, inst);
+    }
+    if (carried.file != ISA_NONE)
+        return carrier;
+    raise_address(pass, state->lowered, builder, site_inst(pass, load->site)->addr);
+    return site_inst(pass, load->site)->addr;
+}
+
 // That is later than planned only where the stretch starts within a burst.
 static void issue_next(struct pass *pass, struct overlapping *state, struct path *path, struct builder *builder,
                        uint32_t index) {
     struct early_load *load = &state->plan.loads.items[state->issued++];
     struct isa_inst inst = *site_inst(pass, load->site);
     inst.dst = load->dst;
-    raise_address(pass, state->lowered, builder, inst.addr);
     order_before(pass, load->site, &path->waits, builder);
     struct emitter emitter = open_sites(pass, path, builder, index, 0);
     emitter.builder.origin = pass->program->instructions[load->site->index].origin;
     emitter.is_early = true;
+    inst.addr = compute_address(pass, state, &emitter.builder, load, index);
+    keep_registers(&emitter.builder, inst.addr); // the edit replaces no instruction, so it could borrow that
     emit_ds(&emitter, (struct access){inst, load->site->base.value});
     load->number = path->waits.issued;
     close_emitter(&emitter);

@@ -5,18 +5,28 @@
 
 #include "emu/spill/pass.h"
 
-enum { MAX_LOAD_DWORDS = 4 };
+enum { MAX_LOAD_DWORDS = 4, MAX_ADDRESS_STEPS = 3 };
+
+// An instruction that computes an address, or one half of a dual one.
+struct address_step {
+    uint32_t index;
+    uint8_t half;
+};
 
 // Places are indices of instructions, and what happens at one precedes that instruction.
 struct early_load {
     const struct site *site;
-    uint32_t earliest;                        // its address is ready, and nothing later must precede it
+    uint32_t earliest;                        // its address can be had, and nothing later must precede it
     uint32_t issue_at;                        // not before that of an earlier load
     uint32_t needed_at;                       // the first instruction that names its registers, or NO_INDEX
     uint32_t last_read;                       // or 0
     uint32_t overwritten_at[MAX_LOAD_DWORDS]; // or the stretch's end
     struct isa_operand dst;                   // in place of the original's
     int64_t number;                           // on the load counter, once it is issued
+
+    // What computes its address from `earliest` on, the last instruction first.
+    struct address_step steps[MAX_ADDRESS_STEPS];
+    uint8_t step_count;
 
     // Loads that fill one operand form a group, whose registers move together. The first load describes it.
     uint32_t first_member, next_member; // the latter is 0 after the last
@@ -31,9 +41,11 @@ struct loaded_operand {
 };
 
 struct step {
+    struct isa_regs writes;
     struct isa_regs original; // registers that the instruction writes, or that hold what has not moved
     struct isa_regs early;    // registers that a load of the plan has been given
     uint32_t needs;           // how many of the plan's loads must be complete
+    bool reads_result;        // of one of them
 };
 
 struct overlap {
@@ -51,6 +63,10 @@ static inline struct step *step_at(const struct overlap *plan, uint32_t index) {
 // stretches.c. Finds the next stretch that starts at or after `index` and ends by `end`. It may have no load.
 void find_stretch(struct pass *pass, struct overlap *plan, uint32_t index, uint32_t end, const struct site *sites,
                   const struct site *sites_end);
+
+// addresses.c. The plan has the steps up to the load's own. `limit` is the earliest place for other reasons.
+void find_earliest_place(struct program *program, const struct overlap *plan, struct early_load *load, uint32_t limit);
+struct isa_inst address_step_inst(const struct program *program, struct address_step step);
 
 // hoist.c. Gives each load its registers and its place.
 void hoist_loads(struct pass *pass, struct overlap *plan);

@@ -2,6 +2,7 @@
 #include "emu/spill/runs.h"
 
 #include "emu/program/liveness.h"
+#include "emu/program/register_sets.h"
 
 enum {
     MAX_SPAN = 1 << 15,   // of a run's addresses around a vector witness; a wider one would often lie across the cut
@@ -162,6 +163,22 @@ static uint32_t end_with_wait(const struct program *program, uint32_t last_site,
     return last_site + 1;
 }
 
+// A load can take other registers, and so be issued early, only if its readers are in its own version.
+static uint32_t end_with_readers(const struct pass *pass, const struct site *site, const struct site *sites_end,
+                                 uint32_t end, uint32_t limit) {
+    struct isa_regs loaded = {0}, reads, writes;
+    limit = lesser(limit, end + MAX_TAIL);
+    for (uint32_t index = site->index, first_end = end; index < limit; index++) {
+        isa_registers(&pass->program->instructions[index].isa, &reads, &writes);
+        if (index >= first_end && regs_meet(&reads, &loaded))
+            end = index + 1;
+        regs_subtract(&loaded, &writes);
+        if (site < sites_end && site->index == index && index < first_end && is_undecided(pass, site++))
+            regs_unite_vectors(&loaded, &writes);
+    }
+    return end;
+}
+
 static bool plan_versions(const struct pass *pass, const struct site *sites, const struct site *end, struct range room,
                           const struct site **searched, struct run *run) {
     const struct program *program = pass->program;
@@ -199,8 +216,10 @@ static bool plan_versions(const struct pass *pass, const struct site *sites, con
         add_scalar_versions(run, settling);
     for (unsigned version = 0; version < run->version_count && run->version_count > 1; version++) {
         struct site first = site_in_version(run, run->versions[version], sites);
-        if (!is_undecided(pass, &first))
-            return true;
+        if (is_undecided(pass, &first))
+            continue;
+        run->end = end_with_readers(pass, sites, end, run->end, limit);
+        return true;
     }
     if (site > *searched)
         *searched = site;

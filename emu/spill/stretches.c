@@ -13,11 +13,10 @@ enum {
 struct scan {
     struct pass *pass;
     struct overlap *plan;
-    uint32_t holds[ISA_REGS];    // 1 + the load whose result a vector register holds, or 0
-    uint32_t ready_at[ISA_REGS]; // the place after its last write
-    uint32_t phase_start;        // no load moves before this
-    uint32_t last_acquire;       // nor before this, if its phase may write what it reads
-    uint32_t drained;            // so many loads precede the last barrier
+    uint32_t holds[ISA_REGS]; // 1 + the load whose result a vector register holds, or 0
+    uint32_t phase_start;     // no load moves before this
+    uint32_t last_acquire;    // nor before this, if its phase may write what it reads
+    uint32_t drained;         // so many loads precede the last barrier
 };
 
 static bool may_go_early(struct pass *pass, const struct site *site) {
@@ -33,7 +32,7 @@ static bool ends_stretch(const struct pass *pass, const struct site *site, const
         (site->kind != SITE_DS || isa_is(inst, ISA_ATOMIC) || is_undecided(pass, site)))
         return true;
     return isa_regs_has(writes, ISA_EXEC) || isa_regs_has(writes, ISA_EXEC_HI) || isa_is(inst, ISA_RELATIVE) ||
-           inst->gds || inst->op == OP_s_set_gpr_idx_on;
+           inst->gds;
 }
 
 // Barriers, cache operations, sleeps, messages and traps.
@@ -124,13 +123,15 @@ static void note_read(struct scan *scan, uint32_t index, const struct isa_access
     }
     if (first == NO_INDEX)
         return;
+    step_at(plan, index)->reads_result = true;
     struct early_load *group = group_of(plan, first);
     if ((group->is_pinned |= by_site || !is_whole || !can_be_renamed(program, index, access)))
         return;
     const struct isa_inst *inst = &program->instructions[index].isa;
     if (inst->dual_op)
         group->alignment = VOPD_BANKS;
-    if (program->target->generation >= ISA_GFX11 && isa_is_16_bit(inst->operand[access->operand].type))
+    bool is_short = inst->encoding >= ISA_ENC_VOP1 && inst->encoding <= ISA_ENC_VOPC;
+    if (program->target->generation >= ISA_GFX11 && is_short && isa_is_16_bit(inst->operand[access->operand].type))
         group->register_limit = HALVES_IN_REACH;
     if (!ARRAY_PUSH(&plan->operands, (struct loaded_operand){index, first, access->operand}))
         program_refuse(program, NO_INDEX, "out of memory");
@@ -138,7 +139,6 @@ static void note_read(struct scan *scan, uint32_t index, const struct isa_access
 
 static void note_write(struct scan *scan, uint32_t index, const struct isa_access *access) {
     for (unsigned reg = access->first; reg < access->first + access->count; reg++) {
-        scan->ready_at[reg] = index + 1;
         if (!scan->holds[reg])
             continue;
         struct early_load *load = &scan->plan->loads.items[scan->holds[reg] - 1];
@@ -148,30 +148,19 @@ static void note_write(struct scan *scan, uint32_t index, const struct isa_acces
     }
 }
 
-static uint32_t earliest_place(const struct scan *scan, const struct site *site) {
-    unsigned address = operand_reg(site_inst(scan->pass, site)->addr);
-    uint32_t limit = greater(greater(scan->phase_start, scan->ready_at[address]), (int64_t)site->index - MAX_DISTANCE);
-    if (site->order[SIDE_HIGH] != ORDER_NONE)
-        limit = greater(limit, scan->last_acquire);
-    uint32_t place = site->index;
-    while (place > limit && !scan->holds[address] &&
-           !isa_regs_has(loading_before(scan->pass->program, place - 1), address))
-        place--;
-    return place;
-}
-
-static void add_load(struct scan *scan, const struct site *site, uint32_t earliest) {
+static void add_load(struct scan *scan, const struct site *site) {
     struct program *program = scan->pass->program;
     struct isa_operand dst = site_inst(scan->pass, site)->dst;
     uint32_t number = scan->plan->loads.count;
     struct early_load load = {site,
-                              earliest,
                               .needed_at = NO_INDEX,
                               .overwritten_at = {NO_INDEX, NO_INDEX, NO_INDEX, NO_INDEX},
                               .dst = dst,
                               .first_member = number,
                               .alignment = isa_is_cdna(program->target) ? 2 : 1,
                               .register_limit = VECTOR_FILE_SIZE};
+    uint32_t limit = greater(scan->phase_start, site->order[SIDE_HIGH] == ORDER_NONE ? 0 : scan->last_acquire);
+    find_earliest_place(program, scan->plan, &load, greater(limit, (int64_t)site->index - MAX_DISTANCE));
     if (!ARRAY_PUSH(&scan->plan->loads, load)) {
         program_refuse(program, NO_INDEX, "out of memory");
         return;
@@ -189,22 +178,22 @@ static bool scan_instruction(struct scan *scan, uint32_t index, const struct sit
     struct step step = {0};
     for (const struct isa_access *access = accesses; access < end; access++)
         if (access->mode & ISA_WRITE)
-            isa_regs_add(&step.original, access->first, access->count);
-    if (ends_stretch(pass, site, inst, &step.original))
+            isa_regs_add(&step.writes, access->first, access->count);
+    if (ends_stretch(pass, site, inst, &step.writes))
         return false;
-    regs_unite(&step.original, busy_before(pass->program, index));
+    step.original = *busy_before(pass->program, index);
+    regs_unite(&step.original, &step.writes);
     if (!ARRAY_PUSH(&scan->plan->steps, step))
         return program_refuse(pass->program, NO_INDEX, "out of memory");
 
-    uint32_t earliest = site && may_go_early(pass, site) ? earliest_place(scan, site) : NO_INDEX;
     for (const struct isa_access *access = accesses; access < end; access++)
         if (access->mode & ISA_READ && access->first >= ISA_REG_VGPR)
             note_read(scan, index, access, site);
     for (const struct isa_access *access = accesses; access < end; access++)
         if (access->mode & ISA_WRITE && access->first >= ISA_REG_VGPR)
             note_write(scan, index, access);
-    if (earliest != NO_INDEX)
-        add_load(scan, site, earliest);
+    if (site && may_go_early(pass, site))
+        add_load(scan, site);
 
     if (stops_every_load(inst))
         scan->phase_start = index + 1;

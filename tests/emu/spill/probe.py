@@ -145,6 +145,13 @@ class _Writer:
         yield from (f"v_accvgpr_read_b32 v{reg}, a{reg}" for reg in range(14) if form.in_agprs)
         yield f"s_branch check\nafter_{index}:"
 
+    def body(self, index, lines):
+        """Code of the caller's, which leaves v14, v15 and the SGPRs alone. No SGPR pair is free in it unless roomy."""
+        yield f"s_cmp_lg_u32 s6, {index}\ns_cbranch_scc1 after_{index}\ns_mov_b32 s7, s6"
+        yield from ["s_mov_b32 m0, s6"] * self.pressure.m0
+        yield from lines
+        yield f"{self.wait}\ns_sub_u32 s7, s7, s6\ns_branch check\nafter_{index}:"
+
     def check(self):
         yield "check:"
         for index, name in enumerate(self.kept_sgprs):
@@ -177,9 +184,10 @@ class _Writer:
 
 
 def build(configuration, forms, pressure=ROOMY):
-    """The kernel is `probe(memory, shift)`. Workgroup g runs forms[g >> shift]."""
+    """The kernel is `probe(memory, shift)`. Workgroup g runs forms[g >> shift], which may be a list of lines."""
     writer = _Writer(configuration, pressure)
-    cases = [line for index, form in enumerate(forms) for line in writer.case(index, form)]
+    write = writer.body if isinstance(forms[0], list) else writer.case
+    cases = [line for index, form in enumerate(forms) for line in write(index, form)]
     code = "\n".join([writer.entry(), *writer.fill(), *cases, "s_endpgm", *writer.check(), writer.exit()])
     directives = "\n".join(f".amdhsa_{line}" for line in writer.directives())
     source = f"""

@@ -3,15 +3,19 @@
 #include "emu/spill/pool.h"
 #include "tests/emu/sample.h"
 
-// What `code` becomes, up to the exit.
-static char *spilled(const char *target, const char *code) {
-    const struct isa_target *isa = isa_target_named(target);
-    struct emu_chip chip = {target, isa->lds_bytes, isa->compute_units, isa->dies};
+static char *whole(struct sample sample) {
+    const struct isa_target *isa = isa_target_named(sample.target);
+    struct emu_chip chip = {sample.target, isa->lds_bytes, isa->compute_units, isa->dies};
     struct emu_recipe recipe = {0};
     spill_plan(&chip, &(struct emu_kernel){.max_workgroup_size = 256}, 96 << 10, UINT32_MAX, &recipe.spill);
-    char *text;
-    cr_assert(asprintf(&text, "v_mov_b32 v1, 0x10000; s_setprio 1; s_sleep 0; %s; s_setprio 2; s_endpgm", code) > 0);
-    char *listing = strstr(rewritten_listing((struct sample){target, text}, recipe), "s_sleep 0\n") + 10;
+    const char *frame = "v_mov_b32 v1, 0x10000; s_setprio 1; s_sleep 0; %s; s_setprio 2; s_endpgm";
+    cr_assert(asprintf((char **)&sample.code, frame, sample.code) > 0);
+    return rewritten_listing(sample, recipe);
+}
+
+// What `code` becomes, up to the exit.
+static char *spilled(const char *target, const char *code) {
+    char *listing = strstr(whole((struct sample){target, code}), "s_sleep 0\n") + 10;
     *strstr(listing, "s_setprio 2\n") = 0;
     *strrchr(listing, '\n') = 0;
     return listing;
@@ -66,9 +70,20 @@ Test(overlap, the_parts_of_one_operand_move_together) {
 }
 
 Test(overlap, a_load_stays_behind_its_address_and_a_barrier) {
-    EXPECT_OUTLINE("gfx1100", LOAD(0) USE "v_or_b32 v1, 64, v1;" LOAD(0) USE, "L0L0");
+    EXPECT_OUTLINE("gfx1100", LOAD(0) USE "v_and_b32 v3, 64, v0; v_or_b32 v1, v3, v1;" LOAD(0) USE, "L0L0");
     EXPECT_OUTLINE("gfx1100", LOAD(0) USE "s_barrier;" LOAD(4) USE, "L0|L0");
     EXPECT_OUTLINE("gfx1100", LOAD(0) USE "s_and_b32 exec_lo, exec_lo, s4;" LOAD(4) USE, "L0L0");
+}
+
+Test(overlap, an_address_is_computed_again_if_that_lets_its_load_overlap) {
+    expect_listing(spilled("gfx1100", LOAD(0) USE "v_xor_b32 v3, 64, v1; v_add_nc_u32 v1, 8, v3;" LOAD(0) USE),
+                   "global_load_b32 v2, v1, s[2:3] offset:-4096 glc; v_xor_b32_e32 v4, 64, v1;"
+                   "v_add_nc_u32_e32 v4, 8, v4; global_load_b32 v4, v4, s[2:3] offset:-4096 glc;"
+                   "s_waitcnt vmcnt(1) lgkmcnt(0); v_add_f32_e32 v0, v2, v0; v_xor_b32_e32 v3, 64, v1;"
+                   "v_add_nc_u32_e32 v1, 8, v3; s_waitcnt vmcnt(0) lgkmcnt(0); v_add_f32_e32 v0, v4, v0");
+    EXPECT_OUTLINE("gfx1100", LOAD(0) USE "v_dual_mov_b32 v4, 0 :: v_dual_add_nc_u32 v1, 8, v1;" LOAD(0) USE, "LL10");
+    EXPECT_OUTLINE("gfx1100", LOAD(0) USE "s_and_b32 s4, s4, 64; v_or_b32 v1, s4, v1;" LOAD(0) USE, "L0L0");
+    EXPECT_OUTLINE("gfx1100", LOAD(0) USE "v_and_b32 v3, 64, v2; v_or_b32 v1, v3, v1;" LOAD(0) USE, "L0L0");
 }
 
 Test(overlap, a_load_passes_what_cannot_change_its_result) {
@@ -107,4 +122,19 @@ Test(overlap, a_block_waits_for_a_store_that_an_earlier_one_does_not_expect) {
                    "s_branch store; early: s_barrier; s_branch done; store:" STORE
                    "s_cbranch_scc1 back; s_barrier; back: s_branch early; done: s_nop 0",
                    "|S?!|!");
+}
+
+Test(overlap, only_a_short_encoding_keeps_halves_in_the_first_128_registers) {
+#define ALL_LIVE(code) code ".set n, 0; .rept 130; v_xor_b32 v0, v[n], v0; .set n, n + 1; .endr"
+#define TWICE(use)                                                                                                     \
+    "ds_read_b64 v[2:3], v1;" WAIT use "ds_read_b64 v[2:3], v1 offset:8;" WAIT use "v_mov_b32 v2, 0; v_mov_b32 v3, 0;"
+    const char *product = ALL_LIVE(TWICE("v_wmma_f32_16x16x16_f16 v[8:11], v[2:3], v[4:5], v[8:11];"));
+    expect_within(whole((struct sample){"gfx1201", product, .vgprs = 140, .wave64 = true}), "v[130:131], v[4:5]");
+    const char *sum = ALL_LIVE(TWICE("v_add_f16_e32 v4, v2, v4;"));
+    cr_expect(!strstr(whole((struct sample){"gfx1201", sum, .vgprs = 140}), "global_load_b64 v[130"));
+}
+
+Test(overlap, a_run_takes_in_the_readers_of_its_loads) {
+#define RING "s_and_b32 s4, s4, 0x10000; v_mov_b32 v1, s4;"
+    expect_within(whole((struct sample){"gfx1100", RING LOAD(0) USE LOAD(4) USE}), "v_add_f32_e32 v0, v3, v0");
 }

@@ -18,6 +18,8 @@ struct cover {
 
 struct masks {
     struct cover launched, wave;
+    struct cover turn;  // the launched lanes that a divergent loop last went on with, or all if EXEC has had all since
+    scalars ends_loop;  // has every other launched lane
     scalars confined;   // has none but launched lanes
     bool never_widened; // EXEC has been confined all along
 };
@@ -124,6 +126,21 @@ static scalars stay_confined(const struct isa_inst *inst, scalars confined, scal
     }
 }
 
+// A loop narrows EXEC by the mask of the lanes that have left. An `if` within it then has to restore only the turn's.
+static void step_turn(const struct isa_inst *inst, scalars written, struct masks *masks) {
+    const struct isa_operand exec = isa_special(ISA_EXEC, inst->wave_size / 32);
+    step_cover(inst, written, &masks->turn);
+    masks->ends_loop &= ~written;
+    if (within(masks->turn.full, &exec))
+        masks->launched.completing |= masks->ends_loop;
+    bool goes_on = (inst->op == OP_s_and_not1_b32 || inst->op == OP_s_and_not1_b64) && is_exec(inst, &inst->dst) &&
+                   within(masks->launched.completing, &inst->src[1]);
+    if (goes_on || within(masks->launched.full, &exec)) {
+        masks->turn = (struct cover){masks->launched.full | bits_of(&exec), ~(scalars)0};
+        masks->ends_loop = masks->launched.completing;
+    }
+}
+
 static void step(const struct isa_inst *inst, const struct effect *effect, struct masks *masks) {
     const struct isa_operand exec = isa_special(ISA_EXEC, inst->wave_size / 32);
     scalars written = (scalars)effect->writes.bits[1] << 64 | effect->writes.bits[0];
@@ -135,6 +152,7 @@ static void step(const struct isa_inst *inst, const struct effect *effect, struc
     masks->never_widened &= within(masks->confined, &exec);
     step_cover(inst, written, &masks->launched);
     step_cover(inst, written, &masks->wave);
+    step_turn(inst, written, masks);
 }
 
 static bool shrink(scalars *set, scalars other) {
@@ -152,6 +170,9 @@ static bool join(struct masks *into, const struct masks *from) {
     changed |= shrink(&into->launched.completing, from->launched.completing);
     changed |= shrink(&into->wave.full, from->wave.full);
     changed |= shrink(&into->wave.completing, from->wave.completing);
+    changed |= shrink(&into->turn.full, from->turn.full);
+    changed |= shrink(&into->turn.completing, from->turn.completing);
+    changed |= shrink(&into->ends_loop, from->ends_loop);
     return changed;
 }
 
@@ -160,9 +181,10 @@ bool find_exec(struct program *program, const struct effect *effects, struct exe
     const scalars any = ~(scalars)0;
     struct masks *entering = program_allocate(program, program->block_count, sizeof *entering);
     struct worklist list = worklist_of_all(program, false);
+    const struct cover unreached = {any, any}, at_entry = {bits_of(&exec), any};
     for (uint32_t i = 0; !program->failed && i < program->block_count; i++)
-        entering[i] = i ? (struct masks){{any, any}, {any, any}, any, true}
-                        : (struct masks){{bits_of(&exec), any}, {0, 0}, bits_of(&exec), true};
+        entering[i] = i ? (struct masks){unreached, unreached, unreached, any, any, true}
+                        : (struct masks){at_entry, {0, 0}, at_entry, any, bits_of(&exec), true};
     for (uint32_t at; !program->failed && worklist_take(&list, &at);) {
         const struct block *block = &program->blocks[at];
         struct masks masks = entering[at];

@@ -38,6 +38,11 @@ static struct fact product24(struct fact a, struct fact b, bool is_signed) {
     return fact_of(value_multiply(value_field(a.value, 0, 24, is_signed), value_field(b.value, 0, 24, is_signed)));
 }
 
+static struct fact upper_product(struct value a, struct value b) {
+    int64_t least = (int64_t)((uint64_t)a.ones * b.ones >> 32), most = (int64_t)((uint64_t)a.maybe * b.maybe >> 32);
+    return fact_of(value_between(least, most));
+}
+
 static struct fact field(struct fact a, struct value first, struct value bits, unsigned bits_mask, bool is_signed) {
     if (!value_is_constant(first) || !value_is_constant(bits))
         return fact_of(VALUE_UNKNOWN);
@@ -140,6 +145,8 @@ static struct fact result_of(const struct machine *machine, const struct isa_ins
     case OP_s_mul_i32:
     case OP_s_mulk_i32:
     case OP_v_mul_lo_u32: return fact_of(value_multiply(a.value, b.value));
+    case OP_s_mul_hi_u32:
+    case OP_v_mul_hi_u32: return upper_product(a.value, b.value);
     case OP_v_mad_u64_u32: return fact_sum(fact_of(value_multiply(a.value, b.value)), c);
     case OP_v_mul_u32_u24:
     case OP_v_mul_i32_i24: return product24(a, b, op == OP_v_mul_i32_i24);
@@ -199,6 +206,7 @@ struct fact machine_evaluate(struct machine *machine, const struct isa_inst *ins
     if (!is_plain_integer_op(inst) || !machine_read_sources(machine, inst, sources))
         return fact_of(VALUE_UNKNOWN);
     struct fact result = result_of(machine, inst, sources);
+    follow_division(machine, inst->op, sources, &result);
     result.swizzle = swizzle_of_result(machine->swizzles, inst->op, sources);
     return result;
 }

@@ -13,6 +13,11 @@ enum trait {
     COMPLETES_EXEC = 1 << 5,   // a lane mask with every lane of the entry mask that EXEC now lacks
     SCRATCH_RESOURCE = 1 << 6, // the last word of the scratch buffer's descriptor
     UNANIMOUS = 1 << 7,        // a lane mask with the same bit in every lane that the workgroup started with
+
+    // The turn's lanes are those that a divergent loop last went on with, or all if EXEC has been whole since.
+    COVERS_TURN = 1 << 8,    // a lane mask with all of them
+    COMPLETES_TURN = 1 << 9, // with all of them that EXEC now lacks
+    ENDS_LOOP = 1 << 10,     // with every other lane of the entry mask
 };
 
 // What is kept from block to block. For a vector register it holds in every lane that the wave started with.
@@ -49,6 +54,15 @@ struct fact {
 // A cell is a register, a lane that holds a scalar, or a dword of scratch. Scalar registers keep isa_regs' numbers.
 enum { CELL_VGPR = ISA_REG_SCC + 1, MAX_SCRATCH_CELLS = 4096, MAX_LANE_HOLDERS = 4, PIECE_CELLS = 16 };
 
+// The value named `latest` is the upper half of `reciprocal` times the value `dividend` + `shift`, moved right by
+// `bits`, times `factor`.
+struct division {
+    uint32_t dividend;
+    int32_t shift;
+    uint32_t reciprocal, bits, latest;
+    int32_t factor;
+};
+
 struct machine {
     const struct program *program;
     unsigned cell_agpr, cell_lanes, cell_scratch, cell_count;
@@ -71,6 +85,7 @@ struct machine {
         uint8_t relation;
         bool is_signed;
     } comparison;
+    struct division division; // the last one
 
     const bool *is_steady; // for each instruction, or NULL: it loads what no wave writes between the same barriers
     bool scalars_change;   // the kernel counts on changes in the memory that its scalar loads read
@@ -98,20 +113,25 @@ bool machine_read_sources(struct machine *machine, const struct isa_inst *inst, 
 void machine_assume(struct machine *machine, unsigned cell, struct value value);
 
 // masks.c
-enum { MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | COMPLETES_EXEC | UNANIMOUS };
+enum {
+    COMPLETES = COMPLETES_EXEC | COMPLETES_TURN,
+    MASK_TRAITS = WITHIN_ENTRY | EQUALS_ENTRY | NO_LANES | ALL_LANES | UNANIMOUS | COMPLETES | COVERS_TURN | ENDS_LOOP,
+};
 
 #define EITHER_SIZE(name) OP_##name##_b32 : case OP_##name##_b64
 
 struct mask_effect {
     uint32_t result, exec;     // the traits of the mask that the op yields, and of EXEC if it sets that on the side
     bool narrows;              // a new EXEC has no lane that the old one lacked
-    struct isa_operand parked; // a mask that completes a new EXEC
+    struct isa_operand parked; // a mask that has lanes which a new EXEC lacks,
+    uint32_t completes;        // and which of COMPLETES that makes it
 };
 
 uint32_t exec_traits(const struct machine *machine);
 uint32_t mask_traits(const struct machine *machine, const struct isa_operand *operand);
 struct mask_effect mask_effect(const struct machine *machine, const struct isa_inst *inst);
-struct value mask_has_lanes(uint32_t traits); // 0, 1 or either
+struct value mask_has_lanes(uint32_t traits);  // 0, 1 or either
+void note_whole_exec(struct machine *machine); // if it is
 void note_new_exec(struct machine *machine, const struct mask_effect *effect);
 
 // lanes.c
@@ -119,6 +139,9 @@ unsigned choose_lane_holders(struct machine *machine); // returns how many cells
 unsigned lane_cell(const struct machine *machine, const struct isa_inst *inst); // that it reads or writes alone, or 0
 void write_lane(struct machine *machine, const struct isa_inst *inst, unsigned cell);
 void forget_lanes(struct machine *machine, unsigned first_reg, unsigned count);
+
+// remainders.c. Follows each integer op, and may narrow or name its result.
+void follow_division(struct machine *machine, enum isa_op op, const struct fact sources[3], struct fact *result);
 
 // uniform.c
 struct uniformity {

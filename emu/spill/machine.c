@@ -123,6 +123,7 @@ static void forget_cells(struct machine *machine, unsigned first, unsigned end) 
 void machine_enter_block(struct machine *machine) {
     machine->scalar_epoch = machine->vector_epoch = ++machine->clock;
     machine->comparison.name = 0;
+    note_whole_exec(machine);
 }
 
 static void add_result(struct results *results, unsigned cell, struct fact fact) {

@@ -95,6 +95,18 @@ Test(liveness, unlaunched_lanes_hold_what_was_written_under_a_wider_exec) {
     cr_expect_not(HELD(IF("s4") "v_mov_b32 v1, 7;"));
 }
 
+Test(liveness, every_lane_is_back_after_a_divergent_loop_with_an_if) {
+#define HELD_AFTER(body)                                                                                               \
+    is_among(held_outside_exec, "gfx1100",                                                                             \
+             "v_mov_b32 v1, 0; s_mov_b32 s5, 0; top:" body "v_cmp_eq_u32 vcc_lo, v0, v2; s_or_b32 s5, vcc_lo, s5;"     \
+             "s_and_not1_b32 exec_lo, exec_lo, s5; s_cbranch_execnz top;" END_IF("s5") HERE,                           \
+             V1)
+    cr_expect_not(HELD_AFTER(IF("s4") END_IF("s4")));
+    cr_expect(HELD_AFTER(IF("s4")));
+    cr_expect(HELD_AFTER(IF("s4") IF("s4") END_IF("s4")));
+    cr_expect(HELD_AFTER(IF("s4") "s_mov_b32 s5, 0;" END_IF("s4")));
+}
+
 Test(liveness, a_saved_mask_is_lost_to_a_relative_write) {
     cr_expect(busy(HERE IF("s4") "s_movreld_b32 s0, s1;" END_IF("s4") "v_mov_b32 v1, 0;" WIDEN USE("v1"), V1));
 }

@@ -408,3 +408,45 @@ Test(spill, a_padded_ring_has_a_version_for_each_place) {
                                        "s_cmp_lg_u32 s4, 0; s_cbranch_scc1 loop");
     expect_within(listing, "s_cmp_gt_i32 0xcb20, s6");
 }
+
+static bool is_settled_low(const char *code) {
+    char *text;
+    cr_assert(asprintf(&text, "%s; s_branch next; next: ds_store_b32 v2, v0; s_endpgm", code) > 0);
+    return !strstr(whole((struct sample){.code = text}), "global_");
+}
+
+Test(spill, exec_is_whole_again_after_a_divergent_loop_with_an_if) {
+#define LOOP_OF(body)                                                                                                  \
+    "s_mov_b32 s5, 0; loop:" body "v_cmp_eq_u32 vcc_lo, v0, v1; s_or_b32 s5, vcc_lo, s5;"                              \
+    "s_and_not1_b32 exec_lo, exec_lo, s5; s_cbranch_execnz loop; s_or_b32 exec_lo, exec_lo, s5; v_mov_b32 v2, 0"
+#define IF "s_and_saveexec_b32 s6, s4;"
+#define ELSE "s_xor_b32 s6, exec_lo, s6; s_and_not1_saveexec_b32 s6, s6;"
+#define END_IF "s_or_b32 exec_lo, exec_lo, s6;"
+    cr_expect(is_settled_low(LOOP_OF(IF END_IF)));
+    cr_expect(is_settled_low(LOOP_OF(IF ELSE END_IF)));
+    cr_expect(is_settled_low(LOOP_OF("s_mov_b32 s6, exec_lo; v_cmpx_eq_u32 v0, v1;" END_IF)));
+    cr_expect_not(is_settled_low(LOOP_OF(IF)));
+    cr_expect_not(is_settled_low(LOOP_OF(IF IF END_IF)));
+    cr_expect_not(is_settled_low(LOOP_OF(IF "s_xor_b32 s6, exec_lo, s6; v_cmpx_eq_u32 v0, v1;" END_IF)));
+    cr_expect_not(is_settled_low(LOOP_OF(IF "s_mov_b32 s5, 0;" END_IF)));
+}
+
+Test(spill, a_branch_on_a_whole_exec_goes_one_way) {
+#define SKIPPED_BY(branch) "v_mov_b32 v2, 0;" branch " on; v_mov_b32 v2, v1; on: s_nop 0"
+    cr_expect(is_settled_low(SKIPPED_BY("s_cbranch_execnz")));
+    cr_expect_not(is_settled_low(SKIPPED_BY("s_cbranch_execz")));
+    cr_expect_not(is_settled_low(SKIPPED_BY("v_cmpx_eq_u32 v0, v1; s_cbranch_execnz") "; s_mov_b32 exec_lo, 1"));
+}
+
+Test(spill, a_remainder_is_less_than_its_divisor) {
+#define QUOTIENT(reciprocal, bits) "s_mul_hi_u32 s5, s4, " #reciprocal "; s_lshr_b32 s5, s5, " #bits ";"
+#define LESS(divisor) "s_mul_i32 s5, s5, " #divisor "; s_sub_i32 s5, s4, s5; v_lshlrev_b32_e64 v2, 14, s5"
+    cr_expect(is_settled_low(QUOTIENT(0xaaaaaaab, 1) LESS(3)));
+    cr_expect(is_settled_low(QUOTIENT(0xaaaaaaab, 1) "s_mul_i32 s5, s5, -3; s_add_i32 s5, s5, s4; v_mov_b32 v2, s5"));
+    cr_expect_not(is_settled_low(QUOTIENT(0xcccccccd, 2) LESS(5))); // 4 tiles up is the cut
+    cr_expect_not(is_settled_low(QUOTIENT(0xaaaaaaaa, 1) LESS(3)));
+    cr_expect_not(is_settled_low(QUOTIENT(0x55555556, 0) LESS(3))); // which is right only below 2^31
+    cr_expect_not(is_settled_low(QUOTIENT(0xaaaaaaab, 2) LESS(3)));
+    cr_expect_not(is_settled_low(QUOTIENT(0xaaaaaaab, 1) "s_add_i32 s4, s4, 4;" LESS(3)));
+    cr_expect_not(is_settled_low(QUOTIENT(0xaaaaaaab, 1) "s_add_i32 s5, s5, 1;" LESS(3)));
+}

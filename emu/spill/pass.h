@@ -109,6 +109,7 @@ struct pass {
 
     struct isa_regs spare; // spare_registers()
     bool loads_in_order;   // the kernel has no flat or image instruction
+    bool uses_gds;         // or GWS
     uint8_t *store_ages;   // for each block: waits.h's `store_age` on entry. NULL if nothing spills
 
     uint32_t run_count; // emitted so far

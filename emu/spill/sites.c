@@ -53,6 +53,7 @@ bool find_sites(struct pass *pass) {
         const struct isa_inst *inst = &program->instructions[index].isa;
         enum isa_class class = isa_info(inst)->op_class;
         pass->loads_in_order &= class != ISA_CLASS_FLAT && class != ISA_CLASS_GRAPHICS;
+        pass->uses_gds |= inst->gds || isa_is(inst, ISA_GWS);
         const char *cause = unsupported_because(inst);
         if (cause)
             return program_refuse(program, index, "%s", cause);

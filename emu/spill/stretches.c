@@ -61,7 +61,7 @@ static bool may_change_result(struct pass *pass, const struct site *site, uint32
         return may_be_flag(pass->program, inst);
     return !isa_wait_counts(inst, counts) || counts[ISA_CNT_LOAD] != ISA_NO_WAIT ||
            counts[ISA_CNT_STORE] != ISA_NO_WAIT || inst->src[0].file == ISA_SGPR || !pass->loads_in_order ||
-           loads_a_scalar(pass->program, index);
+           pass->uses_gds || loads_a_scalar(pass->program, index);
 }
 
 static void note_need(struct scan *scan, uint32_t load, uint32_t index) {

@@ -138,3 +138,12 @@ Test(overlap, a_run_takes_in_the_readers_of_its_loads) {
 #define RING "s_and_b32 s4, s4, 0x10000; v_mov_b32 v1, s4;"
     expect_within(whole((struct sample){"gfx1100", RING LOAD(0) USE LOAD(4) USE}), "v_add_f32_e32 v0, v3, v0");
 }
+
+Test(overlap, a_load_stays_behind_the_wait_for_a_flag_in_gds) {
+    const char *flags[] = {"ds_read_b32 v3, v0 gds", "ds_gws_sema_p gds"};
+    for (unsigned i = 0; i < 2; i++) {
+        char *code;
+        cr_assert(asprintf(&code, "%s;" WAIT LOAD(0) USE STORE, flags[i]) > 0);
+        expect_within(spilled("gfx1100", code), "s_waitcnt lgkmcnt(0)\nglobal_load_b32");
+    }
+}

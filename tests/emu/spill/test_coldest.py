@@ -102,6 +102,45 @@ def test_spinning_does_not_make_a_spill_look_harmless(target, spin):
     assert checked(source, target)["estimated_share"] == pytest.approx(1 / 3, abs=0.05)
 
 
+# The hot part ends at 64K, so the range lies below it in a small launch, and above it in a large one.
+OF_ANY_SIZE = """
+extern __shared__ uint32_t lds[];
+KERNEL k(uint32_t *out, unsigned words) {
+    uint32_t sum = 0;
+    for (unsigned index = threadIdx.x; index < words; index += 256)
+        lds[index] = index * index;
+    __syncthreads();
+    for (unsigned round = 0; round < 200; round++, __syncthreads())
+        sum += lds[15360 + (threadIdx.x + round * 5) % 1024];
+    for (unsigned index = threadIdx.x; index < words; index += 256)
+        sum += lds[words - 1 - index];
+    out[threadIdx.x] = sum;
+}"""
+
+
+def launch_back_to_back(image, sizes):
+    function, results = hip.Module(image).function("k"), [hip.Buffer(np.zeros(256, np.uint32)) for _ in sizes]
+    for result, size in zip(results, sizes, strict=True):
+        hip.launch(function, 1, 256, [result, size // 4], size)
+    hip.synchronize()
+    return [result.read() for result in results]
+
+
+@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+def test_each_size_of_one_kernel_has_its_own_range(target):
+    sizes = [96 * K, 64 * K + 4, 64 * K, 160 * K, 70004, 96 * K, 96 * K - 4]
+    gpu = native(target).gpu(ROCSHIM_LDS_SPILL_FROM="auto", ROCSHIM_LOG="info")
+    outcome = gpu.call(launch_back_to_back, compiler.kernel(OF_ANY_SIZE, target), sizes)
+    for got, size in zip(outcome.value, sizes, strict=True):
+        lds = np.arange(size // 4, dtype=np.uint32) ** 2
+        hot = lds[15360 + (np.arange(256) + 5 * np.arange(200)[:, None]) % 1024]
+        rows = np.pad(lds[::-1], (0, -len(lds) % 256)).reshape(-1, 256)
+        assert (got == hot.sum(0, np.uint32) + rows.sum(0, np.uint32)).all(), size
+    starts = [int(start) for start in re.findall(r"bytes of LDS, cut at (\d+)", outcome.log)]
+    assert len(starts) == 4
+    assert min(starts) < 60 * K < max(starts)
+
+
 def test_a_lowered_cut_keeps_the_first_bytes():
     assert chosen(WORD_IN_THE_COLD.replace("USE", ""), "gfx1100", "--resident", "63K") == (63 * K, 96 * K)
 

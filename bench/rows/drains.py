@@ -108,4 +108,4 @@ def measure() -> Iterable[Row]:
     yield from map(with_an_addition, CHIPS)
     shim = released_shim()
     yield from (against_the_release(family, shim) for family in CHIPS)
-    yield from map(for_each_barrier_wait, ("gfx1201", "gfx942"))
+    yield from map(for_each_barrier_wait, ("gfx1100", "gfx1201", "gfx942"))

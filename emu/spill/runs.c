@@ -173,8 +173,10 @@ static uint32_t end_with_readers(const struct pass *pass, const struct site *sit
         if (index >= first_end && regs_meet(&reads, &loaded))
             end = index + 1;
         regs_subtract(&loaded, &writes);
-        if (site < sites_end && site->index == index && index < first_end && is_undecided(pass, site++))
+        bool is_site = site < sites_end && site->index == index;
+        if (is_site && index < first_end && is_undecided(pass, site))
             regs_unite_vectors(&loaded, &writes);
+        site += is_site;
     }
     return end;
 }

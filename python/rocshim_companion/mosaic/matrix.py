@@ -122,6 +122,9 @@ class _Step:
             places = [column // 8 * 4 + 2 * row + column % 2 for column in columns if column < self.columns]
             before = [sums[place] for place in places] + [function.constant(sums[0].type, 0)] * (4 - len(places))
             after = self.product.add(function.pack(before, vector_of(4, sums[0].type)), first, second)
+            if self.has_whole_rows:
+                # LLVM would load all operands before the first product, and whole rows then go to scratch.
+                after = function.emit(after.type, f'call {after.type} asm sideeffect "", "=v,0"({after})')
             for place, value in zip(places, function.unpack(after), strict=False):
                 sums[place] = value
 

@@ -24,6 +24,7 @@ class Pressure:
     m0: bool = False
     vgprs: bool = False
     sgprs: bool = False
+    entry_mask: bool = False  # in s14 and s15. After an EXEC of -1 the analysis knows less of the VGPRs
 
     def __str__(self):
         return self.name
@@ -70,6 +71,7 @@ class _Writer:
         self.configuration, self.pressure = configuration, pressure
         generation, wide = configuration.generation, configuration.lanes == 64
         self.mask, self.exec, self.vcc = ("b64", "exec", "vcc") if wide else ("b32", "exec_lo", "vcc_lo")
+        self.all_lanes = ("s[14:15]" if wide else "s14") if pressure.entry_mask else -1
         self.add = "v_add_u32" if generation == 9 else "v_add_nc_u32"
         self.settle = "s_wait_alu 0" if generation == 12 else "s_nop 7" + "\ns_waitcnt_depctr 0" * (generation > 9)
         self.barrier = "s_barrier_signal -1\ns_barrier_wait -1" if generation == 12 else "s_barrier"
@@ -91,7 +93,7 @@ class _Writer:
             {self.add} v0, {16 * THREADS}, v0
             v_cmpx_gt_u32 {"vcc, " * self.configuration.is_cdna}{self.configuration.lds}, v0
             s_cbranch_execnz {label}
-            s_mov_{self.mask} {self.exec}, -1
+            s_mov_{self.mask} {self.exec}, {self.all_lanes}
             {self.wait}"""
 
     def entry(self):
@@ -107,6 +109,7 @@ class _Writer:
             s_addc_u32 s5, s9, 0
             s_lshr_b32 s6, s10, s11
             v_lshlrev_b32 v15, 6, v0
+            {f"s_mov_{self.mask} {self.all_lanes}, {self.exec}" * self.pressure.entry_mask}
             {self.settle}
             {self.copy_lds("copy_in", load)}
             {self.barrier}

@@ -28,9 +28,11 @@ class Program:
         self.tiles = [start] * 4 + [end - 2 * TILE]
         self.tiles += [0] * (start >= 2 * TILE) + [end] * (end + 2 * TILE <= configuration.lds)
         self.v[14], self.v[15] = 0, probe.RECORD_BYTES * np.arange(probe.THREADS)
-        steps = [self.address, self.shift, self.shift, self.load, self.load, self.use, self.use, self.store]
         for _ in range(STEPS):
-            self.random.choice(steps)()
+            self.random.choice(self.steps())()
+
+    def steps(self):
+        return [self.address, self.shift, self.shift, self.load, self.load, self.use, self.use, self.store]
 
     def emit(self, text, reads=(), writes=()):
         """First waits, as a compiler would, for the latest access that loads a register of the instruction."""
@@ -103,11 +105,46 @@ class Program:
             self.loading.append({data})
 
 
-def check(configuration, pressure, seed=0):
+class BusyProgram(Program):
+    """Also counts loads from global memory, computes addresses from those and from a scalar, and passes barriers."""
+
+    def __init__(self, configuration, seed, memory):
+        self.records, self.fetching = memory[: probe.RECORDS_BYTES // 4].reshape(probe.THREADS, -1).T.copy(), []
+        super().__init__(configuration, seed, memory)
+
+    def steps(self):
+        return [*super().steps() * 2, self.fetch, self.fetch, self.scale, self.scale, self.scale, self.barrier]
+
+    def emit(self, text, reads=(), writes=()):
+        needed = [index for index, fetched in enumerate(self.fetching) if fetched in {*reads, *writes}]
+        if needed:
+            self.fetching = self.fetching[needed[-1] + 1 :]
+            count = len(self.fetching)
+            self.lines.append(f"s_wait_loadcnt {count}" if self.generation == 12 else f"s_waitcnt vmcnt({count})")
+        super().emit(text, reads, writes)
+
+    def fetch(self):
+        to, dword = self.register(), self.random.randrange(REGISTERS)
+        self.emit(f"global_load_dword v{to}, v15, s[4:5] offset:{4 * dword}", [], [to])
+        self.v[to] = self.records[dword]
+        self.fetching.append(to)
+
+    def scale(self):
+        """s7 is the probe's, so it changes again before the load."""
+        to, source, base = self.register(), self.register(), self.random.choice(self.tiles)
+        self.emit(f"v_and_b32 v{to}, {TILE // 16 - 1}, v{source}", [source], [to])
+        self.lines += [f"s_mov_b32 s7, {base}", f"v_lshl_add_u32 v{to}, v{to}, 4, s7", "s_mov_b32 s7, s6"]
+        self.v[to], self.bases[to] = (self.v[source] & TILE // 16 - 1) * 16 + base, base
+
+    def barrier(self):
+        self.lines.append("s_barrier_signal -1\ns_barrier_wait -1" if self.generation == 12 else "s_barrier")
+
+
+def check(configuration, pressure, seed=0, writer=Program):
     shape = PROGRAMS, (probe.RECORDS_BYTES + configuration.lds) // 4
     before = np.random.default_rng(seed).integers(0, 1 << 32, shape, np.uint32)
     after = before.copy()
-    programs = [Program(configuration, seed * PROGRAMS + index, memory) for index, memory in enumerate(after)]
+    programs = [writer(configuration, seed * PROGRAMS + index, memory) for index, memory in enumerate(after)]
     before[:, 14 : probe.RECORDS_BYTES // 4 : 16] = 0
     before[:, 15 : probe.RECORDS_BYTES // 4 : 16] = programs[0].v[15]
     image = probe.build(configuration, [program.lines for program in programs], pressure)
@@ -125,3 +162,8 @@ def test_results_are_the_same_whatever_registers_are_free(configuration, pressur
 
 def test_an_address_may_also_reach_what_has_moved(configuration):
     check(dataclasses.replace(configuration, resident=None, start=16 << 10), probe.ROOMY, seed=1)
+
+
+@pytest.mark.parametrize("pressure", (probe.ROOMY, probe.PRESSURES[2]), ids=str)
+def test_they_share_the_counter_with_the_programs_own_loads(configuration, pressure):
+    check(configuration, pressure, seed=2, writer=BusyProgram)

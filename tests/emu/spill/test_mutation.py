@@ -19,7 +19,9 @@ def emulate_xf32(configuration, **settings):
 def emulate_an_atomic(configuration, **settings):
     image = Variant(configuration.target, configuration.lanes).compile(atomic_cases.FILE)
     cases = [atomic_cases.Case("dec", "u32", "global")]
-    configuration.gpu(**settings).call(atomic_cases.check_edges, image, cases, "pinned", configuration.target)
+    # Only a swap that has failed takes the loop round again.
+    gpu = configuration.gpu(**settings)
+    assert not gpu.call(atomic_cases.contend, image, cases, "pinned", configuration.target).value
 
 
 def forms_under(pressure):

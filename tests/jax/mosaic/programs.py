@@ -154,7 +154,9 @@ def on_two_cards():
 
 def _free_memory():
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    assert ctypes.CDLL("libamdhip64.so.7").hipMemGetInfo(ctypes.byref(free), ctypes.byref(total)) == 0
+    hip = ctypes.CDLL("libamdhip64.so.7")
+    assert hip.hipSetDevice(0) == 0  # XLA leaves any of them current
+    assert hip.hipMemGetInfo(ctypes.byref(free), ctypes.byref(total)) == 0
     return free.value
 
 

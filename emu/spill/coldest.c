@@ -13,7 +13,7 @@ enum {
 #define BOUNCE_COST 2.0 // it is in the range, and goes through the bounce area
 
 // Added instructions count as up to MOST_WEIGHT times a range's bytes. HALF_WEIGHT of the kernel's count as half that.
-#define MOST_WEIGHT 0.8
+#define MOST_WEIGHT 0.7
 #define HALF_WEIGHT 0.06
 #define TOP_PREFERRED 1.05 // a gain that the estimate cannot resolve is no reason to move addresses
 #define ROUNDING 1e-6      // a bound on the sums' relative error

@@ -90,6 +90,15 @@ def _takes_dot(context: Any, precision: Any) -> bool:
     return is_rounded_on_demand(context, precision)
 
 
+def _takes_ragged_dot(context: Any, precision: Any) -> bool:
+    """Where a chip has TF32, XLA would make one pass of the three."""
+    from jax.lax import DotAlgorithmPreset
+
+    if precision == DotAlgorithmPreset.TF32_TF32_F32_X3 and all_chips_are(*CHIPS_WITH_TF32):
+        return shim.setting("ROCSHIM_TF32") != "off"
+    return is_rounded_on_demand(context, precision)
+
+
 def install(lax: ModuleType, patch: Patch) -> None:
     if has_rocm_rule(lax.mlir, lax.dot_general_p):
         raise TypeError("dot_general has a rule for ROCm already")
@@ -98,4 +107,4 @@ def install(lax: ModuleType, patch: Patch) -> None:
 
     # Its rule for GPUs drops the algorithm. Without one it becomes a dot_general.
     if entry := lax.mlir._platform_specific_lowerings["rocm"].get(lax.ragged_dot_general_p):
-        _replace_rule(lax, patch, lax.ragged_dot_general_p, getattr(entry, "rule", entry), is_rounded_on_demand)
+        _replace_rule(lax, patch, lax.ragged_dot_general_p, getattr(entry, "rule", entry), _takes_ragged_dot)

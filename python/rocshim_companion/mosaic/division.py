@@ -25,6 +25,7 @@ def _mend(lowering: ModuleType, patch: Patch, rules: dict[Any, Any]) -> None:
 
 
 def install(lowering: ModuleType, patch: Patch) -> None:
+    patch.expect(lowering, "mosaic_lowering_rules")
     if patching.version("jax") < (0, 11):
         for rules in lowering.mosaic_lowering_rules.values():
             if lowering.lax.rem_p in rules:

@@ -168,10 +168,17 @@ static void set_work_items(struct wave *wave, const uint32_t size[3], uint32_t i
     wave_set_sgpr64(wave, SLOT_EXEC, lane ? UINT64_MAX >> (64 - lane) : 0);
 }
 
+static bool starts_with_trap(const struct kernel *kernel, const struct dispatch *dispatch) {
+    const void *code = address_space_pointer(dispatch->gpu->index, dispatch->entry, 4);
+    struct isa_inst first;
+    return code && isa_decode(kernel->context.target, kernel->context.lanes, code, 4, &first) && first.op == OP_s_trap;
+}
+
 /* Older firmware does not preload: it enters at the start, where the kernel loads the same SGPRs itself. Strict mode
- * acts as that firmware for one seed in four. */
+ * acts as that firmware for one seed in four, but not for a kernel of LLVM 18, which only traps there. */
 static const void *arguments_to_preload(const struct kernel *kernel, const struct dispatch *dispatch) {
-    if (!kernel->setup.preload_dwords || (kernel->context.strict && sim_settings()->seed % 4 == 3))
+    if (!kernel->setup.preload_dwords ||
+        (kernel->context.strict && sim_settings()->seed % 4 == 3 && !starts_with_trap(kernel, dispatch)))
         return NULL;
     return preloaded_arguments(kernel, dispatch);
 }

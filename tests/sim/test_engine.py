@@ -43,6 +43,11 @@ def test_both_entries_of_a_preloading_kernel(settings):
     check_ids("gfx942", PRELOAD, **settings)
 
 
+def test_a_kernel_that_demands_preloading_gets_it():
+    """Unoptimised code asks for a heap, and HIP 6 sets that up with such a kernel."""
+    check_ids("gfx942", ["-O0"], ROCSIM_SEED=3)
+
+
 @pytest.mark.parametrize("settings", [{}, {"ROCSIM_STRICT": 0, "ROCSIM_THREADS": 1}], ids=["strict", "one thread"])
 @pytest.mark.parametrize("sleeps", [0, 1])
 def test_workgroups_that_wait_for_each_other_finish(settings, sleeps):

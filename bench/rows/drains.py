@@ -14,7 +14,6 @@ import numpy as np
 
 from bench.row import Row
 from bench.rows import mosaic, spill
-from tests.corpus.cases import CASES
 from tests.emu.spill.configurations import native
 from tests.support import compiler, hip, paths, rig
 
@@ -75,12 +74,9 @@ def released_shim() -> Path:
 def against_the_release(family: str, shim: Path) -> Row:
     """The mean is arithmetic, and a kernel that drains less than it does unspilled counts as 0."""
     ratios = {}
+    settings: list[dict[str, str]] = [{"ROCSIM_LDS": "256K"}, {"LD_PRELOAD": f"{shim} {paths.SIM}"}, {}]
     for chip in CHIPS[family]:
-        for name, case in CASES.items():
-            is_matrix = case.kernel.startswith(("attn", "matmul"))
-            if not is_matrix or chip not in case.targets or case.compile(chip).lds <= native(chip).chip_lds:
-                continue
-            settings: list[dict[str, str]] = [{"ROCSIM_LDS": "256K"}, {"LD_PRELOAD": f"{shim} {paths.SIM}"}, {}]
+        for name in filter(spill.is_matrix, spill.spilling_cases(chip)):
             unspilled, then, now = (
                 spill.count(name, chip, ROCSIM_THREADS="1", **each)["full_drains"] for each in settings
             )

@@ -83,12 +83,21 @@ def hot_part_samples(target: str) -> Iterable[Sample]:
             yield Sample(f"{kernel}, hot {part.place}", target, False, runs[0][1], runs[1][1], {})
 
 
-def samples(target: str) -> Iterable[Sample]:
-    draining = mutants.settings("spill: access", "drain-every-run")
+def spilling_cases(target: str) -> Iterable[str]:
     for name, case in CASES.items():
         if target in case.targets and case.compile(target).lds > native(target).chip_lds:
-            runs = count(name, target, ROCSIM_LDS="256K"), count(name, target), count(name, target, **draining)
-            yield Sample(name, target, case.kernel.startswith(("attn", "matmul")), *runs)
+            yield name
+
+
+def is_matrix(name: str) -> bool:
+    return bool(CASES[name].kernel.startswith(("attn", "matmul")))
+
+
+def samples(target: str) -> Iterable[Sample]:
+    draining = mutants.settings("spill: access", "drain-every-run")
+    for name in spilling_cases(target):
+        runs = count(name, target, ROCSIM_LDS="256K"), count(name, target), count(name, target, **draining)
+        yield Sample(name, target, is_matrix(name), *runs)
 
 
 def worst(among: list[Sample], ratio: Callable[[Sample], float]) -> tuple[float, str]:

@@ -218,3 +218,11 @@ amdhsa.kernels:
 .end_amdgpu_metadata
 """
     return compiler.assemble(source, configuration.target, "-mcode-object-version=5", *configuration.flags)
+
+
+def check_programs(configuration, programs, pressure, before, after):
+    """Each program's `lines` must turn its row of `before` into that of `after`."""
+    image = build(configuration, [program.lines for program in programs], pressure)
+    got = configuration.run(image, "probe", len(programs), THREADS, before, 0)[0]
+    for program, actual, expected in zip(programs, got, after, strict=True):
+        assert (actual == expected).all(), "\n".join(program.lines)

@@ -189,10 +189,7 @@ def check(configuration, seed):
         for threads in np.split(memory[:records].reshape(-1, 16), range(lanes, probe.THREADS, lanes)):
             active = np.ones(len(threads), bool)
             run(program.code, SimpleNamespace(v=threads.T, lds=memory[records:], exec=active, masks={}))
-    image = probe.build(configuration, [program.lines for program in programs], PRESSURE)
-    got = configuration.run(image, "probe", PROGRAMS, probe.THREADS, before, 0)[0]
-    for program, actual, expected in zip(programs, got, after, strict=True):
-        assert (actual == expected).all(), "\n".join(program.lines)
+    probe.check_programs(configuration, programs, PRESSURE, before, after)
 
 
 def test_each_lane_reads_the_side_that_its_own_path_chose(configuration):

@@ -147,10 +147,7 @@ def check(configuration, pressure, seed=0, writer=Program):
     programs = [writer(configuration, seed * PROGRAMS + index, memory) for index, memory in enumerate(after)]
     before[:, 14 : probe.RECORDS_BYTES // 4 : 16] = 0
     before[:, 15 : probe.RECORDS_BYTES // 4 : 16] = programs[0].v[15]
-    image = probe.build(configuration, [program.lines for program in programs], pressure)
-    got = configuration.run(image, "probe", PROGRAMS, probe.THREADS, before, 0)[0]
-    for program, actual, expected in zip(programs, got, after, strict=True):
-        assert (actual == expected).all(), "\n".join(program.lines)
+    probe.check_programs(configuration, programs, pressure, before, after)
 
 
 @pytest.mark.parametrize("pressure", (probe.ROOMY, *probe.PRESSURES[1:]), ids=str)

@@ -10,6 +10,7 @@ from tests.shim import mirror
 from tests.shim.mirror import THREADS, K
 from tests.support import hip
 from tests.support.rig import ROCM_VERSIONS, Gpu
+from tests.support.waiting import eventually
 
 M = K * K
 KEPT = 32
@@ -98,9 +99,11 @@ def memory_around_an_unload(image):
     launch(small.function("mirror"), outs[1], 96 * K, 1)
     readings.append(free_memory())
     large.unload()
+    eventually(lambda: readings[0] - free_memory() <= 5 * M)  # HIP may let go of a module in a thread of its own
     launch(small.function("mirror"), outs[2], 96 * K, 2)
     readings.append(free_memory())
     small.unload()
+    eventually(lambda: readings[0] - free_memory() <= M)
     readings.append(free_memory())
     check(outs)
     return [(readings[0] - reading) / M for reading in readings[1:]], mirror.counter("rewritten_kernels")
